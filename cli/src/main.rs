@@ -1,0 +1,3 @@
+//! The ochre command.
+
+fn main() {}

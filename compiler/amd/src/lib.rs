@@ -1,0 +1,3 @@
+//! Turns the shader IR into AMD machine code.
+
+#![forbid(unsafe_code)]

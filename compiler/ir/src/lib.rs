@@ -1,0 +1,3 @@
+//! The shader IR, its builder and its passes.
+
+#![forbid(unsafe_code)]

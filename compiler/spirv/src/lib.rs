@@ -1,0 +1,3 @@
+//! Translates SPIR-V to the shader IR.
+
+#![forbid(unsafe_code)]

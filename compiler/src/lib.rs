@@ -1,0 +1,3 @@
+//! Compiles SPIR-V to AMD machine code.
+
+#![forbid(unsafe_code)]

@@ -1,0 +1,3 @@
+//! Radeon chips as tables.
+
+#![forbid(unsafe_code)]

@@ -1,0 +1,1 @@
+//! A Radeon in software, behind the amdgpu ioctls.

@@ -1,0 +1,1 @@
+//! Whole-driver tests through public Vulkan calls.

@@ -1,0 +1,1 @@
+//! Buffers, addresses, sync objects and submission over the amdgpu ioctls.

@@ -1,0 +1,3 @@
+//! Generators and developer tasks.
+
+fn main() {}
