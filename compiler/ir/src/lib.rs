@@ -1,3 +1,32 @@
 //! The shader IR, its builder and its passes.
+//!
+//! A [`Shader`] is one array of small instructions in program order, in SSA form. Control flow is structured: markers
+//! in the array begin and end ifs, blocks and loops, and an exit leaves any enclosing block. Lanes that part inside
+//! a region meet again at its end. Values merge through a region's parameters.
+//!
+//! After any pass, a value is used only where it dominates, and never outside the arm or loop that makes it.
+//! Dead instructions stay in the array until the next pass; [`analysis::Uses`] tells them apart.
 
 #![forbid(unsafe_code)]
+
+pub mod abi;
+pub mod analysis;
+mod bits;
+mod builder;
+mod fold;
+mod info;
+pub mod layout;
+mod memory;
+mod names;
+mod observer;
+mod op;
+mod shader;
+
+pub use bits::Bits;
+pub use builder::{Builder, IntoValue, Label, Variable};
+pub use info::{Denormals, FloatControls, FloatMode, Info, Stage};
+pub use memory::{Access, AccessFlags, AtomicOp, Barrier, Modes, Scope, Semantics, Space};
+pub use names::Named;
+pub use observer::Observer;
+pub use op::{Clock, Convert, Float, FloatCmp, FloatOp, Input, IntCmp, IntOp, LaneOp, Op, Reduction};
+pub use shader::{Flags, Hint, Inst, Region, RegionData, RegionKind, Shader, Type, Value};

@@ -1,0 +1,24 @@
+//! What the driver passes to a shader in its user registers.
+
+/// The high word of every 32-bit pointer.
+pub const POINTER_HIGH_WORD: u32 = 0xffff_8000;
+
+pub const MAX_SETS: usize = 32;
+pub const MAX_PUSH_CONSTANT_BYTES: u32 = 256;
+
+/// The contents of one user register.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum UserData {
+    /// Points to an array of [`UserData::Set`] pointers, indexed by set. For shaders with too many sets.
+    SetTable,
+    /// Points to this descriptor set.
+    Set(u8),
+    /// Points to the pipeline layout's dynamic buffer descriptors, 16 bytes each, with their offsets applied.
+    DynamicBuffers,
+    /// Points to the push constants.
+    PushConstants,
+    /// The dispatch's workgroup count along an axis. If one is listed, all three are, in order.
+    GridSize(u8),
+    /// This word of the push constants.
+    PushWord(u8),
+}

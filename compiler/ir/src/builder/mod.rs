@@ -1,0 +1,146 @@
+//! The one way to make IR. It folds and value-numbers each instruction as it arrives, and builds SSA from variables.
+//!
+//! Any value that dominates a use may be used. The first rebuild then routes the values that leave an arm or a loop
+//! through parameters. Where no path leads, the builder drops what it is given and returns undefined values.
+
+mod control;
+mod ops;
+mod variables;
+
+use std::hash::BuildHasher;
+use std::ops::Deref;
+
+use hashbrown::{DefaultHashBuilder, HashTable, hash_table::Entry};
+
+pub use self::control::Label;
+pub use self::ops::IntoValue;
+pub use self::variables::Variable;
+use crate::bits::Bits;
+use crate::fold;
+use crate::info::Info;
+use crate::op::Op;
+use crate::shader::{Flags, Inst, Shader, Type, Value};
+
+pub struct Builder {
+    shader: Shader,
+    /// Given to every float operation and comparison that the typed helpers make.
+    pub float_flags: Flags,
+    /// Whether to apply algebraic rules. Constants always fold.
+    pub(crate) simplifies: bool,
+    reachable: bool,
+    numbered: HashTable<Value>,
+    hasher: DefaultHashBuilder,
+    /// By value: whether its scope has closed.
+    hidden: Vec<bool>,
+    /// The values whose scope is open and may close, in order.
+    in_scope: Vec<Value>,
+    control: control::Stack,
+    variables: variables::Variables,
+}
+
+/// Lets the shader's queries, such as [`Shader::constant`] and [`Shader::ty`], be asked of the builder.
+impl Deref for Builder {
+    type Target = Shader;
+
+    fn deref(&self) -> &Shader {
+        &self.shader
+    }
+}
+
+fn hash(hasher: &DefaultHashBuilder, inst: &Inst) -> u64 {
+    let operands = inst.args.iter().fold(0u128, |all, value| all << 32 | u128::from(value.0));
+    hasher.hash_one((inst.op, operands))
+}
+
+impl Builder {
+    /// `capacity` is a guess at the number of instructions.
+    pub fn new(info: Info, capacity: usize) -> Self {
+        let mut builder = Self {
+            shader: Shader::new(info, capacity),
+            float_flags: Flags::empty(),
+            simplifies: true,
+            reachable: true,
+            numbered: HashTable::with_capacity(capacity),
+            hasher: DefaultHashBuilder::default(),
+            hidden: Vec::with_capacity(capacity),
+            in_scope: Vec::with_capacity(capacity),
+            control: control::Stack::default(),
+            variables: variables::Variables::default(),
+        };
+        // Unused operand slots hold value 0, so it must exist.
+        builder.append(Inst::new(Op::Nop, Type::Void, &[]));
+        builder
+    }
+
+    /// Turns the algebraic rules off, to tell their faults from others.
+    pub fn without_simplifying(mut self) -> Self {
+        self.simplifies = false;
+        self
+    }
+
+    pub fn finish(self) -> Shader {
+        assert!(self.control.is_empty(), "a region is still open");
+        self.shader
+    }
+
+    pub fn info_mut(&mut self) -> &mut Info {
+        &mut self.shader.info
+    }
+
+    /// Whether any path leads here.
+    pub fn is_reachable(&self) -> bool {
+        self.reachable
+    }
+
+    /// Adds an instruction other than a marker or parameter, or returns an equal value.
+    pub fn emit(&mut self, mut inst: Inst) -> Value {
+        if inst.op.floats() {
+            return self.number(inst);
+        }
+        if !self.reachable {
+            return self.undef(inst.ty);
+        }
+        match fold::fold(self, &mut inst) {
+            Some(value) => value,
+            None if inst.op.is_pure() => self.number(inst),
+            None => self.append_scoped(inst),
+        }
+    }
+
+    fn number(&mut self, inst: Inst) -> Value {
+        let (insts, hasher) = (&self.shader.insts, &self.hasher);
+        let equal = |value: &Value| {
+            let other = &insts[value.index()];
+            other.args == inst.args && other.op == inst.op && other.ty == inst.ty && other.flags == inst.flags
+        };
+        let next = Value(insts.len() as u32);
+        match self.numbered.entry(hash(hasher, &inst), equal, |value| hash(hasher, &insts[value.index()])) {
+            Entry::Occupied(entry) if !self.hidden[entry.get().index()] => return *entry.get(),
+            entry => drop(entry.insert(next)),
+        }
+        if inst.op.floats() { self.append(inst) } else { self.append_scoped(inst) }
+    }
+
+    fn append(&mut self, inst: Inst) -> Value {
+        self.hidden.push(false);
+        self.shader.push(inst, Bits::of(&self.shader, &inst))
+    }
+
+    fn append_scoped(&mut self, inst: Inst) -> Value {
+        let value = self.append(inst);
+        self.in_scope.push(value);
+        value
+    }
+
+    /// Closes the scope of every value made after `position`.
+    fn hide_after(&mut self, position: Value) {
+        while let Some(value) = self.in_scope.pop_if(|value| *value > position) {
+            self.hidden[value.index()] = true;
+        }
+    }
+
+    /// Whether a value can still be used without passing through a parameter.
+    pub(crate) fn is_visible(&self, value: Value) -> bool {
+        !self.hidden[value.index()]
+    }
+}
