@@ -1,3 +1,14 @@
 //! Radeon chips as tables.
 
 #![forbid(unsafe_code)]
+pub mod amdgpu;
+pub mod bits;
+pub mod chip;
+pub mod descriptor;
+pub mod format;
+pub mod pm4;
+pub mod regs;
+pub mod word_list;
+
+pub use bits::Layout;
+pub use chip::{Chip, WaveSize};
