@@ -1,0 +1,86 @@
+//! A compiled shader, with everything needed to launch and describe it.
+
+use ochre_hw::WaveSize;
+use ochre_ir::abi::UserData;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Binary {
+    /// What to upload, at a multiple of 256 bytes: the instructions, padding for the prefetcher, then constant data.
+    pub code: Vec<u32>,
+    /// The values of `COMPUTE_PGM_RSRC1`, `2` and `3`.
+    pub rsrc1: u32,
+    pub rsrc2: u32,
+    pub rsrc3: u32,
+    pub wave_size: WaveSize,
+    pub workgroup_size: [u32; 3],
+    /// A multiple of the chip's scratch granule.
+    pub scratch_bytes_per_wave: u32,
+    /// What each user register must hold.
+    pub user_data: Vec<UserData>,
+    pub statistics: Statistics,
+}
+
+impl Binary {
+    /// The instructions alone.
+    pub fn instructions(&self) -> &[u32] {
+        &self.code[..self.statistics.code_size as usize / 4]
+    }
+
+    /// Text that `llvm-mc` assembles to [`Binary::instructions`].
+    pub fn disassemble(&self) -> String {
+        self.instructions().iter().map(|word| format!(".long {word:#010x}\n")).collect()
+    }
+}
+
+/// One figure, as `VK_KHR_pipeline_executable_properties` reports it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Statistic {
+    pub name: &'static str,
+    pub description: &'static str,
+    pub value: u32,
+}
+
+macro_rules! statistics {
+    ($($field:ident = $name:literal, $description:literal;)*) => {
+        /// Figures with the names and meanings that RADV gives them, so that tools can compare the two.
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+        pub struct Statistics {
+            $(#[doc = $description] pub $field: u32,)*
+        }
+
+        impl Statistics {
+            pub fn iter(&self) -> impl ExactSizeIterator<Item = Statistic> + use<> {
+                [$(Statistic { name: $name, description: $description, value: self.$field }),*].into_iter()
+            }
+        }
+    };
+}
+
+statistics! {
+    sgprs = "SGPRs", "Scalar registers allocated to each subgroup";
+    vgprs = "VGPRs", "Vector registers allocated to each subgroup";
+    spilled_sgprs = "Spilled SGPRs", "Scalar values kept in the lanes of vector registers";
+    spilled_vgprs = "Spilled VGPRs", "Vector values kept in scratch memory";
+    code_size = "Code size", "Bytes of instructions";
+    lds_size = "LDS size", "Bytes of shared memory for each workgroup";
+    scratch_size = "Scratch size", "Bytes of private memory for each subgroup";
+    subgroups_per_simd = "Subgroups per SIMD", "The most subgroups that can share one SIMD";
+    instructions = "Instructions", "Machine instructions";
+    copies = "Copies", "Moves that register allocation left or added";
+    branches = "Branches", "Branch instructions";
+    vmem_clauses = "VMEM Clause", "Runs of vector memory instructions, including runs of one";
+    smem_clauses = "SMEM Clause", "Runs of scalar memory instructions, including runs of one";
+    unscheduled_sgprs = "Pre-Sched SGPRs", "Scalar registers needed before scheduling";
+    unscheduled_vgprs = "Pre-Sched VGPRs", "Vector registers needed before scheduling";
+    valu = "VALU", "Vector arithmetic instructions";
+    salu = "SALU", "Scalar arithmetic instructions";
+    vmem = "VMEM", "Vector memory instructions";
+    smem = "SMEM", "Scalar memory instructions";
+    vopd = "VOPD", "Dual-issue instructions";
+}
+
+impl std::fmt::Display for Statistics {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        self.iter().try_for_each(|statistic| writeln!(f, "{}: {}", statistic.name, statistic.value))
+    }
+}
