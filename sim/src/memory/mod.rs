@@ -1,0 +1,23 @@
+//! GPU memory: buffers, the page tables that give them addresses, and checked access through those tables.
+//!
+//! A job sees an [`AddressSpace`] through a [`View`], which adds its buffer list. Each thread opens its own [`Port`] on
+//! the view. Every access is checked for a mapping, for permission and for residency, so nothing that the GPU is told to
+//! do can touch other host memory.
+
+mod buffer;
+mod port;
+mod space;
+
+pub use buffer::{Buffer, Metadata};
+pub use port::{Port, View, Window};
+pub use space::{AddressSpace, Mapping};
+
+/// GPU addresses have 48 bits. Software sign-extends them; the hardware ignores the rest.
+pub const ADDRESS_MASK: u64 = (1 << 48) - 1;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Access {
+    Read,
+    Write,
+    Execute,
+}

@@ -1,0 +1,291 @@
+//! Checked access to GPU memory. A translation that hits the port's cache is a subtraction and two comparisons.
+
+use std::cell::UnsafeCell;
+use std::marker::PhantomData;
+use std::ptr;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, AtomicU64};
+
+use bytemuck::Pod;
+use hashbrown::HashMap;
+use ochre_hw::amdgpu::{GemCreate, PAGE_SIZE, va_flag};
+use parking_lot::Mutex;
+
+use super::{ADDRESS_MASK, Access, AddressSpace, Buffer, Mapping};
+use crate::fault::{Fault, Result, ensure};
+
+/// What one job may touch. Threads share it.
+#[derive(Debug)]
+pub struct View {
+    space: Arc<AddressSpace>,
+    /// The job's buffer list, and the always-resident buffers that it has touched. Holding them keeps every
+    /// [`Window`] valid for the life of the view, whatever the application frees meanwhile.
+    resident: Mutex<HashMap<u64, Arc<Buffer>>>,
+    /// Partially resident pages read the first of these and write the second.
+    dummy_pages: Box<[DummyPage; 2]>,
+}
+
+#[derive(Debug)]
+#[repr(align(16))]
+struct DummyPage(UnsafeCell<[u8; PAGE_SIZE as usize]>);
+
+// SAFETY: one page is never written, and what is written to the other is never used.
+unsafe impl Sync for DummyPage {}
+
+impl View {
+    pub fn new(space: Arc<AddressSpace>, listed: impl IntoIterator<Item = Arc<Buffer>>) -> Self {
+        Self {
+            space,
+            resident: Mutex::new(listed.into_iter().map(|buffer| (buffer.id, buffer)).collect()),
+            dummy_pages: Box::new([(); 2].map(|()| DummyPage(UnsafeCell::new([0; _])))),
+        }
+    }
+
+    /// A view of nothing but `bytes` zeros at `address`, with every permission: for running one unit on its own.
+    pub fn of_zeros(address: u64, bytes: u64) -> std::io::Result<Self> {
+        let buffer = Arc::new(Buffer::new(GemCreate { size: bytes, ..GemCreate::default() })?);
+        let start = address & ADDRESS_MASK;
+        let flags = va_flag::READABLE | va_flag::WRITEABLE | va_flag::EXECUTABLE;
+        let space = AddressSpace::default();
+        let mapped = space.map(Mapping { range: start..start + bytes, buffer: Some(buffer.clone()), offset: 0, flags });
+        mapped.then(|| Self::new(Arc::new(space), [buffer])).ok_or(std::io::ErrorKind::InvalidInput.into())
+    }
+
+    /// Opening a port is cheap. It does not see later unmappings of what it has cached, so keep it for one packet.
+    pub fn port(&self) -> Port<'_> {
+        Port { view: self, cache: [[Window::EMPTY; WAYS]; 3] }
+    }
+
+    pub fn uses(&self, buffer: &Buffer) -> bool {
+        buffer.always_resident() || self.resident.lock().contains_key(&buffer.id)
+    }
+
+    fn translate(&self, address: u64, access: Access) -> Result<Window<'_>> {
+        let (verb, permission) = match access {
+            Access::Read => ("read of", va_flag::READABLE),
+            Access::Write => ("write to", va_flag::WRITEABLE),
+            Access::Execute => ("instruction fetch from", va_flag::EXECUTABLE),
+        };
+        let refuse = |why: &str| {
+            let shown = ((address << 16) as i64 >> 16) as u64;
+            Err(Fault::at_address(shown, format_args!("{verb} {shown:#x}, which {why}")))
+        };
+        let mapping = match self.space.at_or_below(address) {
+            Some(mapping) if address < mapping.range.end => mapping,
+            Some(Mapping { range, .. }) if address - range.end < 1 << 20 => {
+                let (past, size) = (address - range.end, range.end - range.start);
+                return refuse(&format!("is not mapped ({past} bytes past the end of a mapping of {size} bytes)"));
+            }
+            _ => return refuse("is not mapped"),
+        };
+        let Some(buffer) = mapping.buffer else {
+            let host = self.dummy_pages[usize::from(access == Access::Write)].0.get().cast();
+            return Ok(Window { start: address & !(PAGE_SIZE - 1), bytes: PAGE_SIZE, host, view: PhantomData });
+        };
+        if mapping.flags & permission == 0 || (access == Access::Write && !buffer.writable) {
+            return refuse("is mapped without permission for that");
+        }
+        if !self.uses(&buffer) {
+            return refuse(&format!("is in a buffer of {} bytes missing from the submission's list", buffer.size()));
+        }
+        let host = buffer.host().wrapping_add(mapping.offset as usize);
+        self.resident.lock().entry(buffer.id).or_insert(buffer);
+        Ok(Window {
+            start: mapping.range.start,
+            bytes: mapping.range.end - mapping.range.start,
+            host,
+            view: PhantomData,
+        })
+    }
+}
+
+/// A range of GPU addresses that is contiguous in host memory, and cleared for one kind of access.
+#[derive(Clone, Copy, Debug)]
+pub struct Window<'v> {
+    start: u64,
+    bytes: u64,
+    host: *mut u8,
+    view: PhantomData<&'v View>,
+}
+
+// SAFETY: a window only describes memory that its view shares among threads.
+unsafe impl Send for Window<'_> {}
+// SAFETY: as above.
+unsafe impl Sync for Window<'_> {}
+
+impl Window<'_> {
+    pub const EMPTY: Self = Self { start: 0, bytes: 0, host: ptr::null_mut(), view: PhantomData };
+
+    /// The host address of `bytes` bytes at `address`, if they all lie in the window. It is valid while the view lives.
+    #[inline(always)]
+    pub fn host(&self, address: u64, bytes: u64) -> Option<*mut u8> {
+        let offset = (address & ADDRESS_MASK).wrapping_sub(self.start);
+        (offset < self.bytes && bytes <= self.bytes - offset).then(|| self.host.wrapping_add(offset as usize))
+    }
+
+    /// How much of the window lies at and after `address`, which must be inside it.
+    #[inline]
+    pub fn bytes_from(&self, address: u64) -> u64 {
+        self.start + self.bytes - (address & ADDRESS_MASK)
+    }
+}
+
+const WAYS: usize = 8;
+
+/// One thread's way into a [`View`], with its own cache of translations.
+#[derive(Clone, Debug)]
+pub struct Port<'v> {
+    view: &'v View,
+    /// For each kind of access, most recently used first.
+    cache: [[Window<'v>; WAYS]; 3],
+}
+
+impl<'v> Port<'v> {
+    /// The window around `address`. To serve a whole wave, ask once and try each lane with [`Window::host`].
+    #[inline(always)]
+    pub fn window(&mut self, address: u64, access: Access) -> Result<Window<'v>> {
+        let latest = self.cache[access as usize][0];
+        if latest.host(address, 1).is_some() { Ok(latest) } else { self.find_window(address, access) }
+    }
+
+    fn find_window(&mut self, address: u64, access: Access) -> Result<Window<'v>> {
+        let ways = &mut self.cache[access as usize];
+        let way = ways.iter().position(|window| window.host(address, 1).is_some());
+        let window = way.map_or_else(|| self.view.translate(address & ADDRESS_MASK, access), |way| Ok(ways[way]))?;
+        ways.copy_within(..way.unwrap_or(WAYS - 1), 1);
+        ways[0] = window;
+        Ok(window)
+    }
+
+    /// Reads a value at any alignment.
+    #[inline(always)]
+    pub fn read<T: Pod>(&mut self, address: u64) -> Result<T> {
+        if let Some(host) = self.window(address, Access::Read)?.host(address, size_of::<T>() as u64) {
+            // SAFETY: the window covers these bytes, and any bits are a `T`.
+            return Ok(unsafe { host.cast::<T>().read_unaligned() });
+        }
+        let mut value = T::zeroed();
+        self.read_bytes(address, bytemuck::bytes_of_mut(&mut value)).map(|()| value)
+    }
+
+    /// Writes a value at any alignment.
+    #[inline(always)]
+    pub fn write<T: Pod>(&mut self, address: u64, value: T) -> Result<()> {
+        match self.window(address, Access::Write)?.host(address, size_of::<T>() as u64) {
+            // SAFETY: the window covers these bytes, and is writable.
+            Some(host) => unsafe { host.cast::<T>().write_unaligned(value) },
+            None => self.write_bytes(address, bytemuck::bytes_of(&value))?,
+        }
+        Ok(())
+    }
+
+    pub fn read_bytes(&mut self, address: u64, bytes: &mut [u8]) -> Result<()> {
+        self.copy_out(address, bytes, Access::Read)
+    }
+
+    /// Reads instructions.
+    pub fn fetch(&mut self, address: u64, words: &mut [u32]) -> Result<()> {
+        self.copy_out(address, bytemuck::cast_slice_mut(words), Access::Execute)
+    }
+
+    fn copy_out(&mut self, address: u64, bytes: &mut [u8], access: Access) -> Result<()> {
+        self.for_each_piece(address, bytes.len(), access, |host, piece| {
+            // SAFETY: a window covers the piece, and no Rust reference points into GPU memory.
+            unsafe { ptr::copy_nonoverlapping(host, bytes[piece.clone()].as_mut_ptr(), piece.len()) }
+        })
+    }
+
+    pub fn write_bytes(&mut self, address: u64, bytes: &[u8]) -> Result<()> {
+        self.for_each_piece(address, bytes.len(), Access::Write, |host, piece| {
+            // SAFETY: a writable window covers the piece, and no Rust reference points into GPU memory.
+            unsafe { ptr::copy_nonoverlapping(bytes[piece.clone()].as_ptr(), host, piece.len()) }
+        })
+    }
+
+    fn for_each_piece(
+        &mut self,
+        address: u64,
+        length: usize,
+        access: Access,
+        mut visit: impl FnMut(*mut u8, std::ops::Range<usize>),
+    ) -> Result<()> {
+        let mut done = 0;
+        while done < length {
+            let at = address.wrapping_add(done as u64);
+            let window = self.window(at, access)?;
+            let end = length.min(done + window.bytes_from(at) as usize);
+            visit(window.host.wrapping_add(((at & ADDRESS_MASK) - window.start) as usize), done..end);
+            done = end;
+        }
+        Ok(())
+    }
+
+    #[inline]
+    pub fn atomic_u32(&mut self, address: u64) -> Result<&'v AtomicU32> {
+        // SAFETY: `aligned` gives an aligned, writable address that lives as long as the view.
+        self.aligned(address, 4).map(|host| unsafe { AtomicU32::from_ptr(host.cast()) })
+    }
+
+    #[inline]
+    pub fn atomic_u64(&mut self, address: u64) -> Result<&'v AtomicU64> {
+        // SAFETY: as in `atomic_u32`.
+        self.aligned(address, 8).map(|host| unsafe { AtomicU64::from_ptr(host.cast()) })
+    }
+
+    #[inline]
+    fn aligned(&mut self, address: u64, bytes: u64) -> Result<*mut u8> {
+        let host = self.window(address, Access::Write)?.host(address, bytes).unwrap_or_default();
+        let is_aligned = !host.is_null() && host.addr().is_multiple_of(bytes as usize);
+        ensure!(is_aligned, "atomic access to {address:#x}, which is not a multiple of {bytes}");
+        Ok(host)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const READ_WRITE: u32 = va_flag::READABLE | va_flag::WRITEABLE;
+
+    fn buffer(pages: u64) -> Arc<Buffer> {
+        Arc::new(Buffer::new(GemCreate { size: pages * PAGE_SIZE, ..GemCreate::default() }).unwrap())
+    }
+
+    fn pages(buffer: Option<&Arc<Buffer>>, first: u64, count: u64, flags: u32) -> Mapping {
+        Mapping { range: first * PAGE_SIZE..(first + count) * PAGE_SIZE, buffer: buffer.cloned(), offset: 0, flags }
+    }
+
+    #[test]
+    fn each_refusal_names_its_cause() {
+        let (listed, unlisted) = (buffer(1), buffer(1));
+        let space = Arc::new(AddressSpace::default());
+        assert!(space.map(pages(Some(&listed), 1, 1, va_flag::READABLE)));
+        assert!(space.map(pages(Some(&unlisted), 3, 1, READ_WRITE)));
+        assert!(!space.map(pages(Some(&listed), 3, 1, READ_WRITE)));
+        assert!(!space.map(pages(Some(&listed), 8, 2, READ_WRITE)));
+        let view = View::new(space, [listed]);
+        let mut port = view.port();
+        assert_eq!(port.read::<u32>(0x1ffc), Ok(0));
+        let message = |result: Result<()>| result.unwrap_err().to_string();
+        assert!(
+            message(port.read::<u32>(0x1ffe).map(drop)).starts_with("read of 0x2000, which is not mapped (0 bytes")
+        );
+        assert!(message(port.write(0x1000, 0u8)).contains("without permission"));
+        assert!(message(port.fetch(0x1000, &mut [0])).contains("without permission"));
+        assert!(message(port.write(0x3000, 0u8)).contains("missing from the submission's list"));
+    }
+
+    #[test]
+    fn replacing_the_middle_keeps_both_ends() {
+        let whole = buffer(3);
+        let space = Arc::new(AddressSpace::default());
+        assert!(space.map(pages(Some(&whole), 1, 3, READ_WRITE)));
+        let view = View::new(space.clone(), [whole]);
+        view.port().write(0x3000, 7u32).unwrap();
+        assert!(space.replace(pages(None, 2, 1, va_flag::PRT)));
+        let mut port = view.port();
+        port.write(0x1ffe, 0x1111_2222u32).unwrap();
+        assert_eq!(port.read::<u32>(0x1ffe), Ok(0x2222));
+        assert_eq!(port.read::<u32>(0xffff_0000_0000_3000), Ok(7));
+    }
+}

@@ -1,0 +1,47 @@
+//! `OCHRE_SIM`, which is read each time a device is opened.
+
+use ochre_hw::word_list::{WordList, Words};
+
+const WORDS: WordList = WordList {
+    variable: "OCHRE_SIM",
+    words: &[
+        ("strict", "lose the device on a missing wait, a hazard, or use of undeclared or unwritten state"),
+        ("stats", "print what each submission executed"),
+        ("trace", "print each packet as it executes"),
+        ("seed=N", "vary the order in which waves run, repeatably"),
+    ],
+};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Settings {
+    pub strict: bool,
+    pub stats: bool,
+    pub trace: bool,
+    pub seed: Option<u64>,
+}
+
+impl Settings {
+    pub fn from_env() -> Self {
+        Self::from_words(&WORDS.from_env())
+    }
+
+    fn from_words(words: &Words) -> Self {
+        let seed = words.value("seed").and_then(|text| {
+            let number = text.strip_prefix("0x").map_or_else(|| text.parse(), |hex| u64::from_str_radix(hex, 16));
+            number.inspect_err(|_| eprintln!("OCHRE_SIM: the seed \"{text}\" is not a whole number")).ok()
+        });
+        Self { strict: words.has("strict"), stats: words.has("stats"), trace: words.has("trace"), seed }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn words_set_fields() {
+        let parse = |text| Settings::from_words(&WORDS.parse(text));
+        assert_eq!(parse("Strict, seed=0x10"), Settings { strict: true, seed: Some(16), ..Settings::default() });
+        assert_eq!(parse("trace,seed=x"), Settings { trace: true, ..Settings::default() });
+    }
+}
