@@ -1,0 +1,60 @@
+//! What the caller decides about a translation.
+
+use ochre_ir::Stage;
+use ochre_ir::layout::PipelineLayout;
+
+#[derive(Clone, Copy)]
+pub struct Options<'a> {
+    pub entry_point: &'a str,
+    pub stage: Stage,
+    /// Constants that are not listed keep their defaults.
+    pub specialization: &'a [Specialization],
+    /// `None` lays out the module's own descriptors densely, in the order of their bindings.
+    pub layout: Option<PipelineLayout<'a>>,
+    pub robustness: Robustness,
+    /// Chooses 32 or 64.
+    pub wave_size: &'a dyn Fn(&EntryFacts) -> u32,
+}
+
+impl<'a> Options<'a> {
+    /// No specialization, layout or robustness, in wave32.
+    pub fn new(entry_point: &'a str, stage: Stage) -> Self {
+        let robustness = Robustness::default();
+        Self { entry_point, stage, specialization: &[], layout: None, robustness, wave_size: &|_| 32 }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Specialization {
+    /// The constant's `SpecId`.
+    pub id: u32,
+    /// Its bytes as a little-endian number. A Boolean is true unless this is 0.
+    pub bits: u64,
+}
+
+/// Which kinds of buffer must behave exactly at their bounds.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Robustness {
+    pub uniform_buffers: bool,
+    pub storage_buffers: bool,
+}
+
+/// What the choice of a wave size may depend on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct EntryFacts {
+    /// After specialization.
+    pub workgroup_size: [u32; 3],
+    /// Major and minor.
+    pub spirv_version: (u8, u8),
+    /// The module has a subgroup operation or built-in, so it can observe the wave size.
+    pub uses_subgroups: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct EntryPoint {
+    pub name: String,
+    /// `None` for an execution model that Ochre does not support.
+    pub stage: Option<Stage>,
+    /// SPIR-V's name for the execution model.
+    pub model: String,
+}
