@@ -21,6 +21,11 @@ impl WaveSize {
         }
     }
 
+    /// How many scalar registers hold a lane mask.
+    pub const fn mask_dwords(self) -> u8 {
+        (self.lanes() / 32) as u8
+    }
+
     pub const fn from_lanes(lanes: u32) -> Option<Self> {
         match lanes {
             32 => Some(Self::Wave32),

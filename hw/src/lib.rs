@@ -6,6 +6,7 @@ pub mod bits;
 pub mod chip;
 pub mod descriptor;
 pub mod format;
+pub mod isa;
 pub mod pm4;
 pub mod regs;
 pub mod word_list;
