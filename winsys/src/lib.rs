@@ -1,1 +1,44 @@
-//! Buffers, addresses, sync objects and submission over the amdgpu ioctls.
+//! Buffers, GPU addresses, timelines and submission, over the ioctls of Linux's amdgpu driver.
+//!
+//! Only the `Kernel` trait's two implementations know whether the device is real or simulated. Every kernel object
+//! frees itself when dropped, and keeps its [`Gpu`] open until then.
+
+mod adapter;
+mod address;
+mod buffer;
+mod gpu;
+mod heap;
+mod kernel;
+mod queue;
+mod ranges;
+mod selection;
+mod timeline;
+
+pub use adapter::{Adapter, Info, MemorySizes, adapters};
+pub use address::Address;
+pub use buffer::{Buffer, Placement};
+pub use gpu::Gpu;
+pub use heap::{Block, Heap, Span};
+pub use kernel::Errno;
+pub use ochre_hw::amdgpu::PAGE_SIZE as PAGE_BYTES;
+pub use queue::{Commands, Engine, Priority, Queue, Submission};
+pub use ranges::Ranges;
+pub use timeline::{Point, Timeline, Until, clock_ns};
+
+pub type Result<T = ()> = std::result::Result<T, Error>;
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Error {
+    #[error("out of GPU memory")]
+    OutOfMemory,
+    #[error("the GPU address is in use")]
+    AddressTaken,
+    #[error("the process lacks the privilege")]
+    NotPermitted,
+    #[error("the device was lost")]
+    Lost,
+    #[error("{0}")]
+    Setup(String),
+    #[error("the kernel refused {call}: {errno}")]
+    Refused { call: &'static str, errno: Errno },
+}

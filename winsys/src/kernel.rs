@@ -1,0 +1,222 @@
+//! The one interface below which a real device and the simulator differ.
+
+use std::ffi::{CString, c_char, c_int, c_ulong, c_void};
+use std::fs::File;
+use std::os::fd::AsRawFd;
+use std::path::{Path, PathBuf};
+use std::ptr::NonNull;
+use std::sync::OnceLock;
+use std::{fmt, io};
+
+use bytemuck::Pod;
+use libloading::Library;
+use ochre_hw::Chip;
+use ochre_hw::amdgpu::{self, Ioctl};
+
+use crate::{Error, Result};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Errno(pub c_int);
+
+impl Errno {
+    fn last() -> Self {
+        Self(io::Error::last_os_error().raw_os_error().unwrap_or(libc::EIO))
+    }
+
+    fn during(self, call: &'static str) -> Error {
+        match self.0 {
+            libc::ENOMEM | libc::ENOSPC => Error::OutOfMemory,
+            libc::EACCES => Error::NotPermitted,
+            libc::ECANCELED | libc::ENODATA | libc::ENODEV => Error::Lost,
+            _ => Error::Refused { call, errno: self },
+        }
+    }
+}
+
+impl fmt::Display for Errno {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        io::Error::from_raw_os_error(self.0).fmt(f)
+    }
+}
+
+/// An open amdgpu device file, which has its own buffer handles and GPU address space.
+pub trait Kernel: Send + Sync {
+    /// # Safety
+    /// `argument`, and the pointers in it, must be what `request` expects.
+    unsafe fn ioctl(&self, request: c_ulong, argument: *mut c_void) -> std::result::Result<(), Errno>;
+
+    /// Maps a buffer for reading and writing, until `munmap`. Returns `MAP_FAILED` on failure.
+    fn mmap(&self, bytes: usize, offset: u64) -> *mut c_void;
+}
+
+impl dyn Kernel {
+    /// Makes a call, again if it is interrupted, and returns the argument as the kernel left it.
+    ///
+    /// # Safety
+    /// The pointers in `argument` must be what the call expects.
+    pub unsafe fn call<T: Ioctl>(&self, argument: T) -> Result<T> {
+        loop {
+            // The kernel may have overwritten the input, so each attempt gets a new copy.
+            let mut copy = argument;
+            // SAFETY: the type gives the request, and the caller vouches for the pointers.
+            match unsafe { self.ioctl(T::REQUEST as c_ulong, (&raw mut copy).cast()) } {
+                Ok(()) => return Ok(copy),
+                Err(Errno(libc::EINTR | libc::EAGAIN)) => {}
+                Err(errno) => return Err(errno.during(std::any::type_name::<T>().rsplit("::").next().unwrap_or(""))),
+            }
+        }
+    }
+
+    /// Makes a call whose argument holds no pointer.
+    pub fn request<T: Plain>(&self, argument: T) -> Result<T> {
+        // SAFETY: there are no pointers to vouch for.
+        unsafe { self.call(argument) }
+    }
+
+    /// Asks one of the [`amdgpu::query`] questions.
+    pub fn query<T: Pod>(&self, query: u32, arguments: [u32; 4]) -> Result<T> {
+        let mut reply = T::zeroed();
+        let return_pointer = &raw mut reply as u64;
+        // SAFETY: the kernel writes at most `return_size` bytes, and any bytes are a valid `T`.
+        unsafe { self.call(amdgpu::Info { return_pointer, return_size: size_of::<T>() as u32, query, arguments }) }?;
+        Ok(reply)
+    }
+
+    pub fn map(&self, handle: u32, bytes: usize) -> Result<NonNull<u8>> {
+        let offset = self.request(amdgpu::GemMmap { handle_or_offset: handle.into() })?.handle_or_offset;
+        let start = Some(self.mmap(bytes, offset)).filter(|&start| start != libc::MAP_FAILED);
+        start.and_then(|start| NonNull::new(start.cast())).ok_or(Error::OutOfMemory)
+    }
+}
+
+/// An ioctl argument that holds no pointer.
+pub trait Plain: Ioctl {}
+
+impl Plain for amdgpu::Ctx {}
+impl Plain for amdgpu::GemClose {}
+impl Plain for amdgpu::GemCreate {}
+impl Plain for amdgpu::GemMmap {}
+impl Plain for amdgpu::GemVa {}
+impl Plain for amdgpu::SyncobjCreate {}
+impl Plain for amdgpu::SyncobjDestroy {}
+
+/// A device that can be opened any number of times.
+#[derive(Clone, Debug)]
+pub enum Source {
+    RenderNode(PathBuf),
+    Simulator(Chip),
+}
+
+impl Source {
+    pub fn open(&self) -> Result<Box<dyn Kernel>> {
+        Ok(match self {
+            Self::RenderNode(path) => {
+                let file = File::options().read(true).write(true).open(path);
+                Box::new(RenderNode(
+                    file.map_err(|error| Error::Setup(format!("cannot open {}: {error}", path.display())))?,
+                ))
+            }
+            Self::Simulator(chip) => Box::new(Simulated::open(*chip)?),
+        })
+    }
+}
+
+/// Every call goes through libc, so that a preloaded library can stand in for the kernel.
+struct RenderNode(File);
+
+impl Kernel for RenderNode {
+    unsafe fn ioctl(&self, request: c_ulong, argument: *mut c_void) -> std::result::Result<(), Errno> {
+        // SAFETY: the caller's promise.
+        if unsafe { libc::ioctl(self.0.as_raw_fd(), request as _, argument) } == 0 {
+            Ok(())
+        } else {
+            Err(Errno::last())
+        }
+    }
+
+    fn mmap(&self, bytes: usize, offset: u64) -> *mut c_void {
+        let access = libc::PROT_READ | libc::PROT_WRITE;
+        // SAFETY: a new mapping, at an address of the kernel's choice, disturbs no other.
+        unsafe {
+            libc::mmap64(std::ptr::null_mut(), bytes, access, libc::MAP_SHARED, self.0.as_raw_fd(), offset as i64)
+        }
+    }
+}
+
+const SIMULATOR_FILE: &str = "libochre_sim.so";
+
+/// The simulator's exports. Errors are negated `errno` values.
+struct Simulator {
+    open: unsafe extern "C" fn(model: *const c_char) -> c_int,
+    ioctl: unsafe extern "C" fn(fd: c_int, request: c_ulong, argument: *mut c_void) -> c_int,
+    mmap: unsafe extern "C" fn(fd: c_int, bytes: usize, offset: u64) -> *mut c_void,
+    close: unsafe extern "C" fn(fd: c_int),
+}
+
+impl Simulator {
+    /// Loads the library from beside the one that holds this code. It stays loaded, as its threads may outlive us.
+    fn load() -> std::result::Result<Self, libloading::Error> {
+        let path = own_file().unwrap_or_default().with_file_name(SIMULATOR_FILE);
+        // SAFETY: the library is part of this project, and its exports have these types.
+        unsafe {
+            let library = Box::leak(Box::new(Library::new(path)?));
+            Ok(Self {
+                open: *library.get(b"ochre_sim_open")?,
+                ioctl: *library.get(b"ochre_sim_ioctl")?,
+                mmap: *library.get(b"ochre_sim_mmap")?,
+                close: *library.get(b"ochre_sim_close")?,
+            })
+        }
+    }
+}
+
+/// The library or program that holds this code, after following links.
+fn own_file() -> Option<PathBuf> {
+    // SAFETY: all zeros is a valid `Dl_info`, and on success its file name is a C string.
+    let name = unsafe {
+        let mut info: libc::Dl_info = std::mem::zeroed();
+        (libc::dladdr(own_file as _, &mut info) != 0).then(|| std::ffi::CStr::from_ptr(info.dli_fname))?
+    };
+    Path::new(<std::ffi::OsStr as std::os::unix::ffi::OsStrExt>::from_bytes(name.to_bytes())).canonicalize().ok()
+}
+
+struct Simulated {
+    simulator: &'static Simulator,
+    fd: c_int,
+}
+
+impl Simulated {
+    fn open(chip: Chip) -> Result<Self> {
+        static SIMULATOR: OnceLock<std::result::Result<Simulator, libloading::Error>> = OnceLock::new();
+        let loaded = SIMULATOR.get_or_init(Simulator::load).as_ref();
+        let simulator = loaded.map_err(|error| Error::Setup(format!("cannot load the simulator: {error}")))?;
+        let model = CString::new(chip.name()).unwrap_or_default();
+        // SAFETY: the model is a C string.
+        match unsafe { (simulator.open)(model.as_ptr()) } {
+            fd @ 0.. => Ok(Self { simulator, fd }),
+            error => Err(Error::Setup(format!("cannot start a simulated {chip}: {}", Errno(-error)))),
+        }
+    }
+}
+
+impl Kernel for Simulated {
+    unsafe fn ioctl(&self, request: c_ulong, argument: *mut c_void) -> std::result::Result<(), Errno> {
+        // SAFETY: the caller's promise.
+        match unsafe { (self.simulator.ioctl)(self.fd, request, argument) } {
+            0 => Ok(()),
+            error => Err(Errno(-error)),
+        }
+    }
+
+    fn mmap(&self, bytes: usize, offset: u64) -> *mut c_void {
+        // SAFETY: the descriptor is open.
+        unsafe { (self.simulator.mmap)(self.fd, bytes, offset) }
+    }
+}
+
+impl Drop for Simulated {
+    fn drop(&mut self) {
+        // SAFETY: the descriptor is open, and not used again.
+        unsafe { (self.simulator.close)(self.fd) }
+    }
+}

@@ -1,0 +1,228 @@
+//! Queues: submissions that run in order on one ring.
+//!
+//! The kernel cannot wait for a point whose signal it has not been told of. A queue therefore holds such a submission
+//! back, with all that follow it, on a thread that it starts when it first needs one.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, mpsc};
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+use ochre_hw::amdgpu::{
+    self, BoList, BoListEntry, ChunkIb, ChunkSyncobj, Cs, CsChunk, Ctx, chunk, ctx_op, syncobj_flag,
+};
+use smallvec::SmallVec;
+
+use crate::{Error, Gpu, Point, Result, Timeline, Until};
+
+/// The kernel can run out of memory for a moment while it moves buffers about.
+const OUT_OF_MEMORY_RETRIES: u32 = 1000;
+/// How often the thread that holds submissions back looks up to see whether its queue is closing.
+const CLOSING_CHECK_NS: u64 = 100_000_000;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u32)]
+pub enum Engine {
+    Graphics = amdgpu::ip::GFX,
+    Compute = amdgpu::ip::COMPUTE,
+}
+
+/// Those above `Normal` need privileges.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Priority {
+    Low = -512,
+    Normal = 0,
+    High = 512,
+    Highest = 1023,
+}
+
+/// Packets in GPU memory, aligned and padded for the ring.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Commands {
+    pub address: u64,
+    pub dwords: u32,
+}
+
+#[derive(Default)]
+pub struct Submission {
+    pub waits: SmallVec<[Point; 2]>,
+    /// Sets the ring up. It runs first, and again wherever the kernel's limits split the submission.
+    pub preamble: Commands,
+    pub commands: SmallVec<[Commands; 4]>,
+    pub signals: SmallVec<[Point; 3]>,
+}
+
+pub struct Queue {
+    ring: Arc<Ring>,
+    /// Counts the submissions.
+    progress: Arc<Timeline>,
+    held_back: Option<(mpsc::Sender<Submission>, JoinHandle<()>)>,
+}
+
+impl Queue {
+    pub fn new(gpu: &Arc<Gpu>, engine: Engine, index: u32, priority: Priority) -> Result<Self> {
+        let progress = Timeline::new(gpu)?;
+        let context = gpu
+            .kernel
+            .request(Ctx { op: ctx_op::ALLOC, priority: priority as i32, ..Default::default() })?
+            .allocated_id();
+        gpu.contexts.write().push(context);
+        let ring = Arc::new(Ring { gpu: gpu.clone(), context, engine, index, closing: false.into() });
+        Ok(Self { ring, progress, held_back: None })
+    }
+
+    /// The point that is reached when everything submitted so far has finished.
+    pub fn latest(&self) -> Point {
+        Point { timeline: self.progress.clone(), value: self.progress.promised() }
+    }
+
+    /// Returns without waiting, even for signals that have not been submitted yet.
+    pub fn submit(&mut self, mut submission: Submission) -> Result {
+        self.ring.gpu.alive()?;
+        let previous = self.latest();
+        let can_go_now = previous.is_submitted() && submission.waits.iter().all(Point::is_submitted);
+        submission.signals.push(Point { value: previous.value + 1, ..previous });
+        for signal in &submission.signals {
+            signal.timeline.promised.fetch_max(signal.value, Ordering::Relaxed);
+        }
+        if can_go_now {
+            return self.ring.submit(&submission);
+        }
+        let (sender, _) = match &mut self.held_back {
+            Some(running) => running,
+            stopped => stopped.insert(self.ring.clone().start_thread()?),
+        };
+        sender.send(submission).map_err(|_| self.ring.gpu.lose())
+    }
+}
+
+impl Drop for Queue {
+    fn drop(&mut self) {
+        if let Some((sender, thread)) = self.held_back.take() {
+            self.ring.closing.store(true, Ordering::Relaxed);
+            drop(sender);
+            let _ = thread.join();
+        }
+    }
+}
+
+/// One ring of one kernel context.
+struct Ring {
+    gpu: Arc<Gpu>,
+    context: u32,
+    engine: Engine,
+    index: u32,
+    closing: AtomicBool,
+}
+
+impl Ring {
+    fn start_thread(self: Arc<Self>) -> Result<(mpsc::Sender<Submission>, JoinHandle<()>)> {
+        let (sender, receiver) = mpsc::channel();
+        let gpu = self.gpu.clone();
+        let run = move || {
+            if receiver.iter().try_for_each(|submission| self.submit_when_ready(&submission)).is_err() {
+                self.gpu.lose();
+            }
+        };
+        Ok((sender, std::thread::Builder::new().name("ochre-queue".into()).spawn(run).map_err(|_| gpu.lose())?))
+    }
+
+    fn submit_when_ready(&self, submission: &Submission) -> Result {
+        while !self.gpu.wait(&submission.waits, Until::AllSubmitted, CLOSING_CHECK_NS)? {
+            if self.closing.load(Ordering::Relaxed) {
+                return Ok(());
+            }
+        }
+        self.submit(submission)
+    }
+
+    /// Any failure loses the device, since the submission's signals have been promised.
+    fn submit(&self, submission: &Submission) -> Result {
+        let entry = |point: &Point, flags| ChunkSyncobj { handle: point.timeline.handle, flags, point: point.value };
+        let pending = submission.waits.iter().filter(|point| !point.known_reached());
+        let waits: SmallVec<[_; 4]> = pending.map(|point| entry(point, syncobj_flag::WAIT_FOR_SUBMIT)).collect();
+        let signals: SmallVec<[_; 4]> = submission.signals.iter().map(|point| entry(point, 0)).collect();
+
+        let per_job = amdgpu::MAX_IBS[self.engine as usize] as usize - 1;
+        let (mut waits, mut rest) = (&waits[..], &submission.commands[..]);
+        loop {
+            let commands;
+            (commands, rest) = rest.split_at(per_job.min(rest.len()));
+            let signals = if rest.is_empty() { &signals[..] } else { &[] };
+            if let Err(error) = self.submit_job(std::mem::take(&mut waits), submission.preamble, commands, signals) {
+                if error != Error::Lost {
+                    eprintln!("ochre: a submission failed: {error}");
+                }
+                return Err(self.gpu.lose());
+            }
+            if rest.is_empty() {
+                break;
+            }
+        }
+        for signal in &submission.signals {
+            signal.timeline.submitted.fetch_max(signal.value, Ordering::Release);
+        }
+        Ok(())
+    }
+
+    fn submit_job(
+        &self,
+        waits: &[ChunkSyncobj],
+        preamble: Commands,
+        commands: &[Commands],
+        signals: &[ChunkSyncobj],
+    ) -> Result {
+        fn describe<T>(id: u32, data: &[T]) -> CsChunk {
+            CsChunk { id, dwords: (size_of_val(data) / 4) as u32, data: data.as_ptr() as u64 }
+        }
+        let ib = |&Commands { address, dwords }| {
+            [ChunkIb {
+                address,
+                bytes: 4 * dwords,
+                ip_type: self.engine as u32,
+                ring: self.index,
+                ..Default::default()
+            }]
+        };
+        let ibs: SmallVec<[_; 8]> = std::iter::once(&preamble).chain(commands).map(ib).collect();
+        // The lock keeps the listed buffers alive until the kernel has them.
+        let listed = self.gpu.listed.read();
+        let list = [BoList {
+            operation: u32::MAX,
+            list_handle: u32::MAX,
+            count: listed.len() as u32,
+            entry_size: size_of::<BoListEntry>() as u32,
+            entries: listed.as_ptr() as u64,
+        }];
+        let mut chunks: SmallVec<[_; 12]> = ibs.iter().map(|ib| describe(chunk::IB, ib)).collect();
+        chunks.extend((!listed.is_empty()).then(|| describe(chunk::BO_HANDLES, &list)));
+        chunks.extend((!waits.is_empty()).then(|| describe(chunk::SYNCOBJ_TIMELINE_WAIT, waits)));
+        chunks.extend((!signals.is_empty()).then(|| describe(chunk::SYNCOBJ_TIMELINE_SIGNAL, signals)));
+        let pointers: SmallVec<[_; 12]> = chunks.iter().map(|chunk| &raw const *chunk as u64).collect();
+        let request = Cs {
+            ctx_id: self.context,
+            num_chunks: pointers.len() as u32,
+            chunks: pointers.as_ptr() as u64,
+            ..Default::default()
+        };
+
+        for _ in 0..OUT_OF_MEMORY_RETRIES {
+            // SAFETY: every array that the request reaches lives until the end of this function.
+            match unsafe { self.gpu.kernel.call(request) } {
+                Err(Error::OutOfMemory) => std::thread::sleep(Duration::from_millis(1)),
+                outcome => return outcome.map(drop),
+            }
+        }
+        Err(Error::OutOfMemory)
+    }
+}
+
+impl Drop for Ring {
+    fn drop(&mut self) {
+        let mut contexts = self.gpu.contexts.write();
+        if let Some(index) = contexts.iter().position(|&id| id == self.context) {
+            contexts.swap_remove(index);
+        }
+        let _ = self.gpu.kernel.request(Ctx { op: ctx_op::FREE, id: self.context, ..Default::default() });
+    }
+}
