@@ -14,7 +14,7 @@ pub enum Encoding {
     SharedExponent,
     /// Two pixels in four bytes, which share all but one component.
     Subsampled { luma_first: bool },
-    /// A 4 by 4 block of BC1 to BC7.
+    /// A 4 by 4 block of BC1 to BC7. The signed ones have the number type `SNORM`, even BC6.
     Compressed(u8),
 }
 
@@ -150,7 +150,7 @@ formats! {
     BC5_UNORM = 117, Compressed(5), UNORM;
     BC5_SNORM = 118, Compressed(5), SNORM;
     BC6_UFLOAT = 119, Compressed(6), FLOAT;
-    BC6_SFLOAT = 120, Compressed(6), FLOAT;
+    BC6_SFLOAT = 120, Compressed(6), SNORM;
     BC7_UNORM = 121, Compressed(7), UNORM;
     BC7_SRGB = 122, Compressed(7), SRGB;
 }

@@ -1,8 +1,10 @@
 //! The resource descriptors that shaders hand to memory instructions.
 
 mod buffer;
+mod image;
 
 pub use buffer::*;
+pub use image::*;
 
 use crate::bits::enumerations;
 

@@ -1,0 +1,115 @@
+//! Events, releases and acquires, and the counters that events sample.
+//!
+//! Work is finished and visible when its packet ends, so a flush or a wait has only to be well formed.
+
+use std::fmt;
+
+use ochre_hw::pm4::*;
+
+use super::ring::Ring;
+use crate::clock;
+use crate::fault::{Result, ensure, fault};
+use crate::statistics::Statistics;
+
+#[derive(Default)]
+pub struct Counters {
+    pub packets: u64,
+    pub dispatches: u64,
+    pub draws: u64,
+    /// Everything that the job has done.
+    total: Statistics,
+    /// What it did while counting was on.
+    counted: Statistics,
+    is_paused: bool,
+    /// Pixel-wait-sync releases so far, for each [`WaitCounter`].
+    releases: [u32; 3],
+}
+
+impl Counters {
+    pub fn add(&mut self, work: Statistics) {
+        self.total += work;
+        if !self.is_paused {
+            self.counted += work;
+        }
+    }
+}
+
+impl fmt::Display for Counters {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let Self { packets, dispatches, draws, total: Statistics { waves, instructions, .. }, .. } = self;
+        write!(f, "{packets} packets, {dispatches} dispatches, {draws} draws, {waves} waves and {instructions} instructions")
+    }
+}
+
+impl Ring<'_> {
+    pub fn event(&mut self, packet: RawPacket) -> Result<()> {
+        let EventWrite { event, index } = packet.parse()?;
+        ensure!(event.name().is_some(), "event {event:?} is not modelled");
+        ensure!(index == event.index(), "{event:?} needs index {}, not {index}", event.index());
+        ensure!(!is_release(event), "{event:?} belongs in RELEASE_MEM");
+        let address = || packet.parse::<EventWriteAddress>().map(|packet| packet.address);
+        match event {
+            Event::PIPELINESTAT_START => self.counters.is_paused = false,
+            Event::PIPELINESTAT_STOP => self.counters.is_paused = true,
+            Event::SAMPLE_PIPELINESTAT => {
+                let counted = self.counters.counted;
+                let values = if self.id.has_graphics() { counted.query_results() } else { &[counted.compute_invocations] };
+                self.store_u64s(address()?, values)?;
+            }
+            Event::CS_PARTIAL_FLUSH => {}
+            _ if !self.id.has_graphics() => return Err(fault!("a compute ring has no event {event:?}")),
+            Event::PIXEL_PIPE_STAT_DUMP => self.write_occlusion_counts(address()?)?,
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// The first render backend is credited with every sample. Bit 63 marks a count as written.
+    pub fn write_occlusion_counts(&mut self, address: u64) -> Result<()> {
+        (0..u64::from(self.job.chip.render_backends)).try_for_each(|backend| {
+            let count = if backend == 0 { self.counters.total.samples_passed } else { 0 };
+            self.store_u64s(address + 16 * backend, &[count | 1 << 63])
+        })
+    }
+
+    pub fn release(&mut self, packet: ReleaseMem) -> Result<()> {
+        let ReleaseMem { event, index, address, data, .. } = packet;
+        ensure!(is_release(event), "{event:?} does not mark the end of a pipeline stage");
+        ensure!(index == event.index(), "{event:?} needs index {}, not {index}", event.index());
+        if packet.pws_enable {
+            let counter = match event {
+                Event::PS_DONE => WaitCounter::PIXEL_SHADER,
+                Event::CS_DONE => WaitCounter::COMPUTE_SHADER,
+                _ => WaitCounter::TIMESTAMP,
+            };
+            self.counters.releases[usize::from(counter.0)] += 1;
+        }
+        match packet.data_select {
+            ReleaseData::NONE => Ok(()),
+            ReleaseData::VALUE_32 => self.store(Location::MEMORY, address, &[data as u32]),
+            ReleaseData::VALUE_64 => self.store_u64s(address, &[data]),
+            ReleaseData::TIMESTAMP => self.store_u64s(address, &[clock::ticks()]),
+            other => Err(fault!("releasing {other:?} is not modelled")),
+        }
+    }
+
+    pub fn acquire(&self, packet: AcquireMem) -> Result<()> {
+        ensure!(packet.pws_enable == packet.pws_enable2, "pixel wait sync needs both of its enable bits");
+        if packet.pws_enable {
+            ensure!(self.id.has_graphics(), "a compute ring has no pixel wait sync");
+            let releases = self.counters.releases.get(usize::from(packet.pws_counter.0));
+            let has_release = releases.is_some_and(|&releases| releases > packet.pws_count);
+            ensure!(has_release || !self.job.settings.strict, "no {:?} release precedes this wait", packet.pws_counter);
+        }
+        Ok(())
+    }
+
+    fn store_u64s(&mut self, address: u64, values: &[u64]) -> Result<()> {
+        ensure!(address.is_multiple_of(8), "{address:#x} is not aligned to 8 bytes");
+        self.store(Location::MEMORY, address, bytemuck::cast_slice(values))
+    }
+}
+
+fn is_release(event: Event) -> bool {
+    event.index() >= Event::BOTTOM_OF_PIPE_TS.index()
+}

@@ -1,0 +1,90 @@
+//! The command processor: runs a job's PM4 on graphics and compute rings.
+//!
+//! Each packet finishes before the next starts, and memory has no caches. The rings of a gang run on separate threads,
+//! as they wait for each other.
+
+mod compute;
+mod events;
+mod ring;
+mod transfer;
+mod wait;
+
+use std::fmt;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread;
+
+use ochre_hw::Chip;
+use ochre_hw::amdgpu::{ChunkIb, ip};
+use ring::Ring;
+
+use crate::fault::{Fault, fault};
+use crate::memory::View;
+use crate::settings::Settings;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct RingId {
+    pub ip: u32,
+    pub index: u32,
+}
+
+impl RingId {
+    fn has_graphics(self) -> bool {
+        self.ip == ip::GFX
+    }
+}
+
+impl fmt::Display for RingId {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        if self.has_graphics() { f.write_str("the graphics ring") } else { write!(f, "compute ring {}", self.index) }
+    }
+}
+
+pub fn thread_for(ring: RingId) -> thread::Builder {
+    thread::Builder::new().name(format!("ochre-ring-{}.{}", ring.ip, ring.index))
+}
+
+pub struct Job {
+    pub chip: Chip,
+    pub settings: Settings,
+    pub view: View,
+    /// The gang: at least one ring, each with its command buffers.
+    pub rings: Vec<(RingId, Vec<ChunkIb>)>,
+}
+
+/// Why a job did not finish.
+pub enum Stopped {
+    Fault(Fault),
+    Cancelled,
+}
+
+impl Job {
+    /// Gives up once `cancel` is set. The first fault sets it, which stops the rest of the gang.
+    pub fn run(&self, cancel: &AtomicBool) -> Result<(), Stopped> {
+        let first_fault = std::sync::OnceLock::new();
+        let fail = |fault| {
+            if !cancel.swap(true, Ordering::AcqRel) {
+                first_fault.get_or_init(|| fault);
+            }
+        };
+        let run = |(id, buffers): &(RingId, Vec<ChunkIb>)| {
+            let result = catch_unwind(AssertUnwindSafe(|| Ring::new(*id, self, cancel).run(buffers)));
+            if let Err(fault) = result.unwrap_or_else(|_| Err(fault!("the simulator panicked; this is its own bug"))) {
+                fail(fault);
+            }
+        };
+        thread::scope(|scope| {
+            for member in &self.rings[1..] {
+                if let Err(error) = thread_for(member.0).spawn_scoped(scope, || run(member)) {
+                    fail(fault!("the host has no thread for {}: {error}", member.0));
+                }
+            }
+            run(&self.rings[0]);
+        });
+        match first_fault.into_inner() {
+            Some(fault) => Err(Stopped::Fault(fault)),
+            None if cancel.load(Ordering::Acquire) => Err(Stopped::Cancelled),
+            None => Ok(()),
+        }
+    }
+}

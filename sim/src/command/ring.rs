@@ -1,0 +1,213 @@
+//! One ring's fetch loop, control flow and register packets.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use ochre_hw::Layout;
+use ochre_hw::amdgpu::ChunkIb;
+use ochre_hw::pm4::*;
+use ochre_hw::regs::{Reg, Space};
+
+use super::events::Counters;
+use super::wait::Executing;
+use super::{Job, RingId};
+use crate::fault::{Result, ensure, fault};
+use crate::memory::Port;
+use crate::registers::Registers;
+
+pub struct Ring<'j> {
+    pub id: RingId,
+    pub job: &'j Job,
+    pub cancel: &'j AtomicBool,
+    pub registers: Registers,
+    pub counters: Counters,
+    /// The bases of indirect arguments: for draws, and for dispatches.
+    argument_bases: [Option<u64>; 2],
+    skips_predicated: bool,
+}
+
+/// The rest of a command buffer.
+#[derive(Clone, Copy)]
+struct Cursor {
+    address: u64,
+    dwords: u32,
+}
+
+/// Where to go after a packet.
+enum Flow {
+    Next,
+    Skip(u32),
+    Call(Cursor),
+    Jump(Cursor),
+}
+
+impl<'j> Ring<'j> {
+    pub fn new(id: RingId, job: &'j Job, cancel: &'j AtomicBool) -> Self {
+        let registers = Registers::new(job.settings.strict);
+        Self { id, job, cancel, registers, counters: Counters::default(), argument_bases: [None; 2], skips_predicated: false }
+    }
+
+    pub fn port(&self) -> Port<'j> {
+        self.job.view.port()
+    }
+
+    pub fn run(mut self, buffers: &[ChunkIb]) -> Result<()> {
+        let _executing = Executing::begin();
+        let started = std::time::Instant::now();
+        for buffer in buffers {
+            self.run_buffer(Cursor { address: buffer.address, dwords: buffer.bytes / 4 }, false)?;
+        }
+        if self.job.settings.stats {
+            eprintln!("ochre-sim: {} ran {} in {:.1?}", self.id, self.counters, started.elapsed());
+        }
+        Ok(())
+    }
+
+    fn run_buffer(&mut self, mut cursor: Cursor, is_called: bool) -> Result<()> {
+        let (mut port, mut words) = (self.port(), Vec::new());
+        while cursor.dwords > 0 {
+            ensure!(!self.cancel.load(Ordering::Relaxed), "the job was cancelled");
+            let (id, address) = (self.id, cursor.address);
+            let packet = cursor.fetch(&mut port, &mut words).map_err(|fault| fault.within(format_args!("the commands at {address:#x} on {id}")))?;
+            if self.job.settings.trace {
+                eprintln!("ochre-sim: {id}, {address:#x}: {packet}");
+            }
+            self.counters.packets += 1;
+            let followed = self.execute(packet).and_then(|flow| {
+                match flow {
+                    Flow::Next => {}
+                    Flow::Skip(dwords) => cursor.advance(dwords)?,
+                    Flow::Jump(target) => cursor = target,
+                    Flow::Call(target) => {
+                        ensure!(id.has_graphics(), "a compute ring can chain command buffers, but cannot call them");
+                        ensure!(!is_called, "a called command buffer cannot call another");
+                        self.run_buffer(target, true)?;
+                    }
+                }
+                Ok(())
+            });
+            followed.map_err(|fault| fault.within(format_args!("{:?} at {address:#x} on {id}", packet.header.opcode)))?;
+        }
+        Ok(())
+    }
+
+    fn execute(&mut self, packet: RawPacket) -> Result<Flow> {
+        if packet.header.predicated && self.skips_predicated {
+            return Ok(Flow::Next);
+        }
+        if let Some(mut writes) = packet.register_writes() {
+            return writes.try_for_each(|(reg, value)| self.write_register(reg, value)).map(|()| Flow::Next);
+        }
+        match packet.header.opcode {
+            Opcode::NOP => {}
+            Opcode::INDIRECT_BUFFER => {
+                let IndirectBuffer { address, dwords, chain, valid } = packet.parse()?;
+                ensure!(valid || self.id.has_graphics(), "a compute ring needs the valid bit");
+                return Ok(if chain { Flow::Jump } else { Flow::Call }(Cursor { address, dwords }));
+            }
+            Opcode::COND_EXEC => {
+                let CondExec { address, dwords } = packet.parse()?;
+                return Ok(Flow::Skip(if self.port().read::<u32>(address)? == 0 { dwords } else { 0 }));
+            }
+            Opcode::LOAD_SH_REG_INDEX => self.load_registers(Space::Sh, packet.parse()?)?,
+            Opcode::WRITE_DATA => self.write_data(packet.parse()?, &packet.body[WriteData::DWORDS..])?,
+            Opcode::COPY_DATA => self.copy_data(packet.parse()?)?,
+            Opcode::DMA_DATA => self.dma_data(packet.parse()?)?,
+            Opcode::ATOMIC_MEM => self.atomic(packet.parse()?)?,
+            Opcode::WAIT_REG_MEM => self.wait_for_memory(packet.parse()?)?,
+            Opcode::EVENT_WRITE => self.event(packet)?,
+            Opcode::RELEASE_MEM => self.release(packet.parse()?)?,
+            Opcode::ACQUIRE_MEM => self.acquire(packet.parse()?)?,
+            Opcode::DISPATCH_DIRECT => {
+                let DispatchDirect { groups, initiator } = packet.parse()?;
+                self.dispatch(groups, initiator)?;
+            }
+            Opcode::DISPATCH_INDIRECT => self.dispatch_indirect(packet)?,
+            _ if self.id.has_graphics() => self.execute_on_graphics_ring(packet)?,
+            opcode => return Err(fault!("packet {opcode:?} is unknown to a compute ring")),
+        }
+        Ok(Flow::Next)
+    }
+
+    fn execute_on_graphics_ring(&mut self, packet: RawPacket) -> Result<()> {
+        match packet.header.opcode {
+            // There is no prefetch parser to hold back.
+            Opcode::PFP_SYNC_ME => {}
+            Opcode::CONTEXT_CONTROL => {
+                let ContextControl { load, shadow, .. } = packet.parse()?;
+                ensure!(load == 0 && shadow == 0, "register shadowing is not modelled");
+            }
+            Opcode::CLEAR_STATE => self.registers.clear_context(),
+            Opcode::CONTEXT_REG_RMW => {
+                let ContextRegRmw { target_reg, mask, value } = packet.parse()?;
+                let reg = Space::Context.reg(target_reg);
+                self.write_register(reg, self.registers.raw(reg)? & !mask | value & mask)?;
+            }
+            // The two load packets have the same body.
+            Opcode::LOAD_CONTEXT_REG_INDEX => self.load_registers(Space::Context, packet.parse()?)?,
+            Opcode::SET_BASE => {
+                let SetBase { index, address } = packet.parse()?;
+                ensure!(index == 1, "base {index} is not modelled");
+                self.argument_bases[usize::from(packet.header.compute)] = Some(address);
+            }
+            Opcode::SET_PREDICATION => self.set_predication(packet.parse()?)?,
+            Opcode::EVENT_WRITE_ZPASS => self.write_occlusion_counts(packet.parse::<EventWriteZpass>()?.address)?,
+            opcode => return Err(fault!("packet {opcode:?} is unknown")),
+        }
+        Ok(())
+    }
+
+    pub fn write_register(&mut self, reg: Reg, value: u32) -> Result<()> {
+        ensure!(self.id.has_graphics() || reg.space() != Space::Context, "a compute ring has no {reg}");
+        self.registers.write(reg, value)
+    }
+
+    /// The address of the indirect arguments that a graphics ring's packet names by `offset`.
+    pub fn arguments(&self, header: Header, offset: u32) -> Result<u64> {
+        let kind = if header.compute { "dispatches" } else { "draws" };
+        let base = self.argument_bases[usize::from(header.compute)];
+        base.map(|base| base + u64::from(offset)).ok_or_else(|| fault!("no SET_BASE has given the base for {kind}"))
+    }
+
+    fn load_registers(&mut self, space: Space, packet: LoadShRegIndex) -> Result<()> {
+        let mut port = self.port();
+        for index in 0..packet.count {
+            let [offset, value] = if packet.pairs {
+                port.read(packet.address + 8 * u64::from(index))?
+            } else {
+                [packet.first_reg + index, port.read(packet.address + 4 * u64::from(index))?]
+            };
+            self.write_register(space.reg(offset), value)?;
+        }
+        Ok(())
+    }
+
+    fn set_predication(&mut self, packet: SetPredication) -> Result<()> {
+        let is_set = match packet.source {
+            PredicateSource::CLEAR => packet.run_if_set,
+            PredicateSource::BOOL_32 => self.port().read::<u32>(packet.address)? != 0,
+            PredicateSource::BOOL_64 => self.port().read::<u64>(packet.address)? != 0,
+            source => return Err(fault!("predication on {source:?} is not modelled")),
+        };
+        self.skips_predicated = is_set != packet.run_if_set;
+        Ok(())
+    }
+}
+
+impl Cursor {
+    /// Reads one packet only, since earlier packets may write later ones.
+    fn fetch<'w>(&mut self, port: &mut Port, words: &'w mut Vec<u32>) -> Result<RawPacket<'w>> {
+        let address = self.address;
+        ensure!(address.is_multiple_of(4), "a command buffer is not aligned to a dword");
+        let header = port.read(address)?;
+        words.resize(RawPacket::body_dwords(header)?, 0);
+        self.advance(1 + words.len() as u32)?;
+        port.read_bytes(address + 4, bytemuck::cast_slice_mut(words))?;
+        Ok(RawPacket { header: Header::unpack(&[header]), body: words })
+    }
+
+    fn advance(&mut self, dwords: u32) -> Result<()> {
+        ensure!(dwords <= self.dwords, "a packet needs {dwords} dwords, but its command buffer has {} left", self.dwords);
+        *self = Self { address: self.address + 4 * u64::from(dwords), dwords: self.dwords - dwords };
+        Ok(())
+    }
+}
