@@ -28,8 +28,8 @@ pub(crate) fn open(model: &str) -> Result<c_int, Errno> {
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ochre_sim_open(model: *const c_char) -> c_int {
     // SAFETY: the caller's promise.
-    let model = if model.is_null() { Chip::NAVI31.name().into() } else { unsafe { CStr::from_ptr(model) }.to_string_lossy() };
-    open(&model).unwrap_or_else(|Errno(number)| -number)
+    let model = (!model.is_null()).then(|| unsafe { CStr::from_ptr(model) }.to_string_lossy());
+    open(model.as_deref().unwrap_or(Chip::NAVI31.name())).unwrap_or_else(|Errno(number)| -number)
 }
 
 /// Returns 0, or a negated `errno`.
@@ -49,7 +49,9 @@ pub extern "C" fn ochre_sim_mmap(fd: c_int, length: usize, offset: u64) -> *mut 
     let result = guarded(|| {
         let device = kernel::device(fd).ok_or(Errno(libc::EBADF))?;
         // SAFETY: without `MAP_FIXED`, a mapping disturbs nothing.
-        unsafe { device.mmap(std::ptr::null_mut(), length, libc::PROT_READ | libc::PROT_WRITE, libc::MAP_SHARED, offset) }
+        unsafe {
+            device.mmap(std::ptr::null_mut(), length, libc::PROT_READ | libc::PROT_WRITE, libc::MAP_SHARED, offset)
+        }
     });
     result.unwrap_or_else(|errno| errno.set(libc::MAP_FAILED))
 }

@@ -74,7 +74,8 @@ pub fn encode(format: FormatInfo, texel: Texel) -> Result<u128> {
     match format.encoding {
         Encoding::Plain(widths) => Ok((0..4).rev().filter(|&index| widths[index] > 0).fold(0, |high, index| {
             let width = widths[index].into();
-            high << width | u128::from(encode_component(texel[index], width, number_of(format.number, index)) & mask(width))
+            high << width
+                | u128::from(encode_component(texel[index], width, number_of(format.number, index)) & mask(width))
         })),
         Encoding::SharedExponent => Ok(encode_shared_exponent(texel).into()),
         encoding => Err(fault!("the hardware cannot write {encoding:?} formats")),
@@ -161,7 +162,9 @@ fn linear_to_srgb(value: f32) -> f32 {
 
 fn encode_shared_exponent(texel: Texel) -> u32 {
     const LARGEST: f32 = 65408.0;
-    let color = [0, 1, 2].map(|index| f32::from_bits(texel[index])).map(|value| if value > 0.0 { value.min(LARGEST) } else { 0.0 });
+    let color = [0, 1, 2]
+        .map(|index| f32::from_bits(texel[index]))
+        .map(|value| if value > 0.0 { value.min(LARGEST) } else { 0.0 });
     let mantissa = |value: f32, exponent: i32| (value * power_of_two(24 - exponent) + 0.5) as u32;
     let brightest = color.into_iter().fold(0.0, f32::max);
     let exponent = (0..31).find(|&exponent| mantissa(brightest, exponent) < 512).unwrap_or(31);
@@ -221,7 +224,8 @@ mod tests {
     #[test]
     fn storing_what_was_loaded_changes_no_value() {
         let mut random = fastrand::Rng::with_seed(5);
-        for format in (0..=u8::MAX).filter_map(|number| Format(number).info()).filter(|format| format.block() == [1, 1]) {
+        for format in (0..=u8::MAX).filter_map(|number| Format(number).info()).filter(|format| format.block() == [1, 1])
+        {
             for _ in 0..500 {
                 let texel = decode(format, random.u128(..), 0, 0);
                 if is_integer(format.number) || !texel.iter().any(|&bits| f32::from_bits(bits).is_nan()) {

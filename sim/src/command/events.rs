@@ -37,7 +37,10 @@ impl Counters {
 impl fmt::Display for Counters {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let Self { packets, dispatches, draws, total: Statistics { waves, instructions, .. }, .. } = self;
-        write!(f, "{packets} packets, {dispatches} dispatches, {draws} draws, {waves} waves and {instructions} instructions")
+        write!(
+            f,
+            "{packets} packets, {dispatches} dispatches, {draws} draws, {waves} waves and {instructions} instructions"
+        )
     }
 }
 
@@ -53,7 +56,8 @@ impl Ring<'_> {
             Event::PIPELINESTAT_STOP => self.counters.is_paused = true,
             Event::SAMPLE_PIPELINESTAT => {
                 let counted = self.counters.counted;
-                let values = if self.id.has_graphics() { counted.query_results() } else { &[counted.compute_invocations] };
+                let values =
+                    if self.id.has_graphics() { counted.query_results() } else { &[counted.compute_invocations] };
                 self.store_u64s(address()?, values)?;
             }
             Event::CS_PARTIAL_FLUSH => {}

@@ -43,7 +43,15 @@ enum Flow {
 impl<'j> Ring<'j> {
     pub fn new(id: RingId, job: &'j Job, cancel: &'j AtomicBool) -> Self {
         let registers = Registers::new(job.settings.strict);
-        Self { id, job, cancel, registers, counters: Counters::default(), argument_bases: [None; 2], skips_predicated: false }
+        Self {
+            id,
+            job,
+            cancel,
+            registers,
+            counters: Counters::default(),
+            argument_bases: [None; 2],
+            skips_predicated: false,
+        }
     }
 
     pub fn port(&self) -> Port<'j> {
@@ -67,7 +75,9 @@ impl<'j> Ring<'j> {
         while cursor.dwords > 0 {
             ensure!(!self.cancel.load(Ordering::Relaxed), "the job was cancelled");
             let (id, address) = (self.id, cursor.address);
-            let packet = cursor.fetch(&mut port, &mut words).map_err(|fault| fault.within(format_args!("the commands at {address:#x} on {id}")))?;
+            let packet = cursor
+                .fetch(&mut port, &mut words)
+                .map_err(|fault| fault.within(format_args!("the commands at {address:#x} on {id}")))?;
             if self.job.settings.trace {
                 eprintln!("ochre-sim: {id}, {address:#x}: {packet}");
             }
@@ -85,7 +95,8 @@ impl<'j> Ring<'j> {
                 }
                 Ok(())
             });
-            followed.map_err(|fault| fault.within(format_args!("{:?} at {address:#x} on {id}", packet.header.opcode)))?;
+            followed
+                .map_err(|fault| fault.within(format_args!("{:?} at {address:#x} on {id}", packet.header.opcode)))?;
         }
         Ok(())
     }
@@ -206,7 +217,11 @@ impl Cursor {
     }
 
     fn advance(&mut self, dwords: u32) -> Result<()> {
-        ensure!(dwords <= self.dwords, "a packet needs {dwords} dwords, but its command buffer has {} left", self.dwords);
+        ensure!(
+            dwords <= self.dwords,
+            "a packet needs {dwords} dwords, but its command buffer has {} left",
+            self.dwords
+        );
         *self = Self { address: self.address + 4 * u64::from(dwords), dwords: self.dwords - dwords };
         Ok(())
     }

@@ -21,11 +21,14 @@ impl Ring<'_> {
     pub fn copy_data(&mut self, packet: CopyData) -> Result<()> {
         let mut words = [0; 2];
         let words = &mut words[..1 + usize::from(packet.is_64_bit)];
-        let mut take = |value: u64| words.iter_mut().zip([value, value >> 32]).for_each(|(word, half)| *word = half as u32);
+        let mut take =
+            |value: u64| words.iter_mut().zip([value, value >> 32]).for_each(|(word, half)| *word = half as u32);
         match packet.source {
             CopySource::IMMEDIATE => take(packet.from),
             CopySource::TIMESTAMP => take(clock::ticks()),
-            CopySource::MEMORY | CopySource::L2 => self.port().read_bytes(packet.from, bytemuck::cast_slice_mut(words))?,
+            CopySource::MEMORY | CopySource::L2 => {
+                self.port().read_bytes(packet.from, bytemuck::cast_slice_mut(words))?
+            }
             CopySource::REGISTER => {
                 for (index, word) in (0..).zip(words.iter_mut()) {
                     let reg = register(packet.from, index);
@@ -41,7 +44,9 @@ impl Ring<'_> {
     /// Writes dwords, after everything that the ring did before.
     pub fn store(&mut self, destination: Location, address: u64, data: &[u32]) -> Result<()> {
         match destination {
-            Location::REGISTER => (0..).zip(data).try_for_each(|(index, &value)| self.write_register(register(address, index), value)),
+            Location::REGISTER => {
+                (0..).zip(data).try_for_each(|(index, &value)| self.write_register(register(address, index), value))
+            }
             Location::MEMORY | Location::MEMORY_SYNC | Location::L2 => {
                 ensure!(address.is_multiple_of(4), "{address:#x} is not aligned to a dword");
                 fence(Ordering::Release);
@@ -53,14 +58,20 @@ impl Ring<'_> {
 
     pub fn dma_data(&mut self, packet: DmaData) -> Result<()> {
         let DmaData { source, destination, from, to, bytes, .. } = packet;
-        ensure!(source != DmaSource::GDS && destination != DmaDestination::GDS, "DMA with the global data share is not modelled");
+        ensure!(
+            source != DmaSource::GDS && destination != DmaDestination::GDS,
+            "DMA with the global data share is not modelled"
+        );
         let is_plain = !(packet.from_register || packet.to_register || packet.fixed_source || packet.fixed_destination);
         ensure!(is_plain, "DMA with registers or fixed addresses is not modelled");
         if destination == DmaDestination::NOWHERE {
             return Ok(());
         }
         let fills = source == DmaSource::DATA;
-        ensure!(!fills || (to | u64::from(bytes)).is_multiple_of(4), "a fill of {bytes} bytes at {to:#x} is not whole dwords");
+        ensure!(
+            !fills || (to | u64::from(bytes)).is_multiple_of(4),
+            "a fill of {bytes} bytes at {to:#x} is not whole dwords"
+        );
         let (mut port, mut chunk) = (self.port(), [from as u32; DMA_CHUNK_DWORDS]);
         let chunk: &mut [u8] = bytemuck::cast_slice_mut(&mut chunk);
         for done in (0..u64::from(bytes)).step_by(chunk.len()) {

@@ -37,7 +37,11 @@ pub fn allow_many_files() {
 impl Device {
     pub(super) fn gem_create(&self, args: &mut GemCreate, _: User) -> Result<()> {
         require!(args.size > 0, "a buffer cannot be empty");
-        require!(args.domains & !(domain::CPU | domain::GTT | domain::VRAM | domain::GDS | domain::OA) == 0, "memory domains {:#x} are not modelled", args.domains);
+        require!(
+            args.domains & !(domain::CPU | domain::GTT | domain::VRAM | domain::GDS | domain::OA) == 0,
+            "memory domains {:#x} are not modelled",
+            args.domains
+        );
         if args.size > self.heap_bytes(args.domains) {
             return Err(Errno(libc::ENOMEM));
         }
@@ -49,7 +53,10 @@ impl Device {
 
     pub(super) fn gem_userptr(&self, args: &mut GemUserptr, _: User) -> Result<()> {
         let GemUserptr { address, size, flags, .. } = *args;
-        require!(size > 0 && (address | size).is_multiple_of(PAGE_SIZE), "{size} bytes of host memory at {address:#x} are not whole pages");
+        require!(
+            size > 0 && (address | size).is_multiple_of(PAGE_SIZE),
+            "{size} bytes of host memory at {address:#x} are not whole pages"
+        );
         if flags & (userptr_flag::READONLY | userptr_flag::REGISTER) == 0 {
             return Err(Errno(libc::EACCES).because("writable host memory needs the REGISTER flag"));
         }
@@ -78,10 +85,20 @@ impl Device {
 
     /// # Safety
     /// As for `mmap`: with `MAP_FIXED`, whatever is at `address` is replaced.
-    pub unsafe fn mmap(&self, address: *mut c_void, length: usize, protection: c_int, flags: c_int, offset: u64) -> Result<*mut c_void> {
+    pub unsafe fn mmap(
+        &self,
+        address: *mut c_void,
+        length: usize,
+        protection: c_int,
+        flags: c_int,
+        offset: u64,
+    ) -> Result<*mut c_void> {
         let buffer = self.buffers.get((offset >> MMAP_OFFSET_BITS) as u32)?;
         let offset = offset & ((1 << MMAP_OFFSET_BITS) - 1);
-        require!(offset.saturating_add(length as u64) <= buffer.size(), "a CPU mapping runs past the end of its buffer");
+        require!(
+            offset.saturating_add(length as u64) <= buffer.size(),
+            "a CPU mapping runs past the end of its buffer"
+        );
         let file = buffer.file().ok_or(Errno(libc::EPERM))?;
         // SAFETY: the caller's promise.
         match unsafe { libc::mmap(address, length, protection, flags, file.as_raw_fd(), offset as libc::off_t) } {
@@ -93,18 +110,29 @@ impl Device {
     pub(super) fn gem_va(&self, args: &mut GemVa, _: User) -> Result<()> {
         let GemVa { handle, operation, flags, address, offset, size, .. } = *args;
         let allowed = |half: &std::ops::Range<u64>| half.contains(&address) && size <= half.end - address;
-        require!(allowed(&LOW_ADDRESSES) || allowed(&HIGH_ADDRESSES), "{size} bytes at {address:#x} are outside the GPU's address space");
+        require!(
+            allowed(&LOW_ADDRESSES) || allowed(&HIGH_ADDRESSES),
+            "{size} bytes at {address:#x} are outside the GPU's address space"
+        );
         let has_buffer = operation != va_op::CLEAR && flags & va_flag::PRT == 0;
         let buffer = has_buffer.then(|| self.buffers.get(handle)).transpose()?;
         let start = address & ADDRESS_MASK;
         if operation == va_op::UNMAP {
             let found = self.space.unmap(start, buffer.as_deref());
-            return found.then_some(()).ok_or_else(|| Errno(libc::ENOENT).because(format_args!("the buffer has no mapping at {address:#x}")));
+            return found
+                .then_some(())
+                .ok_or_else(|| Errno(libc::ENOENT).because(format_args!("the buffer has no mapping at {address:#x}")));
         }
-        require!(size > 0 && (address | offset | size).is_multiple_of(PAGE_SIZE), "{size} bytes at {address:#x} are not whole pages");
+        require!(
+            size > 0 && (address | offset | size).is_multiple_of(PAGE_SIZE),
+            "{size} bytes at {address:#x} are not whole pages"
+        );
         let mapping = Mapping { range: start..start + size, buffer, offset, flags };
         match operation {
-            va_op::MAP => require!(self.space.map(mapping), "{size} bytes at {address:#x} overlap a mapping or exceed their buffer"),
+            va_op::MAP => require!(
+                self.space.map(mapping),
+                "{size} bytes at {address:#x} overlap a mapping or exceed their buffer"
+            ),
             va_op::REPLACE => require!(self.space.replace(mapping), "{size} bytes at {address:#x} exceed their buffer"),
             va_op::CLEAR => self.space.clear(mapping.range),
             _ => return Err(Errno::INVALID.because(format_args!("{operation} is not an address operation"))),
@@ -122,7 +150,11 @@ impl Device {
         match args.op {
             GemMetadata::SET if args.bytes as usize <= size_of_val(&args.data) => *buffer.metadata.lock() = *args,
             GemMetadata::GET => *args = GemMetadata { handle: args.handle, op: args.op, ..*buffer.metadata.lock() },
-            op => return Err(Errno::INVALID.because(format_args!("metadata operation {op} of {} bytes is invalid", args.bytes))),
+            op => {
+                return Err(
+                    Errno::INVALID.because(format_args!("metadata operation {op} of {} bytes is invalid", args.bytes))
+                );
+            }
         }
         Ok(())
     }

@@ -78,7 +78,9 @@ impl Device {
             }
             // The kernel's answer for a device with no video engine.
             VIDEO_CAPS_QUERY => Err(Errno::INVALID),
-            other => Err(Errno::INVALID.because(format_args!("info query {other:#x} {:x?} is not modelled", args.arguments))),
+            other => {
+                Err(Errno::INVALID.because(format_args!("info query {other:#x} {:x?} is not modelled", args.arguments)))
+            }
         }
     }
 
@@ -88,7 +90,8 @@ impl Device {
 
     fn heap(&self, domain: u64) -> HeapInfo {
         let buffers = self.buffers.all().into_iter().map(|(_, buffer)| buffer.info);
-        let usage = buffers.filter(|info| info.domains & domain::VRAM == domain & domain::VRAM).map(|info| info.size).sum();
+        let usage =
+            buffers.filter(|info| info.domains & domain::VRAM == domain & domain::VRAM).map(|info| info.size).sum();
         let total = self.heap_bytes(domain);
         HeapInfo { total, usable: total, usage, max_allocation: total / 4 * 3 }
     }

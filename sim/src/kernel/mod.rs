@@ -17,8 +17,8 @@ use std::ffi::c_void;
 use std::os::fd::{OwnedFd, RawFd};
 use std::sync::Arc;
 
-pub use descriptors::release_closed;
 use descriptors::Object;
+pub use descriptors::release_closed;
 pub use errno::Errno;
 use handles::Handles;
 use ochre_hw::Chip;

@@ -2,6 +2,7 @@
 //!
 //! A fault loses the context, as a GPU reset does: its remaining jobs are skipped but still signal, and it accepts no more.
 
+use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
@@ -23,8 +24,10 @@ pub struct Job {
 
 pub struct Context {
     shared: Arc<Shared>,
-    queues: Mutex<BTreeMap<RingId, (Arc<Queue>, JoinHandle<()>)>>,
+    queues: Mutex<BTreeMap<RingId, ServedQueue>>,
 }
+
+type ServedQueue = (Arc<Queue>, JoinHandle<()>);
 
 /// What a context's threads see of it.
 #[derive(Default)]
@@ -57,11 +60,11 @@ impl Context {
     /// Returns the job's sequence number and its fence.
     pub fn push(&self, ring: RingId, job: Job) -> Result<(u64, Fence)> {
         let mut queues = self.queues.lock();
-        if !queues.contains_key(&ring) {
+        if let Entry::Vacant(entry) = queues.entry(ring) {
             let queue = Arc::new(Queue::default());
             let (own, shared) = (queue.clone(), self.shared.clone());
             let thread = command::thread_for(ring).spawn(move || own.serve(&shared))?;
-            queues.insert(ring, (queue, thread));
+            entry.insert((queue, thread));
         }
         let queue = queues[&ring].0.clone();
         let sequence = queue.submitted.fetch_add(1, Ordering::Relaxed) + 1;
@@ -75,7 +78,9 @@ impl Context {
     pub fn fence(&self, ring: RingId, sequence: u64) -> Result<Fence> {
         let queue = self.queues.lock().get(&ring).map(|(queue, _)| queue.clone()).unwrap_or_default();
         match queue.submitted.load(Ordering::Relaxed) {
-            latest if sequence <= latest || sequence == u64::MAX => Ok(Fence::new(&queue.progress, sequence.min(latest))),
+            latest if sequence <= latest || sequence == u64::MAX => {
+                Ok(Fence::new(&queue.progress, sequence.min(latest)))
+            }
             _ => Err(Errno::INVALID.because(format_args!("job {sequence} of {ring} has not been submitted"))),
         }
     }
@@ -133,7 +138,8 @@ impl Shared {
             Ok(()) => {
                 if let Some((buffer, offset)) = &job.user_fence {
                     // SAFETY: submission checked that the offset is aligned and inside the buffer, which the job holds.
-                    unsafe { AtomicU64::from_ptr(buffer.host().add(*offset).cast()) }.store(sequence, Ordering::Release);
+                    unsafe { AtomicU64::from_ptr(buffer.host().add(*offset).cast()) }
+                        .store(sequence, Ordering::Release);
                 }
             }
             Err(Stopped::Cancelled) => {}

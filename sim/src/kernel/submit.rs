@@ -63,7 +63,12 @@ impl Device {
         }
         let Submission { rings, leader, buffers, dependencies, signals, user_fence } = submission;
         let leader = leader.ok_or_else(|| Errno::INVALID.because("a submission has no command buffer"))?;
-        let work = command::Job { chip: self.chip, settings: self.settings, view: View::new(self.space.clone(), buffers), rings };
+        let work = command::Job {
+            chip: self.chip,
+            settings: self.settings,
+            view: View::new(self.space.clone(), buffers),
+            rings,
+        };
         let (sequence, fence) = context.push(leader, Job { work, dependencies, user_fence })?;
         for (syncobj, point) in signals {
             syncobj.attach(point, fence.clone());

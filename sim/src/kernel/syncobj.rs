@@ -53,7 +53,8 @@ impl Device {
     pub(super) fn fence_of(&self, handle: u32, point: u64, flags: u32) -> Result<Fence> {
         let syncobj = self.syncobjs.get(handle)?;
         if flags & syncobj_flag::WAIT_FOR_SUBMIT == 0 {
-            let missing = || Errno::INVALID.because(format_args!("sync object {handle} has no fence for point {point}"));
+            let missing =
+                || Errno::INVALID.because(format_args!("sync object {handle} has no fence for point {point}"));
             return syncobj.fence(point).ok_or_else(missing);
         }
         let deadline = clock::monotonic_nanoseconds() + SUBMIT_TIMEOUT_NANOSECONDS;

@@ -36,7 +36,12 @@ impl User {
 
     /// Runs `handler` on a copy of the argument. As in the kernel, the caller's struct may be shorter or longer than
     /// ours, and is written back only if the request says so.
-    pub fn with_argument<T: Pod>(self, request: u32, address: u64, handler: impl FnOnce(&mut T) -> Result<()>) -> Result<()> {
+    pub fn with_argument<T: Pod>(
+        self,
+        request: u32,
+        address: u64,
+        handler: impl FnOnce(&mut T) -> Result<()>,
+    ) -> Result<()> {
         let size = size_of::<T>().min((request >> 16 & 0x3fff) as usize);
         let mut argument = T::zeroed();
         self.read_bytes(address, &mut bytemuck::bytes_of_mut(&mut argument)[..size])?;

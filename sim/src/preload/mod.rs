@@ -20,7 +20,7 @@ use crate::kernel::{self, Errno};
 
 /// Defines each name as a function whose body returns `Some` to answer the call, or `None` to pass it on.
 macro_rules! interpose {
-    ($(fn $($name:ident)|+ $parameters:tt -> $result:ty $body:block)*) => {
+    ($(fn [$($name:ident),+] $parameters:tt -> $result:ty $body:block)*) => {
         $($(interpose!(@one $name $parameters $result $body);)+)*
     };
     (@one $name:ident ($($parameter:ident: $type:ty),*) $result:ty $body:block) => {
@@ -61,7 +61,8 @@ impl Path {
     }
 
     fn open(self) -> Option<c_int> {
-        matches!(self.entry()?, Entry::Node).then(|| exports::open(&files::model()).unwrap_or_else(|errno| errno.set(-1)))
+        matches!(self.entry()?, Entry::Node)
+            .then(|| exports::open(&files::model()).unwrap_or_else(|errno| errno.set(-1)))
     }
 }
 
@@ -74,12 +75,12 @@ struct Listing {
 }
 
 interpose! {
-    fn open | open64 (path: Path, flags: c_int, mode: c_uint) -> c_int { path.open() }
-    fn __open_2 | __open64_2 (path: Path, flags: c_int) -> c_int { path.open() }
-    fn openat | openat64 (directory: c_int, path: Path, flags: c_int, mode: c_uint) -> c_int { path.open() }
-    fn access (path: Path, mode: c_int) -> c_int { path.entry().map(|_| 0) }
+    fn [open, open64] (path: Path, flags: c_int, mode: c_uint) -> c_int { path.open() }
+    fn [__open_2, __open64_2] (path: Path, flags: c_int) -> c_int { path.open() }
+    fn [openat, openat64] (directory: c_int, path: Path, flags: c_int, mode: c_uint) -> c_int { path.open() }
+    fn [access] (path: Path, mode: c_int) -> c_int { path.entry().map(|_| 0) }
 
-    fn ioctl (fd: c_int, request: c_ulong, argument: *mut c_void) -> c_int {
+    fn [ioctl] (fd: c_int, request: c_ulong, argument: *mut c_void) -> c_int {
         let is_drm = (request >> 8) as u8 == b'd';
         (is_drm && kernel::device(fd).is_some()).then(|| {
             // SAFETY: the caller's promise to `ioctl`.
@@ -90,24 +91,24 @@ interpose! {
         })
     }
 
-    fn mmap | mmap64 (address: *mut c_void, length: usize, protection: c_int, flags: c_int, fd: c_int, offset: off_t) -> *mut c_void {
+    fn [mmap, mmap64] (address: *mut c_void, length: usize, protection: c_int, flags: c_int, fd: c_int, offset: off_t) -> *mut c_void {
         let device = (flags & libc::MAP_ANONYMOUS == 0).then(|| kernel::device(fd))??;
         // SAFETY: the caller's promise to `mmap`.
         let mapped = unsafe { device.mmap(address, length, protection, flags, offset as u64) };
         Some(mapped.unwrap_or_else(|errno| errno.set(libc::MAP_FAILED)))
     }
 
-    fn stat | stat64 (path: Path, status: *mut stat) -> c_int {
+    fn [stat, stat64] (path: Path, status: *mut stat) -> c_int {
         // SAFETY: the caller's promise to `stat`.
         path.entry().map(|entry| unsafe { status.write(entry.status()) }).map(|()| 0)
     }
 
-    fn fstat | fstat64 (fd: c_int, status: *mut stat) -> c_int {
+    fn [fstat, fstat64] (fd: c_int, status: *mut stat) -> c_int {
         // SAFETY: the caller's promise to `fstat`.
         kernel::device(fd).map(|_| unsafe { status.write(Entry::Node.status()) }).map(|()| 0)
     }
 
-    fn readlink (path: Path, buffer: *mut u8, capacity: usize) -> isize {
+    fn [readlink] (path: Path, buffer: *mut u8, capacity: usize) -> isize {
         let Entry::Link(target) = path.entry()? else { return None };
         let length = target.len().min(capacity);
         // SAFETY: the caller's buffer holds `capacity` bytes.
@@ -115,7 +116,7 @@ interpose! {
         Some(length as isize)
     }
 
-    fn fopen | fopen64 (path: Path, mode: *const c_char) -> *mut FILE {
+    fn [fopen, fopen64] (path: Path, mode: *const c_char) -> *mut FILE {
         let Entry::Text(text) = path.entry()? else { return None };
         // SAFETY: the stream allocates its own buffer, and is used only if it opened.
         unsafe {
@@ -128,7 +129,7 @@ interpose! {
         }
     }
 
-    fn opendir (path: Path) -> *mut DIR {
+    fn [opendir] (path: Path) -> *mut DIR {
         let Entry::Directory = path.entry()? else { return None };
         // SAFETY: the path is a C string.
         let stream = unsafe { libc::opendir(c"/".as_ptr()) };
@@ -136,14 +137,14 @@ interpose! {
         Some(stream)
     }
 
-    fn readdir | readdir64 (stream: *mut DIR) -> *mut dirent64 {
+    fn [readdir, readdir64] (stream: *mut DIR) -> *mut dirent64 {
         let mut directories = DIRECTORIES.lock();
         let listing = directories.get_mut(&stream.addr())?;
         listing.next += 1;
         Some(listing.entries.get_mut(listing.next - 1).map_or(null_mut(), std::ptr::from_mut))
     }
 
-    fn closedir (stream: *mut DIR) -> c_int {
+    fn [closedir] (stream: *mut DIR) -> c_int {
         DIRECTORIES.lock().remove(&stream.addr());
         None
     }

@@ -42,7 +42,8 @@ impl Level {
     #[inline(always)]
     pub fn address(&self, x: u32, y: u32, z: u32, sample: u32) -> u64 {
         let blocks = |axis: usize, coordinate: u32| u64::from(coordinate >> self.block_log2[axis]) * self.strides[axis];
-        let within = |equation: &Equation| equation.offset(x + self.origin[0], y + self.origin[1], z, sample) ^ self.pipe_xor;
+        let within =
+            |equation: &Equation| equation.offset(x + self.origin[0], y + self.origin[1], z, sample) ^ self.pipe_xor;
         self.address + blocks(0, x) + blocks(1, y) + blocks(2, z) + u64::from(self.equation.map_or(0, within))
     }
 }
@@ -51,9 +52,11 @@ impl Surface {
     pub fn of_image(image: &ImageDescriptor) -> Result<Self> {
         let format = image.format.info().ok_or_else(|| fault!("image format {:?} is not modelled", image.format))?;
         ensure!(!image.compression, "{NO_COMPRESSION}");
-        let has_pitch = image.swizzle_mode == SwizzleMode::LINEAR && matches!(image.kind, ImageKind::D1 | ImageKind::D2);
+        let has_pitch =
+            image.swizzle_mode == SwizzleMode::LINEAR && matches!(image.kind, ImageKind::D1 | ImageKind::D2);
         let width = if has_pitch { image.width.max(image.depth) } else { image.width };
-        let (levels, samples_log2) = if image.kind.is_multisampled() { (1, image.last_level) } else { (image.max_mip + 1, 0) };
+        let (levels, samples_log2) =
+            if image.kind.is_multisampled() { (1, image.last_level) } else { (image.max_mip + 1, 0) };
         Ok(Self {
             address: image.base << 8,
             mode: image.swizzle_mode,
@@ -75,7 +78,8 @@ impl Surface {
         let pipes = chip.addr_config.num_pipes;
         let tiling = Tiling::new(self.mode, self.is_3d, pipes, self.element_bytes.ilog2(), self.samples_log2)?;
         let block_log2 = tiling.extent(tiling.block);
-        let blocks = |level| [0, 1].map(|axis| u64::from(self.padded_size(level)[axis].div_ceil(1 << block_log2[axis])));
+        let blocks =
+            |level| [0, 1].map(|axis| u64::from(self.padded_size(level)[axis].div_ceil(1 << block_log2[axis])));
         let first_in_tail = (0..self.levels).find(|&level| self.fits_tail(tiling, level)).unwrap_or(self.levels);
         let blocks_from = |first: u32| {
             (first..first_in_tail).map(|level| blocks(level).iter().product::<u64>()).sum::<u64>()
@@ -100,8 +104,11 @@ impl Surface {
     fn linear_level(&self, level: u32) -> Result<Level> {
         ensure!(self.samples_log2 == 0, "a linear surface cannot be multisampled");
         let element = u64::from(self.element_bytes);
-        let row = |level| u64::from(self.padded_size(level)[0]).next_multiple_of(256 >> element.trailing_zeros()) * element;
-        let bytes_from = |first: u32| (first..self.levels).map(|level| row(level) * u64::from(self.padded_size(level)[1])).sum::<u64>();
+        let row =
+            |level| u64::from(self.padded_size(level)[0]).next_multiple_of(256 >> element.trailing_zeros()) * element;
+        let bytes_from = |first: u32| {
+            (first..self.levels).map(|level| row(level) * u64::from(self.padded_size(level)[1])).sum::<u64>()
+        };
         Ok(Level {
             address: self.address + bytes_from(level + 1),
             strides: [element, row(level), bytes_from(0)],
@@ -156,7 +163,10 @@ mod tests {
     fn coordinate_bits_land_where_radv_puts_them() {
         let level = surface(SwizzleMode::R_64KB_X, 1, [256, 256]).level(Chip::NAVI31, 0).unwrap();
         assert_eq!(std::array::from_fn(|bit| level.address(1 << bit, 0, 0, 0)), [1, 2, 8, 64, 512, 2048, 32768, 12288]);
-        assert_eq!(std::array::from_fn(|bit| level.address(0, 1 << bit, 0, 0)), [4, 16, 32, 128, 768, 1024, 4096, 49152]);
+        assert_eq!(
+            std::array::from_fn(|bit| level.address(0, 1 << bit, 0, 0)),
+            [4, 16, 32, 128, 768, 1024, 4096, 49152]
+        );
         let level = surface(SwizzleMode::D_4KB_X, 1, [64, 64]).level(Chip::NAVI31, 0).unwrap();
         assert_eq!(std::array::from_fn(|bit| level.address(1 << bit, 0, 0, 0)), [1, 2, 8, 64, 512, 2048]);
     }
@@ -178,8 +188,11 @@ mod tests {
             tried += 1;
             let mut seen = hashbrown::HashSet::new();
             for index in 0..surface.levels {
-                let (level, [width, height]) = (surface.level(chip, index).unwrap(), size.map(|size| (size >> index).max(1)));
-                for (pixel, plane) in (0..width * height).flat_map(|pixel| (0..2 << surface.samples_log2).map(move |plane| (pixel, plane))) {
+                let (level, [width, height]) =
+                    (surface.level(chip, index).unwrap(), size.map(|size| (size >> index).max(1)));
+                for (pixel, plane) in (0..width * height)
+                    .flat_map(|pixel| (0..2 << surface.samples_log2).map(move |plane| (pixel, plane)))
+                {
                     let address = level.address(pixel % width, pixel / width, plane % 2, plane / 2);
                     assert!(seen.insert(address), "{chip} {surface:?}, level {index}");
                 }

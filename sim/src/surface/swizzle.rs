@@ -78,9 +78,18 @@ impl Tiling {
             (M::S_64KB_X, true) => (Order::Standard, 16, pipes),
             (M::S_256KB_X, true) => (Order::Standard, 18, pipes),
             (M::D_64KB_X, true) => (Order::ThickDisplay, 16, pipes),
-            _ => return Err(fault!("swizzle mode {mode:?} is not modelled for {} images", if is_3d { "3D" } else { "2D" })),
+            _ => {
+                return Err(fault!(
+                    "swizzle mode {mode:?} is not modelled for {} images",
+                    if is_3d { "3D" } else { "2D" }
+                ));
+            }
         };
-        ensure!(samples == 0 || (order == Order::Render && samples <= 3), "{mode:?} cannot hold {} samples", 1 << samples);
+        ensure!(
+            samples == 0 || (order == Order::Render && samples <= 3),
+            "{mode:?} cannot hold {} samples",
+            1 << samples
+        );
         Ok(Self { order, block, pipes, element, samples })
     }
 
@@ -90,14 +99,17 @@ impl Tiling {
 
     /// The logarithms of the width, height and depth that fill `1 << bytes` bytes.
     pub fn extent(self, bytes: u32) -> [u32; 3] {
-        if self.is_thick() {
-            let mut extent = THICK_256_BYTES[self.element as usize];
-            (8..bytes).for_each(|bit| extent[self.growing_axis(bit)] += 1);
-            return extent;
+        let thin = |bytes: u32| {
+            let pixels = bytes - self.element - self.samples;
+            let width = (pixels + (self.samples + 1) % 2) / 2;
+            [width, pixels - width, 0]
+        };
+        if self.samples > 0 {
+            return thin(bytes);
         }
-        let pixels = bytes - self.element - self.samples;
-        let width = (pixels + (self.samples + 1) % 2) / 2;
-        [width, pixels - width, 0]
+        let mut extent = if self.is_thick() { THICK_256_BYTES[self.element as usize] } else { thin(8) };
+        (8..bytes).for_each(|bit| extent[self.growing_axis(bit)] += 1);
+        extent
     }
 
     /// The axis along which an address bit doubles a block in the plain modes.
@@ -106,10 +118,9 @@ impl Tiling {
     }
 
     pub fn equation(self) -> &'static Equation {
-        static BUILT: [[[[[OnceLock<Box<Equation>>; 4]; 5]; 6]; 6]; 4] =
-            [const { [const { [const { [const { [const { OnceLock::new() }; _] }; _] }; _] }; _] }; _];
+        static BUILT: [OnceLock<Box<Equation>>; 4 * 6 * 6 * 5 * 4] = [const { OnceLock::new() }; _];
         let Self { order, block, pipes, element, samples } = self;
-        let slot = &BUILT[order as usize][block as usize / 2 - 4][pipes as usize][element as usize][samples as usize];
+        let slot = &BUILT[((((order as u32 * 6 + block / 2 - 4) * 6 + pipes) * 5 + element) * 4 + samples) as usize];
         slot.get_or_init(|| {
             let bits = self.bits();
             let entry = |axis: usize, coordinate: usize| {
@@ -151,7 +162,8 @@ impl Tiling {
     }
 
     fn listed_bits(self, order: char) -> impl Iterator<Item = Bit> {
-        let [pipes, kilobytes, samples, bytes] = [self.pipes, self.block - 10, self.samples, self.element].map(|log| 1 << log);
+        let [pipes, kilobytes, samples, bytes] =
+            [self.pipes, self.block - 10, self.samples, self.element].map(|log| 1 << log);
         let key = format!("{pipes} {order}{kilobytes} {samples} {bytes}:");
         let line = include_str!("equations.txt").lines().find_map(|line| line.strip_prefix(&key));
         parse(line.expect("the table covers every chip and every tiling that `new` accepts"))

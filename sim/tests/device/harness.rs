@@ -1,0 +1,131 @@
+//! The least that a driver must do, on the simulator's C interface.
+
+use std::ptr;
+
+use bytemuck::Pod;
+use ochre_hw::amdgpu::*;
+use ochre_sim::exports::*;
+
+pub const FOREVER: i64 = i64::MAX;
+
+pub struct Device {
+    pub fd: i32,
+    pub context: u32,
+    next_address: u64,
+    buffers: Vec<BoListEntry>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Buffer {
+    pub handle: u32,
+    pub address: u64,
+    host: *mut u8,
+}
+
+pub fn pointer<T>(values: &[T]) -> u64 {
+    values.as_ptr() as u64
+}
+
+pub fn chunk<T>(id: u32, entries: &[T]) -> CsChunk {
+    CsChunk { id, dwords: size_of_val(entries) as u32 / 4, data: pointer(entries) }
+}
+
+impl Buffer {
+    pub fn read<T: Pod>(self, offset: usize) -> T {
+        // SAFETY: tests stay within their buffers, which stay mapped.
+        unsafe { self.host.add(offset).cast::<T>().read_volatile() }
+    }
+
+    pub fn write<T: Pod>(self, offset: usize, values: &[T]) {
+        // SAFETY: as in `read`.
+        unsafe { self.host.add(offset).cast::<T>().copy_from(values.as_ptr(), values.len()) }
+    }
+}
+
+impl Device {
+    pub fn open() -> Self {
+        // SAFETY: null is allowed.
+        let fd = unsafe { ochre_sim_open(ptr::null()) };
+        let mut device = Self { fd, context: 0, next_address: 0xffff_8000_0000_0000, buffers: Vec::new() };
+        device.context = device.call(Ctx { op: ctx_op::ALLOC, ..Default::default() }).unwrap().allocated_id();
+        device
+    }
+
+    pub fn call<T: Ioctl>(&self, mut argument: T) -> Result<T, i32> {
+        // SAFETY: tests keep alive whatever their arguments point to.
+        match unsafe { ochre_sim_ioctl(self.fd, T::REQUEST, ptr::from_mut(&mut argument).cast()) } {
+            0 => Ok(argument),
+            error => Err(-error),
+        }
+    }
+
+    pub fn buffer(&mut self, size: u64) -> Buffer {
+        let handle = self.call(GemCreate { size, domains: domain::GTT, ..Default::default() }).unwrap().handle();
+        self.adopt(handle, size)
+    }
+
+    /// Maps a buffer for both sides, leaves a gap after it, and lists it in every submission.
+    pub fn adopt(&mut self, handle: u32, size: u64) -> Buffer {
+        let (address, size) = (self.next_address, size.next_multiple_of(PAGE_SIZE));
+        self.next_address = (address + size + 1).next_multiple_of(1 << 20);
+        let flags = va_flag::READABLE | va_flag::WRITEABLE | va_flag::EXECUTABLE;
+        self.call(GemVa { handle, operation: va_op::MAP, flags, address, size, ..Default::default() }).unwrap();
+        self.buffers.push(BoListEntry { handle, priority: 0 });
+        let offset = self.call(GemMmap { handle_or_offset: handle.into() }).map(|reply| reply.handle_or_offset);
+        let host = offset.map_or(ptr::null_mut(), |offset| ochre_sim_mmap(self.fd, size as usize, offset).cast());
+        Buffer { handle, address, host }
+    }
+
+    pub fn upload(&mut self, words: &[u32]) -> Buffer {
+        let buffer = self.buffer(size_of_val(words) as u64);
+        buffer.write(0, words);
+        buffer
+    }
+
+    pub fn syncobj(&self) -> u32 {
+        self.call(SyncobjCreate::default()).unwrap().handle
+    }
+
+    pub fn wait(&self, handle: u32, point: u64, flags: u32, timeout: i64) -> Result<(), i32> {
+        let (handles, points) = ([handle], [point]);
+        let (handles, points) = (pointer(&handles), pointer(&points));
+        self.call(SyncobjTimelineWait { handles, points, timeout, count: 1, flags, ..Default::default() }).map(drop)
+    }
+
+    /// Submits a gang. Returns a sync object that signals when it ends.
+    pub fn submit(&mut self, streams: &[(u32, &[u32])], extra: &[CsChunk]) -> Result<u32, i32> {
+        let mut command_buffer = |&(ip_type, words): &(u32, &[u32])| {
+            [ChunkIb {
+                address: self.upload(words).address,
+                bytes: size_of_val(words) as u32,
+                ip_type,
+                ..Default::default()
+            }]
+        };
+        let command_buffers: Vec<_> = streams.iter().map(&mut command_buffer).collect();
+        let count = self.buffers.len() as u32;
+        let list = [BoList { count, entry_size: 8, entries: pointer(&self.buffers), ..Default::default() }];
+        let done = [self.syncobj()];
+        let mut chunks = vec![chunk(chunk::BO_HANDLES, &list), chunk(chunk::SYNCOBJ_OUT, &done)];
+        chunks.extend(command_buffers.iter().map(|entry| chunk(chunk::IB, entry)).chain(extra.iter().copied()));
+        let pointers: Vec<u64> = chunks.iter().map(|chunk| ptr::from_ref(chunk) as u64).collect();
+        let num_chunks = pointers.len() as u32;
+        self.call(Cs { ctx_id: self.context, num_chunks, chunks: pointer(&pointers), ..Default::default() })?;
+        Ok(done[0])
+    }
+
+    /// Runs a gang to its end. Returns whether the device survived.
+    #[must_use]
+    pub fn run(&mut self, streams: &[(u32, &[u32])]) -> bool {
+        let done = self.submit(streams, &[]).unwrap();
+        self.wait(done, 0, 0, FOREVER).unwrap();
+        self.call(Ctx { op: ctx_op::QUERY_STATE2, id: self.context, ..Default::default() }).unwrap().state() == 0
+    }
+}
+
+impl Drop for Device {
+    fn drop(&mut self) {
+        // SAFETY: the descriptor is ours.
+        unsafe { ochre_sim_close(self.fd) }
+    }
+}
