@@ -49,6 +49,11 @@ macro_rules! statistics {
         }
 
         impl Statistics {
+            /// Takes values in the order in which [`Statistics::iter`] gives them.
+            pub fn from_values(mut next: impl FnMut() -> Option<u32>) -> Option<Self> {
+                Some(Self { $($field: next()?,)* })
+            }
+
             pub fn iter(&self) -> impl ExactSizeIterator<Item = Statistic> + use<> {
                 [$(Statistic { name: $name, description: $description, value: self.$field }),*].into_iter()
             }
