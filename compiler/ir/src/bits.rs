@@ -7,7 +7,8 @@ use crate::shader::{Inst, Shader, Type};
 pub struct Bits {
     /// The bits that may be set.
     pub maybe: u32,
-    /// An unsigned upper bound.
+    /// Unsigned bounds.
+    pub min: u32,
     pub max: u32,
 }
 
@@ -22,11 +23,11 @@ fn from_bit(count: u32) -> u32 {
 }
 
 impl Bits {
-    pub const UNKNOWN: Self = Self { maybe: u32::MAX, max: u32::MAX };
+    pub const UNKNOWN: Self = Self { maybe: u32::MAX, min: 0, max: u32::MAX };
 
     fn new(maybe: u32, max: u32) -> Self {
         let maybe = maybe & smear(max);
-        Self { maybe, max: max.min(maybe) }
+        Self { maybe, min: 0, max: max.min(maybe) }
     }
 
     fn at_most(max: u32) -> Self {
@@ -43,7 +44,7 @@ impl Bits {
     }
 
     pub(crate) fn either(self, other: Self) -> Self {
-        Self { maybe: self.maybe | other.maybe, max: self.max.max(other.max) }
+        Self { maybe: self.maybe | other.maybe, min: self.min.min(other.min), max: self.max.max(other.max) }
     }
 
     #[inline]
@@ -53,7 +54,7 @@ impl Bits {
         }
         let arg = |i: usize| shader.bits(inst.args[i]);
         match inst.op {
-            Op::Const(bits) => Self { maybe: bits, max: bits },
+            Op::Const(bits) => Self { maybe: bits, min: bits, max: bits },
             Op::Int(op) => Self::of_int(shader, op, inst),
             Op::Select => arg(1).either(arg(2)),
             Op::Load(access) if access.bytes < 4 => Self::at_most(!from_bit(u32::from(access.bytes) * 8)),
@@ -72,8 +73,14 @@ impl Bits {
         let (a, b) = (shader.bits(inst.args[0]), shader.bits(inst.args[1]));
         let constant = |i: usize| shader.constant(inst.args[i]).map(|count| count & 31);
         match op {
-            Add if a.maybe & b.maybe == 0 => Self::new(a.maybe | b.maybe, a.max + b.max),
-            Add => Self::new(from_bit((a.maybe | b.maybe).trailing_zeros()), a.max.saturating_add(b.max)),
+            Add => {
+                let either = a.maybe | b.maybe;
+                let maybe = if a.maybe & b.maybe == 0 { either } else { from_bit(either.trailing_zeros()) };
+                match a.max.checked_add(b.max) {
+                    Some(max) => Self { min: a.min + b.min, ..Self::new(maybe, max) },
+                    None => Self::new(maybe, u32::MAX),
+                }
+            }
             Sub => Self::new(from_bit((a.maybe | b.maybe).trailing_zeros()), u32::MAX),
             Mul => Self::new(from_bit(a.trailing_zeros() + b.trailing_zeros()), a.max.saturating_mul(b.max)),
             MulHighU => Self::at_most(((u64::from(a.max) * u64::from(b.max)) >> 32) as u32),

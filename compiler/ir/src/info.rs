@@ -25,7 +25,7 @@ pub struct Info {
     pub locals: Vec<u32>,
     /// Constant tables, stored after the code.
     pub data: Vec<u32>,
-    /// What each user register holds. The `user-data` pass fills it.
+    /// What each user register holds. The `expand` pass fills it.
     pub user_data: Vec<UserData>,
 }
 

@@ -12,7 +12,7 @@ pub enum Op {
     Const(u32),
     Undef,
     Input(Input),
-    /// `[x]`: what is left of a parameter that proved redundant. Gone before the back end.
+    /// `[x]`: what is left of a parameter that proved redundant. Only the builder ever holds one.
     Copy,
 
     /// `[2 to 4 parts]`: their words, concatenated.
@@ -120,6 +120,14 @@ impl Op {
         }
     }
 
+    /// The same operation on other memory.
+    pub fn with_access(mut self, access: Access) -> Self {
+        if let Op::Load(a) | Op::Store(a) | Op::LoadPair(a) | Op::StorePair(a) | Op::Atomic(_, a) = &mut self {
+            *a = access;
+        }
+        self
+    }
+
     pub fn access(self) -> Option<Access> {
         match self {
             Op::Load(a) | Op::Store(a) | Op::LoadPair(a) | Op::StorePair(a) | Op::Atomic(_, a) => Some(a),
@@ -129,7 +137,7 @@ impl Op {
 }
 
 /// A value that the launch provides. All are Words but [`Input::DataAddress`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Input {
     /// Along axis 0, 1 or 2.
     LocalId(u8),
@@ -141,7 +149,7 @@ pub enum Input {
     WaveId,
     /// The 64-bit address of [`Info::data`](crate::Info::data).
     DataAddress,
-    /// Something that the driver supplies. The `user-data` pass turns it into [`Input::UserRegister`] or a load.
+    /// Something that the driver supplies. The `expand` pass turns it into [`Input::UserRegister`] or a load.
     Driver(crate::abi::UserData),
     /// The user register that holds this entry of [`Info::user_data`](crate::Info::user_data).
     UserRegister(u8),

@@ -82,7 +82,7 @@ pub struct Inst {
     pub op: Op,
     pub ty: Type,
     pub flags: Flags,
-    count: u8,
+    pub(crate) count: u8,
     /// The first few are the operands. A marker with arguments keeps a [`List`] here; see [`Shader::operands`].
     pub args: [Value; INLINE_OPERANDS],
 }
@@ -156,12 +156,14 @@ pub struct Shader {
     /// A region whose marker became [`Op::Nop`] keeps its entry.
     pub(crate) regions: Vec<RegionData>,
     pub(crate) lists: Vec<Value>,
+    /// Whether every value is used only in its own scope, as after any pass.
+    pub(crate) scoped: bool,
 }
 
 impl Shader {
     pub(crate) fn new(info: Info, capacity: usize) -> Self {
         let (insts, bits) = (Vec::with_capacity(capacity), Vec::with_capacity(capacity));
-        Self { info, insts, bits, regions: Vec::new(), lists: Vec::new() }
+        Self { info, insts, bits, regions: Vec::new(), lists: Vec::new(), scoped: false }
     }
 
     /// Counts dead instructions too.

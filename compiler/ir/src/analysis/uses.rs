@@ -87,7 +87,7 @@ impl Marker<'_> {
                 return self.mark(shader[region].begin);
             }
             Op::If(region) | Op::Block(region) | Op::Loop(region) => self.mark_region(region),
-            Op::Const(_) | Op::Undef | Op::Input(_) | Op::Copy => return,
+            Op::Const(_) | Op::Undef | Op::Input(_) => return,
             _ => {}
         }
         self.mark(self.parents[value.index()]);

@@ -69,6 +69,7 @@ impl Builder {
         };
         // Unused operand slots hold value 0, so it must exist.
         builder.append(Inst::new(Op::Nop, Type::Void, &[]));
+        builder.hidden[0] = true;
         builder
     }
 
@@ -78,8 +79,9 @@ impl Builder {
         self
     }
 
-    pub fn finish(self) -> Shader {
+    pub fn finish(mut self) -> Shader {
         assert!(self.control.is_empty(), "a region is still open");
+        self.remove_copies();
         self.shader
     }
 

@@ -1,7 +1,5 @@
 //! Typed helpers, one for each operation.
 
-use half::f16;
-
 use super::Builder;
 use crate::abi::{MAX_PUSH_CONSTANT_BYTES, UserData};
 use crate::memory::{Access, AccessFlags, AtomicOp, Barrier, Space};
@@ -69,13 +67,7 @@ impl Builder {
 
     /// The nearest float to `number`; in both halves for [`Float::F16x2`].
     pub fn float_constant(&mut self, format: Float, number: f64) -> Value {
-        let bits = match format {
-            Float::F16 => f16::from_f64(number).to_bits().into(),
-            Float::F16x2 => u64::from(f16::from_f64(number).to_bits()) * 0x1_0001,
-            Float::F32 => (number as f32).to_bits().into(),
-            Float::F64 => number.to_bits(),
-        };
-        self.typed_constant(format.ty(), bits)
+        self.typed_constant(format.ty(), crate::eval::nearest(format, number))
     }
 
     pub fn input(&mut self, input: Input) -> Value {

@@ -64,6 +64,8 @@ pub(super) struct Variables {
     /// Where the innermost path's part of the log starts. One entry for each variable is enough there.
     path_start: usize,
     loops: Vec<OpenLoop>,
+    /// The loop parameters that proved redundant.
+    copies: Vec<Value>,
 }
 
 /// A place in the log to return to.
@@ -219,6 +221,21 @@ impl Builder {
         value
     }
 
+    pub(super) fn remove_copies(&mut self) {
+        let Some(&first) = self.variables.copies.iter().min() else { return };
+        for position in first.index()..self.value_count() {
+            for index in 0..self.insts[position].operands().len() {
+                self.shader.insts[position].args[index] = self.resolve(self.insts[position].args[index]);
+            }
+        }
+        for index in 0..self.lists.len() {
+            self.shader.lists[index] = self.resolve(self.lists[index]);
+        }
+        for &copy in &self.variables.copies {
+            self.shader[copy] = Inst::new(Op::Nop, Type::Void, &[]);
+        }
+    }
+
     /// Records a region's parameters and edges. `arguments` has, for each parameter, one value for each edge.
     fn connect(&mut self, region: Region, params: &[Value], markers: &[Value], arguments: &[Value]) {
         let shader = &mut self.shader;
@@ -255,7 +272,10 @@ impl Builder {
                     arguments.extend([first, next]);
                     at_exits.push(Write { variable, value: param, rank: 2 * depth });
                 }
-                None => self.shader[param] = Inst::new(Op::Copy, ty, &[first]),
+                None => {
+                    self.shader[param] = Inst::new(Op::Copy, ty, &[first]);
+                    self.variables.copies.push(param);
+                }
             }
         }
         self.connect(region, &params, markers, &arguments);

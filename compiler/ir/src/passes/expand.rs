@@ -1,0 +1,64 @@
+//! One sweep that replaces what the back end does not accept, flattens small ifs, and tidies addresses.
+
+use super::rebuild::{Pass, Rebuild, rebuild};
+use super::{address, flatten, user_data, waterfall};
+use crate::analysis::{Divergence, Uses};
+use crate::memory::Space;
+use crate::op::{IntOp, LaneOp, Op};
+use crate::shader::{Region, Shader, Value};
+
+struct Expand {
+    divergence: Divergence,
+    addresses: address::Splitter,
+    optimise: bool,
+}
+
+pub(super) fn run(shader: &Shader, optimise: bool) -> Shader {
+    let mut pass = Expand { divergence: Divergence::of(shader), addresses: address::Splitter::default(), optimise };
+    rebuild(shader, &Uses::of(shader), optimise, &mut pass)
+}
+
+impl Pass for Expand {
+    fn begin(&mut self, r: &mut Rebuild) {
+        user_data::assign(r);
+    }
+
+    fn flattens(&mut self, r: &Rebuild, region: Region) -> bool {
+        self.optimise && flatten::is_worthwhile(r.old, r.uses, region)
+    }
+
+    fn rewrite(&mut self, r: &mut Rebuild, value: Value) -> Option<Value> {
+        let old = r.old[value];
+        let is_uniform = |operand: usize| !self.divergence.is_divergent(old.args[operand]);
+        match old.op {
+            Op::Int(op @ (IntOp::DivU | IntOp::DivS | IntOp::RemU | IntOp::RemS)) => {
+                let inst = r.mapped(value);
+                let folded = r.b.emit(inst);
+                let [x, y, ..] = r.b[folded].args;
+                Some(match r.b[folded].op {
+                    Op::Int(narrowed @ (IntOp::DivU | IntOp::RemU)) => {
+                        crate::divide::by_variable(&mut r.b, narrowed, x, y)
+                    }
+                    same if same == old.op => crate::divide::by_variable(&mut r.b, op, x, y),
+                    _ => folded,
+                })
+            }
+            Op::Lanes(
+                LaneOp::ReadFirst | LaneOp::ReadLane | LaneOp::Shuffle | LaneOp::ShuffleXor(_) | LaneOp::QuadPermute(_),
+            ) if is_uniform(0) => Some(r.map(old.args[0])),
+            Op::Lanes(LaneOp::Shuffle) if is_uniform(1) => {
+                let inst = r.mapped(value);
+                Some(r.b.lanes(LaneOp::ReadLane, inst.operands()))
+            }
+            op => {
+                let access = op.access()?;
+                let mut inst = r.mapped(value);
+                if self.optimise {
+                    self.addresses.tidy(&mut r.b, access, &mut inst);
+                }
+                let per_lane = access.space == Space::Buffer && !is_uniform(0);
+                Some(waterfall::emit(&mut r.b, inst, access, per_lane))
+            }
+        }
+    }
+}

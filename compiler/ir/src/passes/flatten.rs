@@ -1,0 +1,38 @@
+//! Decides which ifs are cheaper as selects.
+
+use crate::analysis::Uses;
+use crate::op::{FloatOp, IntOp, Op};
+use crate::shader::{Hint, Inst, Region, Shader};
+
+/// A branch costs about this many instructions, counting what it does to scheduling.
+const ORDINARY_LIMIT: u32 = 8;
+const REQUESTED_LIMIT: u32 = 64;
+
+/// Roughly how many machine instructions this becomes.
+pub(super) fn cost(inst: &Inst) -> u32 {
+    match inst.op {
+        op if op.floats() => 0,
+        Op::Nop | Op::Param { .. } | Op::Tuple | Op::Extract(_) | Op::Low | Op::High | Op::Widen => 0,
+        Op::Float(FloatOp::Neg | FloatOp::Abs, _) | Op::Block(_) | Op::Else(_) | Op::End(_) => 0,
+        Op::Int(IntOp::DivU | IntOp::DivS | IntOp::RemU | IntOp::RemS) => 20,
+        _ => 1,
+    }
+}
+
+pub(super) fn is_worthwhile(shader: &Shader, uses: &Uses, region: Region) -> bool {
+    let data = shader[region];
+    let mut budget = match data.hint {
+        Hint::None => ORDINARY_LIMIT,
+        Hint::Always => REQUESTED_LIMIT,
+        Hint::Never => 0,
+    };
+    shader.range(data.begin.next()..data.end).filter(|&(value, _)| uses.is_live(value)).all(|(_, inst)| {
+        let harmless = match inst.op {
+            Op::If(inner) => shader[inner].hint != Hint::Never,
+            Op::Else(_) | Op::End(_) | Op::Param { .. } => true,
+            Op::Load(_) => false,
+            op => op.is_pure(),
+        };
+        harmless && budget.checked_sub(cost(inst)).map(|left| budget = left).is_some()
+    })
+}

@@ -1,0 +1,59 @@
+//! Decides what the driver passes in user registers, and loads the rest.
+
+use super::rebuild::Rebuild;
+use crate::abi::UserData;
+use crate::memory::{Access, Space};
+use crate::op::{Input, Op};
+use crate::shader::Value;
+
+const USER_REGISTERS: usize = 16;
+
+/// Sets go in first, then as many push constants as fit.
+fn choose(wanted: &[UserData]) -> Vec<UserData> {
+    let mut chosen = wanted.to_vec();
+    if wanted.iter().any(|data| matches!(data, UserData::GridSize(_))) {
+        chosen.extend((0..3).map(UserData::GridSize));
+    }
+    let settle = |chosen: &mut Vec<UserData>| {
+        chosen.sort_unstable();
+        chosen.dedup();
+    };
+    settle(&mut chosen);
+    if chosen.len() <= USER_REGISTERS {
+        return chosen;
+    }
+    if chosen.iter().any(|data| matches!(data, UserData::PushWord(_))) {
+        chosen.push(UserData::PushConstants);
+        settle(&mut chosen);
+    }
+    if chosen.iter().filter(|data| !matches!(data, UserData::PushWord(_))).count() > USER_REGISTERS {
+        chosen.retain(|data| !matches!(data, UserData::Set(_)));
+        chosen.insert(0, UserData::SetTable);
+    }
+    chosen.truncate(USER_REGISTERS);
+    chosen
+}
+
+/// Replaces every [`Input::Driver`]. The loads stand at the start, where they merge and their latency overlaps.
+pub(super) fn assign(r: &mut Rebuild) {
+    let inputs: Vec<(Value, UserData)> = (r.old.iter())
+        .filter_map(|(value, inst)| match inst.op {
+            Op::Input(Input::Driver(data)) if r.uses.is_live(value) => Some((value, data)),
+            _ => None,
+        })
+        .collect();
+    let chosen = choose(&inputs.iter().map(|input| input.1).collect::<Vec<_>>());
+    let register = |data: UserData| chosen.binary_search(&data).map(|slot| Input::UserRegister(slot as u8));
+    for (old, data) in inputs {
+        let (holder, index) = match data {
+            _ if register(data).is_ok() => (data, None),
+            UserData::Set(set) => (UserData::SetTable, Some(set)),
+            UserData::PushWord(word) => (UserData::PushConstants, Some(word)),
+            _ => unreachable!("only sets and push constants are ever left out"),
+        };
+        let held = r.b.input(register(holder).expect("what is left out has a pointer"));
+        let new = index.map_or(held, |index| r.b.load(Access::new(Space::Constant, 4), held, u32::from(index) * 4));
+        r.replace(old, new);
+    }
+    r.b.info_mut().user_data = chosen;
+}

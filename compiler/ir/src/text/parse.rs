@@ -1,0 +1,288 @@
+//! Parses the text form, through a builder that applies no algebraic rules.
+
+use hashbrown::HashMap;
+
+use super::spelling::{all_user_data, input_named, type_named, user_data_name};
+use crate::builder::{Builder, Label, Variable};
+use crate::info::{FloatControls, Info};
+use crate::memory::{Access, AtomicOp, Barrier, Modes, Semantics};
+use crate::names::Named;
+use crate::op::{FloatOp, IntCmp, IntOp, LaneOp, Op};
+use crate::shader::{Hint, Inst, RegionKind, Shader, Type, Value};
+use crate::verify::result_type;
+
+#[derive(Debug, thiserror::Error)]
+#[error("line {line}: {message}")]
+pub struct ParseError {
+    pub line: usize,
+    pub message: String,
+}
+
+type Parsed<T> = Result<T, String>;
+
+pub fn parse(text: &str) -> Result<Shader, ParseError> {
+    let uncommented = text.lines().map(|line| line.split(';').next().unwrap_or_default().trim());
+    let mut lines = (1..).zip(uncommented).filter(|(_, line)| !line.is_empty());
+    let at = |line: usize| move |message: String| ParseError { line, message };
+    let (mut number, header) = lines.next().unwrap_or((1, ""));
+    let b = Builder::new(info(header).map_err(at(number))?, 0).without_simplifying();
+    let mut parser = Parser { b, values: HashMap::new(), open: Vec::new() };
+    for line in lines {
+        number = line.0;
+        parser.line(line.1).map_err(at(number))?;
+    }
+    if !parser.open.is_empty() {
+        return Err(at(number)("a region has no end".into()));
+    }
+    Ok(parser.b.finish())
+}
+
+fn number<T: TryFrom<i64>>(word: &str) -> Parsed<T> {
+    let parsed = word.strip_prefix("0x").map_or_else(|| word.parse(), |digits| i64::from_str_radix(digits, 16));
+    parsed.ok().and_then(|number| number.try_into().ok()).ok_or(format!("`{word}` is not a number that fits here"))
+}
+
+fn named<T: Named>(word: &str) -> Parsed<T> {
+    let names = || T::NAMES.iter().map(|entry| entry.1).collect::<Vec<_>>().join(", ");
+    T::from_name(word).ok_or_else(|| format!("`{word}` is none of: {}", names()))
+}
+
+fn info(header: &str) -> Parsed<Info> {
+    let quoted = header.strip_prefix("shader \"").and_then(|rest| rest.rsplit_once('"'));
+    let (name, rest) = quoted.ok_or("the first line must start with `shader \"NAME\"`")?;
+    let mut info = Info::compute(name, [64, 1, 1], 64);
+    for field in rest.split_whitespace() {
+        let (key, text) = field.split_once('=').unwrap_or(("stage", field));
+        let numbers = || text.split(',').map(number).collect::<Parsed<Vec<u32>>>();
+        let controls = || -> Parsed<_> {
+            let denormals = named(text.trim_end_matches(",rtz"))?;
+            Ok(FloatControls { denormals, round_to_zero: text.ends_with(",rtz") })
+        };
+        let user_data = |name| all_user_data().find(|&data| user_data_name(data) == name).ok_or("unknown user data");
+        match key {
+            "stage" => info.stage = named(text)?,
+            "wave" => info.wave_size = number(text)?,
+            "size" => info.workgroup_size = numbers()?.try_into().map_err(|_| "a size has three numbers")?,
+            "f32" => info.float_mode.f32 = controls()?,
+            "f16_f64" => info.float_mode.f16_f64 = controls()?,
+            "shared" => info.shared_bytes = number(text)?,
+            "scratch" => info.scratch_bytes = number(text)?,
+            "locals" => info.locals = numbers()?,
+            "data" => info.data = numbers()?,
+            "user" => info.user_data = text.split(',').map(user_data).collect::<Result<_, _>>()?,
+            _ => return Err(format!("unknown field `{key}`")),
+        }
+    }
+    Ok(info)
+}
+
+struct Words<'a>(std::collections::VecDeque<&'a str>);
+
+impl<'a> Words<'a> {
+    fn of(text: &'a str) -> Self {
+        Self(text.split([' ', '\t', ',']).filter(|word| !word.is_empty()).collect())
+    }
+
+    fn next(&mut self) -> Parsed<&'a str> {
+        self.0.pop_front().ok_or("the line ends too soon".into())
+    }
+
+    fn take<T>(&mut self, read: impl FnOnce(&'a str) -> Option<T>) -> Option<T> {
+        let taken = read(self.0.front()?)?;
+        self.0.pop_front();
+        Some(taken)
+    }
+
+    fn named<T: Named>(&mut self) -> Parsed<T> {
+        named(self.next()?)
+    }
+
+    fn byte(&mut self) -> Parsed<u8> {
+        number(self.next()?)
+    }
+
+    fn flags<F: bitflags::Flags>(&mut self) -> F {
+        std::iter::from_fn(|| self.take(|word| F::from_name(&word.to_uppercase()))).fold(F::empty(), F::union)
+    }
+
+    fn access(&mut self) -> Parsed<Access> {
+        let mut access = Access::new(self.named()?, self.byte()?);
+        access.align = self.take(|word| word.strip_prefix("align=")).map_or(Ok(access.align), number)?;
+        access.object = self.take(|word| word.strip_prefix("object=")).map_or(Ok(0), number)?;
+        Ok(access.with(self.flags()))
+    }
+
+    fn op(&mut self, word: &str) -> Parsed<Op> {
+        Ok(match word {
+            "tuple" => Op::Tuple,
+            "extract" => Op::Extract(self.byte()?),
+            "low" => Op::Low,
+            "high" => Op::High,
+            "pack" => Op::Pack,
+            "widen" => Op::Widen,
+            "select" => Op::Select,
+            "dot4" => {
+                let (a_signed, b_signed) = (self.next()? == "s", self.next()? == "s");
+                Op::Dot4 { a_signed, b_signed, saturate: self.take(|word| word.strip_prefix("saturate")).is_some() }
+            }
+            "fcmp" => Op::FloatCmp(self.named()?, self.named()?),
+            "convert" => Op::Convert(self.named()?),
+            "load" => Op::Load(self.access()?),
+            "store" => Op::Store(self.access()?),
+            "load_pair" => Op::LoadPair(self.access()?),
+            "store_pair" => Op::StorePair(self.access()?),
+            "atomic" => Op::Atomic(self.named::<AtomicOp>()?, self.access()?),
+            "barrier" => {
+                let (execution, memory) = (self.named()?, self.named()?);
+                Op::Barrier(Barrier {
+                    execution,
+                    memory,
+                    semantics: self.flags::<Semantics>(),
+                    modes: self.flags::<Modes>(),
+                })
+            }
+            "clock" => Op::Clock(self.named()?),
+            "ballot" => Op::Lanes(LaneOp::Ballot),
+            "inverse_ballot" => Op::Lanes(LaneOp::InverseBallot),
+            "elect" => Op::Lanes(LaneOp::Elect),
+            "count_below" => Op::Lanes(LaneOp::CountBelow),
+            "read_first" => Op::Lanes(LaneOp::ReadFirst),
+            "read_lane" => Op::Lanes(LaneOp::ReadLane),
+            "shuffle" => Op::Lanes(LaneOp::Shuffle),
+            "shuffle_xor" => Op::Lanes(LaneOp::ShuffleXor(self.byte()?)),
+            "quad_permute" => Op::Lanes(LaneOp::QuadPermute(self.byte()?)),
+            "reduce" => Op::Lanes(LaneOp::Reduce(self.named()?, self.byte()?)),
+            "inclusive_scan" => Op::Lanes(LaneOp::InclusiveScan(self.named()?)),
+            "exclusive_scan" => Op::Lanes(LaneOp::ExclusiveScan(self.named()?)),
+            _ => match (IntOp::from_name(word), IntCmp::from_name(word), FloatOp::from_name(word)) {
+                (Some(op), ..) => Op::Int(op),
+                (_, Some(cmp), _) => Op::IntCmp(cmp),
+                (.., Some(op)) => Op::Float(op, self.named()?),
+                _ => return Err(format!("unknown operation `{word}`")),
+            },
+        })
+    }
+}
+
+struct Open<'a> {
+    kind: RegionKind,
+    label: Option<(&'a str, Label)>,
+    params: Vec<(&'a str, Variable, Type)>,
+    has_else: bool,
+}
+
+struct Parser<'a> {
+    b: Builder,
+    values: HashMap<&'a str, Value>,
+    open: Vec<Open<'a>>,
+}
+
+fn typed(word: &str) -> Parsed<(&str, Type)> {
+    let (name, ty) = word.split_once(':').unwrap_or((word, "w1"));
+    Ok((name, type_named(ty).ok_or(format!("unknown type `{ty}`"))?))
+}
+
+impl<'a> Parser<'a> {
+    fn operand(&mut self, word: &str) -> Parsed<Value> {
+        let (name, ty) = typed(word)?;
+        Ok(match name {
+            "true" | "false" => self.b.bool(name == "true"),
+            "undef" => self.b.undef(ty),
+            _ if name.starts_with('%') => *self.values.get(name).ok_or(format!("{name} is not defined"))?,
+            _ if name.starts_with(char::is_alphabetic) => {
+                self.b.input(input_named(name).ok_or(format!("unknown input `{name}`"))?)
+            }
+            _ => self.b.typed_constant(ty, number::<i64>(name)? as u64),
+        })
+    }
+
+    fn operands(&mut self, words: Words) -> Parsed<Vec<Value>> {
+        words.0.into_iter().map(|word| self.operand(word)).collect()
+    }
+
+    fn line(&mut self, line: &'a str) -> Parsed<()> {
+        let (results, rest) = line.split_once(" = ").unwrap_or(("", line));
+        let results = Words::of(results).0.into_iter().map(typed).collect::<Parsed<Vec<_>>>()?;
+        let mut words = Words::of(rest);
+        match words.next()? {
+            "else" => {
+                let open = self.open.last_mut().filter(|open| open.kind == RegionKind::If && !open.has_else);
+                open.ok_or("an else without an if")?.has_else = true;
+                self.pass(self.open.len() - 1, words)?;
+                self.b.begin_else();
+            }
+            "end" => {
+                self.pass(self.open.len().checked_sub(1).ok_or("an end without a region")?, words)?;
+                self.b.end();
+                if self.open.last().is_some_and(|open| open.kind != RegionKind::Loop) {
+                    self.read_params();
+                }
+                self.open.pop();
+            }
+            "exit" => {
+                let name = words.next()?;
+                let found =
+                    self.open.iter().enumerate().rev().find_map(|(depth, open)| {
+                        open.label.filter(|label| label.0 == name).map(|label| (depth, label.1))
+                    });
+                let (depth, label) = found.ok_or(format!("no open block is called {name}"))?;
+                self.pass(depth, words)?;
+                self.b.exit(label);
+            }
+            word => match RegionKind::from_name(word) {
+                Some(kind) => self.begin(kind, &results, words)?,
+                None => self.inst(word, results.first().copied(), words)?,
+            },
+        }
+        Ok(())
+    }
+
+    fn inst(&mut self, word: &str, result: Option<(&'a str, Type)>, mut words: Words) -> Parsed<()> {
+        let (op, flags) = (words.op(word)?, words.flags());
+        let operands = self.operands(words)?;
+        let types: Vec<Type> = operands.iter().map(|&operand| self.b.ty(operand)).collect();
+        let (name, declared) = result.unwrap_or(("", Type::Void));
+        let ty = result_type(&self.b.info, op, &types, declared).ok_or(format!("`{op}` does not take {types:?}"))?;
+        let value = self.b.emit(Inst { flags, ..Inst::new(op, ty, &operands) });
+        self.values.insert(name, value);
+        Ok(())
+    }
+
+    fn begin(&mut self, kind: RegionKind, results: &[(&'a str, Type)], mut words: Words<'a>) -> Parsed<()> {
+        let hint = words.take(Hint::from_name).unwrap_or_default();
+        let params = results.iter().map(|&(name, ty)| (name, self.b.declare(ty), ty)).collect();
+        let label = if kind == RegionKind::Block { Some((words.next()?, self.b.begin_block())) } else { None };
+        self.open.push(Open { kind, label, params, has_else: false });
+        match kind {
+            RegionKind::If => {
+                let condition = Some(self.operand(words.next()?)?).filter(|&value| self.b.ty(value) == Type::Bool);
+                self.b.begin_if(condition.ok_or("a condition is a bool")?, hint);
+            }
+            RegionKind::Loop => {
+                self.pass(self.open.len() - 1, words)?;
+                self.b.begin_loop(hint);
+                self.read_params();
+            }
+            RegionKind::Block => {}
+        }
+        Ok(())
+    }
+
+    /// Sets the parameters of the open region at `depth`.
+    fn pass(&mut self, depth: usize, words: Words) -> Parsed<()> {
+        let arguments = self.operands(words)?;
+        let params = &self.open[depth].params;
+        let types = arguments.iter().map(|&argument| self.b.ty(argument));
+        if self.b.is_reachable() && !types.eq(params.iter().map(|param| param.2)) {
+            return Err("the arguments do not match the parameters".into());
+        }
+        params.iter().zip(arguments).for_each(|(param, argument)| self.b.set(param.1, argument));
+        Ok(())
+    }
+
+    fn read_params(&mut self) {
+        for &(name, variable, _) in self.open.last().into_iter().flat_map(|open| &open.params) {
+            self.values.insert(name, self.b.get(variable));
+        }
+    }
+}

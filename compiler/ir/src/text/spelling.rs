@@ -1,0 +1,67 @@
+//! Names shared by the printer and the parser.
+
+use crate::abi::{MAX_PUSH_CONSTANT_BYTES, MAX_SETS, UserData};
+use crate::op::Input;
+use crate::shader::Type;
+
+pub(super) fn type_name(ty: Type) -> String {
+    match ty {
+        Type::Void => "void".into(),
+        Type::Bool => "bool".into(),
+        Type::Half => "half".into(),
+        Type::Words(count) => format!("w{count}"),
+    }
+}
+
+pub(super) fn type_named(name: &str) -> Option<Type> {
+    [Type::Bool, Type::Half].into_iter().chain((1..=16).map(Type::Words)).find(|&ty| type_name(ty) == name)
+}
+
+fn axis_name(axis: u8) -> char {
+    char::from(b'x' + axis)
+}
+
+pub(super) fn user_data_name(data: UserData) -> String {
+    match data {
+        UserData::SetTable => "set_table".into(),
+        UserData::Set(set) => format!("set.{set}"),
+        UserData::DynamicBuffers => "dynamic_buffers".into(),
+        UserData::PushConstants => "push_constants".into(),
+        UserData::GridSize(axis) => format!("grid_size.{}", axis_name(axis)),
+        UserData::PushWord(index) => format!("push.{index}"),
+    }
+}
+
+pub(super) fn all_user_data() -> impl Iterator<Item = UserData> {
+    [UserData::SetTable, UserData::DynamicBuffers, UserData::PushConstants]
+        .into_iter()
+        .chain((0..3).map(UserData::GridSize))
+        .chain((0..MAX_SETS as u8).map(UserData::Set))
+        .chain((0..(MAX_PUSH_CONSTANT_BYTES / 4) as u8).map(UserData::PushWord))
+}
+
+pub(super) fn input_name(input: Input) -> String {
+    match input {
+        Input::LocalId(axis) => format!("local_id.{}", axis_name(axis)),
+        Input::WorkgroupId(axis) => format!("workgroup_id.{}", axis_name(axis)),
+        Input::LaneId => "lane_id".into(),
+        Input::WaveId => "wave_id".into(),
+        Input::DataAddress => "data_address".into(),
+        Input::Driver(data) => user_data_name(data),
+        Input::UserRegister(index) => format!("user.{index}"),
+    }
+}
+
+pub(super) fn input_named(name: &str) -> Option<Input> {
+    [Input::LaneId, Input::WaveId, Input::DataAddress]
+        .into_iter()
+        .chain((0..3).flat_map(|axis| [Input::LocalId(axis), Input::WorkgroupId(axis)]))
+        .chain((0..32).map(Input::UserRegister))
+        .chain(all_user_data().map(Input::Driver))
+        .find(|&input| input_name(input) == name)
+}
+
+/// The set flags' names in lower case, each after a space.
+pub(super) fn flag_names(flags: impl bitflags::Flags) -> String {
+    flags.iter_names().map(|(name, _)| format!(" {}", name.to_lowercase())).collect()
+}
