@@ -188,10 +188,6 @@ fn long_valu(inst: &Valu) -> Words {
             low |= 0x35 << 26 | at(info.vop3_number().unwrap_or_default(), 16);
             low |=
                 if inst.op.has(Flags::CARRY_OUT) { at(inst.carry.0, 8) } else { at(inst.opsel, 11) | at(inst.abs, 8) };
-            if inst.op.has(Flags::ACCUMULATES) {
-                // The accumulator is an unnamed third source, in the destination's half.
-                low |= at(inst.opsel >> 3, 13);
-            }
             high |= (inst.scale as u32) << 27;
         }
     }

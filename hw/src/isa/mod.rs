@@ -5,12 +5,14 @@
 //! same bytes. Field positions follow chapter 15 of AMD's RDNA3 manual.
 
 mod decode;
+mod display;
 mod encode;
 mod immediate;
 mod inst;
 mod opcode;
 mod operand;
 mod registers;
+mod validate;
 
 pub use crate::chip::WaveSize;
 pub use decode::{DecodeError, decode};
@@ -22,3 +24,4 @@ pub use inst::{
 pub use opcode::{AtomicOp, Condition, Encoding, Flags, OpInfo, Opcode, Type};
 pub use operand::{Inline, Operand, Sgpr, Special, Vgpr};
 pub use registers::{RegFile, RegUse, Role};
+pub use validate::Illegal;
