@@ -115,6 +115,15 @@ impl Chip {
         }
     }
 
+    /// The number that names the instruction set in the flags of an ELF file.
+    pub const fn elf_machine(self) -> u32 {
+        match self.model {
+            Model::Navi31 => 0x41,
+            Model::Navi32 => 0x46,
+            Model::Navi33 => 0x47,
+        }
+    }
+
     /// The lowest `external_rev` that the kernel reports for this model.
     pub const fn first_revision(self) -> u32 {
         match self.model {
