@@ -14,7 +14,7 @@ const DEBUG: WordList = WordList {
         ("wave32", "use wave32 wherever the application allows it"),
         ("wave64", "use wave64 wherever the application allows it"),
         ("nocache", "compile every pipeline afresh"),
-        ("sync", "wait for each submission to finish"),
+        ("sync", "wait for each dispatch, and flush every cache after it"),
     ],
 };
 

@@ -1,1 +1,33 @@
 //! The Vulkan driver.
+//!
+//! A function whose documentation starts with a command's name implements that command. Its C entry point is generated:
+//! see `boundary` for how pointers arrive, and `object` for what a handle is. The driver trusts the application to
+//! follow the specification's valid usage rules, except for SPIR-V and cache data, which it checks.
+
+// Entry points take the parameters that Vulkan gives them.
+#![allow(clippy::too_many_arguments)]
+
+mod boundary;
+mod buffer;
+mod command;
+mod descriptor;
+mod device;
+mod error;
+mod event;
+mod generated;
+mod instance;
+mod kernels;
+mod lookup;
+mod memory;
+mod object;
+mod physical;
+mod pipeline;
+mod preamble;
+mod private_data;
+mod query;
+mod queue;
+mod sync;
+mod time;
+
+use error::{Error, Result};
+pub use lookup::vk_icdGetInstanceProcAddr;

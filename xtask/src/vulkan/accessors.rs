@@ -14,7 +14,7 @@ pub fn generate(scope: &Scope, driver: &Driver) -> String {
         "//! Follows the pointers and handles inside the application's structures.
         //!
         //! An unsafe method may be called only where the specification says that its member is not ignored.\n
-        #![allow(dead_code, clippy::missing_safety_doc, clippy::undocumented_unsafe_blocks)]\n
+        #![allow(dead_code, deprecated, clippy::missing_safety_doc, clippy::undocumented_unsafe_blocks)]\n
         use std::ffi::CStr;\n
         use ash::vk;\n
         use crate::boundary::{self, In};\nuse crate::object::{self, Target};\n\n",
@@ -63,7 +63,7 @@ fn method(registry: &Registry, driver: &Driver, member: &Declaration) -> Option<
     let name = field.strip_prefix("pp_").or(field.strip_prefix("p_")).unwrap_or(&field);
     let element = borrowed(registry, &member.base);
     let trusted = needs_trust(registry, &member.base);
-    let count = member.length.as_ref().map(|length| format!("self.{} as usize", snake_case(length)));
+    let count = member.length.as_ref().map(|length| format!("self.{} as _", snake_case(length)));
     let (returns, body) = match (member.pointers, member.base.as_str(), count) {
         _ if member.bound.is_some() || (member.pointers > 0 && !member.is_const) => return None,
         (0, handle, _) if registry.is_handle(handle) => {

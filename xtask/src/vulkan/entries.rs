@@ -9,7 +9,7 @@
 //! | count and array | one slice, as `In<[T]>` if it holds pointers or handles |
 //! | count pointer and array | `Enumeration<T>` |
 //! | `T*` | `Out<T>` if it can have a chain, else `&mut T` |
-//! | allocator and one new handle | nothing: the function returns the object |
+//! | allocator and one new handle | the function returns the object; only a pool's gets the allocator |
 //!
 //! Commands that destroy an object need no function. Any other command without one reports that it is not supported.
 
@@ -20,6 +20,9 @@ use super::driver::Driver;
 use super::names::{base_type, member_type, snake_case, variant};
 use super::registry::{Command, Declaration, Registry};
 use super::scope::{Provider, Scope};
+
+/// Objects that allocate others with the callbacks that they were created with.
+const POOLS: [&str; 2] = ["VkCommandPool", "VkDescriptorPool"];
 
 pub fn generate(scope: &Scope, driver: &Driver) -> Result<String> {
     let registry = scope.registry;
@@ -105,6 +108,7 @@ fn destroyed<'a>(name: &str, command: &'a Command) -> Option<&'a Declaration> {
 
 fn call(registry: &Registry, function: &str, command: &Command) -> String {
     let (parameters, created) = match command.parameters.as_slice() {
+        [inputs @ .., handle] if handle.pointers > 0 && POOLS.contains(&handle.base.as_str()) => (inputs, Some(handle)),
         [inputs @ .., allocator, handle] if is_allocator(allocator) && handle.length.is_none() => {
             (inputs, Some(handle))
         }

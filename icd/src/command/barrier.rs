@@ -1,0 +1,137 @@
+//! Pipeline barriers, and words that the GPU writes or waits for.
+//!
+//! Caches are flushed whole, and no resource has a layout or an owner that the hardware cares about. So a barrier comes
+//! down to its stages and accesses.
+
+use ash::vk::{self, AccessFlags2 as Access, PipelineStageFlags2 as Stages};
+use ochre_hw::pm4::{self, Event, Location, Packet, ReleaseData, WaitFunction};
+
+use super::CommandBuffer;
+use super::flush::Flush;
+use crate::boundary::In;
+use crate::buffer::Buffer;
+
+/// `ReleaseMem` sends its data once earlier writes are confirmed, and raises no interrupt.
+const AFTER_CONFIRMATION: u32 = 3;
+const POLL_INTERVAL: u32 = 4;
+
+/// The union of a command's barriers.
+#[derive(Clone, Copy, Default)]
+pub struct Dependency {
+    pub after: Stages,
+    writes: Access,
+    reads: Access,
+}
+
+impl Dependency {
+    pub fn new(info: In<vk::DependencyInfo>) -> Self {
+        let memory =
+            info.memory_barriers().iter().map(|it| (it.src_stage_mask, it.src_access_mask, it.dst_access_mask));
+        let buffers =
+            info.buffer_memory_barriers().iter().map(|it| (it.src_stage_mask, it.src_access_mask, it.dst_access_mask));
+        let images =
+            info.image_memory_barriers().iter().map(|it| (it.src_stage_mask, it.src_access_mask, it.dst_access_mask));
+        memory.chain(buffers).chain(images).fold(Self::default(), Self::and)
+    }
+
+    /// From the barriers of Vulkan 1.0, whose flags have the same bits.
+    pub fn legacy(
+        after: vk::PipelineStageFlags,
+        memory: &[vk::MemoryBarrier],
+        buffers: &[vk::BufferMemoryBarrier],
+        images: &[vk::ImageMemoryBarrier],
+    ) -> Self {
+        let memory = memory.iter().map(|it| [it.src_access_mask, it.dst_access_mask]);
+        let buffers = buffers.iter().map(|it| [it.src_access_mask, it.dst_access_mask]);
+        let images = images.iter().map(|it| [it.src_access_mask, it.dst_access_mask]);
+        let accesses =
+            memory.chain(buffers).chain(images).map(|pair| pair.map(|it| Access::from_raw(it.as_raw().into())));
+        let start = Self { after: widen(after), ..Self::default() };
+        accesses.fold(start, |sum, [writes, reads]| sum.and((Stages::NONE, writes, reads)))
+    }
+
+    fn and(self, (after, writes, reads): (Stages, Access, Access)) -> Self {
+        Self { after: self.after | after, writes: self.writes | writes, reads: self.reads | reads }
+    }
+
+    pub fn visibility(self) -> Flush {
+        Flush::between(self.writes, self.reads)
+    }
+
+    fn flush(self) -> Flush {
+        Flush::after(self.after) | self.visibility()
+    }
+}
+
+pub fn widen(stages: vk::PipelineStageFlags) -> Stages {
+    Stages::from_raw(stages.as_raw().into())
+}
+
+impl CommandBuffer {
+    /// Writes a word once earlier commands have passed `stages`. Later commands do not wait for it.
+    pub fn write_after(&mut self, stages: Stages, address: u64, value: u32) {
+        self.flush();
+        if Flush::after(stages).is_empty() {
+            let write = pm4::WriteData { destination: Location::MEMORY, confirm: true, address, ..Default::default() };
+            self.stream.emit_with_tail(&write.encode_with_tail(1), &[value]);
+        } else {
+            self.write_at_end_of_pipe(ReleaseData::VALUE_32, address, value);
+        }
+    }
+
+    /// Such writes land in the order in which they are recorded.
+    pub fn write_at_end_of_pipe(&mut self, data_select: ReleaseData, address: u64, value: u32) {
+        let (event, data) = (Event::BOTTOM_OF_PIPE_TS, value.into());
+        let interrupt = AFTER_CONFIRMATION;
+        self.stream.packet(pm4::ReleaseMem {
+            event,
+            index: event.index(),
+            interrupt,
+            data_select,
+            address,
+            data,
+            ..Default::default()
+        });
+    }
+
+    /// Holds later commands back until the word at `address` equals `reference`.
+    pub fn wait_for_word(&mut self, address: u64, reference: u32) {
+        self.stream.packet(pm4::WaitRegMem {
+            function: WaitFunction::EQUAL,
+            in_memory: true,
+            address,
+            reference,
+            mask: u32::MAX,
+            poll_interval: POLL_INTERVAL,
+            ..Default::default()
+        });
+    }
+}
+
+/// `vkCmdPipelineBarrier`
+pub fn barrier(
+    cmd: &mut CommandBuffer,
+    after: vk::PipelineStageFlags,
+    _: vk::PipelineStageFlags,
+    _: vk::DependencyFlags,
+    memory: In<[vk::MemoryBarrier]>,
+    buffers: In<[vk::BufferMemoryBarrier]>,
+    images: In<[vk::ImageMemoryBarrier]>,
+) {
+    cmd.pending |= Dependency::legacy(after, &memory, &buffers, &images).flush();
+}
+
+/// `vkCmdPipelineBarrier2`
+pub fn barrier2(cmd: &mut CommandBuffer, info: In<vk::DependencyInfo>) {
+    cmd.pending |= Dependency::new(info).flush();
+}
+
+/// `vkCmdWriteBufferMarkerAMD`
+pub fn write_marker(cmd: &mut CommandBuffer, stage: vk::PipelineStageFlags, buffer: &Buffer, offset: u64, marker: u32) {
+    write_marker2(cmd, widen(stage), buffer, offset, marker);
+}
+
+/// `vkCmdWriteBufferMarker2AMD`
+pub fn write_marker2(cmd: &mut CommandBuffer, stages: Stages, buffer: &Buffer, offset: u64, marker: u32) {
+    cmd.write_after(stages, buffer.address(offset), marker);
+}

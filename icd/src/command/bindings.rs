@@ -1,0 +1,209 @@
+//! The descriptor sets and push constants that a command buffer has bound, and the user registers that come of them.
+
+use ash::vk;
+use ochre_ir::abi::{MAX_PUSH_CONSTANT_BYTES, MAX_SETS, UserData};
+use ochre_winsys::Span;
+
+use super::CommandBuffer;
+use crate::Error;
+use crate::boundary::In;
+use crate::descriptor::layout::{LayoutSizes, MAX_DYNAMIC_BUFFERS, PipelineLayout};
+use crate::descriptor::template::UpdateTemplate;
+use crate::descriptor::write::{Destination, buffer_descriptor};
+
+/// A table's 32-bit pointer and its length, if there is a copy in GPU memory that is up to date.
+type Uploaded = Option<(u32, usize)>;
+
+pub struct PushConstants {
+    words: [u32; MAX_PUSH_CONSTANT_BYTES as usize / 4],
+    pub(super) uploaded: Uploaded,
+}
+
+impl Default for PushConstants {
+    fn default() -> Self {
+        Self { words: [0; _], uploaded: None }
+    }
+}
+
+/// The descriptors of one bind point.
+pub struct Bindings {
+    sets: [u32; MAX_SETS],
+    sets_uploaded: Uploaded,
+    dynamic: [[u32; 4]; MAX_DYNAMIC_BUFFERS],
+    dynamic_uploaded: Uploaded,
+    /// The latest contents of the push descriptor set.
+    pushed: Span<'static>,
+}
+
+impl Default for Bindings {
+    fn default() -> Self {
+        Self { sets: [0; _], sets_uploaded: None, dynamic: [[0; 4]; _], dynamic_uploaded: None, pushed: Span::EMPTY }
+    }
+}
+
+impl Bindings {
+    /// Forgets the memory of an earlier recording. Stale pointers to sets can stay, as no shader may use them.
+    pub(super) fn reset(&mut self) {
+        (self.sets_uploaded, self.dynamic_uploaded, self.pushed) = (None, None, Span::EMPTY);
+    }
+}
+
+impl CommandBuffer {
+    /// What a user register must hold. The grid size is left to the dispatch.
+    #[inline]
+    pub(super) fn user_register(&mut self, data: UserData, sizes: LayoutSizes) -> u32 {
+        match data {
+            UserData::Set(set) => self.compute_bindings.sets[usize::from(set)],
+            UserData::PushWord(word) => self.push_constants.words[usize::from(word)],
+            UserData::GridSize(_) => 0,
+            UserData::PushConstants => self
+                .table(sizes.push_constant_words, |cmd| (&mut cmd.push_constants.uploaded, &cmd.push_constants.words)),
+            UserData::SetTable => {
+                self.table(MAX_SETS, |cmd| (&mut cmd.compute_bindings.sets_uploaded, &cmd.compute_bindings.sets))
+            }
+            UserData::DynamicBuffers => self.table(4 * sizes.dynamic_buffers, |cmd| {
+                (&mut cmd.compute_bindings.dynamic_uploaded, cmd.compute_bindings.dynamic.as_flattened())
+            }),
+        }
+    }
+
+    /// A pointer to a copy of the first `words` of a table, which is uploaded again only when it has to be.
+    fn table(&mut self, words: usize, table: fn(&mut Self) -> (&mut Uploaded, &[u32])) -> u32 {
+        if let Some((pointer, _)) = table(self).0.filter(|&(_, length)| length >= words) {
+            return pointer;
+        }
+        let Some(space) = self.allocate(4 * words.max(1)) else { return 0 };
+        let (uploaded, contents) = table(self);
+        space.write(0, &contents[..words]);
+        uploaded.insert((space.address() as u32, words)).0
+    }
+
+    /// The bindings of a bind point, about to be changed.
+    #[inline]
+    fn bindings(&mut self, point: vk::PipelineBindPoint) -> Option<&mut Bindings> {
+        if point != vk::PipelineBindPoint::COMPUTE {
+            self.fail(Error::unsupported(format_args!("the {point:?} bind point")));
+            return None;
+        }
+        self.compute.user_data_changed();
+        self.compute_bindings.sets_uploaded = None;
+        Some(&mut self.compute_bindings)
+    }
+
+    /// Binds a new copy of the push descriptor set, since earlier commands still point to the old one.
+    fn push_set(
+        &mut self,
+        point: vk::PipelineBindPoint,
+        layout: &PipelineLayout,
+        set: u32,
+        write: impl FnOnce(Destination),
+    ) {
+        let Some(layout) = &layout.sets[set as usize].layout else { return };
+        let Some(memory) = self.allocate(layout.bytes(None) as usize) else { return };
+        let Some(bindings) = self.bindings(point) else { return };
+        memory.copy_from(bindings.pushed.part(0, bindings.pushed.bytes().min(memory.bytes())));
+        layout.write_immutable_samplers(memory);
+        write(Destination { layout, memory, dynamic: &[] });
+        (bindings.pushed, bindings.sets[set as usize]) = (memory, memory.address() as u32);
+    }
+}
+
+/// The bind points that `VK_KHR_maintenance6` means by a set of stages. Graphics stages can be named without use.
+fn bind_points(stages: vk::ShaderStageFlags) -> impl Iterator<Item = vk::PipelineBindPoint> {
+    stages.contains(vk::ShaderStageFlags::COMPUTE).then_some(vk::PipelineBindPoint::COMPUTE).into_iter()
+}
+
+/// `vkCmdBindDescriptorSets`
+pub fn bind_sets(
+    cmd: &mut CommandBuffer,
+    point: vk::PipelineBindPoint,
+    layout: &PipelineLayout,
+    first: u32,
+    sets: In<[vk::DescriptorSet]>,
+    offsets: &[u32],
+) {
+    let Some(bindings) = cmd.bindings(point) else { return };
+    let mut offsets = offsets.iter();
+    for (number, set) in (first as usize..).zip(sets.objects()) {
+        let Some(set) = set else { continue };
+        bindings.sets[number] = set.memory.address() as u32;
+        for (index, (buffer, &offset)) in set.dynamic.iter().zip(&mut offsets).enumerate() {
+            let (address, bytes) = buffer.get();
+            bindings.dynamic[layout.sets[number].first_dynamic as usize + index] = match address {
+                0 => [0; 4],
+                _ => buffer_descriptor(address + u64::from(offset), bytes),
+            };
+            bindings.dynamic_uploaded = None;
+        }
+    }
+}
+
+/// `vkCmdBindDescriptorSets2`
+pub fn bind_sets2(cmd: &mut CommandBuffer, info: In<vk::BindDescriptorSetsInfoKHR>) {
+    let Some(layout) = info.layout() else { return };
+    for point in bind_points(info.stage_flags) {
+        bind_sets(cmd, point, layout, info.first_set, info.descriptor_sets(), info.dynamic_offsets());
+    }
+}
+
+fn push(cmd: &mut CommandBuffer, offset: u32, data: &[u8]) {
+    bytemuck::bytes_of_mut(&mut cmd.push_constants.words)[offset as usize..][..data.len()].copy_from_slice(data);
+    cmd.push_constants.uploaded = None;
+    cmd.compute.user_data_changed();
+}
+
+/// `vkCmdPushConstants`
+pub fn push_constants(
+    cmd: &mut CommandBuffer,
+    _: vk::PipelineLayout,
+    _: vk::ShaderStageFlags,
+    offset: u32,
+    data: &[u8],
+) {
+    push(cmd, offset, data);
+}
+
+/// `vkCmdPushConstants2`
+pub fn push_constants2(cmd: &mut CommandBuffer, info: In<vk::PushConstantsInfoKHR>) {
+    push(cmd, info.offset, info.values());
+}
+
+/// `vkCmdPushDescriptorSet`
+pub fn push_descriptors(
+    cmd: &mut CommandBuffer,
+    point: vk::PipelineBindPoint,
+    layout: &PipelineLayout,
+    set: u32,
+    writes: In<[vk::WriteDescriptorSet]>,
+) {
+    cmd.push_set(point, layout, set, |destination| writes.iter().for_each(|write| destination.apply(write)));
+}
+
+/// `vkCmdPushDescriptorSet2`
+pub fn push_descriptors2(cmd: &mut CommandBuffer, info: In<vk::PushDescriptorSetInfoKHR>) {
+    let Some(layout) = info.layout() else { return };
+    bind_points(info.stage_flags)
+        .for_each(|point| push_descriptors(cmd, point, layout, info.set, info.descriptor_writes()));
+}
+
+/// `vkCmdPushDescriptorSetWithTemplate`
+///
+/// # Safety
+/// `data` must suit [`UpdateTemplate::apply`].
+pub unsafe fn push_with_template(
+    cmd: &mut CommandBuffer,
+    template: &UpdateTemplate,
+    layout: &PipelineLayout,
+    set: u32,
+    data: *const u8,
+) {
+    // SAFETY: the caller's promise.
+    cmd.push_set(template.bind_point, layout, set, |destination| unsafe { template.apply(destination, data) });
+}
+
+/// `vkCmdPushDescriptorSetWithTemplate2`
+pub fn push_with_template2(cmd: &mut CommandBuffer, info: In<vk::PushDescriptorSetWithTemplateInfoKHR>) {
+    let Some(layout) = info.layout() else { return };
+    // SAFETY: the data of a valid input suits its template.
+    unsafe { push_with_template(cmd, info.descriptor_update_template(), layout, info.set, info.p_data.cast()) };
+}

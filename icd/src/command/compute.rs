@@ -1,0 +1,151 @@
+//! Dispatches, of the application's pipelines and of the driver's own kernels.
+
+use ash::vk;
+use bytemuck::Pod;
+use ochre_hw::pm4::{self, Header, Packet};
+use ochre_hw::regs::{ComputeDispatchInitiator, ComputeStart, ComputeUserData, Register};
+use ochre_ir::abi::UserData;
+use ochre_winsys::Engine;
+
+use super::CommandBuffer;
+use super::flush::Flush;
+use crate::Error;
+use crate::buffer::Buffer;
+use crate::kernels::Kernel;
+use crate::pipeline::Pipeline;
+use crate::pipeline::program::Program;
+use crate::preamble::Needs;
+
+const USER_REGISTERS: usize = ComputeUserData::INFO.count as usize;
+/// The `SetBase` index of indirect arguments.
+const ARGUMENT_BASE: u32 = 1;
+
+#[derive(Default)]
+pub struct ComputeState {
+    pipeline: Option<&'static Pipeline>,
+    /// The code address of the program that the registers describe, or zero if that is not known.
+    loaded: u64,
+    user_data_is_set: bool,
+}
+
+impl ComputeState {
+    pub(super) fn user_data_changed(&mut self) {
+        self.user_data_is_set = false;
+    }
+
+    pub(super) fn forget_registers(&mut self) {
+        (self.loaded, self.user_data_is_set) = (0, false);
+    }
+}
+
+impl CommandBuffer {
+    /// Does all that comes before a dispatch of the bound pipeline.
+    #[inline]
+    fn prepare_dispatch(&mut self) -> Option<&'static Program> {
+        let Some(Pipeline { program, sizes, .. }) = self.compute.pipeline else {
+            self.fail(Error::UNKNOWN.because("a dispatch was recorded with no compute pipeline bound"));
+            return None;
+        };
+        self.load(program);
+        if !self.compute.user_data_is_set {
+            self.set_user_data(program, |cmd, data| cmd.user_register(data, *sizes));
+            self.compute.user_data_is_set = true;
+        }
+        Some(program)
+    }
+
+    #[inline]
+    fn load(&mut self, program: &Program) {
+        self.flush();
+        if self.compute.loaded != program.address() {
+            self.stream.emit(&program.packets);
+            self.needs = self.needs.and(Needs { scratch_bytes_per_wave: program.scratch_bytes_per_wave });
+            self.compute.loaded = program.address();
+        }
+    }
+
+    #[inline]
+    fn set_user_data(&mut self, program: &Program, mut value: impl FnMut(&mut Self, UserData) -> u32) {
+        let mut values = [0; USER_REGISTERS];
+        values.iter_mut().zip(&program.user_data).for_each(|(slot, &data)| *slot = value(self, data));
+        if !program.user_data.is_empty() {
+            self.stream.set_registers(ComputeUserData::REG, &values[..program.user_data.len()]);
+        }
+    }
+
+    #[inline]
+    fn launch(&mut self, program: &Program, base: [u32; 3], count: [u32; 3]) {
+        if let Some(register) = program.grid_size {
+            self.stream.set_registers(register, &count);
+        }
+        if base == [0; 3] {
+            self.stream.packet(pm4::DispatchDirect { groups: count, initiator: program.initiator });
+        } else {
+            self.stream.set_registers(ComputeStart::REG, &base);
+            let initiator = ComputeDispatchInitiator { force_start_at_000: false, ..program.initiator };
+            self.stream.packet(pm4::DispatchDirect { groups: std::array::from_fn(|i| base[i] + count[i]), initiator });
+        }
+        self.after_launch();
+    }
+
+    #[inline]
+    fn after_launch(&mut self) {
+        if self.device.synchronous {
+            self.pending = Flush::all();
+        }
+    }
+
+    /// Runs a kernel on a grid of at least `invocations`, leaving the application's state as it was.
+    pub fn run_kernel<T: Pod>(&mut self, kernel: Kernel, arguments: &T, invocations: [u32; 3]) {
+        let device = self.device;
+        let Some(program) = self.check(device.kernels.get(device, kernel)) else { return };
+        let words: &[u32] = bytemuck::cast_slice(std::slice::from_ref(arguments));
+        self.load(program);
+        // A kernel has no descriptor sets, so the one pointer that it can want is to its arguments.
+        self.set_user_data(program, |cmd, data| match data {
+            UserData::PushWord(word) => words[usize::from(word)],
+            _ => cmd.upload(words) as u32,
+        });
+        self.compute.user_data_changed();
+        self.launch(program, [0; 3], std::array::from_fn(|i| invocations[i].div_ceil(program.workgroup_size[i])));
+    }
+}
+
+/// `vkCmdBindPipeline`
+pub fn bind_pipeline(cmd: &mut CommandBuffer, _: vk::PipelineBindPoint, pipeline: &'static Pipeline) {
+    cmd.compute.pipeline = Some(pipeline);
+    cmd.compute.user_data_changed();
+}
+
+/// `vkCmdDispatch`
+pub fn dispatch(cmd: &mut CommandBuffer, x: u32, y: u32, z: u32) {
+    if let Some(program) = cmd.prepare_dispatch() {
+        cmd.launch(program, [0; 3], [x, y, z]);
+    }
+}
+
+/// `vkCmdDispatchBase`
+pub fn dispatch_base(cmd: &mut CommandBuffer, base_x: u32, base_y: u32, base_z: u32, x: u32, y: u32, z: u32) {
+    if let Some(program) = cmd.prepare_dispatch() {
+        cmd.launch(program, [base_x, base_y, base_z], [x, y, z]);
+    }
+}
+
+/// `vkCmdDispatchIndirect`
+pub fn dispatch_indirect(cmd: &mut CommandBuffer, buffer: &Buffer, offset: u64) {
+    let Some(&Program { grid_size, initiator, .. }) = cmd.prepare_dispatch() else { return };
+    let address = buffer.address(offset);
+    if let Some(register) = grid_size {
+        cmd.stream.packet(pm4::LoadShRegIndex { address, first_reg: register.offset(), pairs: false, count: 3 });
+    }
+    match cmd.stream.engine() {
+        Engine::Compute => cmd.stream.packet(pm4::DispatchIndirectCompute { address, initiator }),
+        Engine::Graphics => {
+            let mut base = pm4::SetBase { index: ARGUMENT_BASE, address }.encode();
+            base[0] = Header { compute: true, ..Header::new(pm4::SetBase::OPCODE, base.len() - 1) }.bits();
+            cmd.stream.emit(&base);
+            cmd.stream.packet(pm4::DispatchIndirect { offset: 0, initiator });
+        }
+    }
+    cmd.after_launch();
+}

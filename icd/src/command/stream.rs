@@ -1,0 +1,151 @@
+//! A stream of packets in GPU memory, made of chunks that each end by jumping to the next.
+//!
+//! Writing never fails. If memory runs out, packets are dropped and [`Stream::finish`] reports it.
+
+use std::fmt;
+use std::sync::Arc;
+
+use ochre_hw::pm4::{self, NOP_PAD, Packet};
+use ochre_hw::regs::{Reg, Register};
+use ochre_winsys::{Commands, Engine, Heap, Span};
+
+use super::arena::Arena;
+use crate::{Error, Result};
+
+/// The rings fetch in units of this many dwords, and a chunk must be a whole number of them.
+const FETCH_DWORDS: usize = 8;
+const JUMP_DWORDS: usize = 4;
+/// Kept free at the end of each chunk for padding and the jump.
+const TAIL_BYTES: usize = 4 * (FETCH_DWORDS + JUMP_DWORDS);
+
+pub struct Stream {
+    /// What is left of the open chunk, without its tail.
+    free: Span<'static>,
+    chunk: Span<'static>,
+    /// The packets of the closed chunks, without padding or jumps.
+    closed: Vec<Span<'static>>,
+    /// The jump to the open chunk, which cannot be written until that chunk's length is known.
+    jump: Option<Span<'static>>,
+    start: Commands,
+    arena: Arena,
+    engine: Engine,
+    error: Option<Error>,
+}
+
+impl Stream {
+    pub fn new(heap: &Arc<Heap>, engine: Engine) -> Self {
+        let (free, chunk, arena) = (Span::EMPTY, Span::EMPTY, Arena::new(heap));
+        Self { free, chunk, closed: Vec::new(), jump: None, start: Commands::default(), arena, engine, error: None }
+    }
+
+    /// Empties the stream, and keeps its memory for the next recording unless told to `release` it.
+    pub fn reset(&mut self, release: bool) {
+        (self.free, self.chunk, self.jump, self.error) = (Span::EMPTY, Span::EMPTY, None, None);
+        self.start = Commands::default();
+        self.closed.clear();
+        self.arena.reset(release);
+    }
+
+    pub fn engine(&self) -> Engine {
+        self.engine
+    }
+
+    /// The first chunk of a finished stream.
+    pub fn start(&self) -> Commands {
+        self.start
+    }
+
+    pub fn fail(&mut self, error: Error) {
+        self.error.get_or_insert(error);
+    }
+
+    #[inline]
+    pub fn packet(&mut self, packet: impl Packet) {
+        self.emit(packet.encode().as_ref());
+    }
+
+    #[inline]
+    pub fn set(&mut self, register: impl Register) {
+        self.emit(&pm4::set_register(register));
+    }
+
+    #[inline]
+    pub fn set_registers(&mut self, first: Reg, values: &[u32]) {
+        self.emit_with_tail(&pm4::set_registers(first, values.len()), values);
+    }
+
+    /// Adds whole packets.
+    #[inline]
+    pub fn emit(&mut self, words: &[u32]) {
+        if let Some(space) = self.reserve(size_of_val(words)) {
+            space.write(0, words);
+        }
+    }
+
+    /// Adds a packet that is given in two parts.
+    #[inline]
+    pub fn emit_with_tail(&mut self, head: &[u32], tail: &[u32]) {
+        if let Some(space) = self.reserve(size_of_val(head) + size_of_val(tail)) {
+            space.write(0, head);
+            space.write(size_of_val(head), tail);
+        }
+    }
+
+    /// Adds a copy of a finished stream. Compute rings cannot call another stream, so both engines copy.
+    pub fn append(&mut self, other: &Self) {
+        for &packets in &other.closed {
+            if let Some(space) = self.reserve(packets.bytes()) {
+                space.copy_from(packets);
+            }
+        }
+    }
+
+    pub fn finish(&mut self) -> Result {
+        self.close_chunk(0);
+        self.error.map_or(Ok(()), Err)
+    }
+
+    #[inline]
+    fn reserve(&mut self, bytes: usize) -> Option<Span<'static>> {
+        self.free.take(bytes).or_else(|| self.reserve_in_new_chunk(bytes))
+    }
+
+    #[cold]
+    fn reserve_in_new_chunk(&mut self, bytes: usize) -> Option<Span<'static>> {
+        if self.error.is_some() {
+            return None;
+        }
+        let next = self.arena.next(bytes + TAIL_BYTES).inspect_err(|&error| self.fail(error)).ok()?;
+        self.jump = self.close_chunk(JUMP_DWORDS);
+        (self.chunk, self.free) = (next, next.part(0, next.bytes() - TAIL_BYTES));
+        self.free.take(bytes)
+    }
+
+    /// Pads the open chunk, if there is one, so that it is whole with `ending` more dwords. Returns the room for those.
+    fn close_chunk(&mut self, ending: usize) -> Option<Span<'static>> {
+        let chunk = std::mem::replace(&mut self.chunk, Span::EMPTY);
+        let used = chunk.bytes().checked_sub(TAIL_BYTES + std::mem::replace(&mut self.free, Span::EMPTY).bytes())?;
+        let dwords = (used / 4 + ending).next_multiple_of(FETCH_DWORDS);
+        chunk.write(used, &[NOP_PAD; FETCH_DWORDS][..dwords - ending - used / 4]);
+        self.closed.push(chunk.part(0, used));
+        let (address, length) = (chunk.address(), dwords as u32);
+        match self.jump.take() {
+            Some(jump) => {
+                jump.write(0, &pm4::IndirectBuffer { address, dwords: length, chain: true, valid: true }.encode())
+            }
+            None => self.start = Commands { address, dwords: length },
+        }
+        Some(chunk.part(4 * (dwords - ending), 4 * ending))
+    }
+}
+
+/// A finished stream prints as its decoded packets.
+impl fmt::Display for Stream {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.closed.iter().try_for_each(|packets| {
+            let mut words = vec![0; packets.bytes() / 4];
+            packets.read(0, &mut words);
+            pm4::describe(&words).fmt(f)
+        })
+    }
+}

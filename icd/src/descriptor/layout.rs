@@ -1,0 +1,176 @@
+//! Where each descriptor lies in its set, and each set in a pipeline.
+
+use std::sync::Arc;
+
+use ash::vk::{self, DescriptorType as Type};
+use ochre_ir::layout::{self as ir, BUFFER_DESCRIPTOR_BYTES, Binding, BindingKind};
+use ochre_winsys::Span;
+use smallvec::SmallVec;
+
+use crate::boundary::{In, Out};
+use crate::device::Device;
+use crate::{Error, Result};
+
+pub const MAX_DYNAMIC_BUFFERS: usize = 32;
+pub const MAX_PUSH_DESCRIPTORS: usize = 32;
+pub const MAX_INLINE_BYTES: u32 = 1 << 16;
+pub const MAX_SET_DESCRIPTORS: u32 = 1 << 23;
+/// Leaves room in the 4 GiB window for everything else.
+const MAX_SET_BYTES: u64 = 1 << 31;
+
+/// Of every binding and every set.
+pub const ALIGNMENT: u64 = 16;
+pub const IMAGE_BYTES: u32 = 32;
+pub const SAMPLER_BYTES: u32 = 16;
+
+/// The bytes that one descriptor takes in a set's memory. For an inline block, a descriptor is a byte.
+pub fn descriptor_bytes(ty: Type, mutable_types: Option<&[Type]>) -> u32 {
+    match ty {
+        Type::UNIFORM_BUFFER_DYNAMIC | Type::STORAGE_BUFFER_DYNAMIC => 0,
+        Type::INLINE_UNIFORM_BLOCK => 1,
+        Type::SAMPLER => SAMPLER_BYTES,
+        Type::SAMPLED_IMAGE | Type::STORAGE_IMAGE | Type::INPUT_ATTACHMENT => IMAGE_BYTES,
+        Type::COMBINED_IMAGE_SAMPLER => IMAGE_BYTES + SAMPLER_BYTES,
+        Type::MUTABLE_EXT => {
+            let types = mutable_types.unwrap_or(&[Type::COMBINED_IMAGE_SAMPLER]);
+            types.iter().map(|&ty| descriptor_bytes(ty, None)).max().unwrap_or(0)
+        }
+        _ => BUFFER_DESCRIPTOR_BYTES,
+    }
+}
+
+/// The types that entry `index` of a layout or pool may take, if they are given.
+pub fn mutable_types<'a>(
+    info: Option<In<'a, vk::MutableDescriptorTypeCreateInfoEXT<'a>>>,
+    index: usize,
+) -> Option<&'a [Type]> {
+    Some(info?.mutable_descriptor_type_lists().iter().nth(index)?.descriptor_types())
+}
+
+/// Shared, because sets and pipeline layouts may outlive the handle.
+pub type DescriptorSetLayout = Arc<SetLayout>;
+
+pub struct SetLayout {
+    /// Sorted by number, and so by offset.
+    pub bindings: Vec<Binding>,
+    pub dynamic_buffers: usize,
+    /// Whether a set chooses the count of the last binding.
+    variable: bool,
+}
+
+impl SetLayout {
+    /// `None` if a set would be too large.
+    fn new(info: In<vk::DescriptorSetLayoutCreateInfo>) -> Option<Self> {
+        let mut order: Vec<_> = info.bindings().iter().enumerate().collect();
+        order.sort_by_key(|(_, binding)| binding.binding);
+        let flags =
+            info.next::<vk::DescriptorSetLayoutBindingFlagsCreateInfo>().map_or(&[][..], |it| it.binding_flags());
+        let variable = flags.iter().any(|flags| flags.contains(vk::DescriptorBindingFlags::VARIABLE_DESCRIPTOR_COUNT));
+        let mut layout = Self { bindings: Vec::with_capacity(order.len()), dynamic_buffers: 0, variable };
+        let mut end = 0;
+        for (index, source) in order {
+            let (number, count) = (source.binding, source.descriptor_count);
+            let stride = descriptor_bytes(source.descriptor_type, mutable_types(info.next(), index));
+            let binding = match source.descriptor_type {
+                Type::UNIFORM_BUFFER_DYNAMIC | Type::STORAGE_BUFFER_DYNAMIC => {
+                    let offset = u32::try_from(layout.dynamic_buffers).ok()?.checked_mul(BUFFER_DESCRIPTOR_BYTES)?;
+                    layout.dynamic_buffers += count as usize;
+                    Binding { number, kind: BindingKind::Dynamic, offset, stride: BUFFER_DESCRIPTOR_BYTES, count }
+                }
+                Type::INLINE_UNIFORM_BLOCK => {
+                    Binding { number, kind: BindingKind::InlineBlock, offset: end, stride, count }
+                }
+                _ => Binding { number, kind: BindingKind::InSet, offset: end, stride, count },
+            };
+            let bytes = (u64::from(end) + u64::from(stride) * u64::from(count)).next_multiple_of(ALIGNMENT);
+            end = (bytes <= MAX_SET_BYTES).then_some(bytes as u32)?;
+            layout.bindings.push(binding);
+        }
+        Some(layout)
+    }
+
+    /// The size of a set, which may have chosen a count for the last binding.
+    pub fn bytes(&self, chosen_count: Option<u32>) -> u64 {
+        let Some(last) = self.bindings.iter().rfind(|binding| binding.kind != BindingKind::Dynamic) else { return 0 };
+        let count = chosen_count.filter(|_| self.variable).unwrap_or(last.count);
+        (u64::from(last.offset) + u64::from(last.stride) * u64::from(count)).next_multiple_of(ALIGNMENT)
+    }
+
+    /// The bindings from `number` on.
+    #[inline]
+    pub fn from(&self, number: u32) -> &[Binding] {
+        let is_dense = self.bindings.get(number as usize).is_some_and(|binding| binding.number == number);
+        &self.bindings
+            [if is_dense { number as usize } else { self.bindings.partition_point(|it| it.number < number) }..]
+    }
+
+    pub fn write_immutable_samplers(&self, _: Span) {}
+}
+
+/// `vkCreateDescriptorSetLayout`
+pub fn create_set_layout(_: &Device, info: In<vk::DescriptorSetLayoutCreateInfo>) -> Result<DescriptorSetLayout> {
+    SetLayout::new(info).map(Arc::new).ok_or(Error::OUT_OF_DEVICE_MEMORY)
+}
+
+/// `vkGetDescriptorSetLayoutSupport`
+pub fn set_layout_support(
+    _: &Device,
+    info: In<vk::DescriptorSetLayoutCreateInfo>,
+    mut out: Out<vk::DescriptorSetLayoutSupport>,
+) {
+    let fits_in_place =
+        |index| mutable_types(info.next(), index).unwrap_or_default().iter().all(|&ty| descriptor_bytes(ty, None) > 1);
+    let inline_fits = |binding: &Binding| binding.kind != BindingKind::InlineBlock || binding.count <= MAX_INLINE_BYTES;
+    let layout = SetLayout::new(info)
+        .filter(|layout| layout.bindings.iter().all(inline_fits) && (0..layout.bindings.len()).all(fits_in_place));
+    out.supported = layout.is_some().into();
+    if let Some(variable) = out.next::<vk::DescriptorSetVariableDescriptorCountLayoutSupport>() {
+        let last = layout.filter(|layout| layout.variable).and_then(|layout| layout.bindings.last().copied());
+        variable.max_variable_descriptor_count = last.map_or(0, |last| match last.kind {
+            BindingKind::InlineBlock => MAX_INLINE_BYTES,
+            _ => (MAX_SET_BYTES as u32 - last.offset) / last.stride.max(1),
+        });
+    }
+}
+
+pub struct PipelineLayout {
+    pub sets: Vec<PipelineSet>,
+    pub sizes: LayoutSizes,
+}
+
+pub struct PipelineSet {
+    pub layout: Option<DescriptorSetLayout>,
+    /// The index of the set's first dynamic buffer among all of the pipeline's.
+    pub first_dynamic: u32,
+}
+
+/// How much of the bound tables a pipeline can read.
+#[derive(Clone, Copy)]
+pub struct LayoutSizes {
+    pub push_constant_words: usize,
+    pub dynamic_buffers: usize,
+}
+
+impl PipelineLayout {
+    pub fn for_compiler(&self) -> SmallVec<[ir::SetLayout<'_>; 8]> {
+        let sets =
+            self.sets.iter().map(|set| (set.layout.as_ref().map_or(&[][..], |it| &it.bindings), set.first_dynamic));
+        sets.map(|(bindings, first_dynamic)| ir::SetLayout { bindings, first_dynamic }).collect()
+    }
+}
+
+/// `vkCreatePipelineLayout`
+pub fn create_pipeline_layout(_: &Device, info: In<vk::PipelineLayoutCreateInfo>) -> Result<PipelineLayout> {
+    let mut dynamic_buffers = 0;
+    let place = |layout: Option<&DescriptorSetLayout>| {
+        let first_dynamic = dynamic_buffers as u32;
+        dynamic_buffers += layout.map_or(0, |layout| layout.dynamic_buffers);
+        PipelineSet { layout: layout.cloned(), first_dynamic }
+    };
+    let sets = info.set_layouts().objects().map(place).collect();
+    let push_bytes = info.push_constant_ranges().iter().map(|range| range.offset + range.size).max().unwrap_or(0);
+    Ok(PipelineLayout {
+        sets,
+        sizes: LayoutSizes { push_constant_words: push_bytes.div_ceil(4) as usize, dynamic_buffers },
+    })
+}

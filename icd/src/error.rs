@@ -1,0 +1,69 @@
+//! Vulkan's result codes as errors, and the messages that say what a code alone cannot.
+
+use std::fmt::Display;
+use std::io::Write;
+
+use ash::vk;
+use ochre_winsys as winsys;
+
+pub type Result<T = ()> = std::result::Result<T, Error>;
+
+/// Any result code but `VK_SUCCESS`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Error(vk::Result);
+
+impl Error {
+    pub const NOT_READY: Self = Self(vk::Result::NOT_READY);
+    pub const TIMEOUT: Self = Self(vk::Result::TIMEOUT);
+    pub const EVENT_SET: Self = Self(vk::Result::EVENT_SET);
+    pub const EVENT_RESET: Self = Self(vk::Result::EVENT_RESET);
+    pub const INCOMPLETE: Self = Self(vk::Result::INCOMPLETE);
+    pub const COMPILE_REQUIRED: Self = Self(vk::Result::PIPELINE_COMPILE_REQUIRED);
+    pub const OUT_OF_HOST_MEMORY: Self = Self(vk::Result::ERROR_OUT_OF_HOST_MEMORY);
+    pub const OUT_OF_DEVICE_MEMORY: Self = Self(vk::Result::ERROR_OUT_OF_DEVICE_MEMORY);
+    pub const OUT_OF_POOL_MEMORY: Self = Self(vk::Result::ERROR_OUT_OF_POOL_MEMORY);
+    pub const FRAGMENTED_POOL: Self = Self(vk::Result::ERROR_FRAGMENTED_POOL);
+    pub const INITIALIZATION_FAILED: Self = Self(vk::Result::ERROR_INITIALIZATION_FAILED);
+    pub const DEVICE_LOST: Self = Self(vk::Result::ERROR_DEVICE_LOST);
+    pub const MEMORY_MAP_FAILED: Self = Self(vk::Result::ERROR_MEMORY_MAP_FAILED);
+    pub const LAYER_NOT_PRESENT: Self = Self(vk::Result::ERROR_LAYER_NOT_PRESENT);
+    pub const EXTENSION_NOT_PRESENT: Self = Self(vk::Result::ERROR_EXTENSION_NOT_PRESENT);
+    pub const FEATURE_NOT_PRESENT: Self = Self(vk::Result::ERROR_FEATURE_NOT_PRESENT);
+    pub const FORMAT_NOT_SUPPORTED: Self = Self(vk::Result::ERROR_FORMAT_NOT_SUPPORTED);
+    pub const INVALID_EXTERNAL_HANDLE: Self = Self(vk::Result::ERROR_INVALID_EXTERNAL_HANDLE);
+    pub const INVALID_CAPTURE_ADDRESS: Self = Self(vk::Result::ERROR_INVALID_OPAQUE_CAPTURE_ADDRESS);
+    pub const NOT_PERMITTED: Self = Self(vk::Result::ERROR_NOT_PERMITTED_KHR);
+    pub const UNKNOWN: Self = Self(vk::Result::ERROR_UNKNOWN);
+
+    pub fn code(self) -> vk::Result {
+        self.0
+    }
+
+    /// Tells the user the cause of this error.
+    pub fn because(self, cause: impl Display) -> Self {
+        report(cause);
+        self
+    }
+
+    pub fn unsupported(what: impl Display) -> Self {
+        Self::FEATURE_NOT_PRESENT.because(format_args!("{what} is not supported"))
+    }
+}
+
+/// Writes a line to the standard error stream, if that is open.
+pub fn report(message: impl Display) {
+    let _ = writeln!(std::io::stderr(), "ochre: {message}");
+}
+
+impl From<winsys::Error> for Error {
+    fn from(error: winsys::Error) -> Self {
+        match error {
+            winsys::Error::OutOfMemory => Self::OUT_OF_DEVICE_MEMORY,
+            winsys::Error::AddressTaken => Self::INVALID_CAPTURE_ADDRESS,
+            winsys::Error::NotPermitted => Self::NOT_PERMITTED,
+            winsys::Error::Lost => Self::DEVICE_LOST,
+            winsys::Error::Setup(_) => Self::INITIALIZATION_FAILED.because(error),
+            winsys::Error::Refused { .. } => Self::UNKNOWN.because(error),
+        }
+    }
+}

@@ -1,0 +1,7 @@
+//! Code that `cargo xtask vulkan` generates from the Vulkan registry.
+
+mod accessors;
+pub mod entries;
+pub mod extensions;
+pub mod features;
+pub mod properties;

@@ -1,0 +1,75 @@
+//! The driver's own compute shaders. Each is built as IR and compiled the first time that a device needs it.
+//!
+//! A kernel's arguments are a `repr(C)` struct, which reaches it as push constants.
+
+pub mod query;
+pub mod transfer;
+
+use std::sync::OnceLock;
+
+use ochre_ir::{Builder, Info, Input, Shader, Value};
+
+use crate::device::Device;
+use crate::pipeline::program::Program;
+use crate::{Error, Result};
+
+#[derive(Clone, Copy, Debug)]
+pub enum Kernel {
+    CopyBuffer,
+    FillBuffer,
+    CopyQueries,
+}
+
+impl Kernel {
+    const COUNT: usize = Self::CopyQueries as usize + 1;
+
+    fn build(self) -> Shader {
+        match self {
+            Self::CopyBuffer => transfer::copy(),
+            Self::FillBuffer => transfer::fill(),
+            Self::CopyQueries => query::copy(),
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Kernels([OnceLock<Program>; Kernel::COUNT]);
+
+impl Kernels {
+    pub fn get(&self, device: &Device, kernel: Kernel) -> Result<&Program> {
+        let slot = &self.0[kernel as usize];
+        if let Some(program) = slot.get() {
+            return Ok(program);
+        }
+        let binary = ochre_compiler::compile_ir(device.chip(), kernel.build());
+        let program = Program::new(device, &binary.map_err(|error| Error::UNKNOWN.because(error))?)?;
+        Ok(slot.get_or_init(|| program))
+    }
+}
+
+/// Builds a kernel whose body is given each invocation's position in the whole grid.
+fn kernel(name: &str, workgroup_size: [u32; 3], body: impl FnOnce(&mut Builder, [Value; 3])) -> Shader {
+    let mut b = Builder::new(Info::compute(name, workgroup_size, 64), 128);
+    let position = [0, 1, 2].map(|axis| {
+        let group = b.input(Input::WorkgroupId(axis));
+        let first = b.mul(group, workgroup_size[usize::from(axis)]);
+        let local = if workgroup_size[usize::from(axis)] > 1 { b.input(Input::LocalId(axis)) } else { b.word(0) };
+        b.add(first, local)
+    });
+    body(&mut b, position);
+    b.finish()
+}
+
+/// Loads the words of one field of a kernel's arguments.
+fn load_argument<A, F>(b: &mut Builder, offset: usize, _field: fn(&A) -> &F) -> Value {
+    let words: Vec<_> = (offset..offset + size_of::<F>()).step_by(4).map(|at| b.push_constant(at as u32, 4)).collect();
+    if let [word] = words[..] { word } else { b.tuple(&words) }
+}
+
+/// `argument!(b, Arguments.field)` is that field's value: a Word, a Pair or a tuple.
+macro_rules! argument {
+    ($builder:expr, $arguments:ident.$field:ident) => {
+        $crate::kernels::load_argument($builder, std::mem::offset_of!($arguments, $field), |it: &$arguments| &it.$field)
+    };
+}
+use argument;

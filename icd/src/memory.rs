@@ -1,0 +1,130 @@
+//! Device memory. Each allocation is one kernel buffer, mapped on first use and until it is freed.
+
+use std::ffi::c_void;
+use std::sync::atomic::Ordering;
+
+use ash::vk;
+use ochre_winsys::{self as winsys, Address, Placement};
+
+use crate::boundary::{In, Out};
+use crate::device::Device;
+use crate::physical::memory::{HOST_POINTER, HOST_POINTER_MEMORY_TYPES, Heap, MEMORY_TYPES};
+use crate::{Error, Result};
+
+pub struct DeviceMemory {
+    pub buffer: winsys::Buffer,
+    heap: &'static Heap,
+}
+
+impl Drop for DeviceMemory {
+    fn drop(&mut self) {
+        self.heap.used.fetch_sub(self.buffer.bytes(), Ordering::Relaxed);
+    }
+}
+
+/// `vkAllocateMemory`
+pub fn allocate(device: &Device, info: In<vk::MemoryAllocateInfo>) -> Result<DeviceMemory> {
+    let placement: Placement = MEMORY_TYPES[info.memory_type_index as usize];
+    let heap = device.physical.memory.heap(placement);
+    let bytes = info.allocation_size;
+    if bytes > heap.bytes {
+        return Err(Error::OUT_OF_DEVICE_MEMORY);
+    }
+    let flags = info.next::<vk::MemoryAllocateFlagsInfo>().map(|it| it.flags).unwrap_or_default();
+    let address = match info.next::<vk::MemoryOpaqueCaptureAddressAllocateInfo>().map(|it| it.opaque_capture_address) {
+        Some(captured @ 1..) => Address::Exactly(captured),
+        _ if flags.contains(vk::MemoryAllocateFlags::DEVICE_ADDRESS_CAPTURE_REPLAY) => Address::Replayable,
+        _ => Address::Anywhere,
+    };
+    let buffer = match info.next::<vk::ImportMemoryHostPointerInfoEXT>().filter(|it| !it.handle_type.is_empty()) {
+        Some(import) if import.handle_type != HOST_POINTER => return Err(Error::INVALID_EXTERNAL_HANDLE),
+        // SAFETY: the application must keep the memory allocated until it frees this object.
+        Some(import) => unsafe { winsys::Buffer::from_host(&device.gpu, import.p_host_pointer.cast(), bytes, address) }
+            .map_err(|error| match error {
+                winsys::Error::Refused { .. } => Error::INVALID_EXTERNAL_HANDLE,
+                other => other.into(),
+            })?,
+        None => winsys::Buffer::new(&device.gpu, bytes, placement, address)?,
+    };
+    heap.used.fetch_add(buffer.bytes(), Ordering::Relaxed);
+    Ok(DeviceMemory { buffer, heap })
+}
+
+/// `vkMapMemory`
+pub fn map(
+    _: &Device,
+    memory: &DeviceMemory,
+    offset: u64,
+    _: u64,
+    _: vk::MemoryMapFlags,
+    out: &mut *mut c_void,
+) -> Result {
+    let start = memory.buffer.map().map_err(|error| Error::MEMORY_MAP_FAILED.because(error))?;
+    *out = start.as_ptr().wrapping_add(offset as usize).cast();
+    Ok(())
+}
+
+/// `vkMapMemory2`
+pub fn map2(device: &Device, info: In<vk::MemoryMapInfoKHR>, out: &mut *mut c_void) -> Result {
+    map(device, info.memory(), info.offset, info.size, info.flags, out)
+}
+
+/// `vkUnmapMemory`. The mapping is kept, since making it again would cost a system call and a fault for each page.
+pub fn unmap(_: &Device, _: &DeviceMemory) {}
+
+/// `vkUnmapMemory2`
+pub fn unmap2(device: &Device, info: In<vk::MemoryUnmapInfoKHR>) -> Result {
+    unmap(device, info.memory());
+    Ok(())
+}
+
+/// `vkFlushMappedMemoryRanges`. Every type that can be mapped is coherent.
+pub fn flush(_: &Device, _: In<[vk::MappedMemoryRange]>) -> Result {
+    Ok(())
+}
+
+/// `vkInvalidateMappedMemoryRanges`
+pub fn invalidate(_: &Device, _: In<[vk::MappedMemoryRange]>) -> Result {
+    Ok(())
+}
+
+/// `vkGetDeviceMemoryCommitment`
+pub fn commitment(_: &Device, memory: &DeviceMemory, bytes: &mut u64) {
+    *bytes = memory.buffer.bytes();
+}
+
+/// `vkGetDeviceMemoryOpaqueCaptureAddress`
+pub fn capture_address(_: &Device, info: In<vk::DeviceMemoryOpaqueCaptureAddressInfo>) -> u64 {
+    info.memory().buffer.address()
+}
+
+/// `vkGetMemoryHostPointerPropertiesEXT`
+pub fn host_pointer_properties(
+    _: &Device,
+    kind: vk::ExternalMemoryHandleTypeFlags,
+    _: *const u8,
+    mut out: Out<vk::MemoryHostPointerPropertiesEXT>,
+) -> Result {
+    if kind != HOST_POINTER {
+        return Err(Error::INVALID_EXTERNAL_HANDLE);
+    }
+    out.memory_type_bits = HOST_POINTER_MEMORY_TYPES;
+    Ok(())
+}
+
+/// Answers a query for memory requirements. No resource gains from an allocation of its own.
+pub fn write_requirements(requirements: vk::MemoryRequirements, mut out: Out<vk::MemoryRequirements2>) {
+    out.memory_requirements = requirements;
+    if let Some(dedicated) = out.next::<vk::MemoryDedicatedRequirements>() {
+        dedicated.prefers_dedicated_allocation = vk::FALSE;
+        dedicated.requires_dedicated_allocation = vk::FALSE;
+    }
+}
+
+/// Tells an application that asks that a binding, which cannot fail, has succeeded.
+pub fn report_bound(status: Option<In<vk::BindMemoryStatusKHR>>) {
+    if let Some(status) = status {
+        // SAFETY: the member of a valid input points to a writable result.
+        unsafe { status.p_result.write(vk::Result::SUCCESS) };
+    }
+}

@@ -1,0 +1,157 @@
+//! The features that the driver reports, and those that a device enables.
+
+use ash::vk;
+
+use super::PhysicalDevice;
+use crate::boundary::{In, Members, Out};
+use crate::generated::features::Feature::{self, *};
+use crate::generated::features::{CORE_FEATURES, FEATURE_COUNT, chained_features};
+use crate::{Error, Result};
+
+const SUPPORTED: Features = Features::of(&[
+    // Types in shaders
+    ShaderFloat16,
+    ShaderFloat64,
+    ShaderInt8,
+    ShaderInt16,
+    ShaderInt64,
+    StorageBuffer8BitAccess,
+    StorageBuffer16BitAccess,
+    StoragePushConstant8,
+    StoragePushConstant16,
+    UniformAndStorageBuffer8BitAccess,
+    UniformAndStorageBuffer16BitAccess,
+    // Memory in shaders
+    BufferDeviceAddress,
+    BufferDeviceAddressCaptureReplay,
+    ScalarBlockLayout,
+    ShaderZeroInitializeWorkgroupMemory,
+    UniformBufferStandardLayout,
+    VariablePointers,
+    VariablePointersStorageBuffer,
+    VulkanMemoryModel,
+    VulkanMemoryModelDeviceScope,
+    WorkgroupMemoryExplicitLayout,
+    WorkgroupMemoryExplicitLayout8BitAccess,
+    WorkgroupMemoryExplicitLayout16BitAccess,
+    WorkgroupMemoryExplicitLayoutScalarBlockLayout,
+    // Atomics
+    ShaderBufferFloat32AtomicAdd,
+    ShaderBufferFloat32AtomicMinMax,
+    ShaderBufferFloat32Atomics,
+    ShaderBufferFloat64Atomics,
+    ShaderBufferInt64Atomics,
+    ShaderSharedFloat32AtomicAdd,
+    ShaderSharedFloat32AtomicMinMax,
+    ShaderSharedFloat32Atomics,
+    ShaderSharedFloat64AtomicMinMax,
+    ShaderSharedFloat64Atomics,
+    ShaderSharedInt64Atomics,
+    // Subgroups
+    ComputeFullSubgroups,
+    ShaderMaximalReconvergence,
+    ShaderSubgroupExtendedTypes,
+    ShaderSubgroupRotate,
+    ShaderSubgroupRotateClustered,
+    ShaderSubgroupUniformControlFlow,
+    SubgroupBroadcastDynamicId,
+    SubgroupSizeControl,
+    // Other instructions
+    ShaderDeviceClock,
+    ShaderExpectAssume,
+    ShaderFloatControls2,
+    ShaderIntegerDotProduct,
+    ShaderRelaxedExtendedInstruction,
+    ShaderSubgroupClock,
+    // Descriptors
+    DescriptorBindingInlineUniformBlockUpdateAfterBind,
+    DescriptorBindingPartiallyBound,
+    DescriptorBindingStorageBufferUpdateAfterBind,
+    DescriptorBindingUniformBufferUpdateAfterBind,
+    DescriptorBindingUpdateUnusedWhilePending,
+    DescriptorBindingVariableDescriptorCount,
+    InlineUniformBlock,
+    MutableDescriptorType,
+    RuntimeDescriptorArray,
+    ShaderStorageBufferArrayDynamicIndexing,
+    ShaderStorageBufferArrayNonUniformIndexing,
+    ShaderUniformBufferArrayDynamicIndexing,
+    ShaderUniformBufferArrayNonUniformIndexing,
+    // Robustness
+    NullDescriptor,
+    PipelineRobustness,
+    RobustBufferAccess,
+    RobustBufferAccess2,
+    // The interface
+    GlobalPriorityQuery,
+    HostQueryReset,
+    Maintenance4,
+    Maintenance5,
+    Maintenance6,
+    PipelineCreationCacheControl,
+    PipelineExecutableInfo,
+    PipelineStatisticsQuery,
+    PrivateData,
+    Synchronization2,
+    TimelineSemaphore,
+]);
+
+pub struct Features([bool; FEATURE_COUNT]);
+
+impl Features {
+    const fn of(mut list: &[Feature]) -> Self {
+        let mut features = [false; FEATURE_COUNT];
+        while let [first, rest @ ..] = list {
+            features[*first as usize] = true;
+            list = rest;
+        }
+        Self(features)
+    }
+
+    pub fn has(&self, feature: Feature) -> bool {
+        self.0[feature as usize]
+    }
+
+    /// The features that `info` enables, if all of them are supported.
+    pub fn requested(info: In<vk::DeviceCreateInfo>) -> Result<Self> {
+        let mut requests = Vec::new();
+        let in_chain = info.next::<vk::PhysicalDeviceFeatures2>().map(|chained| chained.features);
+        for core in info.enabled_features().map(|core| *core).into_iter().chain(in_chain) {
+            // SAFETY: the structure is its members, which are all `VkBool32`.
+            let values = unsafe { std::mem::transmute::<vk::PhysicalDeviceFeatures, CoreValues>(core) };
+            requests.extend(CORE_FEATURES.iter().zip(values));
+        }
+        // SAFETY: it has a chain.
+        for mut members in unsafe { info.chain() } {
+            // SAFETY: the list has an entry for each member, and they are all `VkBool32`.
+            requests.extend(chained_features(members.tag()).iter().map(|feature| (feature, unsafe { members.take() })));
+        }
+        let wanted: Vec<_> =
+            requests.iter().filter(|(_, value)| *value != vk::FALSE).map(|(feature, _)| **feature).collect();
+        if wanted.iter().all(|&feature| SUPPORTED.has(feature)) {
+            Ok(Self::of(&wanted))
+        } else {
+            Err(Error::FEATURE_NOT_PRESENT)
+        }
+    }
+}
+
+type CoreValues = [vk::Bool32; CORE_FEATURES.len()];
+
+/// `vkGetPhysicalDeviceFeatures`
+pub fn core(_: &PhysicalDevice, out: &mut vk::PhysicalDeviceFeatures) {
+    let values: CoreValues = std::array::from_fn(|i| SUPPORTED.has(CORE_FEATURES[i]).into());
+    // SAFETY: the structure is its members, which are all `VkBool32`.
+    *out = unsafe { std::mem::transmute::<CoreValues, vk::PhysicalDeviceFeatures>(values) };
+}
+
+/// `vkGetPhysicalDeviceFeatures2`
+pub fn all(physical: &PhysicalDevice, mut out: Out<vk::PhysicalDeviceFeatures2>) {
+    core(physical, &mut out.features);
+    out.chain().for_each(|mut members: Members| {
+        for &feature in chained_features(members.tag()) {
+            // SAFETY: the list has an entry for each member, and they are all `VkBool32`.
+            unsafe { members.put(vk::Bool32::from(SUPPORTED.has(feature))) };
+        }
+    });
+}

@@ -1,0 +1,251 @@
+//! Identity and limits.
+
+use ash::vk;
+use ochre_hw::Chip;
+use ochre_ir::abi::{MAX_PUSH_CONSTANT_BYTES, MAX_SETS};
+use ochre_winsys::{Info, PAGE_BYTES};
+
+use super::PhysicalDevice;
+use crate::boundary::{Out, fixed_string};
+use crate::descriptor::layout::{MAX_DYNAMIC_BUFFERS, MAX_INLINE_BYTES, MAX_PUSH_DESCRIPTORS, MAX_SET_DESCRIPTORS};
+use crate::generated::properties::Properties;
+use crate::instance::API_VERSION;
+
+const MAX_INLINE_BLOCKS: u32 = 64;
+
+/// `vkGetPhysicalDeviceProperties`
+pub fn core(physical: &PhysicalDevice, out: &mut vk::PhysicalDeviceProperties) {
+    let info = &physical.adapter.info;
+    let number = |text: &str| text.parse().unwrap_or(0);
+    let (major, minor) = (number(env!("CARGO_PKG_VERSION_MAJOR")), number(env!("CARGO_PKG_VERSION_MINOR")));
+    let (device_type, note) = match info.simulated {
+        true => (vk::PhysicalDeviceType::CPU, ", simulated"),
+        false => (vk::PhysicalDeviceType::DISCRETE_GPU, ""),
+    };
+    *out = vk::PhysicalDeviceProperties {
+        api_version: API_VERSION,
+        driver_version: vk::make_api_version(0, major, minor, number(env!("CARGO_PKG_VERSION_PATCH"))),
+        vendor_id: Chip::PCI_VENDOR_ID,
+        device_id: info.chip.pci_device_id,
+        device_type,
+        device_name: fixed_string(format!("AMD Radeon (Ochre {}{note})", info.chip)),
+        pipeline_cache_uuid: crate::pipeline::cache::uuid(info.chip),
+        limits: limits(info),
+        sparse_properties: Default::default(),
+    };
+}
+
+/// `vkGetPhysicalDeviceProperties2`
+pub fn all(physical: &PhysicalDevice, mut out: Out<vk::PhysicalDeviceProperties2>) {
+    core(physical, &mut out.properties);
+    let properties = chained(physical);
+    out.chain().for_each(|members| properties.write(members));
+}
+
+/// A UUID that depends on `parts` and nothing else.
+pub fn uuid(parts: &[&[u8]]) -> [u8; vk::UUID_SIZE] {
+    let mut hasher = blake3::Hasher::new();
+    parts.iter().for_each(|part| _ = hasher.update(part));
+    let mut uuid = [0; vk::UUID_SIZE];
+    hasher.finalize_xof().fill(&mut uuid);
+    uuid
+}
+
+fn limits(info: &Info) -> vk::PhysicalDeviceLimits {
+    let samples = vk::SampleCountFlags::TYPE_1
+        | vk::SampleCountFlags::TYPE_2
+        | vk::SampleCountFlags::TYPE_4
+        | vk::SampleCountFlags::TYPE_8;
+    vk::PhysicalDeviceLimits {
+        max_image_dimension1_d: 16384,
+        max_image_dimension2_d: 16384,
+        max_image_dimension3_d: 2048,
+        max_image_dimension_cube: 16384,
+        max_image_array_layers: 2048,
+        max_texel_buffer_elements: 1 << 27,
+        max_uniform_buffer_range: u32::MAX,
+        max_storage_buffer_range: u32::MAX,
+        max_push_constants_size: MAX_PUSH_CONSTANT_BYTES,
+        max_memory_allocation_count: u32::MAX,
+        max_sampler_allocation_count: 1 << 16,
+        buffer_image_granularity: 1,
+        max_bound_descriptor_sets: MAX_SETS as u32,
+        max_per_stage_descriptor_samplers: MAX_SET_DESCRIPTORS,
+        max_per_stage_descriptor_uniform_buffers: MAX_SET_DESCRIPTORS,
+        max_per_stage_descriptor_storage_buffers: MAX_SET_DESCRIPTORS,
+        max_per_stage_descriptor_sampled_images: MAX_SET_DESCRIPTORS,
+        max_per_stage_descriptor_storage_images: MAX_SET_DESCRIPTORS,
+        max_per_stage_descriptor_input_attachments: MAX_SET_DESCRIPTORS,
+        max_per_stage_resources: MAX_SET_DESCRIPTORS,
+        max_descriptor_set_samplers: MAX_SET_DESCRIPTORS,
+        max_descriptor_set_uniform_buffers: MAX_SET_DESCRIPTORS,
+        max_descriptor_set_uniform_buffers_dynamic: MAX_DYNAMIC_BUFFERS as u32 / 2,
+        max_descriptor_set_storage_buffers: MAX_SET_DESCRIPTORS,
+        max_descriptor_set_storage_buffers_dynamic: MAX_DYNAMIC_BUFFERS as u32 / 2,
+        max_descriptor_set_sampled_images: MAX_SET_DESCRIPTORS,
+        max_descriptor_set_storage_images: MAX_SET_DESCRIPTORS,
+        max_descriptor_set_input_attachments: MAX_SET_DESCRIPTORS,
+        max_vertex_input_attributes: 32,
+        max_vertex_input_bindings: 32,
+        max_vertex_input_attribute_offset: u32::MAX,
+        max_vertex_input_binding_stride: 2048,
+        max_vertex_output_components: 128,
+        max_fragment_input_components: 128,
+        max_fragment_output_attachments: 8,
+        max_fragment_combined_output_resources: MAX_SET_DESCRIPTORS,
+        max_compute_shared_memory_size: info.chip.lds_bytes_per_compute_unit(),
+        max_compute_work_group_count: [u32::MAX, 65535, 65535],
+        max_compute_work_group_invocations: info.chip.max_workgroup_size(),
+        max_compute_work_group_size: [info.chip.max_workgroup_size(); 3],
+        sub_pixel_precision_bits: 8,
+        sub_texel_precision_bits: 8,
+        mipmap_precision_bits: 8,
+        max_draw_indexed_index_value: u32::MAX,
+        max_draw_indirect_count: 1,
+        max_sampler_lod_bias: 16.0,
+        max_sampler_anisotropy: 16.0,
+        max_viewports: 1,
+        max_viewport_dimensions: [16384; 2],
+        viewport_bounds_range: [-32768.0, 32767.0],
+        viewport_sub_pixel_bits: 8,
+        min_memory_map_alignment: PAGE_BYTES as usize,
+        min_texel_buffer_offset_alignment: 4,
+        min_uniform_buffer_offset_alignment: 4,
+        min_storage_buffer_offset_alignment: 4,
+        min_texel_offset: -32,
+        max_texel_offset: 31,
+        min_texel_gather_offset: -32,
+        max_texel_gather_offset: 31,
+        max_framebuffer_width: 16384,
+        max_framebuffer_height: 16384,
+        max_framebuffer_layers: 1024,
+        framebuffer_color_sample_counts: samples,
+        framebuffer_depth_sample_counts: samples,
+        framebuffer_stencil_sample_counts: samples,
+        framebuffer_no_attachments_sample_counts: samples,
+        max_color_attachments: 8,
+        sampled_image_color_sample_counts: samples,
+        sampled_image_integer_sample_counts: samples,
+        sampled_image_depth_sample_counts: samples,
+        sampled_image_stencil_sample_counts: samples,
+        storage_image_sample_counts: vk::SampleCountFlags::TYPE_1,
+        max_sample_mask_words: 1,
+        timestamp_compute_and_graphics: vk::TRUE,
+        timestamp_period: 1e6 / info.timestamp_khz as f32,
+        discrete_queue_priorities: 2,
+        point_size_range: [1.0; 2],
+        line_width_range: [1.0; 2],
+        standard_sample_locations: vk::TRUE,
+        optimal_buffer_copy_offset_alignment: 1,
+        optimal_buffer_copy_row_pitch_alignment: 1,
+        non_coherent_atom_size: 64,
+        ..Default::default()
+    }
+}
+
+fn chained(physical: &PhysicalDevice) -> Properties {
+    use vk::SubgroupFeatureFlags as Subgroup;
+
+    let info = &physical.adapter.info;
+    let version = env!("CARGO_PKG_VERSION");
+    Properties {
+        device_uuid: uuid(&[physical.adapter.location().as_bytes(), &info.chip.pci_device_id.to_le_bytes()]),
+        driver_uuid: uuid(&[b"ochre", version.as_bytes()]),
+        // Khronos has assigned Ochre no driver ID and granted it no conformance version, so both stay zero.
+        driver_name: fixed_string("ochre"),
+        driver_info: fixed_string(format!("Ochre {version}")),
+
+        subgroup_size: ochre_compiler::WaveRequest::REPORTED.lanes(),
+        min_subgroup_size: 32,
+        max_subgroup_size: 64,
+        max_compute_workgroup_subgroups: u32::MAX,
+        required_subgroup_size_stages: vk::ShaderStageFlags::COMPUTE,
+        subgroup_supported_stages: vk::ShaderStageFlags::COMPUTE,
+        subgroup_supported_operations: Subgroup::BASIC
+            | Subgroup::VOTE
+            | Subgroup::ARITHMETIC
+            | Subgroup::BALLOT
+            | Subgroup::SHUFFLE
+            | Subgroup::SHUFFLE_RELATIVE
+            | Subgroup::CLUSTERED
+            | Subgroup::QUAD
+            | Subgroup::ROTATE_KHR
+            | Subgroup::ROTATE_CLUSTERED_KHR,
+
+        // One field of the mode register serves both 16-bit and 64-bit floats.
+        denorm_behavior_independence: vk::ShaderFloatControlsIndependence::TYPE_32_ONLY,
+        rounding_mode_independence: vk::ShaderFloatControlsIndependence::TYPE_32_ONLY,
+        shader_denorm_flush_to_zero_float16: true,
+        shader_denorm_flush_to_zero_float32: true,
+        shader_denorm_flush_to_zero_float64: true,
+        shader_denorm_preserve_float16: true,
+        shader_denorm_preserve_float32: true,
+        shader_denorm_preserve_float64: true,
+        shader_rounding_mode_rte_float16: true,
+        shader_rounding_mode_rte_float32: true,
+        shader_rounding_mode_rte_float64: true,
+        shader_rounding_mode_rtz_float16: true,
+        shader_rounding_mode_rtz_float32: true,
+        shader_rounding_mode_rtz_float64: true,
+        shader_signed_zero_inf_nan_preserve_float16: true,
+        shader_signed_zero_inf_nan_preserve_float32: true,
+        shader_signed_zero_inf_nan_preserve_float64: true,
+
+        integer_dot_product4x8_bit_packed_mixed_signedness_accelerated: true,
+        integer_dot_product4x8_bit_packed_signed_accelerated: true,
+        integer_dot_product4x8_bit_packed_unsigned_accelerated: true,
+        integer_dot_product_accumulating_saturating4x8_bit_packed_mixed_signedness_accelerated: true,
+        integer_dot_product_accumulating_saturating4x8_bit_packed_signed_accelerated: true,
+        integer_dot_product_accumulating_saturating4x8_bit_packed_unsigned_accelerated: true,
+
+        max_per_set_descriptors: MAX_SET_DESCRIPTORS,
+        max_push_descriptors: MAX_PUSH_DESCRIPTORS as u32,
+        max_combined_image_sampler_descriptor_count: 1,
+        max_update_after_bind_descriptors_in_all_pools: MAX_SET_DESCRIPTORS,
+        max_per_stage_descriptor_update_after_bind_input_attachments: MAX_SET_DESCRIPTORS,
+        max_per_stage_descriptor_update_after_bind_sampled_images: MAX_SET_DESCRIPTORS,
+        max_per_stage_descriptor_update_after_bind_samplers: MAX_SET_DESCRIPTORS,
+        max_per_stage_descriptor_update_after_bind_storage_buffers: MAX_SET_DESCRIPTORS,
+        max_per_stage_descriptor_update_after_bind_storage_images: MAX_SET_DESCRIPTORS,
+        max_per_stage_descriptor_update_after_bind_uniform_buffers: MAX_SET_DESCRIPTORS,
+        max_per_stage_update_after_bind_resources: MAX_SET_DESCRIPTORS,
+        max_descriptor_set_update_after_bind_input_attachments: MAX_SET_DESCRIPTORS,
+        max_descriptor_set_update_after_bind_sampled_images: MAX_SET_DESCRIPTORS,
+        max_descriptor_set_update_after_bind_samplers: MAX_SET_DESCRIPTORS,
+        max_descriptor_set_update_after_bind_storage_buffers: MAX_SET_DESCRIPTORS,
+        max_descriptor_set_update_after_bind_storage_buffers_dynamic: MAX_DYNAMIC_BUFFERS as u32 / 2,
+        max_descriptor_set_update_after_bind_storage_images: MAX_SET_DESCRIPTORS,
+        max_descriptor_set_update_after_bind_uniform_buffers: MAX_SET_DESCRIPTORS,
+        max_descriptor_set_update_after_bind_uniform_buffers_dynamic: MAX_DYNAMIC_BUFFERS as u32 / 2,
+        max_inline_uniform_block_size: MAX_INLINE_BYTES,
+        max_inline_uniform_total_size: MAX_INLINE_BYTES,
+        max_per_stage_descriptor_inline_uniform_blocks: MAX_INLINE_BLOCKS,
+        max_per_stage_descriptor_update_after_bind_inline_uniform_blocks: MAX_INLINE_BLOCKS,
+        max_descriptor_set_inline_uniform_blocks: MAX_INLINE_BLOCKS,
+        max_descriptor_set_update_after_bind_inline_uniform_blocks: MAX_INLINE_BLOCKS,
+
+        robust_buffer_access_update_after_bind: true,
+        robust_storage_buffer_access_size_alignment: 4,
+        robust_uniform_buffer_access_size_alignment: 4,
+        default_robustness_storage_buffers: vk::PipelineRobustnessBufferBehaviorEXT::DISABLED,
+        default_robustness_uniform_buffers: vk::PipelineRobustnessBufferBehaviorEXT::DISABLED,
+        default_robustness_vertex_inputs: vk::PipelineRobustnessBufferBehaviorEXT::DISABLED,
+        default_robustness_images: vk::PipelineRobustnessImageBehaviorEXT::DISABLED,
+
+        max_buffer_size: physical.memory.largest_allocation(),
+        max_memory_allocation_size: physical.memory.largest_allocation(),
+        min_imported_host_pointer_alignment: PAGE_BYTES,
+        storage_texel_buffer_offset_alignment_bytes: 4,
+        storage_texel_buffer_offset_single_texel_alignment: true,
+        uniform_texel_buffer_offset_alignment_bytes: 4,
+        uniform_texel_buffer_offset_single_texel_alignment: true,
+        max_timeline_semaphore_value_difference: u64::MAX,
+
+        framebuffer_integer_color_sample_counts: vk::SampleCountFlags::TYPE_1,
+        supported_depth_resolve_modes: vk::ResolveModeFlags::SAMPLE_ZERO,
+        supported_stencil_resolve_modes: vk::ResolveModeFlags::SAMPLE_ZERO,
+        max_multiview_view_count: 8,
+        max_multiview_instance_index: i32::MAX as u32,
+        ..Properties::NONE
+    }
+}

@@ -1,0 +1,129 @@
+//! Shader modules, and the compiler's view of one stage of a pipeline.
+
+use std::hash::{Hash, Hasher};
+
+use ash::vk::{self, PipelineRobustnessBufferBehaviorEXT as Behavior, PipelineShaderStageCreateFlags as Flags};
+use ochre_compiler::{Binary, Request, Robustness, Specialization, Switches, WaveRequest, settings};
+use ochre_hw::{Chip, WaveSize};
+use ochre_ir::layout as ir;
+use smallvec::SmallVec;
+
+use super::cache::Key;
+use crate::boundary::{self, In};
+use crate::descriptor::layout::PipelineLayout;
+use crate::device::Device;
+use crate::generated::features::Feature;
+use crate::{Error, Result};
+
+/// The code is checked when a pipeline uses it. A size that is no whole number of words is kept as no code.
+pub struct ShaderModule(Box<[u32]>);
+
+fn code<'a>(info: In<'a, vk::ShaderModuleCreateInfo>) -> &'a [u32] {
+    let words = if info.code_size.is_multiple_of(4) { info.code_size / 4 } else { 0 };
+    // SAFETY: in a valid input, the pointer has that many bytes.
+    unsafe { boundary::slice(info.p_code, words) }
+}
+
+/// `vkCreateShaderModule`
+pub fn create_module(_: &Device, info: In<vk::ShaderModuleCreateInfo>) -> Result<ShaderModule> {
+    Ok(ShaderModule(code(info).into()))
+}
+
+/// A stage's code, from its module or its chain.
+pub fn spirv<'a>(info: In<'a, vk::PipelineShaderStageCreateInfo<'a>>) -> Result<&'a [u32]> {
+    let words =
+        info.module().map(|module| &*module.0).or_else(|| info.next().map(code)).filter(|words| !words.is_empty());
+    words.ok_or_else(|| Error::UNKNOWN.because("invalid SPIR-V: the code is empty, or not a whole number of words"))
+}
+
+/// Everything that decides a shader's machine code.
+#[derive(Hash)]
+pub struct Stage<'a> {
+    chip: Chip,
+    spirv: &'a [u32],
+    entry: &'a str,
+    specialization: SmallVec<[Specialization; 16]>,
+    sets: SmallVec<[ir::SetLayout<'a>; 8]>,
+    robustness: Robustness,
+    wave: WaveRequest,
+    switches: Switches,
+}
+
+impl<'a> Stage<'a> {
+    pub fn new(
+        device: &Device,
+        info: In<'a, vk::PipelineShaderStageCreateInfo<'a>>,
+        layout: &'a PipelineLayout,
+        pipeline_robustness: Option<In<vk::PipelineRobustnessCreateInfoEXT>>,
+    ) -> Result<Self> {
+        let entry = info.name().and_then(|name| name.to_str().ok());
+        let required = info.next::<vk::PipelineShaderStageRequiredSubgroupSizeCreateInfo>();
+        let chosen = info.next().or(pipeline_robustness).map(|chosen| *chosen).unwrap_or_default();
+        let by_default =
+            device.features.has(Feature::RobustBufferAccess) || device.features.has(Feature::RobustBufferAccess2);
+        let is_robust =
+            |choice| if choice == Behavior::DEVICE_DEFAULT { by_default } else { choice != Behavior::DISABLED };
+        Ok(Self {
+            chip: device.chip(),
+            spirv: spirv(info)?,
+            entry: entry.ok_or_else(|| Error::UNKNOWN.because("an entry point's name is not UTF-8"))?,
+            specialization: info.specialization_info().map_or(Ok(SmallVec::new()), constants)?,
+            sets: layout.for_compiler(),
+            robustness: Robustness {
+                uniform_buffers: is_robust(chosen.uniform_buffers),
+                storage_buffers: is_robust(chosen.storage_buffers),
+            },
+            switches: settings().switches,
+            wave: WaveRequest {
+                required: required.and_then(|required| WaveSize::from_lanes(required.required_subgroup_size)),
+                allow_varying: info.flags.contains(Flags::ALLOW_VARYING_SUBGROUP_SIZE),
+            },
+        })
+    }
+
+    pub fn key(&self) -> Key {
+        let mut hasher = KeyHasher(blake3::Hasher::new());
+        self.hash(&mut hasher);
+        hasher.0.finalize().into()
+    }
+
+    pub fn compile(&self) -> Result<Binary> {
+        let request = Request {
+            chip: self.chip,
+            spirv: self.spirv,
+            entry: self.entry,
+            stage: ochre_ir::Stage::Compute,
+            specialization: &self.specialization,
+            layout: Some(ir::PipelineLayout { sets: &self.sets }),
+            robustness: self.robustness,
+            wave: self.wave,
+            switches: self.switches,
+        };
+        ochre_compiler::compile(&request).map_err(|error| Error::UNKNOWN.because(error))
+    }
+}
+
+fn constants(info: In<vk::SpecializationInfo>) -> Result<SmallVec<[Specialization; 16]>> {
+    let read = |entry: &vk::SpecializationMapEntry| {
+        let bytes = info.data().get(entry.offset as usize..).and_then(|rest| rest.get(..entry.size));
+        let outside = || {
+            Error::UNKNOWN.because(format_args!("specialization constant {} lies outside its data", entry.constant_id))
+        };
+        let bits = bytes.ok_or_else(outside)?.iter().rev().fold(0, |bits, &byte| bits << 8 | u64::from(byte));
+        Ok(Specialization { id: entry.constant_id, bits })
+    };
+    info.map_entries().iter().map(read).collect()
+}
+
+/// Feeds a derived `Hash`, which leaves no field out and marks each length, to a hash that does not collide.
+struct KeyHasher(blake3::Hasher);
+
+impl Hasher for KeyHasher {
+    fn write(&mut self, bytes: &[u8]) {
+        self.0.update(bytes);
+    }
+
+    fn finish(&self) -> u64 {
+        self.0.finalize().as_bytes().first_chunk().map_or(0, |&bytes| u64::from_le_bytes(bytes))
+    }
+}

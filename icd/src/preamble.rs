@@ -1,0 +1,92 @@
+//! What a queue runs before each submission, and the scratch memory that this points the hardware to.
+//!
+//! The kernel keeps no registers from one submission to the next and invalidates no cache, and another process may have
+//! run in between. So the preamble sets every register that commands rely on and do not set themselves.
+
+use std::sync::Arc;
+
+use ochre_hw::Chip;
+use ochre_hw::pm4::{self, Event, EventWrite};
+use ochre_hw::regs::*;
+use ochre_ir::abi::POINTER_HIGH_WORD;
+use ochre_winsys::{Address, Buffer, Engine, Gpu, Heap, Placement};
+
+use crate::Result;
+use crate::command::flush::Flush;
+use crate::command::stream::Stream;
+
+/// As many as can be resident: two SIMDs of sixteen.
+const SCRATCH_WAVES_PER_COMPUTE_UNIT: u32 = 32;
+/// Fewer waves get scratch when it would otherwise take more than this share of video memory.
+const SCRATCH_SHARE_OF_VRAM: u64 = 8;
+/// How many threads of a dispatch go to one shader engine before the next gets any.
+const DISPATCH_INTERLEAVE: u32 = 64;
+
+/// What a command buffer needs from the queue that runs it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Needs {
+    pub scratch_bytes_per_wave: u32,
+}
+
+impl Needs {
+    pub fn and(self, other: Self) -> Self {
+        Self { scratch_bytes_per_wave: self.scratch_bytes_per_wave.max(other.scratch_bytes_per_wave) }
+    }
+}
+
+pub struct Preamble {
+    pub stream: Stream,
+    pub meets: Needs,
+    _scratch: Option<Buffer>,
+}
+
+impl Preamble {
+    pub fn new(gpu: &Arc<Gpu>, heap: &Arc<Heap>, engine: Engine, needs: Needs) -> Result<Self> {
+        let mut stream = Stream::new(heap, engine);
+        if engine == Engine::Graphics {
+            stream.packet(pm4::ContextControl { update_load: true, update_shadow: true, ..Default::default() });
+        }
+        set_compute_defaults(&mut stream, gpu.info.chip);
+        let scratch = set_scratch(&mut stream, gpu, needs.scratch_bytes_per_wave)?;
+        Flush::all().emit(&mut stream);
+        // Queries take differences, so the counters can always run.
+        match engine {
+            Engine::Graphics => stream.packet(EventWrite::new(Event::PIPELINESTAT_START)),
+            Engine::Compute => stream.set(ComputePipelinestatEnable { enable: true }),
+        }
+        stream.finish()?;
+        Ok(Self { stream, meets: needs, _scratch: scratch })
+    }
+}
+
+fn set_compute_defaults(stream: &mut Stream, chip: Chip) {
+    let units = |engine: usize| if engine < chip.shader_engines as usize { u32::MAX } else { 0 };
+    let units: [u32; 8] = std::array::from_fn(units);
+    stream.set_registers(ComputeStaticThreadMgmtSe01::REG, &units[..2]);
+    stream.set_registers(ComputeStaticThreadMgmtSe23::REG, &units[2..4]);
+    stream.set_registers(ComputeStaticThreadMgmtSe47::REG, &units[4..]);
+    stream.set_registers(ComputeUserAccum::REG, &[0; 4]);
+    stream.set_registers(ComputeStart::REG, &[0; 3]);
+    stream.set_registers(TaCsBcBaseAddr::REG, &[0; 2]);
+    stream.set(ComputePgmHi { value: POINTER_HIGH_WORD >> 8 & 0xff });
+    stream.set(ComputeDispatchInterleave { value: DISPATCH_INTERLEAVE });
+    stream.set(ComputeDispatchTunnel { value: 0 });
+}
+
+fn set_scratch(stream: &mut Stream, gpu: &Arc<Gpu>, bytes_per_wave: u32) -> Result<Option<Buffer>> {
+    if bytes_per_wave == 0 {
+        stream.set(ComputeTmpringSize::default());
+        return Ok(None);
+    }
+    let chip = gpu.info.chip;
+    let bytes_per_slot = u64::from(bytes_per_wave) * u64::from(chip.shader_engines);
+    let resident = SCRATCH_WAVES_PER_COMPUTE_UNIT * chip.compute_units / chip.shader_engines;
+    let affordable = gpu.info.memory.vram / SCRATCH_SHARE_OF_VRAM / bytes_per_slot;
+    // With fewer slots than the largest workgroup has waves, that workgroup could never start.
+    let waves = (affordable.min(resident.into()) as u32).max(chip.max_workgroup_size() / 32);
+    let scratch = Buffer::new(gpu, u64::from(waves) * bytes_per_slot, Placement::Vram, Address::Anywhere)?;
+    let base = scratch.address() >> 8;
+    stream.set_registers(ComputeDispatchScratchBaseLo::REG, &[base as u32, (base >> 32) as u32 & 0xff]);
+    stream.set(ComputeTmpringSize { waves, wavesize: bytes_per_wave.div_ceil(chip.scratch_granule()) });
+    Ok(Some(scratch))
+}

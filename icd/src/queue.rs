@@ -1,0 +1,128 @@
+//! Queues, and submission.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use ash::vk;
+use ochre_winsys::{self as winsys, Engine, Gpu, Heap, Point, Priority, Submission, Until};
+
+use crate::Result;
+use crate::boundary::In;
+use crate::command::CommandBuffer;
+use crate::command::stream::Stream;
+use crate::preamble::{Needs, Preamble};
+use crate::sync::{Fence, Semaphore};
+
+pub struct Queue {
+    ring: winsys::Queue,
+    gpu: Arc<Gpu>,
+    heap: Arc<Heap>,
+    engine: Engine,
+    /// Made by the first submission, and again by any that needs more.
+    preamble: Option<Preamble>,
+    /// Earlier preambles, each with the point at which the GPU is done with it.
+    retired: Vec<(Point, Preamble)>,
+}
+
+impl Queue {
+    pub fn new(gpu: &Arc<Gpu>, heap: &Arc<Heap>, engine: Engine, index: u32, priority: Priority) -> Result<Self> {
+        let ring = winsys::Queue::new(gpu, engine, index, priority)?;
+        Ok(Self { ring, gpu: gpu.clone(), heap: heap.clone(), engine, preamble: None, retired: Vec::new() })
+    }
+
+    fn preamble(&mut self, needs: Needs) -> Result<&Preamble> {
+        self.retired.retain(|(end, _)| self.gpu.wait(std::slice::from_ref(end), Until::AllReached, 0) == Ok(false));
+        let needs = self.preamble.as_ref().map_or(needs, |current| current.meets.and(needs));
+        if let Some(outgrown) = self.preamble.take_if(|current| current.meets != needs) {
+            self.retired.push((self.ring.latest(), outgrown));
+        }
+        match &mut self.preamble {
+            Some(current) => Ok(current),
+            missing => Ok(missing.insert(Preamble::new(&self.gpu, &self.heap, self.engine, needs)?)),
+        }
+    }
+
+    fn submit<'a>(
+        &mut self,
+        waits: impl Iterator<Item = (&'a Semaphore, u64)>,
+        buffers: impl Iterator<Item = &'a CommandBuffer> + Clone,
+        signals: impl Iterator<Item = (&'a Semaphore, u64)>,
+        fence: Option<&Fence>,
+    ) -> Result {
+        let preamble =
+            self.preamble(buffers.clone().fold(Needs::default(), |needs, buffer| needs.and(buffer.needs)))?;
+        let streams = buffers.map(|buffer| &buffer.stream);
+        if ochre_compiler::settings().dumps("pm4") {
+            dump(&preamble.stream, streams.clone());
+        }
+        let signals = signals.map(|(semaphore, value)| semaphore.signal_point(value));
+        let submission = Submission {
+            waits: waits.map(|(semaphore, value)| semaphore.wait_point(value)).collect(),
+            preamble: preamble.stream.start(),
+            commands: streams.map(|stream| stream.start()).filter(|commands| commands.dwords > 0).collect(),
+            signals: signals.chain(fence.map(Fence::point)).collect(),
+        };
+        Ok(self.ring.submit(submission)?)
+    }
+
+    /// Submits each batch with `submit`, and has the fence signalled after the last, even if there are none.
+    fn submit_batches<'a, T>(
+        &mut self,
+        batches: In<'a, [T]>,
+        fence: Option<&Fence>,
+        submit: impl Fn(&mut Self, In<'a, T>, Option<&Fence>) -> Result,
+    ) -> Result {
+        if batches.is_empty() && fence.is_some() {
+            return self.submit([].into_iter(), [].into_iter(), [].into_iter(), fence);
+        }
+        batches
+            .iter()
+            .enumerate()
+            .try_for_each(|(i, batch)| submit(self, batch, fence.filter(|_| i + 1 == batches.len())))
+    }
+}
+
+fn dump<'a>(preamble: &Stream, buffers: impl Iterator<Item = &'a Stream>) {
+    static SUBMISSIONS: AtomicU64 = AtomicU64::new(0);
+    let buffers: String =
+        buffers.enumerate().map(|(index, stream)| format!("; command buffer {index}\n{stream}")).collect();
+    let name = format!("submission-{:04}.pm4", SUBMISSIONS.fetch_add(1, Ordering::Relaxed));
+    ochre_compiler::dump(&name, &format_args!("; preamble of a {:?} queue\n{preamble}{buffers}", preamble.engine()));
+}
+
+/// `vkQueueSubmit`
+pub fn submit(queue: &mut Queue, batches: In<[vk::SubmitInfo]>, fence: Option<&Fence>) -> Result {
+    fn with_values<'a>(
+        semaphores: In<'a, [vk::Semaphore]>,
+        values: Option<&'a [u64]>,
+    ) -> impl Iterator<Item = (&'a Semaphore, u64)> {
+        semaphores.objects().flatten().zip(values.unwrap_or_default().iter().copied().chain(std::iter::repeat(0)))
+    }
+    queue.submit_batches(batches, fence, |queue, batch, fence| {
+        let values = batch.next::<vk::TimelineSemaphoreSubmitInfo>();
+        queue.submit(
+            with_values(batch.wait_semaphores(), values.map(|values| values.wait_semaphore_values())),
+            batch.command_buffers().objects().flatten(),
+            with_values(batch.signal_semaphores(), values.map(|values| values.signal_semaphore_values())),
+            fence,
+        )
+    })
+}
+
+/// `vkQueueSubmit2`
+pub fn submit2(queue: &mut Queue, batches: In<[vk::SubmitInfo2]>, fence: Option<&Fence>) -> Result {
+    queue.submit_batches(batches, fence, |queue, batch, fence| {
+        queue.submit(
+            batch.wait_semaphore_infos().iter().map(|info| (info.semaphore(), info.value)),
+            batch.command_buffer_infos().iter().map(|info| info.command_buffer()),
+            batch.signal_semaphore_infos().iter().map(|info| (info.semaphore(), info.value)),
+            fence,
+        )
+    })
+}
+
+/// `vkQueueWaitIdle`
+pub fn wait_idle(queue: &Queue) -> Result {
+    queue.gpu.wait(&[queue.ring.latest()], Until::AllReached, u64::MAX)?;
+    Ok(())
+}
