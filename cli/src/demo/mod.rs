@@ -1,0 +1,60 @@
+//! `ochre demo`: each demo draws a picture on the GPU and on the CPU, and the two must be the same.
+
+mod fractal;
+
+use std::fs::File;
+use std::io::BufWriter;
+use std::path::{Path, PathBuf};
+use std::time::Instant;
+
+use anyhow::{Context, Result, ensure};
+use ochre_client::{Driver, Gpu};
+
+/// Red, green, blue and alpha.
+type Pixel = [u8; 4];
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// The demo to run.
+    #[arg(value_enum, ignore_case = true, default_value = "compute")]
+    demo: Demo,
+    /// Where to write the picture.
+    #[arg(short, long, default_value = "ochre-demo.png")]
+    output: PathBuf,
+    /// The picture's width in pixels. Its height is five eighths of that.
+    #[arg(long, default_value_t = 1024, value_parser = clap::value_parser!(u32).range(8..=8192))]
+    width: u32,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Demo {
+    /// A Julia set, coloured by its own histogram in three compute passes.
+    Compute,
+}
+
+pub fn run(options: &Options) -> Result<()> {
+    let size @ [width, height] = [options.width, options.width * 5 / 8];
+    let gpu = Gpu::open(Driver::Ochre).context("cannot open the device")?;
+    println!("Device:  {}", gpu.name());
+
+    let start = Instant::now();
+    let (picture, elapsed, expected) = match options.demo {
+        Demo::Compute => (fractal::on_gpu(&gpu, size)?, start.elapsed(), fractal::on_cpu(size)),
+    };
+    println!("Drew:    {width} x {height} pixels in {:.2} s, compiling included", elapsed.as_secs_f64());
+    write_png(&options.output, size, &picture).with_context(|| format!("cannot write {}", options.output.display()))?;
+    println!("Wrote:   {}", options.output.display());
+
+    let wrong = picture.iter().zip(&expected).filter(|(drawn, expected)| drawn != expected).count();
+    ensure!(wrong == 0, "{wrong} of {} pixels differ from the CPU's", expected.len());
+    println!("Checked: all {} pixels equal the CPU's", expected.len());
+    Ok(())
+}
+
+fn write_png(path: &Path, [width, height]: [u32; 2], pixels: &[Pixel]) -> Result<()> {
+    let mut encoder = png::Encoder::new(BufWriter::new(File::create(path)?), width, height);
+    encoder.set_color(png::ColorType::Rgba);
+    let mut writer = encoder.write_header()?;
+    writer.write_image_data(pixels.as_flattened())?;
+    Ok(writer.finish()?)
+}

@@ -1,0 +1,80 @@
+//! `ochre run`: sets the environment up, then becomes the program, whose signals and exit status are thus its own.
+
+use std::ffi::{OsStr, OsString};
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{env, fs};
+
+use anyhow::{Context, Result, ensure};
+use ochre_client::{DRIVER_FILE, SIMULATOR_FILE, find_library, manifest};
+use ochre_hw::Chip;
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// The manifest of another amdgpu driver, such as RADV's radeon_icd.json.
+    #[arg(long, value_name = "MANIFEST")]
+    driver: Option<PathBuf>,
+    /// Simulates this model: navi31, navi32 or navi33.
+    #[arg(long)]
+    gpu: Option<Chip>,
+    /// Uses the simulator, with all its checks on.
+    #[arg(long)]
+    strict: bool,
+    /// The program and its arguments.
+    #[arg(required = true, trailing_var_arg = true)]
+    command: Vec<OsString>,
+}
+
+pub fn run(options: &Options) -> Result<()> {
+    let mut command = Command::new(&options.command[0]);
+    command.args(&options.command[1..]);
+    if options.strict {
+        add_to_list(&mut command, "OCHRE_SIM", "strict", ",");
+    }
+    match &options.driver {
+        Some(manifest) => use_other_driver(&mut command, manifest, options.gpu)?,
+        None => use_ochre(&mut command, options)?,
+    }
+    Err(command.exec()).with_context(|| format!("cannot run {}", options.command[0].display()))
+}
+
+fn use_ochre(command: &mut Command, options: &Options) -> Result<()> {
+    let path = find_library(DRIVER_FILE)?.with_file_name("ochre_icd.json");
+    let text = manifest(&Path::new(".").join(DRIVER_FILE));
+    if !fs::read_to_string(&path).is_ok_and(|old| old == text) {
+        // Renaming keeps another `ochre run` from seeing half a file.
+        let partial = path.with_extension(std::process::id().to_string());
+        let written = fs::write(&partial, text).and_then(|()| fs::rename(&partial, &path));
+        written.with_context(|| format!("cannot write {}", path.display()))?;
+    }
+    command.env("VK_DRIVER_FILES", path);
+    let is_simulated = env::var("OCHRE_DEVICE").is_ok_and(|device| device.trim().to_lowercase().starts_with("sim"));
+    match options.gpu {
+        Some(chip) => command.env("OCHRE_DEVICE", format!("sim:{chip}")),
+        None if options.strict && !is_simulated => command.env("OCHRE_DEVICE", "sim"),
+        None => command,
+    };
+    Ok(())
+}
+
+fn use_other_driver(command: &mut Command, manifest: &Path, gpu: Option<Chip>) -> Result<()> {
+    let manifest = manifest.canonicalize().with_context(|| format!("cannot find {}", manifest.display()))?;
+    let simulator = find_library(SIMULATOR_FILE)?;
+    let can_preload = !simulator.to_string_lossy().contains([' ', ':']);
+    ensure!(can_preload, "LD_PRELOAD cannot name {}, which has a space or a colon in it", simulator.display());
+    command.env("VK_DRIVER_FILES", manifest).envs(gpu.map(|chip| ("OCHRE_SIM_GPU", chip.name())));
+    add_to_list(command, "LD_PRELOAD", simulator, ":");
+    // The simulator does not model compressed images.
+    add_to_list(command, "RADV_DEBUG", "nodcc,nohiz", ",");
+    Ok(())
+}
+
+fn add_to_list(command: &mut Command, variable: &str, item: impl AsRef<OsStr>, separator: &str) {
+    let mut list = env::var_os(variable).unwrap_or_default();
+    if !list.is_empty() {
+        list.push(separator);
+    }
+    list.push(item);
+    command.env(variable, list);
+}

@@ -1,0 +1,15 @@
+//! A small Vulkan client, for the demos and the tests. It makes only public calls, so it works with any driver.
+//!
+//! Whatever a [`Gpu`] creates lives until the `Gpu` is dropped.
+
+mod buffer;
+mod commands;
+mod driver;
+mod gpu;
+mod pipeline;
+
+pub use buffer::Buffer;
+pub use commands::Commands;
+pub use driver::{DRIVER_FILE, Driver, SIMULATOR_FILE, find_library, manifest};
+pub use gpu::{Family, Gpu};
+pub use pipeline::{Pipeline, PipelineInfo};

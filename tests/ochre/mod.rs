@@ -1,0 +1,5 @@
+//! Tests of what Ochre promises beyond Vulkan: its settings, its messages and its answers to bad input.
+
+mod bad_input;
+mod objects;
+mod settings;

@@ -1,0 +1,108 @@
+//! Commands by name, host memory and private data.
+
+use std::alloc::{self, Layout};
+use std::collections::HashMap;
+use std::ffi::{CStr, c_void};
+
+use anyhow::Result;
+use ash::vk;
+
+use crate::support::{driver, gpu};
+
+#[test]
+fn a_device_offers_only_the_commands_that_are_enabled() -> Result<()> {
+    let entry = driver().load()?;
+    let application = vk::ApplicationInfo::default().api_version(vk::API_VERSION_1_1);
+    let queues = [vk::DeviceQueueCreateInfo::default().queue_priorities(&[1.0])];
+    let extensions = [ash::khr::timeline_semaphore::NAME.as_ptr()];
+    let info = vk::DeviceCreateInfo::default().queue_create_infos(&queues).enabled_extension_names(&extensions);
+    unsafe {
+        let instance =
+            entry.create_instance(&vk::InstanceCreateInfo::default().application_info(&application), None)?;
+        let physical = instance.enumerate_physical_devices()?[0];
+        let device = instance.create_device(physical, &info, None)?;
+        let offers = |name: &CStr| instance.get_device_proc_addr(device.handle(), name.as_ptr()).is_some();
+        assert_eq!([c"vkCmdDispatchBase", c"vkWaitSemaphoresKHR"].map(offers), [true; 2]);
+        assert_eq!(
+            [c"vkWaitSemaphores", c"vkCmdDispatchBaseKHR", c"vkCreateDevice", c"vkNothing"].map(offers),
+            [false; 4]
+        );
+        device.destroy_device(None);
+
+        let (sparse, unknown) =
+            (vk::PhysicalDeviceFeatures::default().sparse_binding(true), [c"VK_EXT_nothing".as_ptr()]);
+        let refusal = |info: vk::DeviceCreateInfo| instance.create_device(physical, &info, None).err();
+        assert_eq!(refusal(info.enabled_features(&sparse)), Some(vk::Result::ERROR_FEATURE_NOT_PRESENT));
+        assert_eq!(refusal(info.enabled_extension_names(&unknown)), Some(vk::Result::ERROR_EXTENSION_NOT_PRESENT));
+        instance.destroy_instance(None);
+    }
+    Ok(())
+}
+
+/// An allocator that runs out.
+struct Rationed {
+    left: usize,
+    live: HashMap<*mut u8, Layout>,
+}
+
+unsafe extern "system" fn allocate(
+    this: *mut c_void,
+    size: usize,
+    alignment: usize,
+    _: vk::SystemAllocationScope,
+) -> *mut c_void {
+    let this = unsafe { &mut *this.cast::<Rationed>() };
+    let (Some(left), Ok(layout)) = (this.left.checked_sub(1), Layout::from_size_align(size, alignment)) else {
+        return std::ptr::null_mut();
+    };
+    let memory = unsafe { alloc::alloc(layout) };
+    this.left = left;
+    this.live.insert(memory, layout);
+    memory.cast()
+}
+
+unsafe extern "system" fn free(this: *mut c_void, memory: *mut c_void) {
+    if let Some(layout) = unsafe { &mut *this.cast::<Rationed>() }.live.remove(&memory.cast()) {
+        unsafe { alloc::dealloc(memory.cast(), layout) };
+    }
+}
+
+#[test]
+fn running_out_of_host_memory_at_any_point_leaks_nothing() -> Result<()> {
+    let gpu = gpu()?;
+    for ration in 0..=4 {
+        let mut allocator = Rationed { left: ration, live: HashMap::new() };
+        let callbacks = vk::AllocationCallbacks::default().user_data((&raw mut allocator).cast());
+        let callbacks = callbacks.pfn_allocation(Some(allocate)).pfn_free(Some(free));
+        let outcome = unsafe {
+            gpu.device.create_command_pool(&Default::default(), Some(&callbacks)).and_then(|pool| {
+                let info = vk::CommandBufferAllocateInfo::default().command_pool(pool).command_buffer_count(3);
+                let buffers = gpu.device.allocate_command_buffers(&info);
+                gpu.device.destroy_command_pool(pool, Some(&callbacks));
+                buffers
+            })
+        };
+        assert_eq!(outcome.err(), (ration < 4).then_some(vk::Result::ERROR_OUT_OF_HOST_MEMORY));
+        assert!(allocator.live.is_empty());
+    }
+    Ok(())
+}
+
+#[test]
+fn private_data_dies_with_its_object() -> Result<()> {
+    let gpu = gpu()?;
+    unsafe {
+        let slot = gpu.own(
+            gpu.device.create_private_data_slot(&Default::default(), None)?,
+            ash::Device::destroy_private_data_slot,
+        );
+        for value in [5, 6] {
+            let fence = gpu.device.create_fence(&Default::default(), None)?;
+            assert_eq!(gpu.device.get_private_data(fence, slot), 0);
+            gpu.device.set_private_data(fence, slot, value)?;
+            assert_eq!(gpu.device.get_private_data(fence, slot), value);
+            gpu.device.destroy_fence(fence, None);
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,84 @@
+//! Repeats the suite with programs that are not ours: the loader, the validation layer, RADV and Mesa's no-op shim.
+
+// Every unsafe block here is a Vulkan call, which the validation layer checks.
+#![allow(clippy::undocumented_unsafe_blocks)]
+
+mod suite;
+mod support;
+
+use std::path::Path;
+
+use anyhow::{Result, ensure};
+use ochre_client::{DRIVER_FILE, Driver, PipelineInfo, SIMULATOR_FILE, find_library, manifest};
+
+use support::{gpu, in_child, multiply_add, run_tests};
+
+const SUITE: &str = "suite::";
+const RADV_MANIFEST: &str = "/usr/share/vulkan/icd.d/radeon_icd.json";
+
+fn simulator() -> Result<String> {
+    Ok(find_library(SIMULATOR_FILE)?.display().to_string())
+}
+
+#[test]
+fn the_validation_layer_has_no_complaint() -> Result<()> {
+    let path = concat!(env!("CARGO_TARGET_TMPDIR"), "/ochre_icd.json");
+    std::fs::create_dir_all(env!("CARGO_TARGET_TMPDIR"))?;
+    std::fs::write(path, manifest(&find_library(DRIVER_FILE)?))?;
+    let layer = "VK_LAYER_KHRONOS_validation";
+    let variables = [("VK_DRIVER_FILES", path), ("VK_INSTANCE_LAYERS", layer), ("VK_LOADER_DEBUG", "layer")];
+    let output = run_tests(SUITE, Driver::Loader, &variables)?;
+    ensure!(output.contains(&format!("Insert instance layer \"{layer}\"")), "the validation layer is not installed");
+    let complaints: Vec<_> =
+        output.split("Validation Error").skip(1).filter_map(|text| text.split("\n\n").next()).collect();
+    ensure!(complaints.is_empty(), "{}", complaints.join("\n"));
+    Ok(())
+}
+
+#[test]
+fn radv_passes_on_the_simulator() -> Result<()> {
+    ensure!(Path::new(RADV_MANIFEST).exists(), "RADV is not installed");
+    let variables = [("VK_DRIVER_FILES", RADV_MANIFEST), ("LD_PRELOAD", &simulator()?), ("RADV_DEBUG", "nodcc,nohiz")];
+    run_tests(SUITE, Driver::Loader, &variables).map(drop)
+}
+
+#[test]
+fn ochre_passes_through_a_render_node() -> Result<()> {
+    run_tests(SUITE, Driver::Ochre, &[("OCHRE_DEVICE", "drm"), ("LD_PRELOAD", &simulator()?)]).map(drop)
+}
+
+fn on_the_noop_shim(model: &str, body: impl FnOnce() -> Result<()>) -> Result<()> {
+    let variables = [("OCHRE_DEVICE", "drm"), ("LD_PRELOAD", "libamdgpu_noop_drm_shim.so"), ("AMDGPU_GPU_ID", model)];
+    in_child(&variables, body, |output| assert!(!output.contains("cannot be preloaded"), "the shim is not installed"))
+}
+
+fn create_a_pipeline_on(model: &str) -> Result<()> {
+    on_the_noop_shim(model, || {
+        let gpu = gpu()?;
+        assert_eq!(gpu.name(), format!("AMD Radeon (Ochre {model})"));
+        let pipeline = gpu.pipeline(PipelineInfo::new(&multiply_add().assemble()?, &[gpu.storage_layout(1)?]))?;
+        let buffer = gpu.buffer(&[0u32; 64])?;
+        gpu.run(ochre_client::Family::Compute, |commands| {
+            commands.bind(pipeline, &[buffer]);
+            commands.dispatch([1, 1, 1]);
+        })
+    })
+}
+
+#[test]
+fn the_noop_shim_serves_as_navi31() -> Result<()> {
+    create_a_pipeline_on("navi31")
+}
+
+#[test]
+fn the_noop_shim_serves_as_navi33() -> Result<()> {
+    create_a_pipeline_on("navi33")
+}
+
+#[test]
+fn an_older_radeon_is_left_to_its_own_driver() -> Result<()> {
+    on_the_noop_shim("navi21", || {
+        assert_eq!(gpu().err().map(|error| error.to_string()).as_deref(), Some("there is no Vulkan device"));
+        Ok(())
+    })
+}

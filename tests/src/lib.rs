@@ -1,1 +1,0 @@
-//! Whole-driver tests through public Vulkan calls.

@@ -1,0 +1,9 @@
+//! Tests of what Vulkan promises. They use it validly, so they pass on any driver for a Radeon.
+
+mod descriptors;
+mod dispatch;
+mod memory;
+pub mod pipelines;
+mod queries;
+mod sync;
+mod transfer;

@@ -1,0 +1,120 @@
+//! What the tests share: a device, shaders written in a few lines, and child processes.
+
+use std::process::Command;
+use std::sync::Once;
+
+use anyhow::{Result, ensure};
+use ochre_client::{Driver, Gpu};
+
+/// Set for a child process, whose environment is then left as its parent made it. `loader` picks [`Driver::Loader`].
+const CHILD: &str = "OCHRE_TEST_CHILD";
+
+pub fn driver() -> Driver {
+    static ENVIRONMENT: Once = Once::new();
+    ENVIRONMENT.call_once(|| {
+        if !is_child() {
+            // Every test comes through here before it loads anything that reads the environment.
+            unsafe { std::env::set_var("OCHRE_DEVICE", "sim") };
+            unsafe { std::env::set_var("OCHRE_SIM", "strict") };
+        }
+    });
+    if std::env::var(CHILD).is_ok_and(|kind| kind == "loader") { Driver::Loader } else { Driver::Ochre }
+}
+
+pub fn gpu() -> Result<Gpu> {
+    Gpu::open(driver())
+}
+
+pub fn is_child() -> bool {
+    std::env::var_os(CHILD).is_some()
+}
+
+/// Runs this program's tests that match `filter` in a new process, and returns all that they print. They must pass.
+pub fn run_tests(filter: &str, driver: Driver, variables: &[(&str, &str)]) -> Result<String> {
+    let mut command = Command::new(std::env::current_exe()?);
+    command.args([filter, "--nocapture"]).env(CHILD, if driver == Driver::Loader { "loader" } else { "direct" });
+    let output =
+        command.envs([("OCHRE_DEVICE", "sim"), ("OCHRE_SIM", "strict")]).envs(variables.iter().copied()).output()?;
+    let text = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+    ensure!(output.status.success() && !text.contains("ok. 0 passed"), "{}\n{text}", output.status);
+    Ok(text)
+}
+
+/// Runs `body` in a process of its own with `variables` set, and has `check` look at what that printed.
+pub fn in_child(variables: &[(&str, &str)], body: impl FnOnce() -> Result<()>, check: impl FnOnce(&str)) -> Result<()> {
+    if is_child() {
+        return body();
+    }
+    check(&run_tests(std::thread::current().name().unwrap_or_default(), Driver::Ochre, variables)?);
+    Ok(())
+}
+
+/// A compute shader of 64 invocations, given as the parts that differ from one test to the next.
+///
+/// `%out` is a storage buffer of words at set 0, binding 0, and `%push` is 64 words of push constants. The body finds
+/// its global x in `%x`, and leaves in `%result` the word to store at `%out[%x]`. `%_N` is the constant N.
+#[derive(Default)]
+pub struct Shader<'a> {
+    /// Further global variables that the body uses.
+    pub interface: &'a str,
+    pub decorations: &'a str,
+    pub declarations: &'a str,
+    pub body: &'a str,
+}
+
+impl Shader<'_> {
+    pub fn assemble(&self) -> Result<Vec<u32>> {
+        Ok(ochre_spirv_asm::assemble(&self.text())?)
+    }
+
+    pub fn text(&self) -> String {
+        let Self { interface, decorations, declarations, body } = self;
+        let rest = format!("{declarations} {body} %_0 %_64");
+        let mut numbers: Vec<_> = rest.split_whitespace().filter_map(|word| word.strip_prefix("%_")).collect();
+        numbers.sort();
+        numbers.dedup();
+        let constants: String = numbers.iter().map(|n| format!("%_{n} = OpConstant %u32 {n}\n")).collect();
+        format!(
+            "; Version: 1.5
+            OpCapability Shader  OpCapability GroupNonUniform  OpCapability PhysicalStorageBufferAddresses
+            OpCapability ImageQuery  OpCapability SampledBuffer  OpCapability ImageBuffer
+            OpMemoryModel PhysicalStorageBuffer64 GLSL450
+            OpEntryPoint GLCompute %main \"main\" %id %out %push {interface}
+            OpExecutionMode %main LocalSize 64 1 1
+            OpDecorate %id BuiltIn GlobalInvocationId
+            OpDecorate %words ArrayStride 4  OpDecorate %Words Block  OpMemberDecorate %Words 0 Offset 0
+            OpDecorate %push_words ArrayStride 4  OpDecorate %Push Block  OpMemberDecorate %Push 0 Offset 0
+            OpDecorate %out DescriptorSet 0  OpDecorate %out Binding 0
+            {decorations}
+            %void = OpTypeVoid  %bool = OpTypeBool  %u32 = OpTypeInt 32 0  %f32 = OpTypeFloat 32
+            %u32x2 = OpTypeVector %u32 2  %u32x3 = OpTypeVector %u32 3
+            {constants}
+            %words = OpTypeRuntimeArray %u32  %Words = OpTypeStruct %words
+            %push_words = OpTypeArray %u32 %_64  %Push = OpTypeStruct %push_words
+            %buffer_ptr = OpTypePointer StorageBuffer %Words  %word_ptr = OpTypePointer StorageBuffer %u32
+            %push_ptr = OpTypePointer PushConstant %Push  %push_word_ptr = OpTypePointer PushConstant %u32
+            %input3_ptr = OpTypePointer Input %u32x3  %signature = OpTypeFunction %void
+            %id = OpVariable %input3_ptr Input
+            %out = OpVariable %buffer_ptr StorageBuffer
+            %push = OpVariable %push_ptr PushConstant
+            {declarations}
+            %main = OpFunction %void None %signature  %entry = OpLabel
+            %xyz = OpLoad %u32x3 %id  %x = OpCompositeExtract %u32 %xyz 0
+            %slot = OpAccessChain %word_ptr %out %_0 %x
+            {body}
+            OpStore %slot %result  OpReturn  OpFunctionEnd"
+        )
+    }
+}
+
+/// Sets each word to `word * push[0] + x`, so the order of dispatches shows in the result.
+pub fn multiply_add() -> Shader<'static> {
+    let body = "%old = OpLoad %u32 %slot
+        %at = OpAccessChain %push_word_ptr %push %_0 %_0  %factor = OpLoad %u32 %at
+        %scaled = OpIMul %u32 %old %factor  %result = OpIAdd %u32 %scaled %x";
+    Shader { body, ..Shader::default() }
+}
+
+pub fn words(count: u32, word: impl FnMut(u32) -> u32) -> Vec<u32> {
+    (0..count).map(word).collect()
+}
