@@ -16,3 +16,4 @@ pub mod settings;
 pub mod statistics;
 pub mod surface;
 pub mod texel;
+pub mod texture;

@@ -6,6 +6,7 @@
 use std::sync::LazyLock;
 
 use half::f16;
+use ochre_hw::descriptor::Select;
 use ochre_hw::format::{Encoding, FormatInfo};
 use ochre_hw::regs::NumberType;
 
@@ -21,6 +22,16 @@ pub fn is_integer(number: NumberType) -> bool {
 /// The value 1 in a component of this type.
 pub fn one(number: NumberType) -> u32 {
     if is_integer(number) { 1 } else { 1f32.to_bits() }
+}
+
+/// Applies a descriptor's swizzle.
+#[inline]
+pub fn select(selects: [Select; 4], number: NumberType, texel: Texel) -> Texel {
+    selects.map(|select| match select.0.checked_sub(Select::X.0) {
+        Some(component) => texel[usize::from(component % 4)],
+        None if select == Select::ONE => one(number),
+        None => 0,
+    })
 }
 
 #[inline]

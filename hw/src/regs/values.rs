@@ -50,6 +50,15 @@ enumerations! {
     }
 }
 
+impl CompareFunction {
+    pub fn passes<T: PartialOrd>(self, reference: T, stored: T) -> bool {
+        match reference.partial_cmp(&stored) {
+            Some(order) => self.0 >> (order as i8 + 1) & 1 != 0,
+            None => matches!(self, Self::NOT_EQUAL | Self::ALWAYS),
+        }
+    }
+}
+
 bitflags::bitflags! {
     /// What a pixel shader finds in its first VGPRs, in this order.
     #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
