@@ -1,20 +1,41 @@
 //! Translates SPIR-V to the shader IR.
+//!
+//! A first sweep indexes the module. One walk over the entry point then inlines calls, specialises, scalarises,
+//! builds SSA and lowers descriptors. Functions that are never called, and branches that specialization rules out,
+//! are skipped.
+//!
+//! The words may be anything. The result is valid IR or an [`Error`], and the [`limits`] bound time and memory. This is no
+//! validator, though: a fault that does no harm may pass.
 
 #![forbid(unsafe_code)]
-#![allow(unused)]
 
 mod error;
+mod few;
+pub mod limits;
+mod math;
+mod module;
 mod options;
+mod reader;
+mod translate;
+mod types;
 
 pub use error::{Error, ErrorKind};
 pub use options::{EntryFacts, EntryPoint, Options, Robustness, Specialization};
 
 /// Translates one entry point, and the functions that it calls.
 pub fn translate(words: &[u32], options: &Options) -> Result<ochre_ir::Shader, Error> {
-    error::bail!(Unsupported, "the translator is not written yet")
+    translate::run(&module::Module::index(words)?, options)
 }
 
-/// Lists a module's entry points.
+/// Lists a module's entry points, whether or not they can be translated.
 pub fn entry_points(words: &[u32]) -> Result<Vec<EntryPoint>, Error> {
-    error::bail!(Unsupported, "the translator is not written yet")
+    let mut found = Vec::new();
+    let mut reader = reader::Header::read(words)?.instructions;
+    while let Some(inst) = reader.next_inst()? {
+        if inst.op == spirv::Op::EntryPoint {
+            let entry = module::Entry::read(inst)?;
+            found.push(EntryPoint { stage: entry.stage(), model: format!("{:?}", entry.model), name: entry.name });
+        }
+    }
+    Ok(found)
 }

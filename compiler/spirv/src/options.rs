@@ -9,7 +9,7 @@ pub struct Options<'a> {
     pub stage: Stage,
     /// Constants that are not listed keep their defaults.
     pub specialization: &'a [Specialization],
-    /// `None` lays out the module's own descriptors densely, in the order of their bindings.
+    /// `None` lays out the module's own descriptors densely, in the order of their first use.
     pub layout: Option<PipelineLayout<'a>>,
     pub robustness: Robustness,
     /// Chooses 32 or 64.

@@ -1,0 +1,39 @@
+//! The largest modules that are translated. Passing a limit is an [`ErrorKind::TooLarge`](crate::ErrorKind).
+
+use crate::error::{Result, bail};
+
+/// SPIR-V's own limit on the id bound.
+pub const IDS: u32 = 0x3f_ffff;
+/// Composite types inside one another.
+pub const TYPE_DEPTH: u32 = 255;
+/// Selections, loops, switches and calls inside one another.
+pub const NESTING: usize = 2048;
+/// Scalars in one value.
+pub const VALUE_SCALARS: u32 = 1 << 18;
+/// Instructions read and scalars handled, counting a function again for each call.
+pub const STEPS: usize = 1 << 24;
+/// Instructions in the translated shader.
+pub const INSTRUCTIONS: usize = 1 << 22;
+/// Invocations in a workgroup.
+pub const INVOCATIONS: u64 = 1024;
+pub const SHARED_BYTES: u32 = 64 << 10;
+/// One `Function` or `Private` variable.
+pub const VARIABLE_BYTES: u32 = 1 << 20;
+
+/// What is left of [`STEPS`]. All work that the module's length does not bound is charged here.
+pub(crate) struct Budget(usize);
+
+impl Budget {
+    pub fn new() -> Self {
+        Self(STEPS)
+    }
+
+    #[inline]
+    pub fn spend(&mut self, steps: usize) -> Result<()> {
+        match self.0.checked_sub(steps) {
+            Some(left) => self.0 = left,
+            None => bail!(TooLarge, "it takes more than {STEPS} steps to translate, with its calls inlined"),
+        }
+        Ok(())
+    }
+}

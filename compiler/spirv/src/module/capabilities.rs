@@ -1,0 +1,59 @@
+//! Which capabilities a module may declare.
+
+use spirv::Capability::{self, *};
+
+use crate::error::{Result, bail};
+
+#[rustfmt::skip]
+const TRANSLATED: &[Capability] = &[
+    Matrix, Shader, Int8, Int16, Int64, Float16, Float64, DeviceGroup, UniformDecoration, ExpectAssumeKHR,
+    ReplicatedCompositesEXT, ShaderClockKHR, FMAKHR, BitInstructions,
+    // Memory.
+    StorageBuffer8BitAccess, UniformAndStorageBuffer8BitAccess, StoragePushConstant8, StorageBuffer16BitAccess,
+    UniformAndStorageBuffer16BitAccess, StoragePushConstant16, WorkgroupMemoryExplicitLayoutKHR,
+    WorkgroupMemoryExplicitLayout8BitAccessKHR, WorkgroupMemoryExplicitLayout16BitAccessKHR,
+    VariablePointersStorageBuffer, VariablePointers, PhysicalStorageBufferAddresses, VulkanMemoryModel,
+    VulkanMemoryModelDeviceScope,
+    // Atomics.
+    Int64Atomics, AtomicFloat32AddEXT, AtomicFloat64AddEXT, AtomicFloat32MinMaxEXT, AtomicFloat64MinMaxEXT,
+    // Descriptor arrays.
+    UniformBufferArrayDynamicIndexing, StorageBufferArrayDynamicIndexing, ShaderNonUniform, RuntimeDescriptorArray,
+    UniformBufferArrayNonUniformIndexing, StorageBufferArrayNonUniformIndexing,
+    // Float controls.
+    DenormPreserve, DenormFlushToZero, SignedZeroInfNanPreserve, RoundingModeRTE, RoundingModeRTZ, FloatControls2,
+    // Integer dot products.
+    DotProduct, DotProductInputAll, DotProductInput4x8Bit, DotProductInput4x8BitPacked,
+];
+
+#[rustfmt::skip]
+const SUBGROUP: &[Capability] = &[
+    GroupNonUniform, GroupNonUniformVote, GroupNonUniformArithmetic, GroupNonUniformBallot, GroupNonUniformShuffle,
+    GroupNonUniformShuffleRelative, GroupNonUniformClustered, GroupNonUniformQuad, GroupNonUniformRotateKHR,
+    QuadControlKHR, SubgroupBallotKHR, SubgroupVoteKHR,
+];
+
+/// Core Vulkan's images and graphics stages. They may serve another entry point of the module, so the error comes
+/// when the translated one reaches such an instruction.
+#[rustfmt::skip]
+const TOLERATED: &[Capability] = &[
+    Geometry, GeometryPointSize, Tessellation, TessellationPointSize, ClipDistance, CullDistance, DrawParameters,
+    MultiView, MultiViewport, ShaderLayer, ShaderViewportIndex, ShaderViewportIndexLayerEXT, SampleRateShading,
+    DerivativeControl, InterpolationFunction, DemoteToHelperInvocation, StorageInputOutput16, InputAttachment,
+    Sampled1D, Image1D, SampledBuffer, ImageBuffer, SampledCubeArray, ImageCubeArray, ImageMSArray, ImageQuery,
+    ImageGatherExtended, MinLod, StorageImageMultisample, StorageImageExtendedFormats, StorageImageReadWithoutFormat,
+    StorageImageWriteWithoutFormat, SampledImageArrayDynamicIndexing, StorageImageArrayDynamicIndexing,
+    InputAttachmentArrayDynamicIndexing, UniformTexelBufferArrayDynamicIndexing, StorageTexelBufferArrayDynamicIndexing,
+    SampledImageArrayNonUniformIndexing, StorageImageArrayNonUniformIndexing, InputAttachmentArrayNonUniformIndexing,
+    UniformTexelBufferArrayNonUniformIndexing, StorageTexelBufferArrayNonUniformIndexing,
+];
+
+pub fn check(capability: Capability) -> Result<()> {
+    if ![TRANSLATED, SUBGROUP, TOLERATED].iter().any(|list| list.contains(&capability)) {
+        bail!(Unsupported, "the {capability:?} capability");
+    }
+    Ok(())
+}
+
+pub fn exposes_subgroups(capability: Capability) -> bool {
+    SUBGROUP.contains(&capability)
+}

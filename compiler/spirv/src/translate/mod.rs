@@ -1,0 +1,143 @@
+//! The walk over one entry point. Each submodule adds one family of instructions to the [`Translator`].
+//!
+//! Every operand is checked, for its type and for dominance, before it reaches the builder.
+
+mod arithmetic;
+mod atomics;
+mod builtins;
+mod calls;
+mod composites;
+mod control;
+mod conversions;
+mod declarations;
+mod dominance;
+mod formulas;
+mod glsl;
+mod memory;
+mod modes;
+mod pointers;
+mod products;
+mod subgroups;
+mod switch;
+mod values;
+mod variables;
+
+use ochre_ir::{Builder, Clock, Info, Shader, Value};
+use spirv::Op;
+
+use self::control::Flow;
+use self::dominance::Dominance;
+use self::modes::FloatDefaults;
+use self::pointers::Pointer;
+use self::values::Meaning;
+use self::variables::Storage;
+use crate::error::{Result, bail};
+use crate::limits::Budget;
+use crate::module::Module;
+use crate::options::Options;
+use crate::reader::Inst;
+use crate::types::{Scalar, Types};
+
+struct Translator<'a> {
+    module: &'a Module<'a>,
+    options: &'a Options<'a>,
+    b: Builder,
+    budget: Budget,
+    types: Types,
+    /// By id. Inlining a function again overwrites its ids.
+    meanings: Vec<Meaning>,
+    /// Every value's slots. A part of a composite shares the whole's.
+    slots: Vec<Value>,
+    pointers: Vec<Pointer>,
+    dominance: Dominance,
+    flow: Flow,
+    storage: Storage,
+    float_defaults: FloatDefaults,
+}
+
+pub fn run(module: &Module, options: &Options) -> Result<Shader> {
+    let entry = module.entry(options.entry_point, options.stage)?;
+    let capacity = (module.reader.word_count() / 4).min(1 << 16);
+    let mut translator = Translator {
+        module,
+        options,
+        // The real sizes may depend on constants, which the builder itself evaluates.
+        b: Builder::new(Info::compute(&entry.name, [1; 3], 32), capacity),
+        budget: Budget::new(),
+        types: Types::default(),
+        meanings: vec![Meaning::None; module.bound()],
+        slots: Vec::with_capacity(capacity),
+        pointers: Vec::with_capacity(capacity / 8),
+        dominance: Dominance::new(),
+        flow: Flow::new(module.blocks.len()),
+        storage: Storage::default(),
+        float_defaults: FloatDefaults::default(),
+    };
+    translator.apply_modes(entry, Op::ExecutionMode)?;
+    translator.declare_types_and_constants()?;
+    translator.apply_modes(entry, Op::ExecutionModeId)?;
+    translator.settle_launch(entry)?;
+    translator.declare_globals(entry)?;
+    translator.walk(entry.function)?;
+    Ok(translator.b.finish())
+}
+
+impl Translator<'_> {
+    /// Translates any instruction of a block but its phis, calls and terminator.
+    fn execute(&mut self, inst: Inst) -> Result<()> {
+        match inst.op {
+            Op::Load => self.load_instruction(inst),
+            Op::Store => self.store_instruction(inst),
+            Op::CopyMemory => self.copy_memory(inst),
+            Op::Variable => self.declare_local(inst),
+            Op::AccessChain | Op::InBoundsAccessChain | Op::PtrAccessChain => self.access_chain(inst),
+            Op::ArrayLength => self.array_length(inst),
+            Op::PtrEqual | Op::PtrNotEqual | Op::PtrDiff => self.compare_pointers(inst),
+            Op::ControlBarrier | Op::MemoryBarrier => self.barrier_instruction(inst),
+            Op::ReadClockKHR => self.read_clock(inst),
+            Op::SelectionMerge | Op::LoopMerge | Op::AssumeTrueKHR => Ok(()),
+            _ if self.module.is_non_semantic(inst) => Ok(()),
+            Op::ExtInst => self.extended(inst),
+            op if atomics::is_atomic(op) => self.atomic(inst),
+            op if subgroups::is_subgroup(op) => self.subgroup(inst),
+            _ => self.compute(inst),
+        }
+    }
+
+    /// Translates an instruction that depends on its operands alone, as a specialization constant's does.
+    fn compute(&mut self, inst: Inst) -> Result<()> {
+        use Op::*;
+        let translate = match inst.op {
+            Undef
+            | CopyObject
+            | CopyLogical
+            | ExpectKHR
+            | Select
+            | CompositeConstruct
+            | CompositeExtract
+            | CompositeConstructReplicateEXT
+            | CompositeInsert
+            | VectorShuffle
+            | VectorExtractDynamic
+            | VectorInsertDynamic => Self::composite,
+            ConvertFToU | ConvertFToS | ConvertSToF | ConvertUToF | UConvert | SConvert | FConvert | QuantizeToF16
+            | ConvertPtrToU | ConvertUToPtr | Bitcast => Self::conversion,
+            Dot | VectorTimesScalar | MatrixTimesScalar | VectorTimesMatrix | MatrixTimesVector | MatrixTimesMatrix
+            | OuterProduct | Transpose => Self::float_product,
+            SDot | UDot | SUDot | SDotAccSat | UDotAccSat | SUDotAccSat => Self::integer_dot,
+            op => match arithmetic::translation(op) {
+                Some(translate) => translate,
+                None => bail!(Unsupported, "this instruction, in a {:?} shader", self.options.stage),
+            },
+        };
+        let (target, operands) = self.target(inst)?;
+        translate(self, target, operands)
+    }
+
+    fn read_clock(&mut self, inst: Inst) -> Result<()> {
+        let (target, operands) = self.target(inst)?;
+        let is_local = self.scope(operands.first::<1>()?[0])? <= ochre_ir::Scope::Subgroup;
+        let time = self.b.clock(if is_local { Clock::Wave } else { Clock::Device });
+        self.define_reinterpreted(target, crate::few::Few::one(time), Scalar::Int(64).times(1))
+    }
+}

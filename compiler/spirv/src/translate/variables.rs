@@ -1,0 +1,276 @@
+//! Gives each variable its place: registers, a local array, a constant table, shared memory or a descriptor.
+
+use hashbrown::HashMap;
+use ochre_ir::abi::{MAX_SETS, UserData};
+use ochre_ir::layout::{BUFFER_DESCRIPTOR_BYTES, Binding, BindingKind};
+use ochre_ir::{Access, AccessFlags, Barrier, Modes, Scope, Semantics, Space};
+use spirv::{Decoration, Op, StorageClass};
+
+use super::Translator;
+use super::dominance::Node;
+use super::pointers::{BEST_ALIGN, BUFFER_ALIGN, Place, Pointer};
+use super::values::{Meaning, Target};
+use crate::error::{Result, bail, ensure, error};
+use crate::limits;
+use crate::module::{Entry, Writes};
+use crate::reader::{Id, Inst, enumerant};
+use crate::types::{Kind, Layout, TypeId};
+
+/// A larger variable would slow every merge, and could not stay in registers anyway.
+const MOST_REGISTER_SLOTS: u32 = 1024;
+/// Selecting among this many constants is cheaper than a load.
+const MOST_SELECTED_SLOTS: u32 = 4;
+
+#[derive(Default)]
+pub struct Storage {
+    /// `Workgroup` variables are blocks with explicit layouts, which all start at offset 0.
+    shared_blocks: bool,
+    objects: u8,
+    /// Where each constant lies in the shader's data.
+    tables: HashMap<Id, Option<u32>>,
+    /// Without a pipeline layout: the offset given to each set and binding, and each set's size so far.
+    derived_offsets: HashMap<(u32, u32), u32>,
+    derived_sizes: [u32; MAX_SETS],
+}
+
+impl Storage {
+    pub fn shared_layout(&self) -> Layout {
+        if self.shared_blocks { Layout::Explicit } else { Layout::Natural }
+    }
+
+    /// A number for [`Access::object`], or 0 once they run out.
+    fn new_object(&mut self) -> u8 {
+        self.objects.checked_add(1).inspect(|&object| self.objects = object).unwrap_or(0)
+    }
+}
+
+/// What a decoration says about accesses.
+pub fn access_flags(decoration: Decoration) -> AccessFlags {
+    match decoration {
+        Decoration::NonWritable => AccessFlags::READ_ONLY,
+        Decoration::Coherent => AccessFlags::COHERENT,
+        Decoration::Volatile => AccessFlags::VOLATILE | AccessFlags::COHERENT,
+        Decoration::NonUniform => AccessFlags::NON_UNIFORM,
+        _ => AccessFlags::empty(),
+    }
+}
+
+/// An `OpVariable`.
+struct Declaration {
+    target: Target,
+    class: StorageClass,
+    ty: TypeId,
+    initializer: Option<Id>,
+}
+
+impl Translator<'_> {
+    fn declaration(&self, inst: Inst) -> Result<Declaration> {
+        let (target, operands) = self.target(inst)?;
+        let (class, ty) = self.pointer_type(target.ty)?;
+        ensure!(operands.first()? == [class as u32], "the variable's storage class is not its type's");
+        Ok(Declaration { target, class, ty, initializer: operands.operands.get(1).copied() })
+    }
+
+    /// Places the variables that need code at the start. The rest wait for their first use, so that those of other
+    /// entry points cost nothing and cause no errors.
+    pub(super) fn declare_globals(&mut self, entry: &Entry) -> Result<()> {
+        let module = self.module;
+        // Before 1.4, the interface lists only inputs and outputs.
+        let mut listed = entry.interface.to_vec();
+        listed.sort_unstable();
+        let may_use = |id| module.version < (1, 4) || listed.binary_search(&id).is_ok();
+        for &inst in module.declarations.iter().filter(|inst| inst.op == Op::Variable) {
+            let declared = self.declaration(inst).and_then(|variable| {
+                self.assign(variable.target.id, Meaning::Unplaced(inst.position))?;
+                let shared = variable.class == StorageClass::Workgroup && may_use(variable.target.id);
+                self.storage.shared_blocks |= shared && self.types[variable.ty].traits.block;
+                if variable.class == StorageClass::Private || (shared && variable.initializer.is_some()) {
+                    self.place_global(inst.position)?;
+                }
+                Ok(())
+            });
+            declared.map_err(|error| inst.blame(error))?;
+        }
+        if self.b.info.shared_bytes > 0 {
+            self.clear_shared_memory();
+        }
+        Ok(())
+    }
+
+    /// A `Workgroup` variable's initializer can only be null.
+    fn clear_shared_memory(&mut self) {
+        let bytes = self.b.info.shared_bytes.next_multiple_of(BEST_ALIGN);
+        self.b.info_mut().shared_bytes = bytes;
+        let (cursor, index) = (self.b.declare(ochre_ir::Type::WORD), self.b.local_index());
+        let start = self.b.mul(index, BEST_ALIGN);
+        self.b.set(cursor, start);
+        self.b.repeat(|b, done| {
+            let offset = b.get(cursor);
+            let past_end = b.le_u(bytes, offset);
+            b.exit_if(past_end, done);
+            let zero = b.word(0);
+            let zeros = b.tuple(&[zero; 4]);
+            b.store(
+                Access { align: BEST_ALIGN as u8, ..Access::new(Space::Shared, BEST_ALIGN as u8) },
+                0,
+                offset,
+                zeros,
+            );
+            let next = b.add(offset, b.info.invocations() * BEST_ALIGN);
+            b.set(cursor, next);
+        });
+        self.b.forget(cursor);
+        let scope = Scope::Workgroup;
+        self.b.barrier(Barrier { execution: scope, memory: scope, semantics: Semantics::all(), modes: Modes::SHARED });
+    }
+
+    /// Whatever is made here must be valid everywhere, so only constants and inputs may be.
+    pub(super) fn place_global(&mut self, position: u32) -> Result<Pointer> {
+        let variable = self.declaration(self.module.reader.at(position).inst()?)?;
+        let Declaration { target: Target { id, ty }, class, .. } = variable;
+        // Its initializer must not find it again.
+        self.assign(id, Meaning::None)?;
+        let mut pointer = match class {
+            StorageClass::Private => self.place_private(&variable)?,
+            StorageClass::Workgroup => self.place_shared(&variable)?,
+            StorageClass::Uniform | StorageClass::StorageBuffer => self.place_buffer(&variable)?,
+            StorageClass::PushConstant => Pointer::new(Place::PushConstants, Layout::Explicit, variable.ty, BEST_ALIGN),
+            StorageClass::Input => {
+                let built_in = self.module.decoration(id, Decoration::BuiltIn);
+                let built_in = built_in.ok_or_else(|| error!(Invalid, "the input %{id} is not a built-in"))?;
+                self.shape(variable.ty)?;
+                Pointer::new(Place::BuiltIn(enumerant!(BuiltIn, built_in)?), Layout::Slots, variable.ty, 1)
+            }
+            StorageClass::UniformConstant => bail!(Unsupported, "%{id} is an image or sampler"),
+            _ => bail!(Unsupported, "%{id} is in {class:?} storage, in a {:?} shader", self.options.stage),
+        };
+        pointer.flags |= self.decorated_flags(id);
+        self.pointers.push(pointer);
+        self.assign(id, Meaning::Pointer { ty, index: self.pointers.len() as u32 - 1, node: Node::ROOT })?;
+        Ok(pointer)
+    }
+
+    pub(super) fn declare_local(&mut self, inst: Inst) -> Result<()> {
+        let variable = self.declaration(inst)?;
+        ensure!(variable.class == StorageClass::Function, "a {:?} variable is inside a function", variable.class);
+        let pointer = self.place_private(&variable)?;
+        if let (Place::Registers(registers), Some(call)) = (pointer.place, self.flow.calls.last_mut()) {
+            call.variables.push(registers);
+        }
+        self.define_pointer(variable.target, pointer)
+    }
+
+    fn place_private(&mut self, variable: &Declaration) -> Result<Pointer> {
+        let (id, ty) = (variable.target.id, self.types[variable.ty]);
+        let (usage, bytes) = (self.module.variable_use(id), ty.size(Layout::Words));
+        if bytes > limits::VARIABLE_BYTES {
+            bail!(TooLarge, "the variable %{id} takes more than {} bytes", limits::VARIABLE_BYTES);
+        }
+        let pointer = if !(usage.indexed && ty.indexable) && ty.slots() <= MOST_REGISTER_SLOTS {
+            Pointer::new(Place::Registers(self.declare_registers(variable.ty)?), Layout::Slots, variable.ty, 1)
+        } else if let Writes::Constant(constant) = usage.writes
+            && let Some(start) = self.table(constant, variable.ty)?
+        {
+            return Ok(Pointer::new(Place::Table { start, bytes }, Layout::Words, variable.ty, BUFFER_ALIGN));
+        } else {
+            Pointer::new(Place::Memory(Space::Local, self.b.local(bytes)), Layout::Words, variable.ty, BUFFER_ALIGN)
+        };
+        if let Some(initializer) = variable.initializer {
+            let value = self.operand_of(initializer, variable.ty)?;
+            self.store(pointer, value)?;
+        }
+        Ok(pointer)
+    }
+
+    /// Stores a constant with the code, if it has this type and is worth it.
+    fn table(&mut self, constant: Id, ty: TypeId) -> Result<Option<u32>> {
+        let value = self.operand(constant)?;
+        if self.types[value.ty].structure != self.types[ty].structure || self.types[ty].slots() <= MOST_SELECTED_SLOTS {
+            return Ok(None);
+        }
+        if let Some(&known) = self.storage.tables.get(&constant) {
+            return Ok(known);
+        }
+        self.budget.spend(self.range(value).len() + self.b.info.data.len() / 4)?;
+        let words = self.slots[self.range(value)].iter().try_fold(Vec::new(), |mut words, &slot| {
+            let bits = self.b.wide_constant(slot)?;
+            words.extend(&[bits as u32, (bits >> 32) as u32][..self.b.ty(slot).words().into()]);
+            Some(words)
+        });
+        let start = words.map(|words| self.b.table(&words));
+        self.storage.tables.insert(constant, start);
+        Ok(start)
+    }
+
+    fn place_shared(&mut self, variable: &Declaration) -> Result<Pointer> {
+        let (ty, used) = (self.types[variable.ty], self.b.info.shared_bytes);
+        let layout = if ty.traits.block { Layout::Explicit } else { Layout::Natural };
+        let bytes = ty.size(layout);
+        // Wide accesses want 16 bytes. Asking no more than divides the size keeps the padding below the size.
+        let align = ty.align.max(1 << (bytes | BEST_ALIGN).trailing_zeros());
+        let (start, object) =
+            if ty.traits.block { (0, 0) } else { (used.next_multiple_of(align), self.storage.new_object()) };
+        let end = start.saturating_add(bytes);
+        if end > limits::SHARED_BYTES {
+            bail!(
+                TooLarge,
+                "its workgroup variables take at least {end} bytes, and the limit is {}",
+                limits::SHARED_BYTES
+            );
+        }
+        self.b.info_mut().shared_bytes = used.max(end);
+        let mut pointer = Pointer::new(Place::Memory(Space::Shared, self.b.word(0)), layout, variable.ty, BEST_ALIGN);
+        pointer.object = object;
+        Ok(pointer.advanced(start))
+    }
+
+    fn place_buffer(&mut self, variable: &Declaration) -> Result<Pointer> {
+        let id = variable.target.id;
+        let (block, count) = match self.types[variable.ty].kind {
+            Kind::Array { element, length } => (element, length.unwrap_or(1)),
+            _ => (variable.ty, 1),
+        };
+        ensure!(matches!(self.types[block].kind, Kind::Struct { .. }), "the buffer %{id} is not a struct");
+        let (set, binding) = self.binding(id, count)?;
+        let array = if binding.kind == BindingKind::Dynamic { UserData::DynamicBuffers } else { UserData::Set(set) };
+        let place = match binding.kind {
+            BindingKind::InlineBlock => Place::Memory(Space::Constant, self.b.user_data(array)),
+            _ => Place::Descriptors { array, stride: binding.stride },
+        };
+        let mut pointer = Pointer::new(place, Layout::Explicit, variable.ty, BUFFER_ALIGN).advanced(binding.offset);
+
+        let is_storage = variable.class == StorageClass::StorageBuffer || self.types[block].traits.buffer_block;
+        let robustness = self.options.robustness;
+        pointer.flags.set(AccessFlags::READ_ONLY, !is_storage);
+        pointer
+            .flags
+            .set(AccessFlags::ROBUST, if is_storage { robustness.storage_buffers } else { robustness.uniform_buffers });
+        if self.module.has(id, Decoration::Restrict) {
+            pointer.object = self.storage.new_object();
+        }
+        Ok(pointer)
+    }
+
+    /// The set of a variable with `count` descriptors, and its place there.
+    fn binding(&mut self, id: Id, count: u32) -> Result<(u8, Binding)> {
+        let [Some(set), Some(number)] =
+            [Decoration::DescriptorSet, Decoration::Binding].map(|kind| self.module.decoration(id, kind))
+        else {
+            bail!(Invalid, "%{id} has no DescriptorSet or no Binding");
+        };
+        if set as usize >= MAX_SETS {
+            bail!(TooLarge, "%{id} is in set {set}, and there are only {MAX_SETS}");
+        }
+        let binding = match self.options.layout {
+            Some(layout) => layout.binding(set, number),
+            None => {
+                let (size, stride) = (&mut self.storage.derived_sizes[set as usize], BUFFER_DESCRIPTOR_BYTES);
+                let reserve = || std::mem::replace(size, size.wrapping_add(count.wrapping_mul(stride)));
+                let offset = *self.storage.derived_offsets.entry((set, number)).or_insert_with(reserve);
+                Some(Binding { number, kind: BindingKind::InSet, offset, stride, count })
+            }
+        };
+        let missing = || error!(Mismatch, "it uses set {set}, binding {number}, which the pipeline layout lacks");
+        Ok((set as u8, binding.ok_or_else(missing)?))
+    }
+}
