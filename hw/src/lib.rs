@@ -9,6 +9,7 @@ pub mod format;
 pub mod isa;
 pub mod pm4;
 pub mod regs;
+pub mod surface;
 pub mod word_list;
 
 pub use bits::Layout;
