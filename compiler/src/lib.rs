@@ -91,8 +91,8 @@ fn translate(request: &Request) -> Result<Shader, Error> {
 }
 
 fn optimise(shader: Shader, switches: Switches, observer: &mut dyn Observer) -> Result<Shader, Error> {
-    observer.after(settings::TRANSLATE, &shader);
     let options = passes::Options { optimise: !switches.no_optimisation, validate: switches.validate };
+    let shader = passes::after(settings::TRANSLATE, shader, options, observer)?;
     Ok(passes::run(shader, options, observer)?)
 }
 

@@ -19,6 +19,23 @@ pub enum UserData {
     PushConstants,
     /// The dispatch's workgroup count along an axis. If one is listed, all three are, in order.
     GridSize(u8),
+    /// The first vertex, or an indexed draw's vertex offset. This and the next are listed together or not at all.
+    BaseVertex,
+    BaseInstance,
+    DrawIndex,
+    /// The task ring's counter, which the command processor writes.
+    TaskRingEntry,
+    /// `firstTask` of `VK_NV_mesh_shader`.
+    FirstTask,
+    ViewIndex,
+    /// Points to a typed buffer descriptor for each vertex attribute in use, in order of location.
+    VertexAttributes,
+    /// Points to the attribute ring.
+    AttributeRing,
+    /// Points to the task draw ring, which the payload ring follows.
+    TaskRings,
+    /// The number of samples in a pixel.
+    SampleCount,
     /// This word of the push constants.
     PushWord(u8),
 }

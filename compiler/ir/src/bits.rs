@@ -1,5 +1,6 @@
 //! Known bits: what can be said about a Word from the instruction that makes it.
 
+use crate::info::Stage;
 use crate::op::{Input, IntOp, LaneOp, Op};
 use crate::shader::{Inst, Shader, Type};
 
@@ -59,7 +60,10 @@ impl Bits {
             Op::Select => arg(1).either(arg(2)),
             Op::Load(access) if access.bytes < 4 => Self::at_most(!from_bit(u32::from(access.bytes) * 8)),
             Op::Input(Input::LocalId(axis)) => Self::at_most(shader.info.workgroup_size[axis as usize] - 1),
-            Op::Input(Input::LaneId) => Self::at_most(shader.info.wave_size.min(shader.info.invocations()) - 1),
+            Op::Input(Input::LaneId) if shader.info.stage == Stage::Compute => {
+                Self::at_most(shader.info.wave_size.min(shader.info.invocations()) - 1)
+            }
+            Op::Input(Input::LaneId) => Self::at_most(shader.info.wave_size - 1),
             Op::Input(Input::WaveId) => Self::at_most(shader.info.waves() - 1),
             Op::Lanes(LaneOp::CountBelow) => Self::at_most(shader.info.wave_size - 1),
             Op::Lanes(LaneOp::ReadFirst) => arg(0),

@@ -205,21 +205,22 @@ fn float_compare(cmp: FloatCmp, a: f64, b: f64) -> bool {
 fn convert(conversion: Convert, bits: u64, mode: FloatMode) -> Option<u64> {
     use Convert::*;
     let number = match conversion {
-        F32ToF16x2Zero => return None,
         F16ToF32 | F16ToU16 | F16ToS16 => decode(Float::F16, bits)?,
         F32ToF16 | F32ToF64 | F32ToU32 | F32ToS32 => decode(Float::F32, bits)?,
         F64ToF32 | F64ToU32 | F64ToS32 => decode(Float::F64, bits)?,
         U32ToF32 | U32ToF64 | U16ToF16 => bits as f64,
         S32ToF32 | S32ToF64 => (bits as i32).into(),
         S16ToF16 => (bits as i16).into(),
+        _ => return None,
     };
     match conversion {
-        F32ToF16 | U16ToF16 | S16ToF16 | F32ToF16x2Zero => encode(Float::F16, number, mode),
+        F32ToF16 | U16ToF16 | S16ToF16 => encode(Float::F16, number, mode),
         F16ToF32 | F64ToF32 | U32ToF32 | S32ToF32 => encode(Float::F32, number, mode),
         F32ToF64 | U32ToF64 | S32ToF64 => encode(Float::F64, number, mode),
         F32ToU32 | F64ToU32 => Some((number as u32).into()),
         F32ToS32 | F64ToS32 => Some(number as i32 as u64),
         F16ToU16 => Some((number as u16).into()),
         F16ToS16 => Some(number as i16 as u64),
+        _ => None,
     }
 }

@@ -3,10 +3,16 @@
 use crate::abi::UserData;
 use crate::names::named_enum;
 use crate::op::Float;
+use crate::stage::{FragmentModes, MeshInfo};
 
 named_enum! {
     pub enum Stage {
         Compute = "compute",
+        Vertex = "vertex",
+        /// Becomes a compute shader before the back end.
+        Task = "task",
+        Mesh = "mesh",
+        Fragment = "fragment",
     }
 }
 
@@ -16,8 +22,11 @@ pub struct Info {
     pub stage: Stage,
     /// 32 or 64.
     pub wave_size: u32,
+    /// One wave for a vertex or fragment shader.
     pub workgroup_size: [u32; 3],
     pub float_mode: FloatMode,
+    pub mesh: MeshInfo,
+    pub fragment: FragmentModes,
     pub shared_bytes: u32,
     /// For each lane, before spilling.
     pub scratch_bytes: u32,
@@ -37,6 +46,8 @@ impl Info {
             wave_size,
             workgroup_size,
             float_mode: FloatMode::default(),
+            mesh: MeshInfo::default(),
+            fragment: FragmentModes::empty(),
             shared_bytes: 0,
             scratch_bytes: 0,
             locals: Vec::new(),

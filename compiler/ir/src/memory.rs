@@ -17,6 +17,8 @@ named_enum! {
         Scratch = "scratch",
         /// Base: what [`Builder::local`](crate::Builder::local) gave. Gone before the back end.
         Local = "local",
+        /// Base: 0. What a task shader passes to its mesh shaders. Gone before the back end.
+        Payload = "payload",
     }
 }
 
@@ -129,6 +131,9 @@ bitflags::bitflags! {
         const BUFFER = 1;
         const SHARED = 1 << 1;
         const IMAGE = 1 << 2;
+        /// The task payload. Gone before the back end, like the next.
+        const PAYLOAD = 1 << 3;
+        const OUTPUT = 1 << 4;
     }
 }
 

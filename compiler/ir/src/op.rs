@@ -1,8 +1,10 @@
 //! The operations. Where an edge case has a stated result, it is the hardware's, so selection is one to one.
 
-use crate::memory::{Access, AtomicOp, Barrier};
+use crate::image::Image;
+use crate::memory::{Access, AccessFlags, AtomicOp, Barrier};
 use crate::names::named_enum;
 use crate::shader::{Region, Type};
+use crate::stage::{RasterOp, StageOp};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Op {
@@ -59,6 +61,9 @@ pub enum Op {
     /// A Pair.
     Clock(Clock),
     Lanes(LaneOp),
+    Image(Image),
+    Stage(StageOp),
+    Raster(RasterOp),
 
     /// `[condition]`. Always followed by its `Else` and `End`.
     If(Region),
@@ -94,6 +99,9 @@ impl Op {
         match self {
             Op::Load(access) | Op::LoadPair(access) => access.is_volatile(),
             Op::Store(_) | Op::StorePair(_) | Op::Atomic(..) | Op::Barrier(_) => true,
+            Op::Image(image) => image.writes() || image.flags.contains(AccessFlags::VOLATILE),
+            Op::Stage(op) => op.has_effect(),
+            Op::Raster(op) => op.ty() == Type::Void,
             _ => false,
         }
     }
@@ -103,6 +111,8 @@ impl Op {
         match self {
             Op::Load(access) => access.is_read_only(),
             Op::Lanes(op) => op == LaneOp::CountBelow,
+            Op::Image(image) => image.flags.contains(AccessFlags::READ_ONLY) && !self.has_effect(),
+            Op::Stage(StageOp::ReadMeshOutput(_)) | Op::Raster(RasterOp::IsHelper) => false,
             Op::Nop | Op::Param { .. } | Op::Clock(_) | Op::LoadPair(_) => false,
             _ => !self.has_effect() && !self.is_marker(),
         }
@@ -153,6 +163,10 @@ pub enum Input {
     Driver(crate::abi::UserData),
     /// The user register that holds this entry of [`Info::user_data`](crate::Info::user_data).
     UserRegister(u8),
+    /// A scalar register, as a graphics stage's launch leaves it.
+    Scalar(u8),
+    /// A vector register, as a graphics stage's launch leaves it.
+    Vector(u8),
 }
 
 named_enum! {
@@ -297,13 +311,19 @@ named_enum! {
         Mantissa = "mantissa",
         /// Gives a signed Half for f16, else a Word.
         Exponent = "exponent",
+        /// `[x, y, z]`, f32 only, like the next three: the cube face that a direction hits, as a float.
+        CubeFace = "cube.face",
+        CubeS = "cube.s",
+        CubeT = "cube.t",
+        /// Twice the coordinate of largest magnitude.
+        CubeMajor = "cube.major",
     }
 }
 
 impl FloatOp {
     pub fn operand_count(self) -> usize {
         match self {
-            Self::Fma => 3,
+            Self::Fma | Self::CubeFace | Self::CubeS | Self::CubeT | Self::CubeMajor => 3,
             Self::Add | Self::Mul | Self::Min | Self::Max | Self::Ldexp => 2,
             _ => 1,
         }
@@ -340,6 +360,11 @@ named_enum! {
         F32ToF16 = "f16.f32",
         /// `[low, high]`: two f32 to two f16 in a Word, rounded towards zero.
         F32ToF16x2Zero = "f16x2.f32.rtz",
+        /// `[low, high]`, like the next three. They clamp.
+        F32ToUnorm16x2 = "unorm16x2.f32",
+        F32ToSnorm16x2 = "snorm16x2.f32",
+        U32ToU16x2 = "u16x2.u32",
+        S32ToS16x2 = "s16x2.s32",
         F32ToF64 = "f64.f32",
         F64ToF32 = "f32.f64",
         U32ToF32 = "f32.u32",
@@ -359,13 +384,19 @@ named_enum! {
 }
 
 impl Convert {
+    /// Whether it takes two operands, and puts each result in half of a Word.
+    pub fn packs(self) -> bool {
+        (Self::F32ToF16x2Zero..=Self::S32ToS16x2).contains(&self)
+    }
+
     /// The operand's and the result's type.
     pub fn types(self) -> (Type, Type) {
         use Convert::*;
         match self {
             F16ToF32 => (Type::Half, Type::WORD),
             F32ToF16 => (Type::WORD, Type::Half),
-            F32ToF16x2Zero | U32ToF32 | S32ToF32 | F32ToU32 | F32ToS32 => (Type::WORD, Type::WORD),
+            F32ToF16x2Zero | F32ToUnorm16x2 | F32ToSnorm16x2 | U32ToU16x2 | S32ToS16x2 => (Type::WORD, Type::WORD),
+            U32ToF32 | S32ToF32 | F32ToU32 | F32ToS32 => (Type::WORD, Type::WORD),
             F32ToF64 | U32ToF64 | S32ToF64 => (Type::WORD, Type::PAIR),
             F64ToF32 | F64ToU32 | F64ToS32 => (Type::PAIR, Type::WORD),
             U16ToF16 | S16ToF16 | F16ToU16 | F16ToS16 => (Type::Half, Type::Half),

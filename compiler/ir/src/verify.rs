@@ -1,9 +1,10 @@
 //! Checks a shader's types, and that each value is used only where it is in scope.
 
 use crate::analysis::{Uses, uses_out_of_scope};
+use crate::image::Dim;
 use crate::info::Info;
 use crate::memory::{Access, AtomicOp, Space};
-use crate::op::{Convert, Float, FloatOp, IntOp, LaneOp, Op};
+use crate::op::{Float, FloatOp, IntOp, LaneOp, Op};
 use crate::shader::{Flags, Shader, Type, Value};
 
 #[derive(Debug, thiserror::Error)]
@@ -60,7 +61,7 @@ pub(crate) fn result_type(info: &Info, op: Op, operands: &[Type], declared: Type
             }
         }
         Op::FloatCmp(_, format) => all(2, &[format.ty()]).map(|_| Type::Bool),
-        Op::Convert(Convert::F32ToF16x2Zero) => all(2, &[WORD]),
+        Op::Convert(conversion) if conversion.packs() => all(2, &[WORD]),
         Op::Convert(conversion) => takes(&[conversion.types().0], conversion.types().1),
         Op::Load(access) => takes(&[base(access), WORD], access.ty()),
         Op::Store(access) => takes(&[base(access), WORD, access.ty()], Type::Void),
@@ -83,6 +84,14 @@ pub(crate) fn result_type(info: &Info, op: Op, operands: &[Type], declared: Type
                 all(1, &[Type::Half, WORD, PAIR])
             }
         },
+        Op::Image(image) => {
+            let descriptor = Type::Words(if image.dim == Dim::Buffer { 4 } else { 8 });
+            let has_third = image.has_sampler() || image.writes();
+            let fits = first == descriptor && operands.len() == 2 + usize::from(has_third);
+            (fits && operands.iter().all(|ty| matches!(ty, Type::Words(_)))).then_some(image.ty())
+        }
+        Op::Stage(op) => takes(op.operand_types(), op.ty()),
+        Op::Raster(op) => op.accepts(operands).then_some(op.ty()),
         Op::If(_) => takes(&[Type::Bool], Type::Void),
         _ => takes(&[], declared),
     }

@@ -112,7 +112,8 @@ impl Divergence {
                 let inner: u32 = shader.info.workgroup_size[..axis as usize].iter().product();
                 !inner.is_multiple_of(shader.info.wave_size)
             }
-            Op::Input(Input::LaneId) | Op::Atomic(..) => true,
+            Op::Input(Input::LaneId | Input::Vector(_)) | Op::Atomic(..) | Op::Stage(_) | Op::Raster(_) => true,
+            Op::Image(image) if image.writes() || image.needs_quad() => true,
             Op::Load(access) if matches!(access.space, Space::Scratch | Space::Local) => true,
             Op::Lanes(LaneOp::Ballot | LaneOp::ReadFirst | LaneOp::ReadLane) => false,
             Op::Lanes(LaneOp::Reduce(_, cluster)) => u32::from(cluster) < shader.info.wave_size,

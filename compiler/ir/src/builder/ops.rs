@@ -2,9 +2,11 @@
 
 use super::Builder;
 use crate::abi::{MAX_PUSH_CONSTANT_BYTES, UserData};
+use crate::image::Image;
 use crate::memory::{Access, AccessFlags, AtomicOp, Barrier, Space};
 use crate::op::{Clock, Convert, Float, FloatCmp, FloatOp, Input, IntCmp, IntOp, LaneOp, Op};
 use crate::shader::{INLINE_OPERANDS, Inst, Type, Value};
+use crate::stage::{RasterOp, StageOp};
 
 /// A value, or a number to be made into a constant Word.
 pub trait IntoValue: Copy {
@@ -260,6 +262,28 @@ impl Builder {
             _ => self.ty(operands[0]),
         };
         self.make(Op::Lanes(op), ty, operands)
+    }
+
+    /// `third` is the sampler or the data.
+    pub fn image(&mut self, image: Image, descriptor: Value, address: &[Value], third: Option<Value>) -> Value {
+        let operands = [descriptor, self.tuple(address), third.unwrap_or_default()];
+        self.make(Op::Image(image), image.ty(), &operands[..2 + usize::from(third.is_some())])
+    }
+
+    pub fn stage(&mut self, op: StageOp, operands: &[Value]) -> Value {
+        self.make(Op::Stage(op), op.ty(), operands)
+    }
+
+    pub fn raster(&mut self, op: RasterOp, operands: &[Value]) -> Value {
+        self.make(Op::Raster(op), op.ty(), operands)
+    }
+
+    /// The change in an f32 from one pixel of a quad to the next, along axis 0 or 1.
+    pub fn derivative(&mut self, x: Value, axis: u8, fine: bool) -> Value {
+        let step = 1 << axis;
+        let pattern = |far: u8| (0..4).map(|lane| (if fine { lane & !step } else { 0 } | far) << (2 * lane)).sum();
+        let [near, far] = [0, step].map(|far| self.lanes(LaneOp::QuadPermute(pattern(far)), &[x]));
+        self.fsub(Float::F32, far, near)
     }
 
     /// Loads 1, 2 or 4 naturally aligned bytes of the push constants.

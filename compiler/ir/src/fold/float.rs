@@ -137,7 +137,7 @@ pub(super) fn convert(b: &mut Builder, conversion: Convert, inst: &Inst) -> Opti
     let [p, q, r, _] = source.args;
     let may_skip = |format: Float| b.info.float_mode.of(format).denormals != Denormals::Flush;
     match (conversion, source.op) {
-        (F32ToF16x2Zero, _) => None,
+        _ if conversion.packs() => None,
         (F32ToF16, Op::Convert(F16ToF32)) => may_skip(Float::F16).then_some(p),
         (F64ToF32, Op::Convert(F32ToF64)) => may_skip(Float::F32).then_some(p),
         (F32ToU32 | F32ToS32, Op::Float(FloatOp::Trunc, Float::F32)) => Some(b.convert(conversion, &[p])),

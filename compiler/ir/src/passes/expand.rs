@@ -3,9 +3,9 @@
 use super::rebuild::{Pass, Rebuild, rebuild};
 use super::{address, flatten, user_data, waterfall};
 use crate::analysis::{Divergence, Uses};
-use crate::memory::Space;
+use crate::memory::{Access, AccessFlags, Space};
 use crate::op::{IntOp, LaneOp, Op};
-use crate::shader::{Region, Shader, Value};
+use crate::shader::{Inst, Region, Shader, Value};
 
 struct Expand {
     divergence: Divergence,
@@ -50,14 +50,23 @@ impl Pass for Expand {
                 let inst = r.mapped(value);
                 Some(r.b.lanes(LaneOp::ReadLane, inst.operands()))
             }
+            Op::Image(mut image) => {
+                let per_lane = [(0, !is_uniform(0)), (2, image.has_sampler() && !is_uniform(2))];
+                let operands: smallvec::SmallVec<[usize; 2]> = per_lane.iter().filter(|p| p.1).map(|p| p.0).collect();
+                let differ = image.flags.contains(AccessFlags::NON_UNIFORM);
+                image.flags -= AccessFlags::NON_UNIFORM;
+                let inst = Inst { op: Op::Image(image), ..r.mapped(value) };
+                Some(waterfall::emit(&mut r.b, inst, &operands, differ))
+            }
             op => {
                 let access = op.access()?;
                 let mut inst = r.mapped(value);
                 if self.optimise {
                     self.addresses.tidy(&mut r.b, access, &mut inst);
                 }
-                let per_lane = access.space == Space::Buffer && !is_uniform(0);
-                Some(waterfall::emit(&mut r.b, inst, access, per_lane))
+                let operands: &[usize] = if access.space == Space::Buffer && !is_uniform(0) { &[0] } else { &[] };
+                inst.op = op.with_access(Access { flags: access.flags - AccessFlags::NON_UNIFORM, ..access });
+                Some(waterfall::emit(&mut r.b, inst, operands, access.flags.contains(AccessFlags::NON_UNIFORM)))
             }
         }
     }

@@ -30,7 +30,7 @@ pub(super) fn is_worthwhile(shader: &Shader, uses: &Uses, region: Region) -> boo
         let harmless = match inst.op {
             Op::If(inner) => shader[inner].hint != Hint::Never,
             Op::Else(_) | Op::End(_) | Op::Param { .. } => true,
-            Op::Load(_) => false,
+            Op::Load(_) | Op::Image(_) => false,
             op => op.is_pure(),
         };
         harmless && budget.checked_sub(cost(inst)).map(|left| budget = left).is_some()

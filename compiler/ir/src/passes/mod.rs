@@ -10,6 +10,7 @@ mod user_data;
 mod vectorise;
 mod waterfall;
 
+pub use self::rebuild::{Pass, Rebuild, rebuild};
 use crate::observer::Observer;
 use crate::shader::Shader;
 use crate::verify::VerifyError;
@@ -32,37 +33,49 @@ pub struct InvalidIr {
     cause: VerifyError,
 }
 
+type Outcome = Result<Shader, InvalidIr>;
+
 /// Loops that nest deeper than this are unrolled only on request.
 const UNROLL_ROUNDS: usize = 3;
 
-pub fn run(mut shader: Shader, options: Options, observer: &mut dyn Observer) -> Result<Shader, InvalidIr> {
-    let Options { optimise, validate } = options;
-    if validate {
-        shader.verify_types().map_err(|cause| InvalidIr { pass: "translate", cause })?;
+/// Checks and reports the result of a pass.
+pub fn after(pass: &'static str, shader: Shader, options: Options, observer: &mut dyn Observer) -> Outcome {
+    if options.validate {
+        let checked = if shader.scoped { shader.verify() } else { shader.verify_types() };
+        checked.map_err(|cause| InvalidIr { pass, cause })?;
     }
-    let mut after = |pass: &'static str, shader: Shader| {
-        if validate {
-            shader.verify().map_err(|cause| InvalidIr { pass, cause })?;
-        }
-        observer.after(pass, &shader);
-        Ok(shader)
-    };
-    if optimise {
+    observer.after(pass, &shader);
+    Ok(shader)
+}
+
+/// [`optimise`], then [`legalise`].
+pub fn run(shader: Shader, options: Options, observer: &mut dyn Observer) -> Outcome {
+    legalise(optimise(shader, options, observer)?, options, observer)
+}
+
+/// The passes that come before graphics stages are linked.
+pub fn optimise(mut shader: Shader, options: Options, observer: &mut dyn Observer) -> Outcome {
+    if options.optimise {
         for _ in 0..UNROLL_ROUNDS {
             let (unrolled, more) = unroll::run(&shader);
-            shader = after("unroll", unrolled)?;
+            shader = after("unroll", unrolled, options, observer)?;
             if !more {
                 break;
             }
         }
     } else {
-        shader = after("simplify", simplify(&shader, false))?;
+        shader = after("simplify", simplify(&shader, false), options, observer)?;
     }
-    if !shader.info.locals.is_empty() {
-        shader = after("promote", promote::run(&shader, optimise))?;
+    if shader.info.locals.is_empty() {
+        return Ok(shader);
     }
-    shader = after("expand", expand::run(&shader, optimise))?;
-    after("vectorise", vectorise::run(&shader, optimise))
+    after("promote", promote::run(&shader, options.optimise), options, observer)
+}
+
+/// The passes that leave only what the back end accepts.
+pub fn legalise(shader: Shader, options: Options, observer: &mut dyn Observer) -> Outcome {
+    let shader = after("expand", expand::run(&shader, options.optimise), options, observer)?;
+    after("vectorise", vectorise::run(&shader, options.optimise), options, observer)
 }
 
 /// Runs one of [`NAMES`], optimising.
@@ -79,5 +92,5 @@ pub fn run_one(name: &str, shader: &Shader) -> Option<Shader> {
 }
 
 fn simplify(shader: &Shader, optimise: bool) -> Shader {
-    rebuild::rebuild(shader, &crate::analysis::Uses::of(shader), optimise, &mut ())
+    rebuild(shader, &crate::analysis::Uses::of(shader), optimise, &mut ())
 }

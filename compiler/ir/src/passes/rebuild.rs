@@ -11,8 +11,10 @@ use crate::builder::{Builder, Label, Variable};
 use crate::op::Op;
 use crate::shader::{Flags, Inst, Region, RegionKind, Shader, Value};
 
-pub(super) trait Pass {
+pub trait Pass {
     fn begin(&mut self, _: &mut Rebuild) {}
+
+    fn end(&mut self, _: &mut Rebuild) {}
 
     /// Emits what replaces an instruction other than a marker or a floating value. `None` copies it.
     fn rewrite(&mut self, _: &mut Rebuild, _: Value) -> Option<Value> {
@@ -72,7 +74,7 @@ struct Escape {
     variable: Option<Variable>,
 }
 
-pub(super) struct Rebuild<'a> {
+pub struct Rebuild<'a> {
     pub old: &'a Shader,
     pub uses: &'a Uses,
     pub b: Builder,
@@ -85,7 +87,7 @@ pub(super) struct Rebuild<'a> {
     escaping: Vec<(Value, Value)>,
 }
 
-pub(super) fn rebuild(old: &Shader, uses: &Uses, simplifies: bool, pass: &mut impl Pass) -> Shader {
+pub fn rebuild(old: &Shader, uses: &Uses, simplifies: bool, pass: &mut impl Pass) -> Shader {
     let mut b = Builder::new(old.info.clone(), old.value_count());
     b.simplifies = simplifies;
     let mut escapes = Vec::new();
@@ -100,6 +102,7 @@ pub(super) fn rebuild(old: &Shader, uses: &Uses, simplifies: bool, pass: &mut im
     while position.index() < old.value_count() {
         position = if uses.is_live(position) { r.step(position, pass) } else { position.next() };
     }
+    pass.end(&mut r);
     Shader { scoped: true, ..r.b.finish() }
 }
 

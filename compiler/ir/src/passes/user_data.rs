@@ -2,35 +2,37 @@
 
 use super::rebuild::Rebuild;
 use crate::abi::UserData;
+use crate::info::Stage;
 use crate::memory::{Access, Space};
 use crate::op::{Input, Op};
 use crate::shader::Value;
 
-const USER_REGISTERS: usize = 16;
-
 /// Sets go in first, then as many push constants as fit.
-fn choose(wanted: &[UserData]) -> Vec<UserData> {
+fn choose(wanted: &[UserData], registers: usize) -> Vec<UserData> {
     let mut chosen = wanted.to_vec();
     if wanted.iter().any(|data| matches!(data, UserData::GridSize(_))) {
         chosen.extend((0..3).map(UserData::GridSize));
+    }
+    if wanted.iter().any(|data| matches!(data, UserData::BaseVertex | UserData::BaseInstance)) {
+        chosen.extend([UserData::BaseVertex, UserData::BaseInstance]);
     }
     let settle = |chosen: &mut Vec<UserData>| {
         chosen.sort_unstable();
         chosen.dedup();
     };
     settle(&mut chosen);
-    if chosen.len() <= USER_REGISTERS {
+    if chosen.len() <= registers {
         return chosen;
     }
     if chosen.iter().any(|data| matches!(data, UserData::PushWord(_))) {
         chosen.push(UserData::PushConstants);
         settle(&mut chosen);
     }
-    if chosen.iter().filter(|data| !matches!(data, UserData::PushWord(_))).count() > USER_REGISTERS {
+    if chosen.iter().filter(|data| !matches!(data, UserData::PushWord(_))).count() > registers {
         chosen.retain(|data| !matches!(data, UserData::Set(_)));
         chosen.insert(0, UserData::SetTable);
     }
-    chosen.truncate(USER_REGISTERS);
+    chosen.truncate(registers);
     chosen
 }
 
@@ -42,7 +44,8 @@ pub(super) fn assign(r: &mut Rebuild) {
             _ => None,
         })
         .collect();
-    let chosen = choose(&inputs.iter().map(|input| input.1).collect::<Vec<_>>());
+    let registers = if r.old.info.stage == Stage::Compute { 16 } else { 32 };
+    let chosen = choose(&inputs.iter().map(|input| input.1).collect::<Vec<_>>(), registers);
     let register = |data: UserData| chosen.binary_search(&data).map(|slot| Input::UserRegister(slot as u8));
     for (old, data) in inputs {
         let (holder, index) = match data {

@@ -3,26 +3,32 @@
 use smallvec::SmallVec;
 
 use crate::builder::Builder;
-use crate::memory::{Access, AccessFlags, Space};
+use crate::memory::Space;
 use crate::op::{Input, LaneOp, Op};
 use crate::shader::{Inst, Type, Value};
 
-/// Emits a memory access. `per_lane` tells that its descriptor is not known to be uniform.
-pub(super) fn emit(b: &mut Builder, mut inst: Inst, access: Access, per_lane: bool) -> Value {
-    inst.op = inst.op.with_access(Access { flags: access.flags - AccessFlags::NON_UNIFORM, ..access });
-    if !per_lane {
+/// Emits an instruction whose `operands` are descriptors that are not known to be uniform. Unless they may `differ`,
+/// the shader has promised that they are.
+pub(super) fn emit(b: &mut Builder, mut inst: Inst, operands: &[usize], differ: bool) -> Value {
+    let take_first = |b: &mut Builder, inst: &mut Inst| {
+        operands.iter().fold(b.bool(true), |so_far, &operand| {
+            let (descriptor, agrees) = first_lanes(b, inst.args[operand]);
+            inst.args[operand] = descriptor;
+            b.and(so_far, agrees)
+        })
+    };
+    if operands.is_empty() {
         return b.emit(inst);
     }
-    if !access.flags.contains(AccessFlags::NON_UNIFORM) {
-        inst.args[0] = first_lanes(b, inst.args[0]).0;
+    if !differ {
+        take_first(b, &mut inst);
         return b.emit(inst);
     }
     // Serve the lanes that agree with the first one, until none is left.
     let result = b.declare(inst.ty);
     b.repeat(|b, served| {
-        let (descriptor, agrees) = first_lanes(b, inst.args[0]);
+        let agrees = take_first(b, &mut inst);
         b.if_then(agrees, |b| {
-            inst.args[0] = descriptor;
             let value = b.emit(inst);
             if inst.ty != Type::Void {
                 b.set(result, value);

@@ -4,11 +4,13 @@ use hashbrown::HashMap;
 
 use super::spelling::{all_user_data, input_named, type_named, user_data_name};
 use crate::builder::{Builder, Label, Variable};
+use crate::image::{Image, ImageOp};
 use crate::info::{FloatControls, Info};
 use crate::memory::{Access, AtomicOp, Barrier, Modes, Semantics};
 use crate::names::Named;
 use crate::op::{FloatOp, IntCmp, IntOp, LaneOp, Op};
 use crate::shader::{Hint, Inst, RegionKind, Shader, Type, Value};
+use crate::stage::{RasterOp, StageOp, Varying};
 use crate::verify::result_type;
 
 #[derive(Debug, thiserror::Error)]
@@ -65,6 +67,12 @@ fn info(header: &str) -> Parsed<Info> {
             "size" => info.workgroup_size = numbers()?.try_into().map_err(|_| "a size has three numbers")?,
             "f32" => info.float_mode.f32 = controls()?,
             "f16_f64" => info.float_mode.f16_f64 = controls()?,
+            "nv" => info.mesh.is_nv = text != "0",
+            "payload" => info.mesh.payload_bytes = number(text)?,
+            "topology" => info.mesh.topology = named(text)?,
+            "vertices" => info.mesh.max_vertices = number(text)?,
+            "primitives" => info.mesh.max_primitives = number(text)?,
+            "modes" => info.fragment = Words::of(text).flags(),
             "shared" => info.shared_bytes = number(text)?,
             "scratch" => info.scratch_bytes = number(text)?,
             "locals" => info.locals = numbers()?,
@@ -112,6 +120,27 @@ impl<'a> Words<'a> {
         Ok(access.with(self.flags()))
     }
 
+    fn has(&mut self, keyword: &str) -> bool {
+        self.take(|word| (word == keyword).then_some(())).is_some()
+    }
+
+    fn varying(&mut self) -> Parsed<Varying> {
+        Ok(Varying::new(self.named()?, self.byte()?))
+    }
+
+    fn image(&mut self) -> Parsed<Image> {
+        let op = match self.next()? {
+            "sample" => ImageOp::Sample,
+            "gather" => ImageOp::Gather,
+            "query_level" => ImageOp::QueryLevel,
+            "load" => ImageOp::Load,
+            "store" => ImageOp::Store,
+            atomic => ImageOp::Atomic(named(atomic)?),
+        };
+        let (dim, level, channels) = (self.named()?, self.named()?, self.byte()?);
+        Ok(Image { op, dim, level, channels, extras: self.flags(), flags: self.flags() })
+    }
+
     fn op(&mut self, word: &str) -> Parsed<Op> {
         Ok(match word {
             "tuple" => Op::Tuple,
@@ -123,7 +152,7 @@ impl<'a> Words<'a> {
             "select" => Op::Select,
             "dot4" => {
                 let (a_signed, b_signed) = (self.next()? == "s", self.next()? == "s");
-                Op::Dot4 { a_signed, b_signed, saturate: self.take(|word| word.strip_prefix("saturate")).is_some() }
+                Op::Dot4 { a_signed, b_signed, saturate: self.has("saturate") }
             }
             "fcmp" => Op::FloatCmp(self.named()?, self.named()?),
             "convert" => Op::Convert(self.named()?),
@@ -142,6 +171,26 @@ impl<'a> Words<'a> {
                 })
             }
             "clock" => Op::Clock(self.named()?),
+            "image" => Op::Image(self.image()?),
+            "builtin" => Op::Stage(StageOp::Builtin(self.named()?)),
+            "attribute" => Op::Stage(StageOp::Attribute(self.byte()?)),
+            "barycentrics" => Op::Stage(StageOp::Barycentrics(self.named()?, self.named()?)),
+            "interpolate" => Op::Stage(StageOp::Interpolate(self.varying()?)),
+            "flat" => Op::Stage(StageOp::Flat(self.varying()?)),
+            "output" => Op::Stage(StageOp::Output(self.varying()?)),
+            "mesh_output" => Op::Stage(StageOp::MeshOutput(self.varying()?)),
+            "read_mesh_output" => Op::Stage(StageOp::ReadMeshOutput(self.varying()?)),
+            "mesh_counts" => Op::Stage(StageOp::MeshCounts),
+            "launch" => Op::Stage(StageOp::Launch),
+            "interpolate_parameter" => Op::Raster(RasterOp::Interpolate(self.byte()?)),
+            "flat_parameter" => Op::Raster(RasterOp::Flat(self.byte()?)),
+            "demote" => Op::Raster(RasterOp::Demote),
+            "is_helper" => Op::Raster(RasterOp::IsHelper),
+            "export" => {
+                Op::Raster(RasterOp::Export { target: self.byte()?, channels: self.byte()?, done: self.has("done") })
+            }
+            "allocate" => Op::Raster(RasterOp::Allocate),
+            "store_attribute" => Op::Raster(RasterOp::StoreAttribute(self.byte()?)),
             "ballot" => Op::Lanes(LaneOp::Ballot),
             "inverse_ballot" => Op::Lanes(LaneOp::InverseBallot),
             "elect" => Op::Lanes(LaneOp::Elect),

@@ -4,11 +4,13 @@ use std::fmt::{self, Display, Formatter};
 
 use super::spelling::{flag_names, input_name, type_name, user_data_name};
 use crate::analysis::Uses;
-use crate::info::{FloatControls, Info};
+use crate::image::{Image, ImageOp};
+use crate::info::{FloatControls, Info, Stage};
 use crate::memory::Access;
 use crate::names::Named;
 use crate::op::{LaneOp, Op};
 use crate::shader::{Flags, Hint, Region, Shader, Type, Value};
+use crate::stage::{RasterOp, StageOp, Varying};
 
 fn joined(items: impl IntoIterator<Item = impl ToString>, separator: &str) -> String {
     items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(separator)
@@ -26,6 +28,12 @@ impl Display for Info {
         let fields = [
             ("f32", controls(self.float_mode.f32)),
             ("f16_f64", controls(self.float_mode.f16_f64)),
+            ("nv", bytes(self.mesh.is_nv.into())),
+            ("payload", bytes(self.mesh.payload_bytes)),
+            ("topology", joined((self.stage == Stage::Mesh).then(|| self.mesh.topology.name()), "")),
+            ("vertices", bytes(self.mesh.max_vertices)),
+            ("primitives", bytes(self.mesh.max_primitives)),
+            ("modes", joined(flag_names(self.fragment).split_whitespace(), ",")),
             ("shared", bytes(self.shared_bytes)),
             ("scratch", bytes(self.scratch_bytes)),
             ("locals", joined(&self.locals, ",")),
@@ -61,6 +69,60 @@ impl Display for LaneOp {
             Self::Reduce(op, cluster) => write!(f, "reduce {} {cluster}", op.name()),
             Self::InclusiveScan(op) => write!(f, "inclusive_scan {}", op.name()),
             Self::ExclusiveScan(op) => write!(f, "exclusive_scan {}", op.name()),
+        }
+    }
+}
+
+impl Display for Image {
+    fn fmt(&self, f: &mut Formatter) -> fmt::Result {
+        match self.op {
+            ImageOp::Sample => f.write_str("image sample"),
+            ImageOp::Gather => f.write_str("image gather"),
+            ImageOp::QueryLevel => f.write_str("image query_level"),
+            ImageOp::Load => f.write_str("image load"),
+            ImageOp::Store => f.write_str("image store"),
+            ImageOp::Atomic(op) => write!(f, "image {}", op.name()),
+        }?;
+        let (extras, flags) = (flag_names(self.extras), flag_names(self.flags));
+        write!(f, " {} {} {:#x}{extras}{flags}", self.dim.name(), self.level.name(), self.channels)
+    }
+}
+
+impl Display for Varying {
+    fn fmt(&self, f: &mut Formatter) -> fmt::Result {
+        write!(f, "{} {}", self.slot.name(), self.word)
+    }
+}
+
+impl Display for StageOp {
+    fn fmt(&self, f: &mut Formatter) -> fmt::Result {
+        match *self {
+            Self::Builtin(builtin) => write!(f, "builtin {}", builtin.name()),
+            Self::Attribute(location) => write!(f, "attribute {location}"),
+            Self::Barycentrics(how, spot) => write!(f, "barycentrics {} {}", how.name(), spot.name()),
+            Self::Interpolate(varying) => write!(f, "interpolate {varying}"),
+            Self::Flat(varying) => write!(f, "flat {varying}"),
+            Self::Output(varying) => write!(f, "output {varying}"),
+            Self::MeshOutput(varying) => write!(f, "mesh_output {varying}"),
+            Self::ReadMeshOutput(varying) => write!(f, "read_mesh_output {varying}"),
+            Self::MeshCounts => f.write_str("mesh_counts"),
+            Self::Launch => f.write_str("launch"),
+        }
+    }
+}
+
+impl Display for RasterOp {
+    fn fmt(&self, f: &mut Formatter) -> fmt::Result {
+        match *self {
+            Self::Interpolate(word) => write!(f, "interpolate_parameter {word}"),
+            Self::Flat(word) => write!(f, "flat_parameter {word}"),
+            Self::Demote => f.write_str("demote"),
+            Self::IsHelper => f.write_str("is_helper"),
+            Self::Export { target, channels, done } => {
+                write!(f, "export {target} {channels:#x}{}", if done { " done" } else { "" })
+            }
+            Self::Allocate => f.write_str("allocate"),
+            Self::StoreAttribute(parameter) => write!(f, "store_attribute {parameter}"),
         }
     }
 }
@@ -101,6 +163,9 @@ impl Display for Op {
             }
             Op::Clock(clock) => write!(f, "clock {}", clock.name()),
             Op::Lanes(op) => op.fmt(f),
+            Op::Image(image) => image.fmt(f),
+            Op::Stage(op) => op.fmt(f),
+            Op::Raster(op) => op.fmt(f),
             Op::If(_) => f.write_str("if"),
             Op::Else(_) => f.write_str("else"),
             Op::Block(_) => f.write_str("block"),

@@ -28,13 +28,25 @@ pub(super) fn user_data_name(data: UserData) -> String {
         UserData::DynamicBuffers => "dynamic_buffers".into(),
         UserData::PushConstants => "push_constants".into(),
         UserData::GridSize(axis) => format!("grid_size.{}", axis_name(axis)),
+        UserData::BaseVertex => "first_vertex".into(),
+        UserData::BaseInstance => "first_instance".into(),
+        UserData::DrawIndex => "draw".into(),
+        UserData::TaskRingEntry => "task_ring_entry".into(),
+        UserData::FirstTask => "first_task".into(),
+        UserData::ViewIndex => "view".into(),
+        UserData::VertexAttributes => "vertex_attributes".into(),
+        UserData::AttributeRing => "attribute_ring".into(),
+        UserData::TaskRings => "task_rings".into(),
+        UserData::SampleCount => "sample_count".into(),
         UserData::PushWord(index) => format!("push.{index}"),
     }
 }
 
 pub(super) fn all_user_data() -> impl Iterator<Item = UserData> {
-    [UserData::SetTable, UserData::DynamicBuffers, UserData::PushConstants]
+    use UserData::*;
+    [SetTable, DynamicBuffers, PushConstants, BaseVertex, BaseInstance, DrawIndex, TaskRingEntry, FirstTask]
         .into_iter()
+        .chain([ViewIndex, VertexAttributes, AttributeRing, TaskRings, SampleCount])
         .chain((0..3).map(UserData::GridSize))
         .chain((0..MAX_SETS as u8).map(UserData::Set))
         .chain((0..(MAX_PUSH_CONSTANT_BYTES / 4) as u8).map(UserData::PushWord))
@@ -49,6 +61,8 @@ pub(super) fn input_name(input: Input) -> String {
         Input::DataAddress => "data_address".into(),
         Input::Driver(data) => user_data_name(data),
         Input::UserRegister(index) => format!("user.{index}"),
+        Input::Scalar(index) => format!("scalar.{index}"),
+        Input::Vector(index) => format!("vector.{index}"),
     }
 }
 
@@ -56,7 +70,7 @@ pub(super) fn input_named(name: &str) -> Option<Input> {
     [Input::LaneId, Input::WaveId, Input::DataAddress]
         .into_iter()
         .chain((0..3).flat_map(|axis| [Input::LocalId(axis), Input::WorkgroupId(axis)]))
-        .chain((0..32).map(Input::UserRegister))
+        .chain((0..32).flat_map(|index| [Input::UserRegister(index), Input::Scalar(index), Input::Vector(index)]))
         .chain(all_user_data().map(Input::Driver))
         .find(|&input| input_name(input) == name)
 }

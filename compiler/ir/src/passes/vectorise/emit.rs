@@ -19,6 +19,9 @@ type Piece = (u8, u8, Value);
 impl Pass for Plan {
     fn rewrite(&mut self, r: &mut Rebuild, value: Value) -> Option<Value> {
         let inst = r.old[value];
+        if let Op::Image(image) = inst.op {
+            return super::channels::trim(r, value, image, self.words_read[value.index()]);
+        }
         let (Op::Load(access) | Op::Store(access)) = inst.op else { return None };
         let cut = self.cuts[value.index()].clone();
         let mut pieces = SmallVec::<[Piece; 16]>::new();

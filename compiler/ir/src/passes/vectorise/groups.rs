@@ -6,6 +6,7 @@ use crate::memory::{Access, AccessFlags, Space};
 use crate::op::Op;
 use crate::passes::address::split_address;
 use crate::shader::{Inst, Shader, Value};
+use crate::stage::RasterOp;
 
 /// These keep the search linear.
 const MAX_OPEN_GROUPS: usize = 48;
@@ -30,19 +31,27 @@ struct Planner<'a> {
 }
 
 pub(super) fn plan(shader: &Shader, uses: &Uses, divergence: &Divergence, merges: bool) -> Plan {
-    let plan = Plan { cuts: vec![0..0; shader.value_count()], atoms: Vec::new(), chunks: Vec::new() };
+    let plan = Plan {
+        words_read: words_read(shader, uses),
+        cuts: vec![0..0; shader.value_count()],
+        atoms: Vec::new(),
+        chunks: Vec::new(),
+    };
     let mut planner = Planner { shader, plan, open: Vec::new() };
-    let words_read = words_read(shader, uses);
     for (value, inst) in shader.iter().filter(|&(value, _)| uses.is_live(value)) {
         match inst.op {
             Op::Load(access) | Op::Store(access) => {
                 let is_scalar = access.suits_scalar_unit() && !divergence.is_divergent(value);
-                planner.add(value, access, words_read[value.index()], is_scalar, merges);
+                planner.add(value, access, planner.plan.words_read[value.index()], is_scalar, merges);
             }
             Op::Atomic(_, access) | Op::LoadPair(access) | Op::StorePair(access) => {
                 planner.close(|group, _| may_overlap(group.access, access));
             }
-            Op::Barrier(_) => planner.close(|group, _| !group.access.is_read_only()),
+            // A texel buffer may be the same memory as any other buffer.
+            Op::Image(image) if !image.flags.contains(AccessFlags::READ_ONLY) => {
+                planner.close(|group, _| may_overlap(group.access, Access::new(Space::Buffer, 4)));
+            }
+            Op::Barrier(_) | Op::Raster(RasterOp::Demote) => planner.close(|group, _| !group.access.is_read_only()),
             op if op.is_marker() || matches!(op, Op::Clock(_)) => planner.close(|_, _| true),
             _ => {}
         }

@@ -4,6 +4,7 @@
 //! comes between. Each access is cut into *atoms* of at most a word, and a group's atoms are packed into *chunks*,
 //! the machine's accesses. A load chunk is issued when its first atom is needed; a store chunk, with its last.
 
+mod channels;
 mod chunks;
 mod emit;
 mod groups;
@@ -52,6 +53,8 @@ struct Chunk {
 }
 
 struct Plan {
+    /// By value: a mask of the words that are read.
+    words_read: Vec<u16>,
     /// By value: its atoms.
     cuts: Vec<Range<u32>>,
     atoms: Vec<Atom>,
