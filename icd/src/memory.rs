@@ -16,6 +16,12 @@ pub struct DeviceMemory {
     heap: &'static Heap,
 }
 
+impl DeviceMemory {
+    pub fn map(&self) -> Result<*mut u8> {
+        Ok(self.buffer.map().map_err(|error| Error::MEMORY_MAP_FAILED.because(error))?.as_ptr())
+    }
+}
+
 impl Drop for DeviceMemory {
     fn drop(&mut self) {
         self.heap.used.fetch_sub(self.buffer.bytes(), Ordering::Relaxed);
@@ -59,8 +65,7 @@ pub fn map(
     _: vk::MemoryMapFlags,
     out: &mut *mut c_void,
 ) -> Result {
-    let start = memory.buffer.map().map_err(|error| Error::MEMORY_MAP_FAILED.because(error))?;
-    *out = start.as_ptr().wrapping_add(offset as usize).cast();
+    *out = memory.map()?.wrapping_add(offset as usize).cast();
     Ok(())
 }
 

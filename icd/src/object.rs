@@ -65,6 +65,7 @@ macro_rules! objects {
 
 objects! {
     vk::Buffer => crate::buffer::Buffer,
+    vk::BufferView => crate::image::view::BufferView,
     vk::CommandBuffer => crate::command::CommandBuffer,
     vk::CommandPool => crate::command::pool::CommandPool,
     vk::DescriptorPool => crate::descriptor::pool::DescriptorPool,
@@ -75,6 +76,8 @@ objects! {
     vk::DeviceMemory => crate::memory::DeviceMemory,
     vk::Event => crate::event::Event,
     vk::Fence => crate::sync::Fence,
+    vk::Image => crate::image::Image,
+    vk::ImageView => crate::image::view::ImageView,
     vk::Instance => crate::instance::Instance,
     vk::PhysicalDevice => crate::physical::PhysicalDevice,
     vk::Pipeline => crate::pipeline::Pipeline,
@@ -83,6 +86,7 @@ objects! {
     vk::PrivateDataSlot => crate::private_data::PrivateDataSlot,
     vk::QueryPool => crate::query::QueryPool,
     vk::Queue => crate::queue::Queue,
+    vk::Sampler => crate::image::sampler::Sampler,
     vk::Semaphore => crate::sync::Semaphore,
     vk::ShaderModule => crate::pipeline::stage::ShaderModule,
 }

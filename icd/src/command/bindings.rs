@@ -49,13 +49,13 @@ impl Bindings {
 }
 
 impl CommandBuffer {
-    /// What a user register must hold. The grid size is left to the dispatch.
+    /// What a user register must hold. What differs from one launch to the next is left to the launch.
     #[inline]
     pub(super) fn user_register(&mut self, data: UserData, sizes: LayoutSizes) -> u32 {
         match data {
             UserData::Set(set) => self.compute_bindings.sets[usize::from(set)],
             UserData::PushWord(word) => self.push_constants.words[usize::from(word)],
-            UserData::GridSize(_) => 0,
+
             UserData::PushConstants => self
                 .table(sizes.push_constant_words, |cmd| (&mut cmd.push_constants.uploaded, &cmd.push_constants.words)),
             UserData::SetTable => {
@@ -64,6 +64,7 @@ impl CommandBuffer {
             UserData::DynamicBuffers => self.table(4 * sizes.dynamic_buffers, |cmd| {
                 (&mut cmd.compute_bindings.dynamic_uploaded, cmd.compute_bindings.dynamic.as_flattened())
             }),
+            _ => 0,
         }
     }
 

@@ -8,6 +8,7 @@ pub mod barrier;
 pub mod bindings;
 pub mod compute;
 pub mod flush;
+pub mod image;
 pub mod pool;
 pub mod stream;
 pub mod transfer;

@@ -20,8 +20,8 @@ const MAX_SET_BYTES: u64 = 1 << 31;
 
 /// Of every binding and every set.
 pub const ALIGNMENT: u64 = 16;
-pub const IMAGE_BYTES: u32 = 32;
-pub const SAMPLER_BYTES: u32 = 16;
+const IMAGE_BYTES: u32 = 32;
+const SAMPLER_BYTES: u32 = 16;
 
 /// The bytes that one descriptor takes in a set's memory. For an inline block, a descriptor is a byte.
 pub fn descriptor_bytes(ty: Type, mutable_types: Option<&[Type]>) -> u32 {
@@ -36,6 +36,16 @@ pub fn descriptor_bytes(ty: Type, mutable_types: Option<&[Type]>) -> u32 {
             types.iter().map(|&ty| descriptor_bytes(ty, None)).max().unwrap_or(0)
         }
         _ => BUFFER_DESCRIPTOR_BYTES,
+    }
+}
+
+/// Where in a descriptor its sampler is, if it has one.
+#[inline]
+pub fn sampler_offset(ty: Type) -> Option<usize> {
+    match ty {
+        Type::SAMPLER => Some(0),
+        Type::COMBINED_IMAGE_SAMPLER => Some(IMAGE_BYTES as usize),
+        _ => None,
     }
 }
 
@@ -56,6 +66,8 @@ pub struct SetLayout {
     pub dynamic_buffers: usize,
     /// Whether a set chooses the count of the last binding.
     variable: bool,
+    /// Descriptors that every set holds and no write changes, by their offsets in order.
+    immutable_samplers: Vec<(usize, [u32; 4])>,
 }
 
 impl SetLayout {
@@ -66,7 +78,12 @@ impl SetLayout {
         let flags =
             info.next::<vk::DescriptorSetLayoutBindingFlagsCreateInfo>().map_or(&[][..], |it| it.binding_flags());
         let variable = flags.iter().any(|flags| flags.contains(vk::DescriptorBindingFlags::VARIABLE_DESCRIPTOR_COUNT));
-        let mut layout = Self { bindings: Vec::with_capacity(order.len()), dynamic_buffers: 0, variable };
+        let mut layout = Self {
+            bindings: Vec::with_capacity(order.len()),
+            dynamic_buffers: 0,
+            variable,
+            immutable_samplers: Vec::new(),
+        };
         let mut end = 0;
         for (index, source) in order {
             let (number, count) = (source.binding, source.descriptor_count);
@@ -85,6 +102,13 @@ impl SetLayout {
             let bytes = (u64::from(end) + u64::from(stride) * u64::from(count)).next_multiple_of(ALIGNMENT);
             end = (bytes <= MAX_SET_BYTES).then_some(bytes as u32)?;
             layout.bindings.push(binding);
+            if let Some(within) = sampler_offset(source.descriptor_type) {
+                // SAFETY: the type has a sampler, so the array is null or valid.
+                let samplers = (0..).zip(unsafe { source.immutable_samplers() }.objects().flatten());
+                layout
+                    .immutable_samplers
+                    .extend(samplers.map(|(i, sampler)| ((binding.offset + i * stride) as usize + within, sampler.0)));
+            }
         }
         Some(layout)
     }
@@ -104,7 +128,16 @@ impl SetLayout {
             [if is_dense { number as usize } else { self.bindings.partition_point(|it| it.number < number) }..]
     }
 
-    pub fn write_immutable_samplers(&self, _: Span) {}
+    pub fn write_immutable_samplers(&self, set: Span) {
+        // A set may have chosen fewer than the layout has.
+        let present = self.immutable_samplers.iter().take_while(|(offset, _)| *offset < set.bytes());
+        present.for_each(|(offset, sampler)| set.write(*offset, sampler));
+    }
+
+    #[inline]
+    pub fn has_immutable_sampler_at(&self, offset: usize) -> bool {
+        self.immutable_samplers.binary_search_by_key(&offset, |&(offset, _)| offset).is_ok()
+    }
 }
 
 /// `vkCreateDescriptorSetLayout`

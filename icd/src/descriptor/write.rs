@@ -6,11 +6,12 @@ use ochre_hw::descriptor::BufferDescriptor;
 use ochre_ir::layout::{BUFFER_DESCRIPTOR_BYTES, Binding, BindingKind};
 use ochre_winsys::Span;
 
-use super::layout::SetLayout;
+use super::layout::{SetLayout, sampler_offset};
 use super::pool::DynamicBuffer;
 use crate::boundary::In;
 use crate::device::Device;
-use crate::error;
+use crate::image::view::BufferView;
+use crate::object;
 
 /// Bounds are checked a dword at a time, so a range is rounded up to one.
 #[inline]
@@ -89,7 +90,41 @@ impl<'a> Destination<'a> {
                 // SAFETY: see above.
                 sources.for_each(|(slot, source)| self.memory.write(slot.offset, &[unsafe { *source }]))
             }
-            other => error::report(format_args!("descriptors of type {other:?} are not supported")),
+            Type::UNIFORM_TEXEL_BUFFER | Type::STORAGE_TEXEL_BUFFER => sources.for_each(|(slot, source)| {
+                // SAFETY: see above.
+                let view: Option<&BufferView> =
+                    unsafe { object::from_handle(source.cast::<vk::BufferView>().read_unaligned()) };
+                self.memory.write(slot.offset, &view.map_or([0; 4], |view| view.0));
+            }),
+            _ => sources.for_each(|(slot, source)| {
+                // SAFETY: see above.
+                unsafe {
+                    self.write_image(
+                        run.ty,
+                        slot.offset,
+                        In::new(&source.cast::<vk::DescriptorImageInfo>().read_unaligned()),
+                    )
+                }
+            }),
+        }
+    }
+
+    /// Writes an image, a sampler or both.
+    #[inline]
+    fn write_image(self, ty: Type, offset: usize, info: In<vk::DescriptorImageInfo>) {
+        if ty != Type::SAMPLER {
+            // SAFETY: the type has an image.
+            let view = unsafe { info.image_view() };
+            self.memory.write(
+                offset,
+                view.map_or(&[0; 8], |view| if ty == Type::STORAGE_IMAGE { &view.storage } else { &view.sampled }),
+            );
+        }
+        if let Some(offset) = sampler_offset(ty).map(|within| offset + within)
+            && !self.layout.has_immutable_sampler_at(offset)
+        {
+            // SAFETY: the type has a sampler, and the layout does not.
+            self.memory.write(offset, &unsafe { info.sampler() }.map_or([0; 4], |sampler| sampler.0));
         }
     }
 
@@ -137,6 +172,9 @@ fn copy(info: In<vk::CopyDescriptorSet>) {
         } else {
             // Mutable bindings can differ in stride, but each has room for the descriptor.
             let bytes = source.binding.stride.min(target.binding.stride) as usize;
+            let kept = sampler_offset(Type::COMBINED_IMAGE_SAMPLER)
+                .filter(|&within| within < bytes && to.layout.has_immutable_sampler_at(target.offset + within));
+            let bytes = kept.unwrap_or(bytes);
             to.memory.part(target.offset, bytes).copy_from(from.memory.part(source.offset, bytes));
         }
     }

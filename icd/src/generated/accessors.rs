@@ -43,6 +43,27 @@ impl<'a> In<'a, vk::BindDescriptorSetsInfoKHR<'a>> {
     }
 }
 
+impl<'a> In<'a, vk::BindImageMemoryInfo<'a>> {
+    pub fn image(self) -> &'a Target<vk::Image> {
+        unsafe { object::from_handle(self.image) }
+    }
+    pub unsafe fn memory(self) -> Option<&'a Target<vk::DeviceMemory>> {
+        unsafe { object::from_handle(self.memory) }
+    }
+}
+
+impl<'a> In<'a, vk::BlitImageInfo2<'a>> {
+    pub fn src_image(self) -> &'a Target<vk::Image> {
+        unsafe { object::from_handle(self.src_image) }
+    }
+    pub fn dst_image(self) -> &'a Target<vk::Image> {
+        unsafe { object::from_handle(self.dst_image) }
+    }
+    pub fn regions(self) -> In<'a, [vk::ImageBlit2<'a>]> {
+        unsafe { In::new(boundary::slice(self.p_regions, self.region_count as _)) }
+    }
+}
+
 impl<'a> In<'a, vk::BufferCreateInfo<'a>> {
     pub unsafe fn queue_family_indices(self) -> &'a [u32] {
         unsafe { boundary::slice(self.p_queue_family_indices, self.queue_family_index_count as _) }
@@ -68,6 +89,12 @@ impl<'a> In<'a, vk::BufferMemoryBarrier2<'a>> {
 }
 
 impl<'a> In<'a, vk::BufferMemoryRequirementsInfo2<'a>> {
+    pub fn buffer(self) -> &'a Target<vk::Buffer> {
+        unsafe { object::from_handle(self.buffer) }
+    }
+}
+
+impl<'a> In<'a, vk::BufferViewCreateInfo<'a>> {
     pub fn buffer(self) -> &'a Target<vk::Buffer> {
         unsafe { object::from_handle(self.buffer) }
     }
@@ -115,12 +142,78 @@ impl<'a> In<'a, vk::CopyBufferInfo2<'a>> {
     }
 }
 
+impl<'a> In<'a, vk::CopyBufferToImageInfo2<'a>> {
+    pub fn src_buffer(self) -> &'a Target<vk::Buffer> {
+        unsafe { object::from_handle(self.src_buffer) }
+    }
+    pub fn dst_image(self) -> &'a Target<vk::Image> {
+        unsafe { object::from_handle(self.dst_image) }
+    }
+    pub fn regions(self) -> In<'a, [vk::BufferImageCopy2<'a>]> {
+        unsafe { In::new(boundary::slice(self.p_regions, self.region_count as _)) }
+    }
+}
+
 impl<'a> In<'a, vk::CopyDescriptorSet<'a>> {
     pub fn src_set(self) -> &'a Target<vk::DescriptorSet> {
         unsafe { object::from_handle(self.src_set) }
     }
     pub fn dst_set(self) -> &'a Target<vk::DescriptorSet> {
         unsafe { object::from_handle(self.dst_set) }
+    }
+}
+
+impl<'a> In<'a, vk::CopyImageInfo2<'a>> {
+    pub fn src_image(self) -> &'a Target<vk::Image> {
+        unsafe { object::from_handle(self.src_image) }
+    }
+    pub fn dst_image(self) -> &'a Target<vk::Image> {
+        unsafe { object::from_handle(self.dst_image) }
+    }
+    pub fn regions(self) -> In<'a, [vk::ImageCopy2<'a>]> {
+        unsafe { In::new(boundary::slice(self.p_regions, self.region_count as _)) }
+    }
+}
+
+impl<'a> In<'a, vk::CopyImageToBufferInfo2<'a>> {
+    pub fn src_image(self) -> &'a Target<vk::Image> {
+        unsafe { object::from_handle(self.src_image) }
+    }
+    pub fn dst_buffer(self) -> &'a Target<vk::Buffer> {
+        unsafe { object::from_handle(self.dst_buffer) }
+    }
+    pub fn regions(self) -> In<'a, [vk::BufferImageCopy2<'a>]> {
+        unsafe { In::new(boundary::slice(self.p_regions, self.region_count as _)) }
+    }
+}
+
+impl<'a> In<'a, vk::CopyImageToImageInfoEXT<'a>> {
+    pub fn src_image(self) -> &'a Target<vk::Image> {
+        unsafe { object::from_handle(self.src_image) }
+    }
+    pub fn dst_image(self) -> &'a Target<vk::Image> {
+        unsafe { object::from_handle(self.dst_image) }
+    }
+    pub fn regions(self) -> In<'a, [vk::ImageCopy2<'a>]> {
+        unsafe { In::new(boundary::slice(self.p_regions, self.region_count as _)) }
+    }
+}
+
+impl<'a> In<'a, vk::CopyImageToMemoryInfoEXT<'a>> {
+    pub fn src_image(self) -> &'a Target<vk::Image> {
+        unsafe { object::from_handle(self.src_image) }
+    }
+    pub fn regions(self) -> In<'a, [vk::ImageToMemoryCopyEXT<'a>]> {
+        unsafe { In::new(boundary::slice(self.p_regions, self.region_count as _)) }
+    }
+}
+
+impl<'a> In<'a, vk::CopyMemoryToImageInfoEXT<'a>> {
+    pub fn dst_image(self) -> &'a Target<vk::Image> {
+        unsafe { object::from_handle(self.dst_image) }
+    }
+    pub fn regions(self) -> In<'a, [vk::MemoryToImageCopyEXT<'a>]> {
+        unsafe { In::new(boundary::slice(self.p_regions, self.region_count as _)) }
     }
 }
 
@@ -139,6 +232,15 @@ impl<'a> In<'a, vk::DependencyInfo<'a>> {
 impl<'a> In<'a, vk::DescriptorBufferInfo> {
     pub fn buffer(self) -> Option<&'a Target<vk::Buffer>> {
         unsafe { object::from_handle(self.buffer) }
+    }
+}
+
+impl<'a> In<'a, vk::DescriptorImageInfo> {
+    pub unsafe fn sampler(self) -> Option<&'a Target<vk::Sampler>> {
+        unsafe { object::from_handle(self.sampler) }
+    }
+    pub unsafe fn image_view(self) -> Option<&'a Target<vk::ImageView>> {
+        unsafe { object::from_handle(self.image_view) }
     }
 }
 
@@ -214,6 +316,21 @@ impl<'a> In<'a, vk::DeviceCreateInfo<'a>> {
     }
 }
 
+impl<'a> In<'a, vk::DeviceImageMemoryRequirements<'a>> {
+    pub fn create_info(self) -> In<'a, vk::ImageCreateInfo<'a>> {
+        unsafe { In::new(&*self.p_create_info) }
+    }
+}
+
+impl<'a> In<'a, vk::DeviceImageSubresourceInfoKHR<'a>> {
+    pub fn create_info(self) -> In<'a, vk::ImageCreateInfo<'a>> {
+        unsafe { In::new(&*self.p_create_info) }
+    }
+    pub fn subresource(self) -> In<'a, vk::ImageSubresource2KHR<'a>> {
+        unsafe { In::new(&*self.p_subresource) }
+    }
+}
+
 impl<'a> In<'a, vk::DeviceMemoryOpaqueCaptureAddressInfo<'a>> {
     pub fn memory(self) -> &'a Target<vk::DeviceMemory> {
         unsafe { object::from_handle(self.memory) }
@@ -262,6 +379,48 @@ impl<'a> In<'a, vk::GraphicsPipelineCreateInfo<'a>> {
     }
     pub unsafe fn base_pipeline_handle(self) -> Option<&'a Target<vk::Pipeline>> {
         unsafe { object::from_handle(self.base_pipeline_handle) }
+    }
+}
+
+impl<'a> In<'a, vk::HostImageLayoutTransitionInfoEXT<'a>> {
+    pub fn image(self) -> &'a Target<vk::Image> {
+        unsafe { object::from_handle(self.image) }
+    }
+}
+
+impl<'a> In<'a, vk::ImageCreateInfo<'a>> {
+    pub unsafe fn queue_family_indices(self) -> &'a [u32] {
+        unsafe { boundary::slice(self.p_queue_family_indices, self.queue_family_index_count as _) }
+    }
+}
+
+impl<'a> In<'a, vk::ImageMemoryBarrier<'a>> {
+    pub fn image(self) -> &'a Target<vk::Image> {
+        unsafe { object::from_handle(self.image) }
+    }
+}
+
+impl<'a> In<'a, vk::ImageMemoryBarrier2<'a>> {
+    pub fn image(self) -> &'a Target<vk::Image> {
+        unsafe { object::from_handle(self.image) }
+    }
+}
+
+impl<'a> In<'a, vk::ImageMemoryRequirementsInfo2<'a>> {
+    pub fn image(self) -> &'a Target<vk::Image> {
+        unsafe { object::from_handle(self.image) }
+    }
+}
+
+impl<'a> In<'a, vk::ImageSparseMemoryRequirementsInfo2<'a>> {
+    pub fn image(self) -> &'a Target<vk::Image> {
+        unsafe { object::from_handle(self.image) }
+    }
+}
+
+impl<'a> In<'a, vk::ImageViewCreateInfo<'a>> {
+    pub fn image(self) -> &'a Target<vk::Image> {
+        unsafe { object::from_handle(self.image) }
     }
 }
 
@@ -402,6 +561,18 @@ impl<'a> In<'a, vk::PushDescriptorSetWithTemplateInfoKHR<'a>> {
     }
     pub fn layout(self) -> Option<&'a Target<vk::PipelineLayout>> {
         unsafe { object::from_handle(self.layout) }
+    }
+}
+
+impl<'a> In<'a, vk::ResolveImageInfo2<'a>> {
+    pub fn src_image(self) -> &'a Target<vk::Image> {
+        unsafe { object::from_handle(self.src_image) }
+    }
+    pub fn dst_image(self) -> &'a Target<vk::Image> {
+        unsafe { object::from_handle(self.dst_image) }
+    }
+    pub fn regions(self) -> In<'a, [vk::ImageResolve2<'a>]> {
+        unsafe { In::new(boundary::slice(self.p_regions, self.region_count as _)) }
     }
 }
 

@@ -269,6 +269,24 @@ pub const ENTRIES: &[Entry] = &[
         Level::Device,
         &[Provider::Extension(Extension::KhrSynchronization2)],
     ),
+    Entry::new(
+        "vkCopyImageToImageEXT",
+        vkCopyImageToImage as _,
+        Level::Device,
+        &[Provider::Extension(Extension::ExtHostImageCopy)],
+    ),
+    Entry::new(
+        "vkCopyImageToMemoryEXT",
+        vkCopyImageToMemory as _,
+        Level::Device,
+        &[Provider::Extension(Extension::ExtHostImageCopy)],
+    ),
+    Entry::new(
+        "vkCopyMemoryToImageEXT",
+        vkCopyMemoryToImage as _,
+        Level::Device,
+        &[Provider::Extension(Extension::ExtHostImageCopy)],
+    ),
     Entry::new("vkCreateBuffer", vkCreateBuffer as _, Level::Device, &[Provider::Version(0)]),
     Entry::new("vkCreateBufferView", vkCreateBufferView as _, Level::Device, &[Provider::Version(0)]),
     Entry::new("vkCreateCommandPool", vkCreateCommandPool as _, Level::Device, &[Provider::Version(0)]),
@@ -581,6 +599,12 @@ pub const ENTRIES: &[Entry] = &[
     ),
     Entry::new("vkGetImageSubresourceLayout", vkGetImageSubresourceLayout as _, Level::Device, &[Provider::Version(0)]),
     Entry::new(
+        "vkGetImageSubresourceLayout2EXT",
+        vkGetImageSubresourceLayout2 as _,
+        Level::Device,
+        &[Provider::Extension(Extension::ExtHostImageCopy)],
+    ),
+    Entry::new(
         "vkGetImageSubresourceLayout2KHR",
         vkGetImageSubresourceLayout2 as _,
         Level::Device,
@@ -866,6 +890,12 @@ pub const ENTRIES: &[Entry] = &[
         Level::Device,
         &[Provider::Extension(Extension::KhrTimelineSemaphore)],
     ),
+    Entry::new(
+        "vkTransitionImageLayoutEXT",
+        vkTransitionImageLayout as _,
+        Level::Device,
+        &[Provider::Extension(Extension::ExtHostImageCopy)],
+    ),
     Entry::new("vkTrimCommandPool", vkTrimCommandPool as _, Level::Device, &[Provider::Version(1)]),
     Entry::new(
         "vkTrimCommandPoolKHR",
@@ -985,7 +1015,14 @@ unsafe extern "system" fn vkBindImageMemory(
     memory: vk::DeviceMemory,
     memory_offset: vk::DeviceSize,
 ) -> vk::Result {
-    boundary::guard(|| unsafe { boundary::refuse::<crate::Result>("vkBindImageMemory") })
+    boundary::guard(|| unsafe {
+        crate::image::bind(
+            object::from_handle(device),
+            object::from_handle(image),
+            object::from_handle(memory),
+            memory_offset,
+        )
+    })
 }
 
 unsafe extern "system" fn vkBindImageMemory2(
@@ -993,7 +1030,9 @@ unsafe extern "system" fn vkBindImageMemory2(
     bind_info_count: u32,
     p_bind_infos: *const vk::BindImageMemoryInfo,
 ) -> vk::Result {
-    boundary::guard(|| unsafe { boundary::refuse::<crate::Result>("vkBindImageMemory2") })
+    boundary::guard(|| unsafe {
+        crate::image::bind2(object::from_handle(device), In::new(boundary::slice(p_bind_infos, bind_info_count as _)))
+    })
 }
 
 unsafe extern "system" fn vkCmdBeginQuery(
@@ -1160,7 +1199,17 @@ unsafe extern "system" fn vkCmdBlitImage(
     filter: vk::Filter,
 ) {
     unsafe {
-        boundary::guard_recording(command_buffer, || boundary::refuse_recording(command_buffer, "vkCmdBlitImage"))
+        boundary::guard_recording(command_buffer, || {
+            crate::command::image::blit(
+                object::from_handle(command_buffer),
+                object::from_handle(src_image),
+                src_image_layout,
+                object::from_handle(dst_image),
+                dst_image_layout,
+                boundary::slice(p_regions, region_count as _),
+                filter,
+            )
+        })
     }
 }
 
@@ -1169,7 +1218,9 @@ unsafe extern "system" fn vkCmdBlitImage2(
     p_blit_image_info: *const vk::BlitImageInfo2,
 ) {
     unsafe {
-        boundary::guard_recording(command_buffer, || boundary::refuse_recording(command_buffer, "vkCmdBlitImage2"))
+        boundary::guard_recording(command_buffer, || {
+            crate::command::image::blit2(object::from_handle(command_buffer), In::new(&*p_blit_image_info))
+        })
     }
 }
 
@@ -1196,7 +1247,15 @@ unsafe extern "system" fn vkCmdClearColorImage(
     p_ranges: *const vk::ImageSubresourceRange,
 ) {
     unsafe {
-        boundary::guard_recording(command_buffer, || boundary::refuse_recording(command_buffer, "vkCmdClearColorImage"))
+        boundary::guard_recording(command_buffer, || {
+            crate::command::image::clear_color(
+                object::from_handle(command_buffer),
+                object::from_handle(image),
+                image_layout,
+                In::new(&*p_color),
+                boundary::slice(p_ranges, range_count as _),
+            )
+        })
     }
 }
 
@@ -1210,7 +1269,13 @@ unsafe extern "system" fn vkCmdClearDepthStencilImage(
 ) {
     unsafe {
         boundary::guard_recording(command_buffer, || {
-            boundary::refuse_recording(command_buffer, "vkCmdClearDepthStencilImage")
+            crate::command::image::clear_depth_stencil(
+                object::from_handle(command_buffer),
+                object::from_handle(image),
+                image_layout,
+                In::new(&*p_depth_stencil),
+                boundary::slice(p_ranges, range_count as _),
+            )
         })
     }
 }
@@ -1255,7 +1320,13 @@ unsafe extern "system" fn vkCmdCopyBufferToImage(
 ) {
     unsafe {
         boundary::guard_recording(command_buffer, || {
-            boundary::refuse_recording(command_buffer, "vkCmdCopyBufferToImage")
+            crate::command::image::upload(
+                object::from_handle(command_buffer),
+                object::from_handle(src_buffer),
+                object::from_handle(dst_image),
+                dst_image_layout,
+                boundary::slice(p_regions, region_count as _),
+            )
         })
     }
 }
@@ -1266,7 +1337,7 @@ unsafe extern "system" fn vkCmdCopyBufferToImage2(
 ) {
     unsafe {
         boundary::guard_recording(command_buffer, || {
-            boundary::refuse_recording(command_buffer, "vkCmdCopyBufferToImage2")
+            crate::command::image::upload2(object::from_handle(command_buffer), In::new(&*p_copy_buffer_to_image_info))
         })
     }
 }
@@ -1281,7 +1352,16 @@ unsafe extern "system" fn vkCmdCopyImage(
     p_regions: *const vk::ImageCopy,
 ) {
     unsafe {
-        boundary::guard_recording(command_buffer, || boundary::refuse_recording(command_buffer, "vkCmdCopyImage"))
+        boundary::guard_recording(command_buffer, || {
+            crate::command::image::copy(
+                object::from_handle(command_buffer),
+                object::from_handle(src_image),
+                src_image_layout,
+                object::from_handle(dst_image),
+                dst_image_layout,
+                boundary::slice(p_regions, region_count as _),
+            )
+        })
     }
 }
 
@@ -1290,7 +1370,9 @@ unsafe extern "system" fn vkCmdCopyImage2(
     p_copy_image_info: *const vk::CopyImageInfo2,
 ) {
     unsafe {
-        boundary::guard_recording(command_buffer, || boundary::refuse_recording(command_buffer, "vkCmdCopyImage2"))
+        boundary::guard_recording(command_buffer, || {
+            crate::command::image::copy2(object::from_handle(command_buffer), In::new(&*p_copy_image_info))
+        })
     }
 }
 
@@ -1304,7 +1386,13 @@ unsafe extern "system" fn vkCmdCopyImageToBuffer(
 ) {
     unsafe {
         boundary::guard_recording(command_buffer, || {
-            boundary::refuse_recording(command_buffer, "vkCmdCopyImageToBuffer")
+            crate::command::image::download(
+                object::from_handle(command_buffer),
+                object::from_handle(src_image),
+                src_image_layout,
+                object::from_handle(dst_buffer),
+                boundary::slice(p_regions, region_count as _),
+            )
         })
     }
 }
@@ -1315,7 +1403,10 @@ unsafe extern "system" fn vkCmdCopyImageToBuffer2(
 ) {
     unsafe {
         boundary::guard_recording(command_buffer, || {
-            boundary::refuse_recording(command_buffer, "vkCmdCopyImageToBuffer2")
+            crate::command::image::download2(
+                object::from_handle(command_buffer),
+                In::new(&*p_copy_image_to_buffer_info),
+            )
         })
     }
 }
@@ -1759,7 +1850,16 @@ unsafe extern "system" fn vkCmdResolveImage(
     p_regions: *const vk::ImageResolve,
 ) {
     unsafe {
-        boundary::guard_recording(command_buffer, || boundary::refuse_recording(command_buffer, "vkCmdResolveImage"))
+        boundary::guard_recording(command_buffer, || {
+            crate::command::image::resolve(
+                object::from_handle(command_buffer),
+                object::from_handle(src_image),
+                src_image_layout,
+                object::from_handle(dst_image),
+                dst_image_layout,
+                boundary::slice(p_regions, region_count as _),
+            )
+        })
     }
 }
 
@@ -1768,7 +1868,9 @@ unsafe extern "system" fn vkCmdResolveImage2(
     p_resolve_image_info: *const vk::ResolveImageInfo2,
 ) {
     unsafe {
-        boundary::guard_recording(command_buffer, || boundary::refuse_recording(command_buffer, "vkCmdResolveImage2"))
+        boundary::guard_recording(command_buffer, || {
+            crate::command::image::resolve2(object::from_handle(command_buffer), In::new(&*p_resolve_image_info))
+        })
     }
 }
 
@@ -2177,6 +2279,33 @@ unsafe extern "system" fn vkCmdWriteTimestamp2(
     }
 }
 
+unsafe extern "system" fn vkCopyImageToImage(
+    device: vk::Device,
+    p_copy_image_to_image_info: *const vk::CopyImageToImageInfoEXT,
+) -> vk::Result {
+    boundary::guard(|| unsafe {
+        crate::image::host::between_images(object::from_handle(device), In::new(&*p_copy_image_to_image_info))
+    })
+}
+
+unsafe extern "system" fn vkCopyImageToMemory(
+    device: vk::Device,
+    p_copy_image_to_memory_info: *const vk::CopyImageToMemoryInfoEXT,
+) -> vk::Result {
+    boundary::guard(|| unsafe {
+        crate::image::host::to_memory(object::from_handle(device), In::new(&*p_copy_image_to_memory_info))
+    })
+}
+
+unsafe extern "system" fn vkCopyMemoryToImage(
+    device: vk::Device,
+    p_copy_memory_to_image_info: *const vk::CopyMemoryToImageInfoEXT,
+) -> vk::Result {
+    boundary::guard(|| unsafe {
+        crate::image::host::to_image(object::from_handle(device), In::new(&*p_copy_memory_to_image_info))
+    })
+}
+
 unsafe extern "system" fn vkCreateBuffer(
     device: vk::Device,
     p_create_info: *const vk::BufferCreateInfo,
@@ -2198,7 +2327,13 @@ unsafe extern "system" fn vkCreateBufferView(
     p_allocator: *const vk::AllocationCallbacks,
     p_view: *mut vk::BufferView,
 ) -> vk::Result {
-    boundary::guard(|| unsafe { boundary::refuse::<crate::Result>("vkCreateBufferView") })
+    boundary::guard(|| unsafe {
+        object::create(
+            crate::image::view::create_buffer_view(object::from_handle(device), In::new(&*p_create_info)),
+            Allocator::new(p_allocator),
+            &mut *p_view,
+        )
+    })
 }
 
 unsafe extern "system" fn vkCreateCommandPool(
@@ -2367,7 +2502,13 @@ unsafe extern "system" fn vkCreateImage(
     p_allocator: *const vk::AllocationCallbacks,
     p_image: *mut vk::Image,
 ) -> vk::Result {
-    boundary::guard(|| unsafe { boundary::refuse::<crate::Result>("vkCreateImage") })
+    boundary::guard(|| unsafe {
+        object::create(
+            crate::image::create(object::from_handle(device), In::new(&*p_create_info)),
+            Allocator::new(p_allocator),
+            &mut *p_image,
+        )
+    })
 }
 
 unsafe extern "system" fn vkCreateImageView(
@@ -2376,7 +2517,13 @@ unsafe extern "system" fn vkCreateImageView(
     p_allocator: *const vk::AllocationCallbacks,
     p_view: *mut vk::ImageView,
 ) -> vk::Result {
-    boundary::guard(|| unsafe { boundary::refuse::<crate::Result>("vkCreateImageView") })
+    boundary::guard(|| unsafe {
+        object::create(
+            crate::image::view::create_image_view(object::from_handle(device), In::new(&*p_create_info)),
+            Allocator::new(p_allocator),
+            &mut *p_view,
+        )
+    })
 }
 
 unsafe extern "system" fn vkCreateInstance(
@@ -2477,7 +2624,13 @@ unsafe extern "system" fn vkCreateSampler(
     p_allocator: *const vk::AllocationCallbacks,
     p_sampler: *mut vk::Sampler,
 ) -> vk::Result {
-    boundary::guard(|| unsafe { boundary::refuse::<crate::Result>("vkCreateSampler") })
+    boundary::guard(|| unsafe {
+        object::create(
+            crate::image::sampler::create(object::from_handle(device), In::new(&*p_create_info)),
+            Allocator::new(p_allocator),
+            &mut *p_sampler,
+        )
+    })
 }
 
 unsafe extern "system" fn vkCreateSamplerYcbcrConversion(
@@ -2532,6 +2685,7 @@ unsafe extern "system" fn vkDestroyBufferView(
     buffer_view: vk::BufferView,
     p_allocator: *const vk::AllocationCallbacks,
 ) {
+    boundary::guard(|| unsafe { object::destroy(buffer_view, Allocator::new(p_allocator)) })
 }
 
 unsafe extern "system" fn vkDestroyCommandPool(
@@ -2598,6 +2752,7 @@ unsafe extern "system" fn vkDestroyImage(
     image: vk::Image,
     p_allocator: *const vk::AllocationCallbacks,
 ) {
+    boundary::guard(|| unsafe { object::destroy(image, Allocator::new(p_allocator)) })
 }
 
 unsafe extern "system" fn vkDestroyImageView(
@@ -2605,6 +2760,7 @@ unsafe extern "system" fn vkDestroyImageView(
     image_view: vk::ImageView,
     p_allocator: *const vk::AllocationCallbacks,
 ) {
+    boundary::guard(|| unsafe { object::destroy(image_view, Allocator::new(p_allocator)) })
 }
 
 unsafe extern "system" fn vkDestroyInstance(instance: vk::Instance, p_allocator: *const vk::AllocationCallbacks) {
@@ -2663,6 +2819,7 @@ unsafe extern "system" fn vkDestroySampler(
     sampler: vk::Sampler,
     p_allocator: *const vk::AllocationCallbacks,
 ) {
+    boundary::guard(|| unsafe { object::destroy(sampler, Allocator::new(p_allocator)) })
 }
 
 unsafe extern "system" fn vkDestroySamplerYcbcrConversion(
@@ -2935,7 +3092,13 @@ unsafe extern "system" fn vkGetDeviceImageMemoryRequirements(
     p_info: *const vk::DeviceImageMemoryRequirements,
     p_memory_requirements: *mut vk::MemoryRequirements2,
 ) {
-    boundary::guard(|| unsafe { boundary::refuse::<()>("vkGetDeviceImageMemoryRequirements") })
+    boundary::guard(|| unsafe {
+        crate::image::requirements_in_advance(
+            object::from_handle(device),
+            In::new(&*p_info),
+            Out::new(&mut *p_memory_requirements),
+        )
+    })
 }
 
 unsafe extern "system" fn vkGetDeviceImageSparseMemoryRequirements(
@@ -2944,7 +3107,13 @@ unsafe extern "system" fn vkGetDeviceImageSparseMemoryRequirements(
     p_sparse_memory_requirement_count: *mut u32,
     p_sparse_memory_requirements: *mut vk::SparseImageMemoryRequirements2,
 ) {
-    boundary::guard(|| unsafe { boundary::refuse::<()>("vkGetDeviceImageSparseMemoryRequirements") })
+    boundary::guard(|| unsafe {
+        crate::image::sparse_requirements_in_advance(
+            object::from_handle(device),
+            In::new(&*p_info),
+            Enumeration::new(&mut *p_sparse_memory_requirement_count, p_sparse_memory_requirements),
+        )
+    })
 }
 
 unsafe extern "system" fn vkGetDeviceImageSubresourceLayout(
@@ -2952,7 +3121,9 @@ unsafe extern "system" fn vkGetDeviceImageSubresourceLayout(
     p_info: *const vk::DeviceImageSubresourceInfoKHR,
     p_layout: *mut vk::SubresourceLayout2KHR,
 ) {
-    boundary::guard(|| unsafe { boundary::refuse::<()>("vkGetDeviceImageSubresourceLayout") })
+    boundary::guard(|| unsafe {
+        crate::image::layout_in_advance(object::from_handle(device), In::new(&*p_info), Out::new(&mut *p_layout))
+    })
 }
 
 unsafe extern "system" fn vkGetDeviceMemoryCommitment(
@@ -3014,7 +3185,9 @@ unsafe extern "system" fn vkGetImageMemoryRequirements(
     image: vk::Image,
     p_memory_requirements: *mut vk::MemoryRequirements,
 ) {
-    boundary::guard(|| unsafe { boundary::refuse::<()>("vkGetImageMemoryRequirements") })
+    boundary::guard(|| unsafe {
+        crate::image::requirements(object::from_handle(device), object::from_handle(image), &mut *p_memory_requirements)
+    })
 }
 
 unsafe extern "system" fn vkGetImageMemoryRequirements2(
@@ -3022,7 +3195,13 @@ unsafe extern "system" fn vkGetImageMemoryRequirements2(
     p_info: *const vk::ImageMemoryRequirementsInfo2,
     p_memory_requirements: *mut vk::MemoryRequirements2,
 ) {
-    boundary::guard(|| unsafe { boundary::refuse::<()>("vkGetImageMemoryRequirements2") })
+    boundary::guard(|| unsafe {
+        crate::image::requirements2(
+            object::from_handle(device),
+            In::new(&*p_info),
+            Out::new(&mut *p_memory_requirements),
+        )
+    })
 }
 
 unsafe extern "system" fn vkGetImageSparseMemoryRequirements(
@@ -3031,7 +3210,13 @@ unsafe extern "system" fn vkGetImageSparseMemoryRequirements(
     p_sparse_memory_requirement_count: *mut u32,
     p_sparse_memory_requirements: *mut vk::SparseImageMemoryRequirements,
 ) {
-    boundary::guard(|| unsafe { boundary::refuse::<()>("vkGetImageSparseMemoryRequirements") })
+    boundary::guard(|| unsafe {
+        crate::image::sparse_requirements(
+            object::from_handle(device),
+            object::from_handle(image),
+            Enumeration::new(&mut *p_sparse_memory_requirement_count, p_sparse_memory_requirements),
+        )
+    })
 }
 
 unsafe extern "system" fn vkGetImageSparseMemoryRequirements2(
@@ -3040,7 +3225,13 @@ unsafe extern "system" fn vkGetImageSparseMemoryRequirements2(
     p_sparse_memory_requirement_count: *mut u32,
     p_sparse_memory_requirements: *mut vk::SparseImageMemoryRequirements2,
 ) {
-    boundary::guard(|| unsafe { boundary::refuse::<()>("vkGetImageSparseMemoryRequirements2") })
+    boundary::guard(|| unsafe {
+        crate::image::sparse_requirements2(
+            object::from_handle(device),
+            In::new(&*p_info),
+            Enumeration::new(&mut *p_sparse_memory_requirement_count, p_sparse_memory_requirements),
+        )
+    })
 }
 
 unsafe extern "system" fn vkGetImageSubresourceLayout(
@@ -3049,7 +3240,14 @@ unsafe extern "system" fn vkGetImageSubresourceLayout(
     p_subresource: *const vk::ImageSubresource,
     p_layout: *mut vk::SubresourceLayout,
 ) {
-    boundary::guard(|| unsafe { boundary::refuse::<()>("vkGetImageSubresourceLayout") })
+    boundary::guard(|| unsafe {
+        crate::image::layout(
+            object::from_handle(device),
+            object::from_handle(image),
+            In::new(&*p_subresource),
+            &mut *p_layout,
+        )
+    })
 }
 
 unsafe extern "system" fn vkGetImageSubresourceLayout2(
@@ -3058,7 +3256,14 @@ unsafe extern "system" fn vkGetImageSubresourceLayout2(
     p_subresource: *const vk::ImageSubresource2KHR,
     p_layout: *mut vk::SubresourceLayout2KHR,
 ) {
-    boundary::guard(|| unsafe { boundary::refuse::<()>("vkGetImageSubresourceLayout2") })
+    boundary::guard(|| unsafe {
+        crate::image::layout2(
+            object::from_handle(device),
+            object::from_handle(image),
+            In::new(&*p_subresource),
+            Out::new(&mut *p_layout),
+        )
+    })
 }
 
 unsafe extern "system" fn vkGetInstanceProcAddr(
@@ -3632,6 +3837,19 @@ unsafe extern "system" fn vkSignalSemaphore(
     p_signal_info: *const vk::SemaphoreSignalInfo,
 ) -> vk::Result {
     boundary::guard(|| unsafe { crate::sync::signal_semaphore(object::from_handle(device), In::new(&*p_signal_info)) })
+}
+
+unsafe extern "system" fn vkTransitionImageLayout(
+    device: vk::Device,
+    transition_count: u32,
+    p_transitions: *const vk::HostImageLayoutTransitionInfoEXT,
+) -> vk::Result {
+    boundary::guard(|| unsafe {
+        crate::image::host::transition(
+            object::from_handle(device),
+            In::new(boundary::slice(p_transitions, transition_count as _)),
+        )
+    })
 }
 
 unsafe extern "system" fn vkTrimCommandPool(

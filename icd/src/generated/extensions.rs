@@ -9,10 +9,13 @@ pub const API_MINOR: u32 = 3;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Extension {
     AmdBufferMarker,
+    Ext4444Formats,
     ExtCalibratedTimestamps,
     ExtDescriptorIndexing,
     ExtExternalMemoryHost,
+    ExtHostImageCopy,
     ExtHostQueryReset,
+    ExtImageRobustness,
     ExtInlineUniformBlock,
     ExtMemoryBudget,
     ExtMutableDescriptorType,
@@ -21,10 +24,13 @@ pub enum Extension {
     ExtPipelineRobustness,
     ExtPrivateData,
     ExtRobustness2,
+    ExtSamplerFilterMinmax,
     ExtScalarBlockLayout,
+    ExtSeparateStencilUsage,
     ExtShaderAtomicFloat,
     ExtShaderAtomicFloat2,
     ExtSubgroupSizeControl,
+    ExtTexelBufferAlignment,
     ExtToolingInfo,
     GoogleDecorateString,
     GoogleHlslFunctionality1,
@@ -50,6 +56,7 @@ pub enum Extension {
     KhrGetMemoryRequirements2,
     KhrGetPhysicalDeviceProperties2,
     KhrGlobalPriority,
+    KhrImageFormatList,
     KhrMaintenance1,
     KhrMaintenance2,
     KhrMaintenance3,
@@ -61,6 +68,7 @@ pub enum Extension {
     KhrPushDescriptor,
     KhrRelaxedBlockLayout,
     KhrRobustness2,
+    KhrSamplerMirrorClampToEdge,
     KhrShaderAtomicInt64,
     KhrShaderClock,
     KhrShaderExpectAssume,
@@ -85,7 +93,7 @@ pub enum Extension {
     KhrZeroInitializeWorkgroupMemory,
 }
 
-pub const EXTENSION_COUNT: usize = 75;
+pub const EXTENSION_COUNT: usize = 83;
 
 /// Extensions with their names and revisions.
 pub type ExtensionList = &'static [(Extension, &'static CStr, u32)];
@@ -100,10 +108,13 @@ pub const INSTANCE_EXTENSIONS: ExtensionList = &[
 
 pub const DEVICE_EXTENSIONS: ExtensionList = &[
     (Extension::AmdBufferMarker, c"VK_AMD_buffer_marker", 1),
+    (Extension::Ext4444Formats, c"VK_EXT_4444_formats", 1),
     (Extension::ExtCalibratedTimestamps, c"VK_EXT_calibrated_timestamps", 2),
     (Extension::ExtDescriptorIndexing, c"VK_EXT_descriptor_indexing", 2),
     (Extension::ExtExternalMemoryHost, c"VK_EXT_external_memory_host", 1),
+    (Extension::ExtHostImageCopy, c"VK_EXT_host_image_copy", 1),
     (Extension::ExtHostQueryReset, c"VK_EXT_host_query_reset", 1),
+    (Extension::ExtImageRobustness, c"VK_EXT_image_robustness", 1),
     (Extension::ExtInlineUniformBlock, c"VK_EXT_inline_uniform_block", 1),
     (Extension::ExtMemoryBudget, c"VK_EXT_memory_budget", 1),
     (Extension::ExtMutableDescriptorType, c"VK_EXT_mutable_descriptor_type", 1),
@@ -112,10 +123,13 @@ pub const DEVICE_EXTENSIONS: ExtensionList = &[
     (Extension::ExtPipelineRobustness, c"VK_EXT_pipeline_robustness", 1),
     (Extension::ExtPrivateData, c"VK_EXT_private_data", 1),
     (Extension::ExtRobustness2, c"VK_EXT_robustness2", 1),
+    (Extension::ExtSamplerFilterMinmax, c"VK_EXT_sampler_filter_minmax", 2),
     (Extension::ExtScalarBlockLayout, c"VK_EXT_scalar_block_layout", 1),
+    (Extension::ExtSeparateStencilUsage, c"VK_EXT_separate_stencil_usage", 1),
     (Extension::ExtShaderAtomicFloat, c"VK_EXT_shader_atomic_float", 1),
     (Extension::ExtShaderAtomicFloat2, c"VK_EXT_shader_atomic_float2", 1),
     (Extension::ExtSubgroupSizeControl, c"VK_EXT_subgroup_size_control", 2),
+    (Extension::ExtTexelBufferAlignment, c"VK_EXT_texel_buffer_alignment", 1),
     (Extension::ExtToolingInfo, c"VK_EXT_tooling_info", 1),
     (Extension::GoogleDecorateString, c"VK_GOOGLE_decorate_string", 1),
     (Extension::GoogleHlslFunctionality1, c"VK_GOOGLE_hlsl_functionality1", 1),
@@ -136,6 +150,7 @@ pub const DEVICE_EXTENSIONS: ExtensionList = &[
     (Extension::KhrFormatFeatureFlags2, c"VK_KHR_format_feature_flags2", 2),
     (Extension::KhrGetMemoryRequirements2, c"VK_KHR_get_memory_requirements2", 1),
     (Extension::KhrGlobalPriority, c"VK_KHR_global_priority", 1),
+    (Extension::KhrImageFormatList, c"VK_KHR_image_format_list", 1),
     (Extension::KhrMaintenance1, c"VK_KHR_maintenance1", 2),
     (Extension::KhrMaintenance2, c"VK_KHR_maintenance2", 1),
     (Extension::KhrMaintenance3, c"VK_KHR_maintenance3", 1),
@@ -147,6 +162,7 @@ pub const DEVICE_EXTENSIONS: ExtensionList = &[
     (Extension::KhrPushDescriptor, c"VK_KHR_push_descriptor", 2),
     (Extension::KhrRelaxedBlockLayout, c"VK_KHR_relaxed_block_layout", 1),
     (Extension::KhrRobustness2, c"VK_KHR_robustness2", 1),
+    (Extension::KhrSamplerMirrorClampToEdge, c"VK_KHR_sampler_mirror_clamp_to_edge", 3),
     (Extension::KhrShaderAtomicInt64, c"VK_KHR_shader_atomic_int64", 1),
     (Extension::KhrShaderClock, c"VK_KHR_shader_clock", 1),
     (Extension::KhrShaderExpectAssume, c"VK_KHR_shader_expect_assume", 1),

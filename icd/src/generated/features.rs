@@ -32,10 +32,13 @@ pub enum Feature {
     DualSrcBlend,
     DynamicRendering,
     FillModeNonSolid,
+    FormatA4B4G4R4,
+    FormatA4R4G4B4,
     FragmentStoresAndAtomics,
     FullDrawIndexUint32,
     GeometryShader,
     GlobalPriorityQuery,
+    HostImageCopy,
     HostQueryReset,
     ImageCubeArray,
     ImagelessFramebuffer,
@@ -163,6 +166,7 @@ pub enum Feature {
     SubgroupSizeControl,
     Synchronization2,
     TessellationShader,
+    TexelBufferAlignment,
     TextureCompressionASTCHDR,
     TextureCompressionASTCLDR,
     TextureCompressionBC,
@@ -185,7 +189,7 @@ pub enum Feature {
     WorkgroupMemoryExplicitLayoutScalarBlockLayout,
 }
 
-pub const FEATURE_COUNT: usize = 175;
+pub const FEATURE_COUNT: usize = 179;
 
 /// The members of `VkPhysicalDeviceFeatures`.
 pub const CORE_FEATURES: &[Feature] = &[
@@ -253,6 +257,8 @@ pub fn chained_features(tag: vk::StructureType) -> &'static [Feature] {
         1000083000 => {
             &[StorageBuffer16BitAccess, UniformAndStorageBuffer16BitAccess, StoragePushConstant16, StorageInputOutput16]
         }
+        // VkPhysicalDevice4444FormatsFeaturesEXT
+        1000340000 => &[FormatA4R4G4B4, FormatA4B4G4R4],
         // VkPhysicalDevice8BitStorageFeatures
         1000177000 => &[StorageBuffer8BitAccess, UniformAndStorageBuffer8BitAccess, StoragePushConstant8],
         // VkPhysicalDeviceBufferDeviceAddressFeatures
@@ -284,6 +290,8 @@ pub fn chained_features(tag: vk::StructureType) -> &'static [Feature] {
         1000044003 => &[DynamicRendering],
         // VkPhysicalDeviceGlobalPriorityQueryFeatures
         1000388000 => &[GlobalPriorityQuery],
+        // VkPhysicalDeviceHostImageCopyFeatures
+        1000270000 => &[HostImageCopy],
         // VkPhysicalDeviceHostQueryResetFeatures
         1000261000 => &[HostQueryReset],
         // VkPhysicalDeviceImageRobustnessFeatures
@@ -382,6 +390,8 @@ pub fn chained_features(tag: vk::StructureType) -> &'static [Feature] {
         1000225002 => &[SubgroupSizeControl, ComputeFullSubgroups],
         // VkPhysicalDeviceSynchronization2Features
         1000314007 => &[Synchronization2],
+        // VkPhysicalDeviceTexelBufferAlignmentFeaturesEXT
+        1000281000 => &[TexelBufferAlignment],
         // VkPhysicalDeviceTextureCompressionASTCHDRFeatures
         1000066000 => &[TextureCompressionASTCHDR],
         // VkPhysicalDeviceTimelineSemaphoreFeatures

@@ -31,6 +31,7 @@ pub struct Properties {
     pub filter_minmax_single_component_formats: bool,
     pub fragment_shading_rate_clamp_combiner_inputs: bool,
     pub framebuffer_integer_color_sample_counts: vk::SampleCountFlags,
+    pub identical_memory_type_requirements: bool,
     pub independent_resolve: bool,
     pub independent_resolve_none: bool,
     pub integer_dot_product16_bit_mixed_signedness_accelerated: bool,
@@ -99,6 +100,7 @@ pub struct Properties {
     pub min_subgroup_size: u32,
     pub non_strict_single_pixel_wide_lines_use_parallelogram: bool,
     pub non_strict_wide_lines_use_parallelogram: bool,
+    pub optimal_tiling_layout_uuid: [u8; vk::UUID_SIZE],
     pub point_clipping_behavior: vk::PointClippingBehavior,
     pub polygon_mode_point_size: bool,
     pub protected_no_fault: bool,
@@ -213,6 +215,15 @@ impl Properties {
                     out.put(u32::from(self.shader_rounding_mode_rtz_float16));
                     out.put(u32::from(self.shader_rounding_mode_rtz_float32));
                     out.put(u32::from(self.shader_rounding_mode_rtz_float64));
+                }
+                // VkPhysicalDeviceHostImageCopyProperties
+                1000270001 => {
+                    out.take::<u32>();
+                    out.take::<*mut vk::ImageLayout>();
+                    out.take::<u32>();
+                    out.take::<*mut vk::ImageLayout>();
+                    out.put(self.optimal_tiling_layout_uuid);
+                    out.put(u32::from(self.identical_memory_type_requirements));
                 }
                 // VkPhysicalDeviceIDProperties
                 1000071004 => {

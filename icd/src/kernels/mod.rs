@@ -2,6 +2,7 @@
 //!
 //! A kernel's arguments are a `repr(C)` struct, which reaches it as push constants.
 
+pub mod image;
 pub mod query;
 pub mod transfer;
 
@@ -12,38 +13,55 @@ use ochre_ir::{Builder, Info, Input, Shader, Value};
 use crate::device::Device;
 use crate::pipeline::program::Program;
 use crate::{Error, Result};
+use image::ImageKernel;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Kernel {
     CopyBuffer,
     FillBuffer,
     CopyQueries,
+    Image(ImageKernel),
 }
 
 impl Kernel {
-    const COUNT: usize = Self::CopyQueries as usize + 1;
+    const COUNT: usize = 3 + ImageKernel::COUNT;
+
+    fn index(self) -> usize {
+        match self {
+            Self::CopyBuffer => 0,
+            Self::FillBuffer => 1,
+            Self::CopyQueries => 2,
+            Self::Image(kernel) => 3 + kernel.index(),
+        }
+    }
 
     fn build(self) -> Shader {
         match self {
             Self::CopyBuffer => transfer::copy(),
             Self::FillBuffer => transfer::fill(),
             Self::CopyQueries => query::copy(),
+            Self::Image(kernel) => kernel.build(),
         }
     }
 }
 
-#[derive(Default)]
-pub struct Kernels([OnceLock<Program>; Kernel::COUNT]);
+pub struct Kernels([OnceLock<Box<Program>>; Kernel::COUNT]);
+
+impl Default for Kernels {
+    fn default() -> Self {
+        Self([const { OnceLock::new() }; _])
+    }
+}
 
 impl Kernels {
     pub fn get(&self, device: &Device, kernel: Kernel) -> Result<&Program> {
-        let slot = &self.0[kernel as usize];
+        let slot = &self.0[kernel.index()];
         if let Some(program) = slot.get() {
             return Ok(program);
         }
         let binary = ochre_compiler::compile_ir(device.chip(), kernel.build());
         let program = Program::new(device, &binary.map_err(|error| Error::UNKNOWN.because(error))?)?;
-        Ok(slot.get_or_init(|| program))
+        Ok(slot.get_or_init(|| Box::new(program)))
     }
 }
 

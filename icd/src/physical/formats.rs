@@ -1,36 +1,115 @@
-//! What each format can be used for. The driver has no images or texel buffers, so no format has any use.
+//! Queries about formats and images.
 
-use ash::vk;
+use ash::vk::{self, FormatFeatureFlags2 as Features, ImageCreateFlags as Create, ImageUsageFlags as Usage};
+use ochre_hw::surface::MAX_LEVELS;
 
 use super::PhysicalDevice;
 use crate::boundary::{Enumeration, In, Out};
+use crate::format::Planes;
 use crate::{Error, Result};
 
+pub const MAX_IMAGE_SIZE: u32 = 1 << (MAX_LEVELS - 1);
+/// Also the most layers.
+pub const MAX_VOLUME_SIZE: u32 = 2048;
+/// 1, 2, 4 and 8.
+pub const SAMPLE_COUNTS: vk::SampleCountFlags = vk::SampleCountFlags::from_raw(0xf);
+
+const ATTACHMENT: Features =
+    Features::from_raw(Features::COLOR_ATTACHMENT.as_raw() | Features::DEPTH_STENCIL_ATTACHMENT.as_raw());
+
+/// Each usage, with features of which it needs one.
+const NEEDS: [(Usage, Features); 9] = [
+    (Usage::TRANSFER_SRC, Features::TRANSFER_SRC),
+    (Usage::TRANSFER_DST, Features::TRANSFER_DST),
+    (Usage::SAMPLED, Features::SAMPLED_IMAGE),
+    (Usage::STORAGE, Features::STORAGE_IMAGE),
+    (Usage::HOST_TRANSFER_EXT, Features::HOST_IMAGE_TRANSFER_EXT),
+    (Usage::COLOR_ATTACHMENT, Features::COLOR_ATTACHMENT),
+    (Usage::DEPTH_STENCIL_ATTACHMENT, Features::DEPTH_STENCIL_ATTACHMENT),
+    (Usage::INPUT_ATTACHMENT, ATTACHMENT),
+    (Usage::TRANSIENT_ATTACHMENT, ATTACHMENT),
+];
+
+/// For linear images, optimal images and buffers.
+fn features(format: vk::Format) -> [Features; 3] {
+    let all = |planes: Planes| {
+        [
+            planes.image_features(vk::ImageTiling::LINEAR),
+            planes.image_features(vk::ImageTiling::OPTIMAL),
+            planes.buffer_features(),
+        ]
+    };
+    Planes::of(format).map(all).unwrap_or_default()
+}
+
 /// `vkGetPhysicalDeviceFormatProperties`
-pub fn format(_: &PhysicalDevice, _: vk::Format, out: &mut vk::FormatProperties) {
-    *out = Default::default();
+pub fn format(_: &PhysicalDevice, format: vk::Format, out: &mut vk::FormatProperties) {
+    let narrow = |features: Features| vk::FormatFeatureFlags::from_raw(features.as_raw() as u32 & u32::MAX >> 1);
+    [out.linear_tiling_features, out.optimal_tiling_features, out.buffer_features] = features(format).map(narrow);
 }
 
 /// `vkGetPhysicalDeviceFormatProperties2`
 pub fn format2(physical: &PhysicalDevice, vk_format: vk::Format, mut out: Out<vk::FormatProperties2>) {
     format(physical, vk_format, &mut out.format_properties);
     if let Some(wide) = out.next::<vk::FormatProperties3>() {
-        *wide = vk::FormatProperties3 { p_next: wide.p_next, ..Default::default() };
+        [wide.linear_tiling_features, wide.optimal_tiling_features, wide.buffer_features] = features(vk_format);
     }
+}
+
+fn limits(physical: &PhysicalDevice, info: &vk::PhysicalDeviceImageFormatInfo2) -> Option<vk::ImageFormatProperties> {
+    let planes = Planes::of(info.format)?;
+    let is_optimal = info.tiling == vk::ImageTiling::OPTIMAL;
+    let own = Some(planes.image_features(info.tiling)).filter(|features| !features.is_empty())?;
+    let features = match planes {
+        Planes::DepthStencil { .. } if info.ty == vk::ImageType::TYPE_3D => return None,
+        Planes::Color(color) if color.is_compressed() && info.ty == vk::ImageType::TYPE_1D => return None,
+        // Extended usage is for views, which may have any format of this size.
+        Planes::Color(_) if info.flags.contains(Create::EXTENDED_USAGE) => own | features(vk::Format::R32_UINT)[1],
+        _ => own,
+    };
+    let met = NEEDS
+        .iter()
+        .filter(|(_, needs)| features.intersects(*needs))
+        .fold(Usage::empty(), |all, (usage, _)| all | *usage);
+    let absent = Create::SPARSE_BINDING | Create::SPARSE_RESIDENCY | Create::SPARSE_ALIASED | Create::PROTECTED;
+    if !met.contains(info.usage) || info.flags.intersects(absent) {
+        return None;
+    }
+    let ([width, height, depth], max_array_layers) = match info.ty {
+        vk::ImageType::TYPE_1D => ([MAX_IMAGE_SIZE, 1, 1], MAX_VOLUME_SIZE),
+        vk::ImageType::TYPE_2D => ([MAX_IMAGE_SIZE, MAX_IMAGE_SIZE, 1], MAX_VOLUME_SIZE),
+        _ => ([MAX_VOLUME_SIZE; 3], 1),
+    };
+    let can_multisample = is_optimal
+        && info.ty == vk::ImageType::TYPE_2D
+        && own.intersects(ATTACHMENT)
+        && !info.flags.contains(Create::CUBE_COMPATIBLE)
+        && !info.usage.contains(Usage::HOST_TRANSFER_EXT);
+    Some(vk::ImageFormatProperties {
+        max_extent: vk::Extent3D { width, height, depth },
+        max_mip_levels: width.ilog2() + 1,
+        max_array_layers,
+        sample_counts: if can_multisample { SAMPLE_COUNTS } else { vk::SampleCountFlags::TYPE_1 },
+        max_resource_size: physical.memory.largest_allocation(),
+    })
 }
 
 /// `vkGetPhysicalDeviceImageFormatProperties`
 pub fn image(
-    _: &PhysicalDevice,
-    _: vk::Format,
-    _: vk::ImageType,
-    _: vk::ImageTiling,
-    _: vk::ImageUsageFlags,
-    _: vk::ImageCreateFlags,
+    physical: &PhysicalDevice,
+    format: vk::Format,
+    ty: vk::ImageType,
+    tiling: vk::ImageTiling,
+    usage: Usage,
+    flags: Create,
     out: &mut vk::ImageFormatProperties,
 ) -> Result {
-    *out = Default::default();
-    Err(Error::FORMAT_NOT_SUPPORTED)
+    let limits = limits(
+        physical,
+        &vk::PhysicalDeviceImageFormatInfo2 { format, ty, tiling, usage, flags, ..Default::default() },
+    );
+    *out = limits.unwrap_or_default();
+    limits.map(drop).ok_or(Error::FORMAT_NOT_SUPPORTED)
 }
 
 /// `vkGetPhysicalDeviceImageFormatProperties2`
@@ -39,7 +118,24 @@ pub fn image2(
     info: In<vk::PhysicalDeviceImageFormatInfo2>,
     mut out: Out<vk::ImageFormatProperties2>,
 ) -> Result {
-    image(physical, info.format, info.ty, info.tiling, info.usage, info.flags, &mut out.image_format_properties)
+    out.image_format_properties = Default::default();
+    // No image can be shared.
+    if info.next::<vk::PhysicalDeviceExternalImageFormatInfo>().is_some_and(|external| !external.handle_type.is_empty())
+    {
+        return Err(Error::FORMAT_NOT_SUPPORTED);
+    }
+    let usage =
+        info.usage | info.next::<vk::ImageStencilUsageCreateInfo>().map(|it| it.stencil_usage).unwrap_or_default();
+    image(physical, info.format, info.ty, info.tiling, usage, info.flags, &mut out.image_format_properties)?;
+    if let Some(host) = out.next::<vk::HostImageCopyDevicePerformanceQueryEXT>() {
+        // Host transfers change only which of two equally good swizzles a large image gets.
+        let same_anyway = info.tiling == vk::ImageTiling::LINEAR || !usage.contains(Usage::HOST_TRANSFER_EXT);
+        (host.optimal_device_access, host.identical_memory_layout) = (vk::TRUE, same_anyway.into());
+    }
+    if let Some(external) = out.next::<vk::ExternalImageFormatProperties>() {
+        external.external_memory_properties = Default::default();
+    }
+    Ok(())
 }
 
 /// `vkGetPhysicalDeviceSparseImageFormatProperties`
@@ -48,7 +144,7 @@ pub fn sparse_image(
     _: vk::Format,
     _: vk::ImageType,
     _: vk::SampleCountFlags,
-    _: vk::ImageUsageFlags,
+    _: Usage,
     _: vk::ImageTiling,
     out: Enumeration<vk::SparseImageFormatProperties>,
 ) {

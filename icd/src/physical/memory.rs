@@ -12,6 +12,7 @@ use crate::boundary::{In, Out};
 pub const MEMORY_TYPES: [Placement; 4] =
     [Placement::Vram, Placement::WriteCombined, Placement::VisibleVram, Placement::Cached];
 pub const ALL_MEMORY_TYPES: u32 = (1 << MEMORY_TYPES.len()) - 1;
+pub const MAPPABLE_MEMORY_TYPES: u32 = ALL_MEMORY_TYPES & !1;
 /// Imported host memory is ordinary cached memory.
 pub const HOST_POINTER_MEMORY_TYPES: u32 = 1 << 3;
 

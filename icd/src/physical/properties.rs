@@ -6,7 +6,8 @@ use ochre_ir::abi::{MAX_PUSH_CONSTANT_BYTES, MAX_SETS};
 use ochre_winsys::{Info, PAGE_BYTES};
 
 use super::PhysicalDevice;
-use crate::boundary::{Out, fixed_string};
+use super::formats::{MAX_IMAGE_SIZE, MAX_VOLUME_SIZE, SAMPLE_COUNTS};
+use crate::boundary::{Enumeration, Out, fixed_string};
 use crate::descriptor::layout::{MAX_DYNAMIC_BUFFERS, MAX_INLINE_BYTES, MAX_PUSH_DESCRIPTORS, MAX_SET_DESCRIPTORS};
 use crate::generated::properties::Properties;
 use crate::instance::API_VERSION;
@@ -40,6 +41,15 @@ pub fn all(physical: &PhysicalDevice, mut out: Out<vk::PhysicalDeviceProperties2
     core(physical, &mut out.properties);
     let properties = chained(physical);
     out.chain().for_each(|members| properties.write(members));
+    if let Some(host) = out.next::<vk::PhysicalDeviceHostImageCopyPropertiesEXT>() {
+        for (count, list) in [
+            (&mut host.copy_src_layout_count, host.p_copy_src_layouts),
+            (&mut host.copy_dst_layout_count, host.p_copy_dst_layouts),
+        ] {
+            // SAFETY: in a valid output, each list is null or has room for its count.
+            let _ = unsafe { Enumeration::new(count, list) }.write(crate::image::host::LAYOUTS);
+        }
+    }
 }
 
 /// A UUID that depends on `parts` and nothing else.
@@ -52,16 +62,12 @@ pub fn uuid(parts: &[&[u8]]) -> [u8; vk::UUID_SIZE] {
 }
 
 fn limits(info: &Info) -> vk::PhysicalDeviceLimits {
-    let samples = vk::SampleCountFlags::TYPE_1
-        | vk::SampleCountFlags::TYPE_2
-        | vk::SampleCountFlags::TYPE_4
-        | vk::SampleCountFlags::TYPE_8;
     vk::PhysicalDeviceLimits {
-        max_image_dimension1_d: 16384,
-        max_image_dimension2_d: 16384,
-        max_image_dimension3_d: 2048,
-        max_image_dimension_cube: 16384,
-        max_image_array_layers: 2048,
+        max_image_dimension1_d: MAX_IMAGE_SIZE,
+        max_image_dimension2_d: MAX_IMAGE_SIZE,
+        max_image_dimension3_d: MAX_VOLUME_SIZE,
+        max_image_dimension_cube: MAX_IMAGE_SIZE,
+        max_image_array_layers: MAX_VOLUME_SIZE,
         max_texel_buffer_elements: 1 << 27,
         max_uniform_buffer_range: u32::MAX,
         max_storage_buffer_range: u32::MAX,
@@ -105,7 +111,7 @@ fn limits(info: &Info) -> vk::PhysicalDeviceLimits {
         max_sampler_lod_bias: 16.0,
         max_sampler_anisotropy: 16.0,
         max_viewports: 1,
-        max_viewport_dimensions: [16384; 2],
+        max_viewport_dimensions: [MAX_IMAGE_SIZE; 2],
         viewport_bounds_range: [-32768.0, 32767.0],
         viewport_sub_pixel_bits: 8,
         min_memory_map_alignment: PAGE_BYTES as usize,
@@ -116,19 +122,19 @@ fn limits(info: &Info) -> vk::PhysicalDeviceLimits {
         max_texel_offset: 31,
         min_texel_gather_offset: -32,
         max_texel_gather_offset: 31,
-        max_framebuffer_width: 16384,
-        max_framebuffer_height: 16384,
+        max_framebuffer_width: MAX_IMAGE_SIZE,
+        max_framebuffer_height: MAX_IMAGE_SIZE,
         max_framebuffer_layers: 1024,
-        framebuffer_color_sample_counts: samples,
-        framebuffer_depth_sample_counts: samples,
-        framebuffer_stencil_sample_counts: samples,
-        framebuffer_no_attachments_sample_counts: samples,
+        framebuffer_color_sample_counts: SAMPLE_COUNTS,
+        framebuffer_depth_sample_counts: SAMPLE_COUNTS,
+        framebuffer_stencil_sample_counts: SAMPLE_COUNTS,
+        framebuffer_no_attachments_sample_counts: SAMPLE_COUNTS,
         max_color_attachments: 8,
-        sampled_image_color_sample_counts: samples,
-        sampled_image_integer_sample_counts: samples,
-        sampled_image_depth_sample_counts: samples,
-        sampled_image_stencil_sample_counts: samples,
-        storage_image_sample_counts: vk::SampleCountFlags::TYPE_1,
+        sampled_image_color_sample_counts: SAMPLE_COUNTS,
+        sampled_image_integer_sample_counts: SAMPLE_COUNTS,
+        sampled_image_depth_sample_counts: SAMPLE_COUNTS,
+        sampled_image_stencil_sample_counts: SAMPLE_COUNTS,
+        storage_image_sample_counts: SAMPLE_COUNTS,
         max_sample_mask_words: 1,
         timestamp_compute_and_graphics: vk::TRUE,
         timestamp_period: 1e6 / info.timestamp_khz as f32,
@@ -240,6 +246,11 @@ fn chained(physical: &PhysicalDevice) -> Properties {
         uniform_texel_buffer_offset_alignment_bytes: 4,
         uniform_texel_buffer_offset_single_texel_alignment: true,
         max_timeline_semaphore_value_difference: u64::MAX,
+
+        filter_minmax_image_component_mapping: true,
+        filter_minmax_single_component_formats: true,
+        depth_stencil_swizzle_one_support: true,
+        optimal_tiling_layout_uuid: uuid(&[version.as_bytes(), &info.chip.addr_config.num_pipes.to_le_bytes()]),
 
         framebuffer_integer_color_sample_counts: vk::SampleCountFlags::TYPE_1,
         supported_depth_resolve_modes: vk::ResolveModeFlags::SAMPLE_ZERO,

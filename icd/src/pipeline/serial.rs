@@ -35,13 +35,40 @@ fn encode(data: UserData) -> [u8; 4] {
         UserData::PushConstants => (3, 0),
         UserData::GridSize(axis) => (4, axis),
         UserData::PushWord(word) => (5, word),
+        UserData::BaseVertex => (6, 0),
+        UserData::BaseInstance => (7, 0),
+        UserData::DrawIndex => (8, 0),
+        UserData::TaskRingEntry => (9, 0),
+        UserData::FirstTask => (10, 0),
+        UserData::ViewIndex => (11, 0),
+        UserData::VertexAttributes => (12, 0),
+        UserData::AttributeRing => (13, 0),
+        UserData::TaskRings => (14, 0),
+        UserData::SampleCount => (15, 0),
     };
     [kind, index, 0, 0]
 }
 
 fn decode(bytes @ [_, index, ..]: [u8; 4]) -> Option<UserData> {
     use UserData::*;
-    let candidates = [SetTable, Set(index), DynamicBuffers, PushConstants, GridSize(index), PushWord(index)];
+    let candidates = [
+        SetTable,
+        Set(index),
+        DynamicBuffers,
+        PushConstants,
+        GridSize(index),
+        PushWord(index),
+        BaseVertex,
+        BaseInstance,
+        DrawIndex,
+        TaskRingEntry,
+        FirstTask,
+        ViewIndex,
+        VertexAttributes,
+        AttributeRing,
+        TaskRings,
+        SampleCount,
+    ];
     candidates.into_iter().find(|&data| encode(data) == bytes)
 }
 

@@ -72,6 +72,11 @@ pub fn properties(scope: &Scope) -> String {
     for (name, tag, structure) in &chained {
         arms += &format!("// {name}\n{tag} => {{");
         for member in &structure.members {
+            // A list is the application's memory, and its count is an input too. The driver fills both.
+            if member.pointers > 0 || structure.members.iter().any(|list| list.length.as_ref() == Some(&member.name)) {
+                arms += &format!("out.take::<{}>();", member_type(scope.registry, member));
+                continue;
+            }
             let is_bool = member.base == "VkBool32";
             let ty = if is_bool { "bool".to_owned() } else { member_type(scope.registry, member) };
             let field = field(name, member);
