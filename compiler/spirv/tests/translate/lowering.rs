@@ -1,0 +1,77 @@
+//! The shape of the IR that comes out: what the later passes and the code's quality rely on.
+
+use ochre_ir::{AccessFlags, Float, FloatOp, Op, Shader, Space, Stage};
+use ochre_spirv::{EntryFacts, Options, Specialization};
+
+use crate::support::{Source, body, module, optimised, translate};
+
+fn count(shader: &Shader, test: impl Fn(Op) -> bool) -> usize {
+    shader.iter().filter(|(_, inst)| test(inst.op)).count()
+}
+
+fn stored_constants(shader: &Shader) -> Vec<Option<u32>> {
+    shader
+        .iter()
+        .filter(|(_, inst)| matches!(inst.op, Op::Store(_)))
+        .map(|(_, inst)| shader.constant(inst.args[2]))
+        .collect()
+}
+
+#[test]
+fn specialization_reaches_sizes_and_the_choice_of_wave() {
+    let wave_size = |facts: &EntryFacts| {
+        assert_eq!(*facts, EntryFacts { workgroup_size: [96, 1, 1], spirv_version: (1, 6), uses_subgroups: false });
+        64
+    };
+    let specialization = &[Specialization { id: 0, bits: 96 }];
+    let options = Options { specialization, wave_size: &wave_size, ..Options::new("main", Stage::Compute) };
+    let info = ochre_spirv::translate(&module(include_str!("modules/control.spvasm")), &options).unwrap().info;
+    assert_eq!((info.workgroup_size, info.wave_size), ([96, 1, 1], 64));
+}
+
+#[test]
+fn specialization_operations_fold_at_every_width() {
+    let declarations =
+        "%big = OpSpecConstant %u64 -1000000000000  %seven = OpSpecConstant %u64 7  %byte = OpSpecConstant %u8 200
+        %modulo = OpSpecConstantOp %u64 SMod %big %seven  %low = OpSpecConstantOp %u32 UConvert %modulo
+        %sum = OpSpecConstantOp %u8 IAdd %byte %byte  %wide = OpSpecConstantOp %u32 SConvert %sum";
+    let shader = translate(&Source { declarations, ..body("OpStore %slot %low OpStore %slot %wide") }.words()).unwrap();
+    assert_eq!(stored_constants(&shader), [Some(6), Some(-112i32 as u32)]);
+}
+
+#[test]
+fn a_branch_that_cannot_run_is_not_translated() {
+    let text = "OpSelectionMerge %m None OpBranchConditional %true %m %dead %dead = OpLabel OpEmitVertex OpBranch %m %m = OpLabel";
+    assert_eq!(count(&translate(&body(text).words()).unwrap(), Op::is_marker), 0);
+}
+
+#[test]
+fn a_plain_selection_or_switch_needs_no_exit() {
+    let text = "OpSelectionMerge %m None OpSwitch %x %c 1 %a 2 %b 3 %b %a = OpLabel OpStore %slot %1 OpBranch %m
+        %b = OpLabel OpStore %slot %2 OpBranch %m %c = OpLabel OpStore %slot %3 OpBranch %m %m = OpLabel";
+    let shader = translate(&body(text).words()).unwrap();
+    assert_eq!(count(&shader, |op| matches!(op, Op::If(_))), 2);
+    assert_eq!(count(&shader, |op| matches!(op, Op::Exit(_) | Op::Block(_))), 0);
+}
+
+#[test]
+fn f16_vectors_stay_packed_through_variables() {
+    let declarations = "%pointer = OpTypePointer Private %f16x2  %sum = OpVariable %pointer Private";
+    let text =
+        "%pair = OpBitcast %f16x2 %x  OpStore %sum %pair  %old = OpLoad %f16x2 %sum  %new = OpFMul %f16x2 %old %pair
+        %bits = OpBitcast %u32 %new  OpStore %slot %bits";
+    let shader = optimised(translate(&Source { declarations, ..body(text) }.words()).unwrap());
+    assert_eq!(count(&shader, |op| op == Op::Float(FloatOp::Mul, Float::F16x2)), 1);
+    assert_eq!(count(&shader, |op| matches!(op, Op::Pack | Op::Low | Op::High)), 0);
+}
+
+#[test]
+fn memory_gets_its_places_and_flags() {
+    let shader = translate(&module(include_str!("modules/memory.spvasm"))).unwrap();
+    assert_eq!(shader.info.data, [1, 2, 3, 4, 8, 4, 3, 2]);
+    assert_eq!((shader.info.shared_bytes, &shader.info.locals[..]), (80, &[60][..]));
+    let flags = AccessFlags::NON_UNIFORM | AccessFlags::VOLATILE;
+    let copies = |op| matches!(op, Op::Store(access) if access.space == Space::Buffer && access.flags.contains(flags) && access.object != 0);
+    // Six floats of a row-major matrix, three bytes at an odd offset, three halves and an address.
+    assert_eq!(count(&shader, copies), 6 + 2 + 2 + 1);
+}

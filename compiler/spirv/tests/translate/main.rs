@@ -1,0 +1,6 @@
+//! What the translator accepts and refuses. The values that its code computes are checked by the whole-driver tests.
+
+mod errors;
+mod lowering;
+mod mutation;
+mod support;
