@@ -1,6 +1,6 @@
 //! A compiled shader, with everything needed to launch and describe it.
 
-use ochre_hw::WaveSize;
+use ochre_hw::{WaveSize, isa};
 use ochre_ir::abi::UserData;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -28,7 +28,16 @@ impl Binary {
 
     /// Text that `llvm-mc` assembles to [`Binary::instructions`].
     pub fn disassemble(&self) -> String {
-        self.instructions().iter().map(|word| format!(".long {word:#010x}\n")).collect()
+        let (mut text, mut words) = (String::new(), self.instructions());
+        while let [first, ..] = words {
+            let (line, length) = match isa::decode(words) {
+                Ok((inst, length)) => (format!("{}\n", inst.display(self.wave_size)), length),
+                Err(_) => (format!(".long {first:#010x}\n"), 1),
+            };
+            text += &line;
+            words = &words[length..];
+        }
+        text
     }
 }
 
@@ -69,7 +78,7 @@ statistics! {
     code_size = "Code size", "Bytes of instructions";
     lds_size = "LDS size", "Bytes of shared memory for each workgroup";
     scratch_size = "Scratch size", "Bytes of private memory for each subgroup";
-    subgroups_per_simd = "Subgroups per SIMD", "The most subgroups that can share one SIMD";
+    subgroups_per_simd = "Subgroups per SIMD", "The most subgroups that can share one SIMD, counting one of 64 lanes as two";
     instructions = "Instructions", "Machine instructions";
     copies = "Copies", "Moves that register allocation left or added";
     branches = "Branches", "Branch instructions";

@@ -1,8 +1,31 @@
 //! Turns the shader IR into AMD machine code.
+//!
+//! | Pass | Module | Work |
+//! |---|---|---|
+//! | `select` | `select` | Chooses and combines instructions, and turns regions into edges and EXEC masks |
+//! | `liveness` | `liveness` | Finds last uses and register pressure; removes unread code |
+//! | `schedule` | `schedule` | Moves loads up into batches, without costing a wave |
+//! | `allocate` | `regalloc` | Assigns registers, and spills |
+//! | `lower` | `machine::lower` | Makes physical instructions; drops needless branches |
+//! | `interleave` | `machine::interleave` | Hides ALU latency; pairs for dual issue |
+//! | `waits` | `machine::{waits, hazards}` | Waits for memory, and separates hazards |
+//! | `encode` | `machine::encode` | Adds clauses and delay hints; writes the binary |
+//!
+//! Each pass takes time in proportion to the code, and keeps its tables for the thread's next shader.
 
 #![forbid(unsafe_code)]
 
 mod binary;
+mod liveness;
+mod machine;
+mod mir;
+mod pipeline;
+mod regalloc;
+mod resources;
+mod schedule;
+mod select;
+
+use std::cell::Cell;
 
 use ochre_hw::Chip;
 use ochre_ir::{Observer, Shader};
@@ -41,6 +64,17 @@ pub enum Error {
 }
 
 /// Compiles a shader that has been through the IR's lowering passes.
-pub fn compile(shader: &Shader, _options: &Options, _observer: &mut dyn Observer) -> Result<Binary, Error> {
-    Err(Error::Unsupported(format!("`{}`: it selects no instructions", shader.info.name)))
+pub fn compile(shader: &Shader, options: &Options, observer: &mut dyn Observer) -> Result<Binary, Error> {
+    thread_local!(static WORKSPACE: Cell<Option<Box<pipeline::Workspace>>> = const { Cell::new(None) });
+    // Taken rather than borrowed, so that a panic leaves no half-updated table behind.
+    let mut workspace = WORKSPACE.take().unwrap_or_default();
+    let binary = workspace.compile(shader, options, observer);
+    WORKSPACE.set(Some(workspace));
+    binary
+}
+
+/// Makes a reused table `len` copies of `value`.
+fn refill<T: Clone>(table: &mut Vec<T>, len: usize, value: T) {
+    table.clear();
+    table.resize(len, value);
 }

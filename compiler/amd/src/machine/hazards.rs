@@ -1,0 +1,175 @@
+//! Separates the sequences that gfx11 does not interlock.
+//!
+//! | Hazard | Sequence |
+//! |---|---|
+//! | Transcendental use | its result is read within 5 vector instructions, at most one of them transcendental |
+//! | Partial forwarding, wave64 | two VGPRs, written either side of a scalar write of EXEC, are soon read together |
+//! | Mask write, wave64 | an SGPR is read as a lane mask, then written, then read |
+//! | Permlane | it is the next vector instruction after a `v_cmpx` |
+//!
+//! The rules are those of LLVM's `GCNHazardRecognizer` and of ACO's `README-ISA.md`. The allocator keeps the result of
+//! `v_mad_u64_u32` clear of its sources, and the encoder pads the end of the code.
+
+use ochre_hw::WaveSize;
+use ochre_hw::isa::{DepCounters, Flags, Inst, Sgpr};
+use smallvec::SmallVec;
+
+use super::flow::{self, State};
+use super::{Class, Code, Node, Span};
+
+/// A vector result is forgotten once this many vector instructions have followed it.
+const HISTORY: u8 = 8;
+const VCC: u128 = 0b11 << Sgpr::VCC.0;
+
+/// A recent write of VGPRs by the vector ALU, with counts of what has followed it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct Write {
+    span: Span,
+    vector_insts: u8,
+    /// Starts at [`Write::SETTLED`] unless this is a transcendental's result.
+    transcendentals: u8,
+    exec_writes: u8,
+}
+
+impl Write {
+    const SETTLED: u8 = 2;
+}
+
+#[derive(Default)]
+struct Hazards {
+    is_wave64: bool,
+    writes: SmallVec<[Write; 16]>,
+    /// Whether any of `writes` can still be part of a hazard without a further write of EXEC.
+    is_alert: bool,
+    follows_cmpx: bool,
+    /// SGPRs that were read as lane masks; and those that were then written, by each ALU.
+    masks: u128,
+    masks_written_by_salu: u128,
+    masks_written_by_valu: u128,
+}
+
+impl Clone for Hazards {
+    fn clone(&self) -> Self {
+        Self { writes: SmallVec::from_slice(&self.writes), ..*self }
+    }
+}
+
+pub fn resolve(code: &mut Code) {
+    flow::sweep(code, Hazards { is_wave64: code.wave() == WaveSize::Wave64, ..Hazards::default() });
+}
+
+/// The general SGPRs and VCC among `spans`.
+#[inline]
+fn scalars<'a>(spans: impl IntoIterator<Item = &'a Span>) -> u128 {
+    let general = spans.into_iter().filter(|span| span.first <= Sgpr::VCC_HI.0.into());
+    general.fold(0, |set, span| set | ((1 << span.count) - 1) << span.first)
+}
+
+impl Hazards {
+    fn reads_too_soon(&self, node: &Node) -> bool {
+        let read = || self.writes.iter().filter(|write| node.reads().iter().any(|span| span.overlaps(write.span)));
+        let is_split = |first: &Write, second: &Write| {
+            first.exec_writes > second.exec_writes
+                && second.vector_insts < 5
+                && first.vector_insts <= second.vector_insts + 3
+        };
+        read().any(|write| {
+            write.transcendentals < Write::SETTLED && write.vector_insts < 6
+                || write.exec_writes > 0 && read().any(|second| is_split(write, second))
+        })
+    }
+
+    #[inline]
+    fn record_vector(&mut self, node: &Node) {
+        let is_transcendental = node.class == Class::Transcendental;
+        self.is_alert = is_transcendental;
+        self.writes.retain(|write| {
+            write.vector_insts += 1;
+            write.transcendentals = (write.transcendentals + u8::from(is_transcendental)).min(Write::SETTLED);
+            self.is_alert |= write.transcendentals < Write::SETTLED || write.exec_writes > 0;
+            write.vector_insts < HISTORY
+        });
+        if self.is_wave64 || is_transcendental {
+            let transcendentals = if is_transcendental { 0 } else { Write::SETTLED };
+            let spans = node.writes().iter().filter(|span| span.is_vector());
+            self.writes.extend(spans.map(|&span| Write { span, vector_insts: 0, transcendentals, exec_writes: 0 }));
+        }
+        self.follows_cmpx = node.writes_exec;
+    }
+
+    #[inline]
+    fn track_masks(&mut self, node: &mut Node) {
+        let read = scalars(node.reads());
+        if read & self.masks_written_by_salu != 0 {
+            node.depends = node.depends.and(DepCounters::SA_SDST);
+            self.masks_written_by_salu = 0;
+        }
+        for (registers, counter) in [(VCC, DepCounters::VA_VCC), (!VCC, DepCounters::VA_SDST)] {
+            if read & self.masks_written_by_valu & registers != 0 {
+                node.depends = node.depends.and(counter);
+                self.masks_written_by_valu &= !registers;
+            }
+        }
+        let rewritten = scalars(node.writes()) & self.masks;
+        if node.class == Class::Salu {
+            self.masks_written_by_salu |= rewritten;
+            return;
+        }
+        // A vector instruction that reads any other scalar pushes the mask out of the pipeline.
+        let has_literal = matches!(&node.inst, Inst::Valu(valu) if valu.src.iter().any(|src| src.literal().is_some()));
+        if read != 0 || has_literal {
+            self.masks = scalars(node.reads().iter().filter(|span| span.is_lane_mask));
+        } else {
+            self.masks_written_by_valu |= rewritten;
+        }
+    }
+}
+
+impl State for Hazards {
+    fn merge(&mut self, other: &Self) -> bool {
+        let summary = |this: &Self| {
+            (this.writes.len(), this.follows_cmpx, this.masks, this.masks_written_by_salu, this.masks_written_by_valu)
+        };
+        let before = summary(self);
+        for write in &other.writes {
+            if !self.writes.contains(write) {
+                self.writes.push(*write);
+            }
+        }
+        self.is_alert |= other.is_alert;
+        self.follows_cmpx |= other.follows_cmpx;
+        self.masks |= other.masks;
+        self.masks_written_by_salu |= other.masks_written_by_salu;
+        self.masks_written_by_valu |= other.masks_written_by_valu;
+        summary(self) != before
+    }
+
+    #[inline]
+    fn visit(&mut self, node: &mut Node) {
+        node.depends = DepCounters::NONE;
+        match node.class {
+            Class::Valu | Class::Transcendental => {
+                // Paths with no vector instruction on them could otherwise merge histories without bound.
+                if self.is_alert && self.reads_too_soon(node) || self.writes.len() > 64 {
+                    node.depends = DepCounters::VA_VDST;
+                    self.writes.clear();
+                }
+                node.needs_vector_nop = self.follows_cmpx && node.inst.op().has(Flags::PERMLANE);
+                self.record_vector(node);
+            }
+            Class::Salu if node.writes_exec && self.is_wave64 => {
+                // One write of EXEC between two results is as bad as many.
+                if self.writes.iter().any(|write| write.exec_writes == 0) {
+                    self.writes.iter_mut().for_each(|write| write.exec_writes = (write.exec_writes + 1).min(HISTORY));
+                }
+                self.is_alert = true;
+            }
+            // These wait for the vector ALU by themselves.
+            Class::VectorMemory | Class::Shared => self.writes.clear(),
+            _ => {}
+        }
+        if self.is_wave64 && (node.class.is_valu() || matches!(node.class, Class::Salu | Class::DataOffset)) {
+            self.track_masks(node);
+        }
+    }
+}

@@ -1,0 +1,341 @@
+//! Turns the allocator's steps into physical instructions, each in its shortest form.
+
+use ochre_hw::isa::Opcode::{self, *};
+use ochre_hw::isa::{self, Buffer, Dpp, Ds, Encoding, Flat, Inst, Salu, Sgpr, Smem, Type, Valu, Vgpr};
+use ochre_ir::{Barrier, Modes, Scope, Semantics};
+
+use super::branches::Branches;
+use super::{Class, Code, Node};
+use crate::mir::{self, EdgeKind, File, Flags, Kind, Label, Mods, Op, Operand, Program, Reg};
+use crate::regalloc::{Place, Step};
+use crate::resources::Resources;
+
+const MAX_SCRATCH_OFFSET: u32 = 4095;
+
+struct Lowering<'a> {
+    program: &'a Program,
+    resources: &'a Resources,
+    code: &'a mut Code,
+    branches: &'a mut Branches,
+    /// Where the path that does not take the current detour goes on.
+    after_detour: Option<Label>,
+    copies: u32,
+}
+
+/// Fills `code`, and returns how many moves it has.
+pub fn lower(
+    program: &Program,
+    steps: &[Step],
+    resources: &Resources,
+    branches: &mut Branches,
+    code: &mut Code,
+) -> u32 {
+    code.nodes.clear();
+    (code.wave, code.label_count) = (Some(program.wave), program.labels.len());
+    branches.reset(program);
+    let mut lowering = Lowering { program, resources, code, branches, after_detour: None, copies: 0 };
+    steps.iter().for_each(|&step| lowering.step(step));
+    lowering.copies
+}
+
+fn branch_opcode(kind: EdgeKind) -> Option<Opcode> {
+    match kind {
+        EdgeKind::Jump | EdgeKind::Pass => Some(SBranch),
+        EdgeKind::Branch(scc) => Some(if scc { SCbranchScc1 } else { SCbranchScc0 }),
+        EdgeKind::Skip => Some(SCbranchExecz),
+        EdgeKind::Fork | EdgeKind::Park => None,
+    }
+}
+
+impl Lowering<'_> {
+    #[inline]
+    fn push(&mut self, inst: impl Into<Inst>) {
+        self.code.nodes.push(Node::new(inst.into(), self.program.wave));
+    }
+
+    fn for_masks(&self, opcodes: [Opcode; 2]) -> Opcode {
+        opcodes[self.program.mask_size() - 1]
+    }
+
+    fn step(&mut self, step: Step) {
+        match step {
+            Step::Inst(position) => self.instruction(&self.program.insts[position as usize]),
+            Step::Move { to, from } => self.transfer(to, from),
+            Step::Swap(a, b) => {
+                self.copies += 1;
+                self.push(Valu::new(VSwapB32, a, &[b.into()]));
+            }
+            Step::SaveExec => {
+                self.push(Salu::new(self.for_masks([SMovB32, SMovB64]), Reg::SAVED_EXEC, &[isa::Operand::EXEC]))
+            }
+            Step::Detour(position) => {
+                let Op::Edge(edge) = self.program.insts[position as usize].op else { return };
+                let after = self.branches.new_label(self.code);
+                self.after_detour = Some(after);
+                match branch_opcode(edge.kind) {
+                    Some(opcode) => self.branches.branch(self.code, super::branches::inverted(opcode), after),
+                    None => self.exchange_lanes(),
+                }
+            }
+        }
+    }
+
+    /// Switches between the lanes that a fork keeps and those that it sends away.
+    fn exchange_lanes(&mut self) {
+        self.push(Salu::new(
+            self.for_masks([SXorB32, SXorB64]),
+            Reg::EXEC,
+            &[isa::Operand::EXEC, Reg::SAVED_EXEC.into()],
+        ));
+    }
+
+    #[inline]
+    fn instruction(&mut self, inst: &mir::Inst) {
+        match inst.op {
+            Op::Machine(opcode) => self.machine(opcode, inst),
+            Op::Label(label) => self.branches.place(self.code, label),
+            Op::Edge(edge) => match (branch_opcode(edge.kind), self.after_detour.take()) {
+                (Some(opcode), None) => self.branches.branch(self.code, opcode, edge.target),
+                (Some(_), Some(after)) => {
+                    self.branches.branch(self.code, SBranch, edge.target);
+                    self.branches.place(self.code, after);
+                }
+                (None, Some(_)) => self.exchange_lanes(),
+                (None, None) => {}
+            },
+            Op::Barrier(barrier) => self.barrier(barrier),
+            Op::DataAddress => {
+                // Code lies within one 4 GiB window, so the sum never carries.
+                let address = self.program.defs(inst)[0].reg;
+                self.push(Salu::new(SGetpcB64, address, &[]));
+                let add = Salu::new(SAddU32, address, &[address.into(), isa::Operand::Literal(0)]);
+                self.code.nodes.push(Node { class: Class::DataOffset, ..Node::new(add.into(), self.program.wave) });
+            }
+            Op::Copy | Op::Input | Op::Removed => {}
+        }
+    }
+
+    /// A wave's own accesses stay in order. The waves of a compute unit share a first-level cache, and those of a
+    /// shader array the second.
+    fn barrier(&mut self, barrier: Barrier) {
+        let has_other_waves = self.resources.waves_per_workgroup > 1;
+        let modes = match barrier.memory {
+            _ if barrier.semantics.is_empty() => Modes::empty(),
+            Scope::Device | Scope::Workgroup if has_other_waves => barrier.modes,
+            Scope::Device => barrier.modes - Modes::SHARED,
+            _ => Modes::empty(),
+        };
+        self.code.nodes.push(Node::without_inst(Class::Fence(Barrier { modes, ..barrier })));
+        if barrier.execution >= Scope::Workgroup && has_other_waves {
+            self.push(Salu::control(SBarrier, 0));
+        }
+        if barrier.semantics.contains(Semantics::ACQUIRE) && modes.intersects(Modes::BUFFER | Modes::IMAGE) {
+            let is_device = barrier.memory == Scope::Device;
+            let caches = [(BufferGl1Inv, is_device), (BufferGl0Inv, is_device || self.resources.spans_compute_units)];
+            for (opcode, _) in caches.into_iter().filter(|&(_, is_stale)| is_stale) {
+                self.push(Buffer::new(opcode, Vgpr(0), Sgpr(0), 0));
+            }
+        }
+    }
+
+    fn transfer(&mut self, to: Place, from: Place) {
+        let vector_temp = self.resources.whole_wave_register(0);
+        let source = match (from, to) {
+            (Place::Reg(reg), _) => reg.into(),
+            (Place::Constant(bits), _) => isa::Operand::b32(bits),
+            (Place::Slot(file, slot), Place::Reg(reg)) if reg.file() == file => return self.reload(reg, slot),
+            (Place::Slot(file, slot), _) => {
+                let temp = if file == File::Scalar { Reg::MOVE_TEMP } else { vector_temp };
+                self.reload(temp, slot);
+                temp.into()
+            }
+        };
+        match (to, source) {
+            (Place::Reg(reg), _) => self.copy(reg, source),
+            (Place::Slot(File::Scalar, slot), _) => {
+                let (home, lane) = self.resources.spill_lane(slot);
+                self.push(Valu::new(VWritelaneB32, home, &[source, isa::Operand::b32(lane)]));
+            }
+            (Place::Slot(_, slot), isa::Operand::Vgpr(data)) => {
+                let store = Flat { data, ..self.scratch_slot(ScratchStoreB32, slot) };
+                self.push(store);
+            }
+            _ => {
+                self.copy(vector_temp, source);
+                self.transfer(to, Place::Reg(vector_temp));
+            }
+        }
+    }
+
+    fn reload(&mut self, to: Reg, slot: u32) {
+        if to.file() == File::Scalar {
+            let (home, lane) = self.resources.spill_lane(slot);
+            self.push(Valu::new(VReadlaneB32, to, &[home.into(), isa::Operand::b32(lane)]));
+        } else {
+            let load = Flat { dst: to.vgpr(), ..self.scratch_slot(ScratchLoadB32, slot) };
+            self.push(load);
+        }
+    }
+
+    fn scratch_slot(&mut self, opcode: Opcode, slot: u32) -> Flat {
+        let offset = self.resources.spill_offset(slot);
+        if offset <= MAX_SCRATCH_OFFSET {
+            return Flat::new(opcode, None, None, offset as i16);
+        }
+        self.push(Salu::new(SMovB32, Reg::MOVE_TEMP, &[isa::Operand::b32(offset)]));
+        Flat::new(opcode, None, Some(Reg::MOVE_TEMP.sgpr()), 0)
+    }
+
+    fn copy(&mut self, to: Reg, from: isa::Operand) {
+        if to.file() == File::Vector {
+            self.push(Valu::new(VMovB32, to, &[from]));
+        } else if let Some(pair) = self.widen_previous_move(to.sgpr(), from) {
+            self.code.nodes.pop();
+            return self.push(pair);
+        } else if let Some(short) = from.literal().and_then(|bits| i16::try_from(bits as i32).ok()) {
+            self.push(Salu { imm: short as u16, ..Salu::new(SMovkI32, to, &[]) });
+        } else {
+            self.push(Salu::new(SMovB32, to, &[from]));
+        }
+        self.copies += 1;
+    }
+
+    /// The 64-bit move that does this one's work and that of the move before it.
+    fn widen_previous_move(&self, to: Sgpr, from: isa::Operand) -> Option<Salu> {
+        use isa::Operand::{Inline, Sgpr as Register};
+        let Inst::Salu(Salu { op: SMovB32, dst: Register(other), src: [earlier, _], .. }) =
+            self.code.nodes.last()?.inst
+        else {
+            return None;
+        };
+        let (low, high) = if to < other { (from, earlier) } else { (earlier, from) };
+        let is_pair = match (low, high) {
+            (Register(low), Register(high)) => low.0 % 2 == 0 && high.0 == low.0 + 1,
+            (Inline(low), Inline(high)) => low.as_int().is_some_and(|low| high.as_int() == Some(low >> 32)),
+            _ => false,
+        };
+        (is_pair && to.0 ^ other.0 == 1).then(|| Salu::new(SMovB64, to.min(other), &[low]))
+    }
+
+    #[inline]
+    fn register(&self, operand: &Operand) -> Reg {
+        if operand.kind == Kind::WholeWave { self.resources.whole_wave_register(operand.id) } else { operand.reg }
+    }
+
+    #[inline]
+    fn source(&self, operand: &Operand, ty: Type) -> isa::Operand {
+        match operand.kind {
+            Kind::Constant => isa::Operand::constant(operand.bits(), ty).expect("selection made the constant legal"),
+            Kind::Undefined if ty == Type::Mask => isa::Operand::NULL,
+            Kind::Undefined => isa::Operand::ZERO,
+            _ => self.register(operand).into(),
+        }
+    }
+
+    #[inline]
+    fn machine(&mut self, op: Opcode, inst: &mir::Inst) {
+        use Encoding::*;
+        let (defs, srcs, info) = (self.program.defs(inst), self.program.srcs(inst), op.info());
+        let given =
+            |index: usize| srcs.get(index).filter(|src| src.kind != Kind::Undefined).map(|src| self.register(src));
+        let vgpr = |index: usize| given(index).map_or(Vgpr(0), Reg::vgpr);
+        let dst = defs.first().map_or(Reg::new(File::Vector, 0), |def| self.register(def));
+        let (cache, offset) = (inst.cache, inst.imm);
+        let physical: Inst = match info.encoding {
+            Vop1 | Vop2 | Vopc | Vop3 | Vop3p => shorten(self.vector_alu(op, inst)).into(),
+            Smem => {
+                let soffset = given(1).unwrap_or(Reg::NULL).sgpr();
+                self::Smem { soffset, cache, ..self::Smem::new(op, dst.sgpr(), srcs[0].reg.sgpr(), offset) }.into()
+            }
+            Ds => self::Ds { dst: dst.vgpr(), data: [vgpr(1), vgpr(2)], ..self::Ds::new(op, vgpr(0), offset as u16) }
+                .into(),
+            Mubuf => {
+                let plain = Buffer::new(op, given(3).unwrap_or(dst).vgpr(), srcs[0].reg.sgpr(), offset as u16);
+                Buffer {
+                    addr: vgpr(1),
+                    offen: given(1).is_some(),
+                    soffset: self.source(&srcs[2], Type::B32),
+                    cache,
+                    ..plain
+                }
+                .into()
+            }
+            Global | Scratch => {
+                let plain = self::Flat::new(op, given(0).map(Reg::vgpr), given(1).map(Reg::sgpr), offset as i16);
+                self::Flat { dst: dst.vgpr(), data: vgpr(2), cache, ..plain }.into()
+            }
+            _ => {
+                let src = [0, 1].map(|index| match srcs.get(index) {
+                    Some(src) if index < info.sources() => self.source(src, info.src[index]),
+                    _ => isa::Operand::None,
+                });
+                Salu { op, dst: if defs.is_empty() { isa::Operand::None } else { dst.into() }, src, imm: offset as u16 }
+                    .into()
+            }
+        };
+        self.push(physical);
+    }
+
+    #[inline]
+    fn vector_alu(&self, op: Opcode, inst: &mir::Inst) -> Valu {
+        let (defs, info) = (self.program.defs(inst), op.info());
+        let mut valu = Valu::new(op, self.register(&defs[0]), &[]);
+        (valu.dpp, valu.clamp) = (inst.dpp, inst.flags.contains(Flags::CLAMP));
+        if op.has(isa::Flags::CARRY_OUT) {
+            valu.carry = defs.get(1).map_or(Reg::NULL, |carry| carry.reg).sgpr();
+        }
+        if defs[0].mods.contains(Mods::HIGH) {
+            valu.opsel = Valu::DST_HIGH;
+        }
+        for (index, src) in self.program.srcs(inst).iter().take(info.sources()).enumerate() {
+            valu.src[index] = self.source(src, info.src[index]);
+            if !src.mods.is_empty() {
+                let bit = |mods: Mods| u8::from(src.mods.contains(mods)) << index;
+                valu.neg |= bit(Mods::NEG);
+                valu.abs |= bit(Mods::ABS);
+                valu.neg_hi |= if info.src[index] == Type::PkF16 { bit(Mods::NEG) } else { 0 };
+                valu.opsel |= if src.size() == 1 { bit(Mods::HIGH) } else { 0 };
+                valu.opsel_hi = valu.opsel_hi & !bit(Mods::LOW_FOR_HIGH) | bit(Mods::HALF);
+            }
+        }
+        valu
+    }
+}
+
+/// The same operation with its first two sources exchanged.
+fn commuted(valu: Valu) -> Option<Valu> {
+    let swap_bits = |bits: u8| bits & !3 | (bits & 1) << 1 | bits >> 1 & 1;
+    let [a, b, c] = valu.src;
+    let (abs, neg, opsel) = (swap_bits(valu.abs), swap_bits(valu.neg), swap_bits(valu.opsel));
+    Some(Valu { op: valu.op.swapped()?, src: [b, a, c], abs, neg, opsel, ..valu })
+}
+
+/// Rewrites an instruction so that it fits a 32-bit encoding, which dual issue also needs, where that is possible.
+#[inline]
+fn shorten(mut valu: Valu) -> Valu {
+    if valu.dpp != Dpp::None {
+        return valu;
+    }
+    let is_single = matches!(valu.op, VAddF32 | VFmaF32);
+    match (valu.op, valu.neg) {
+        (VAddF32 | VAddF16, 1) => (valu.op, valu.neg) = (if is_single { VSubrevF32 } else { VSubrevF16 }, 0),
+        (VAddF32 | VAddF16, 2) => (valu.op, valu.neg) = (if is_single { VSubF32 } else { VSubF16 }, 0),
+        (VFmaF32 | VFmaF16, 0) => {
+            let [mac, with_addend, with_factor] =
+                if is_single { [VFmacF32, VFmaakF32, VFmamkF32] } else { [VFmacF16, VFmaakF16, VFmamkF16] };
+            let form = |valu: Valu| match valu.src {
+                [a, b, c] if c == valu.dst => Some(Valu { op: mac, src: [a, b, isa::Operand::None], ..valu }),
+                [.., isa::Operand::Literal(_)] => Some(Valu { op: with_addend, ..valu }),
+                [_, isa::Operand::Literal(_), _] => Some(Valu { op: with_factor, ..valu }),
+                _ => None,
+            };
+            let shorter = |valu: Valu| form(valu).filter(|short| short.opsel == 0 && short.fits_short());
+            return shorter(valu).or_else(|| shorter(commuted(valu)?)).unwrap_or(valu);
+        }
+        _ => {}
+    }
+    let wants_swap = matches!(valu.op.encoding(), Encoding::Vop2 | Encoding::Vopc)
+        && valu.src[0].is_vgpr()
+        && !valu.src[1].is_vgpr();
+    if wants_swap { commuted(valu).unwrap_or(valu) } else { valu }
+}

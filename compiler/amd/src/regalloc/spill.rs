@@ -1,0 +1,209 @@
+//! Chooses what to spill, and gives spilled values their slots and stores.
+//!
+//! The victim is the value whose next use is furthest away (Belady). A spilled value is stored where it is defined,
+//! which dominates every reload, so evicting it costs no code. None of the tables here is built until the first spill.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
+use super::{Allocation, Place, Step, Sweep};
+use crate::liveness::Liveness;
+use crate::mir::{File, Label, Op, PerFile, Program, Temp};
+
+/// Added to the distance of a use that lies beyond the current loop.
+const BEYOND_LOOP: u32 = 1 << 28;
+
+#[derive(Default)]
+pub struct Spills {
+    spilled: Vec<Temp>,
+    /// Every use, sorted by temporary and then by position.
+    uses: Vec<u32>,
+    /// Where each temporary's uses begin in `uses`.
+    first_use: Vec<u32>,
+    /// The positions of each loop's header and back edge.
+    loop_extents: Vec<(u32, u32)>,
+}
+
+impl Spills {
+    pub fn reset(&mut self) {
+        self.spilled.clear();
+        self.first_use.clear();
+    }
+
+    pub fn mark(&mut self, temp: Temp) {
+        self.spilled.push(temp);
+    }
+
+    fn index_uses(&mut self, program: &Program) {
+        if !self.first_use.is_empty() {
+            return;
+        }
+        let reads = |inst| program.srcs(inst).iter().filter(|src| src.file().is_some()).flat_map(|src| src.temps());
+        self.first_use.resize(program.temps.len() + 1, 0);
+        program.insts.iter().flat_map(reads).for_each(|temp| self.first_use[temp.index()] += 1);
+        let mut total = 0;
+        for count in &mut self.first_use {
+            total += *count;
+            *count = total;
+        }
+        self.uses.resize(total as usize, 0);
+        self.loop_extents.resize(program.labels.len(), (0, 0));
+        for (position, inst) in program.insts.iter().enumerate().rev() {
+            for temp in reads(inst) {
+                self.first_use[temp.index()] -= 1;
+                self.uses[self.first_use[temp.index()] as usize] = position as u32;
+            }
+            match inst.op {
+                Op::Label(label) => self.loop_extents[label.index()].0 = position as u32,
+                Op::Edge(edge) if edge.is_backward => self.loop_extents[edge.target.index()].1 = position as u32,
+                _ => {}
+            }
+        }
+    }
+
+    fn distance_to_use(&self, temp: Temp, position: u32, within: Option<Label>) -> u32 {
+        let uses = &self.uses[self.first_use[temp.index()] as usize..self.first_use[temp.index() + 1] as usize];
+        let first_from = |from: u32| uses.get(uses.partition_point(|&at| at < from)).copied();
+        let (header, end) = within.map_or((0, u32::MAX), |label| self.loop_extents[label.index()]);
+        match (first_from(position), first_from(header)) {
+            (Some(next), _) if next <= end => next - position,
+            (_, Some(again)) if again < position && within.is_some() => (end - position) + (again - header),
+            (next, _) => BEYOND_LOOP + next.unwrap_or(BEYOND_LOOP),
+        }
+    }
+
+    /// Stores each spilled value after its definitions, and packs the slots.
+    pub fn finish(&mut self, program: &Program, liveness: &Liveness, result: &mut Allocation) {
+        (result.slots, result.spilled) = Default::default();
+        if self.spilled.is_empty() {
+            return;
+        }
+        let mut slots = SlotAssigner::new(program, liveness, &self.spilled);
+        let mut steps = Vec::with_capacity(result.steps.len() + self.spilled.len());
+        for &step in &result.steps {
+            match step {
+                Step::Inst(position) => {
+                    let inst = &program.insts[position as usize];
+                    if let Op::Edge(edge) = inst.op {
+                        for param in program.params(edge.target).take(program.srcs(inst).len()) {
+                            let from = result.param_places[param.index()];
+                            let to = slots.slot_of(param).filter(|_| from.reg().is_some());
+                            steps.extend(to.map(|to| Step::Move { to, from }));
+                        }
+                    }
+                    steps.push(step);
+                    for def in program.defs(inst).iter().filter(|def| def.file().is_some()) {
+                        for (offset, temp) in def.temps().enumerate() {
+                            let from = Place::Reg(def.reg.offset(offset));
+                            steps.extend(slots.slot_of(temp).map(|to| Step::Move { to, from }));
+                        }
+                    }
+                    slots.position = position;
+                }
+                Step::Move { to, from } => steps.push(Step::Move { to: slots.resolve(to), from: slots.resolve(from) }),
+                _ => steps.push(step),
+            }
+        }
+        result.steps = steps;
+        result.param_places.iter_mut().for_each(|place| *place = slots.resolve(*place));
+        (result.slots, result.spilled) = (slots.count, slots.spilled);
+    }
+}
+
+/// Hands out slots by linear scan, in the order in which values are first stored.
+struct SlotAssigner<'a> {
+    program: &'a Program,
+    liveness: &'a Liveness,
+    slots: Vec<Option<u32>>,
+    is_spilled: Vec<bool>,
+    /// Slots in use, by the position at which each falls free.
+    held: PerFile<BinaryHeap<Reverse<(u32, u32)>>>,
+    count: PerFile<u32>,
+    spilled: PerFile<u32>,
+    position: u32,
+}
+
+impl<'a> SlotAssigner<'a> {
+    fn new(program: &'a Program, liveness: &'a Liveness, spilled: &[Temp]) -> Self {
+        let mut is_spilled = vec![false; program.temps.len()];
+        spilled.iter().for_each(|temp| is_spilled[temp.index()] = true);
+        let (slots, held) = (vec![None; program.temps.len()], PerFile::default());
+        Self {
+            program,
+            liveness,
+            slots,
+            is_spilled,
+            held,
+            count: PerFile::default(),
+            spilled: PerFile::default(),
+            position: 0,
+        }
+    }
+
+    fn slot_of(&mut self, temp: Temp) -> Option<Place> {
+        if !self.is_spilled[temp.index()] {
+            return None;
+        }
+        let file = self.program.file(temp);
+        let slot = *self.slots[temp.index()].get_or_insert_with(|| {
+            let held = &mut self.held[file];
+            let slot = match held.peek() {
+                Some(&Reverse((end, slot))) if end < self.position => held.pop().map_or(slot, |_| slot),
+                _ => self.count[file],
+            };
+            self.count[file] = self.count[file].max(slot + 1);
+            self.spilled[file] += 1;
+            held.push(Reverse((self.liveness.end[temp.index()], slot)));
+            slot
+        });
+        Some(Place::Slot(file, slot))
+    }
+
+    fn resolve(&mut self, place: Place) -> Place {
+        match place {
+            Place::Slot(_, temp) => self.slot_of(Temp(temp)).expect("a value in no register was spilled"),
+            _ => place,
+        }
+    }
+}
+
+impl Sweep<'_> {
+    /// Returns false if every value in the file is pinned.
+    pub(super) fn spill_one(&mut self, file: File) -> bool {
+        let victim = self.furthest_used(file, self.current_loop);
+        victim.inspect(|&(_, temp)| self.spill(temp)).is_some()
+    }
+
+    /// Spills, ahead of a loop that will overflow the file, values that it does not use. Otherwise they would be
+    /// evicted and reloaded in every iteration.
+    pub(super) fn spill_around_loop(&mut self, header: Label, file: File) {
+        let room = usize::from(self.budget.spill_above[file]);
+        if usize::from(self.liveness.max_pressure[file]) <= room {
+            return;
+        }
+        self.state.spills.index_uses(self.program);
+        let (start, end) = self.state.spills.loop_extents[header.index()];
+        let pressure = &self.liveness.pressure[start as usize..=end as usize];
+        let peak = pressure.iter().map(|pressure| usize::from(pressure[file])).max().unwrap_or(0);
+        let live = &self.liveness.live_in[self.liveness.range(header, file)];
+        let in_slots = live.iter().filter(|&&temp| self.place_of(temp).reg().is_none()).count();
+        for _ in room + in_slots..peak {
+            match self.furthest_used(file, Some(header)) {
+                Some((BEYOND_LOOP.., temp)) => self.spill(temp),
+                _ => break,
+            }
+        }
+    }
+
+    fn furthest_used(&mut self, file: File, within: Option<Label>) -> Option<(u32, Temp)> {
+        self.state.spills.index_uses(self.program);
+        let bank = &self.state.banks[file];
+        let candidates = (bank.occupied & !bank.locked).iter().map(|index| bank.holder[index]);
+        candidates.map(|temp| (self.state.spills.distance_to_use(temp, self.position, within), temp)).max()
+    }
+
+    fn spill(&mut self, temp: Temp) {
+        self.state.spills.mark(temp);
+        self.vacate(temp);
+    }
+}

@@ -1,0 +1,188 @@
+//! Shares out a shader's registers and memory, and works out how many waves then fit.
+//!
+//! The allocator's VGPRs come first, then the whole-wave registers, then those whose lanes hold spilled scalars.
+//! Spilled vectors follow the shader's own scratch memory.
+
+use ochre_hw::regs::{ComputePgmRsrc1, ComputePgmRsrc2, ComputePgmRsrc3, Register};
+use ochre_hw::{Chip, WaveSize};
+use ochre_ir::{Float, Info};
+
+use crate::Error;
+use crate::liveness::Pressure;
+use crate::mir::{File, PerFile, Program, Reg};
+use crate::regalloc::{Allocation, Budget};
+use crate::select::Launch;
+
+/// What the allocator gets when it is forced to spill. The launch state must still fit.
+const FORCED_SPILL: Pressure = PerFile([22, 6]);
+/// Registers that the scheduler leaves free, so that tuples find room without moves.
+const SLACK: Pressure = PerFile([10, 2]);
+/// The widths of the `wavesize` and `user_sgpr` fields, and the size of an instruction prefetch.
+const MAX_SCRATCH_GRANULES: u32 = (1 << 15) - 1;
+const MAX_USER_REGISTERS: usize = 16;
+const PREFETCH_BYTES: u32 = 128;
+
+/// What limits a shader before any register is allocated.
+pub struct Limits<'a> {
+    chip: Chip,
+    info: &'a Info,
+    pub wave: WaveSize,
+}
+
+/// Where everything lies, once registers are allocated.
+pub struct Resources {
+    lanes: u32,
+    first_whole_wave: u32,
+    first_spill_register: u32,
+    first_spill_byte: u32,
+    pub vgprs: u32,
+    pub scratch_bytes_per_wave: u32,
+    pub waves_per_workgroup: u32,
+    /// Whether a workgroup may be spread over both compute units of a workgroup processor.
+    pub spans_compute_units: bool,
+}
+
+fn at_most(what: &'static str, needed: u64, limit: u64) -> Result<(), Error> {
+    if needed <= limit { Ok(()) } else { Err(Error::TooLarge { what, needed, limit }) }
+}
+
+impl<'a> Limits<'a> {
+    pub fn new(chip: Chip, info: &'a Info) -> Result<Self, Error> {
+        let wave = WaveSize::from_lanes(info.wave_size)
+            .ok_or_else(|| Error::Unsupported(format!("waves of {} lanes", info.wave_size)))?;
+        if info.stage != ochre_ir::Stage::Compute {
+            return Err(Error::Unsupported(format!("a {:?} shader", info.stage)));
+        }
+        let invocations = info.workgroup_size.iter().fold(1u64, |product, &size| product.saturating_mul(size.into()));
+        if invocations == 0 {
+            return Err(Error::Unsupported("an empty workgroup".into()));
+        }
+        at_most("invocations in a workgroup", invocations, chip.max_workgroup_size().into())?;
+        at_most("bytes of shared memory", info.shared_bytes.into(), chip.lds_bytes_per_compute_unit().into())?;
+        at_most("user registers", info.user_data.len() as u64, MAX_USER_REGISTERS as u64)?;
+        Ok(Self { chip, info, wave })
+    }
+
+    fn simds(&self, spans_compute_units: bool) -> u32 {
+        self.chip.simds_per_compute_unit() << u32::from(spans_compute_units)
+    }
+
+    pub fn lds_bytes(&self) -> u32 {
+        self.info.shared_bytes.next_multiple_of(self.chip.lds_allocation_granule())
+    }
+
+    /// How many waves can share a SIMD. Only whole workgroups are resident.
+    pub fn waves_per_simd(&self, vgprs: u32, spans_compute_units: bool) -> u32 {
+        let simds = self.simds(spans_compute_units);
+        let by_registers = self.chip.waves_per_simd(self.wave, vgprs) * simds / self.info.waves();
+        let lds = self.chip.lds_bytes_per_compute_unit() << u32::from(spans_compute_units);
+        let workgroups = by_registers.min(lds.checked_div(self.lds_bytes()).unwrap_or(u32::MAX));
+        (workgroups * self.info.waves()).div_ceil(simds)
+    }
+
+    /// The most VGPRs that cost no more waves than `vgprs` do, and that let a workgroup fit at all.
+    fn free_up_to(&self, vgprs: u16) -> u16 {
+        let waves = self.waves_per_simd(vgprs.into(), true).max(self.info.waves().div_ceil(self.simds(true)));
+        self.chip.vgpr_budget(self.wave, waves) as u16
+    }
+
+    /// How far the scheduler may raise the pressure.
+    pub fn scheduling_limit(&self, program: &Program, pressure: Pressure) -> Pressure {
+        let reserved = program.whole_wave_registers;
+        let vector = self.free_up_to(pressure[File::Vector] + reserved) - reserved;
+        PerFile([File::Scalar.capacity() - SLACK[File::Scalar], vector - SLACK[File::Vector]])
+    }
+
+    /// `reserved` VGPRs are kept from the allocator.
+    pub fn budget(&self, pressure: Pressure, reserved: u16, force_spill: bool) -> Budget {
+        let vectors = |wanted: u16| self.free_up_to(wanted.saturating_add(reserved)).saturating_sub(reserved).max(1);
+        let (target, spill_above) = match force_spill {
+            true => (FORCED_SPILL, FORCED_SPILL),
+            false => [pressure[File::Vector], u16::MAX]
+                .map(|wanted| PerFile([File::Scalar.capacity(), vectors(wanted)]))
+                .into(),
+        };
+        Budget { target, spill_above, alternate_banks: self.wave == WaveSize::Wave32 }
+    }
+
+    pub fn max_vgprs(&self) -> u32 {
+        self.free_up_to(u16::MAX).into()
+    }
+
+    pub fn resources(&self, program: &Program, allocation: &Allocation) -> Result<Resources, Error> {
+        let (lanes, [scalar_slots, vector_slots]) = (self.wave.lanes(), allocation.slots.0);
+        // The launch always writes the first VGPR.
+        let first_whole_wave = u32::from(allocation.registers[File::Vector]).max(1);
+        // A move into a vector's slot may pass through the first whole-wave register.
+        let first_spill_register = first_whole_wave + u32::from(program.whole_wave_registers).max(vector_slots.min(1));
+        let vgprs = first_spill_register + scalar_slots.div_ceil(lanes);
+
+        let first_spill_byte = u64::from(self.info.scratch_bytes).next_multiple_of(4);
+        let granule = u64::from(self.chip.scratch_granule());
+        let scratch = ((first_spill_byte + 4 * u64::from(vector_slots)) * u64::from(lanes)).next_multiple_of(granule);
+        at_most("bytes of private memory for each wave", scratch, granule * u64::from(MAX_SCRATCH_GRANULES))?;
+        Ok(Resources {
+            lanes,
+            first_whole_wave,
+            first_spill_register,
+            first_spill_byte: first_spill_byte as u32,
+            vgprs,
+            scratch_bytes_per_wave: scratch as u32,
+            waves_per_workgroup: self.info.waves(),
+            // Within one compute unit, barriers need not invalidate a cache.
+            spans_compute_units: self.waves_per_simd(vgprs, false) < self.waves_per_simd(vgprs, true),
+        })
+    }
+
+    /// The values of `COMPUTE_PGM_RSRC1`, `2` and `3`.
+    pub fn launch_registers(&self, resources: &Resources, launch: Launch, code_bytes: u32) -> [u32; 3] {
+        let mode = self.info.float_mode;
+        // Two bits each: rounding of f32, then of f16 and f64; denormals likewise.
+        let controls = [
+            mode.f32.round_to_zero,
+            mode.f16_f64.round_to_zero,
+            mode.keeps_denormals(Float::F32),
+            mode.keeps_denormals(Float::F64),
+        ];
+        let rsrc1 = ComputePgmRsrc1 {
+            vgprs: resources.vgprs.div_ceil(self.wave.vgpr_encoding_granule()) - 1,
+            float_mode: controls.iter().rev().fold(0, |bits, &is_set| bits << 2 | if is_set { 0b11 } else { 0 }),
+            dx10_clamp: true,
+            wgp_mode: resources.spans_compute_units,
+            mem_ordered: true,
+            ..Default::default()
+        };
+        let rsrc2 = ComputePgmRsrc2 {
+            scratch_en: resources.scratch_bytes_per_wave > 0,
+            user_sgpr: self.info.user_data.len() as u32,
+            tgid_en: launch.workgroup_id,
+            tg_size_en: launch.wave_id,
+            tidig_comp_cnt: launch.last_local_axis,
+            lds_size: self.lds_bytes() / self.chip.lds_encoding_granule(),
+        };
+        let rsrc3 =
+            ComputePgmRsrc3 { inst_pref_size: code_bytes.div_ceil(PREFETCH_BYTES).min(63), ..Default::default() };
+        [rsrc1.bits(), rsrc2.bits(), rsrc3.bits()]
+    }
+}
+
+impl Resources {
+    pub fn whole_wave_register(&self, index: u32) -> Reg {
+        Reg::new(File::Vector, (self.first_whole_wave + index) as usize)
+    }
+
+    /// The register and lane of a scalar's spill slot.
+    pub fn spill_lane(&self, slot: u32) -> (Reg, u32) {
+        (Reg::new(File::Vector, (self.first_spill_register + slot / self.lanes) as usize), slot % self.lanes)
+    }
+
+    /// The scratch offset of a vector's spill slot.
+    pub fn spill_offset(&self, slot: u32) -> u32 {
+        self.first_spill_byte + 4 * slot
+    }
+
+    /// How many VGPRs are not the allocator's.
+    pub fn reserved_vgprs(&self) -> u32 {
+        self.vgprs - self.first_whole_wave
+    }
+}
