@@ -9,7 +9,8 @@ mod support;
 use std::path::Path;
 
 use anyhow::{Result, ensure};
-use ochre_client::{DRIVER_FILE, Driver, PipelineInfo, SIMULATOR_FILE, find_library, manifest};
+use ash::vk;
+use ochre_client::{DRIVER_FILE, Driver, Gpu, PipelineInfo, SIMULATOR_FILE, find_library, manifest};
 
 use support::{gpu, in_child, multiply_add, run_tests};
 
@@ -48,7 +49,13 @@ fn ochre_passes_through_a_render_node() -> Result<()> {
 }
 
 fn on_the_noop_shim(model: &str, body: impl FnOnce() -> Result<()>) -> Result<()> {
-    let variables = [("OCHRE_DEVICE", "drm"), ("LD_PRELOAD", "libamdgpu_noop_drm_shim.so"), ("AMDGPU_GPU_ID", model)];
+    let variables = [
+        ("OCHRE_DEVICE", "drm"),
+        ("LD_PRELOAD", "libamdgpu_noop_drm_shim.so"),
+        ("AMDGPU_GPU_ID", model),
+        ("VK_DRIVER_FILES", RADV_MANIFEST),
+        ("RADV_DEBUG", "nodcc,nohiz"),
+    ];
     in_child(&variables, body, |output| assert!(!output.contains("cannot be preloaded"), "the shim is not installed"))
 }
 
@@ -79,6 +86,37 @@ fn the_noop_shim_serves_as_navi33() -> Result<()> {
 fn an_older_radeon_is_left_to_its_own_driver() -> Result<()> {
     on_the_noop_shim("navi21", || {
         assert_eq!(gpu().err().map(|error| error.to_string()).as_deref(), Some("there is no Vulkan device"));
+        Ok(())
+    })
+}
+
+#[test]
+fn images_lie_in_memory_exactly_as_under_radv() -> Result<()> {
+    on_the_noop_shim("navi31", || {
+        let (gpus, mut random) = ([Gpu::open(Driver::Ochre)?, Gpu::open(Driver::Loader)?], fastrand::Rng::with_seed(5));
+        let mut compared = 0;
+        for _ in 0..400 {
+            let (info, levels) = suite::images::random_image(&mut random);
+            let store = |gpu: &Gpu| unsafe {
+                let image = gpu.image(info)?;
+                let needs = gpu.device.get_image_memory_requirements(image.handle);
+                let mapping = gpu.device.map_memory(image.memory, 0, vk::WHOLE_SIZE, Default::default())?.cast::<u8>();
+                mapping.write_bytes(0, needs.size as usize);
+                suite::images::write_from_host(gpu, image, &levels)?;
+                anyhow::Ok((needs.alignment, std::slice::from_raw_parts(mapping, needs.size as usize).to_vec()))
+            };
+            let ((block, ours), (their_block, theirs)) = (store(&gpus[0])?, store(&gpus[1])?);
+            if block == their_block {
+                assert_eq!(ours.len(), theirs.len(), "{info:?}");
+                // In the largest blocks, RADV gives uncompressed 2D and 1D images the render swizzle.
+                let is_compressed = format!("{:?}", info.format).starts_with("BC");
+                if block < 1 << 16 || is_compressed || info.image_type == vk::ImageType::TYPE_3D {
+                    assert!(ours == theirs, "{info:?}");
+                    compared += 1;
+                }
+            }
+        }
+        assert!(compared > 300, "only {compared} images had the same swizzle in both drivers");
         Ok(())
     })
 }

@@ -9,9 +9,10 @@ use ash::vk;
 use crate::Driver;
 
 /// Enabled where the device has them.
-const EXTENSIONS: [&CStr; 7] = [
+const EXTENSIONS: [&CStr; 8] = [
     ash::amd::buffer_marker::NAME,
     ash::ext::external_memory_host::NAME,
+    ash::ext::host_image_copy::NAME,
     ash::ext::memory_budget::NAME,
     ash::ext::robustness2::NAME,
     ash::khr::calibrated_timestamps::NAME,
@@ -55,10 +56,12 @@ impl Gpu {
             let mut v12 = vk::PhysicalDeviceVulkan12Features::default();
             let mut v13 = vk::PhysicalDeviceVulkan13Features::default();
             let mut robustness = vk::PhysicalDeviceRobustness2FeaturesEXT::default();
+            let mut host_copies = vk::PhysicalDeviceHostImageCopyFeaturesEXT::default();
             let mut executables = vk::PhysicalDevicePipelineExecutablePropertiesFeaturesKHR::default();
             let features =
                 vk::PhysicalDeviceFeatures2::default().push_next(&mut v11).push_next(&mut v12).push_next(&mut v13);
-            let mut features = features.push_next(&mut robustness).push_next(&mut executables);
+            let mut features =
+                features.push_next(&mut robustness).push_next(&mut host_copies).push_next(&mut executables);
             instance.get_physical_device_features2(physical, &mut features);
 
             let offered = instance.enumerate_device_extension_properties(physical)?;

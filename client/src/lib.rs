@@ -6,10 +6,12 @@ mod buffer;
 mod commands;
 mod driver;
 mod gpu;
+mod image;
 mod pipeline;
 
 pub use buffer::Buffer;
 pub use commands::Commands;
 pub use driver::{DRIVER_FILE, Driver, SIMULATOR_FILE, find_library, manifest};
 pub use gpu::{Family, Gpu};
+pub use image::Image;
 pub use pipeline::{Pipeline, PipelineInfo};

@@ -2,6 +2,7 @@
 
 mod descriptors;
 mod dispatch;
+pub mod images;
 mod memory;
 pub mod pipelines;
 mod queries;
