@@ -11,8 +11,10 @@ mod kernel;
 pub mod memory;
 #[cfg(not(test))]
 mod preload;
+mod ray;
 pub mod registers;
 pub mod settings;
+pub mod shader;
 pub mod statistics;
 pub mod surface;
 pub mod texel;

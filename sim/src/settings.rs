@@ -7,7 +7,8 @@ const WORDS: WordList = WordList {
     words: &[
         ("strict", "lose the device on a missing wait, a hazard, or use of undeclared or unwritten state"),
         ("stats", "print what each submission executed"),
-        ("trace", "print each packet as it executes"),
+        ("trace", "print each packet as it executes, and the shader code that it reaches"),
+        ("instructions", "print each shader instruction as it executes, with its result"),
         ("seed=N", "vary the order in which waves run, repeatably"),
     ],
 };
@@ -17,6 +18,7 @@ pub struct Settings {
     pub strict: bool,
     pub stats: bool,
     pub trace: bool,
+    pub instructions: bool,
     pub seed: Option<u64>,
 }
 
@@ -30,7 +32,13 @@ impl Settings {
             let number = text.strip_prefix("0x").map_or_else(|| text.parse(), |hex| u64::from_str_radix(hex, 16));
             number.inspect_err(|_| eprintln!("OCHRE_SIM: the seed \"{text}\" is not a whole number")).ok()
         });
-        Self { strict: words.has("strict"), stats: words.has("stats"), trace: words.has("trace"), seed }
+        Self {
+            strict: words.has("strict"),
+            stats: words.has("stats"),
+            trace: words.has("trace"),
+            instructions: words.has("instructions"),
+            seed,
+        }
     }
 }
 

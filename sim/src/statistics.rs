@@ -23,6 +23,8 @@ pub struct Statistics {
     pub samples_passed: u64,
     pub waves: u64,
     pub instructions: u64,
+    /// Tests of one ray against one BVH node.
+    pub ray_nodes: u64,
 }
 
 impl Statistics {

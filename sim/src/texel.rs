@@ -34,6 +34,13 @@ pub fn select(selects: [Select; 4], number: NumberType, texel: Texel) -> Texel {
     })
 }
 
+/// The reverse of [`select`], for stores. The first channel to name a stored component supplies it.
+#[inline]
+pub fn unselect(selects: [Select; 4], color: Texel) -> Texel {
+    Select::IDENTITY
+        .map(|stored| selects.iter().position(|&select| select == stored).map_or(0, |channel| color[channel]))
+}
+
 #[inline]
 pub fn read_element(port: &mut Port, address: u64, bytes: u32) -> Result<u128> {
     Ok(match bytes {

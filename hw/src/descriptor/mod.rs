@@ -1,9 +1,11 @@
 //! The resource descriptors that shaders hand to memory instructions.
 
 mod buffer;
+mod bvh;
 mod image;
 
 pub use buffer::*;
+pub use bvh::*;
 pub use image::*;
 
 use crate::bits::enumerations;

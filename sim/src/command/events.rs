@@ -36,11 +36,12 @@ impl Counters {
 
 impl fmt::Display for Counters {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let Self { packets, dispatches, draws, total: Statistics { waves, instructions, .. }, .. } = self;
+        let Self { packets, dispatches, draws, total: Statistics { waves, instructions, ray_nodes, .. }, .. } = self;
         write!(
             f,
             "{packets} packets, {dispatches} dispatches, {draws} draws, {waves} waves and {instructions} instructions"
-        )
+        )?;
+        if *ray_nodes > 0 { write!(f, ", which visited {ray_nodes} BVH nodes") } else { Ok(()) }
     }
 }
 

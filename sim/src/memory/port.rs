@@ -157,6 +157,11 @@ impl<'v> Port<'v> {
         Ok(window)
     }
 
+    /// False for an unbound page of a partially resident range.
+    pub fn is_resident(&mut self, address: u64) -> Result<bool> {
+        Ok(self.window(address, Access::Read)?.host != self.view.dummy_pages[0].0.get().cast())
+    }
+
     /// Reads a value at any alignment.
     #[inline(always)]
     pub fn read<T: Pod>(&mut self, address: u64) -> Result<T> {

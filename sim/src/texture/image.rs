@@ -1,6 +1,6 @@
 //! An image descriptor, ready for access. Out-of-range loads give zero, and such stores are dropped.
 
-use ochre_hw::descriptor::{ImageDescriptor, ImageKind, Select};
+use ochre_hw::descriptor::{ImageDescriptor, ImageKind};
 use ochre_hw::format::FormatInfo;
 use ochre_hw::{Chip, Layout};
 
@@ -24,6 +24,8 @@ pub struct Image {
     surface: Surface,
     /// The last two levels used, by their parity, which is what trilinear filtering needs.
     recent: [Option<(u32, Level)>; 2],
+    /// Once this is `Some`, it notes whether a fetch has met an unbound page of a partially resident image.
+    pub met_absent: Option<bool>,
 }
 
 impl Image {
@@ -36,7 +38,14 @@ impl Image {
         ensure!(descriptor.kind.name().is_some(), "{words:08x?} is not an image descriptor");
         let format =
             descriptor.format.info().ok_or_else(|| fault!("image format {:?} is not modelled", descriptor.format))?;
-        Ok(Some(Self { descriptor, format, chip, surface: Surface::of_image(&descriptor)?, recent: [None; 2] }))
+        Ok(Some(Self {
+            descriptor,
+            format,
+            chip,
+            surface: Surface::of_image(&descriptor)?,
+            recent: [None; 2],
+            met_absent: None,
+        }))
     }
 
     pub fn levels(&self) -> u32 {
@@ -94,6 +103,9 @@ impl Image {
     #[inline]
     pub(super) fn fetch(&mut self, port: &mut Port, at: Coordinates) -> Result<Option<Texel>> {
         let Some(address) = self.element_address(at)? else { return Ok(None) };
+        if let Some(absent) = &mut self.met_absent {
+            *absent |= !port.is_resident(address)?;
+        }
         let element = texel::read_element(port, address, self.format.bytes())?;
         Ok(Some(texel::decode(self.format, element, at.position[0], at.position[1])))
     }
@@ -109,8 +121,7 @@ impl Image {
     /// Stores apply the descriptor's swizzle in reverse.
     pub fn store(&mut self, port: &mut Port, at: Coordinates, color: Texel) -> Result<()> {
         let Some(address) = self.element_address(at)? else { return Ok(()) };
-        let source = |component| self.descriptor.select.iter().position(|&select| select == component);
-        let texel = Select::IDENTITY.map(|component| source(component).map_or(0, |channel| color[channel]));
+        let texel = texel::unselect(self.descriptor.select, color);
         texel::write_element(port, address, self.format.bytes(), texel::encode(self.format, texel)?)
     }
 }

@@ -111,6 +111,11 @@ impl Sampler {
         Ok(Self { descriptor, custom_border: custom_border.transpose()? })
     }
 
+    /// The same sampler for an instruction that sets `unorm`.
+    pub fn unnormalized(self) -> Self {
+        Self { descriptor: SamplerDescriptor { unnormalized: true, ..self.descriptor }, ..self }
+    }
+
     /// What `image_get_lod` returns: the level that would be read, and that before clamping.
     pub fn query_level(&self, image: &Image, lookup: &Lookup) -> [f32; 2] {
         let level = self.footprint(image, lookup).level;

@@ -1,0 +1,168 @@
+//! Buffer instructions and scalar loads: addressing and range checks as in §8 and §9 of the RDNA3 manual.
+
+use std::sync::atomic::{Ordering, fence};
+
+use ochre_hw::Layout;
+use ochre_hw::descriptor::{BoundsCheck, BufferDescriptor, Select};
+use ochre_hw::format::Format;
+use ochre_hw::isa::{Buffer, Encoding, Flags, Smem, Type};
+
+use super::components::Components;
+use super::transfer::{Places, Space, Transfer, span};
+use crate::fault::{Result, ensure, fault};
+use crate::shader::alu::simd::vectorised;
+use crate::shader::control::Unit;
+use crate::shader::wave::{ROW_LANES, Row, Scalar, lanes_of, mask_where};
+use crate::texel;
+
+/// The operands of half a wave.
+struct Addressing<'d> {
+    buffer: &'d BufferDescriptor,
+    soffset: u32,
+    indices: Row,
+    offsets: Row,
+    half: usize,
+}
+
+impl Addressing<'_> {
+    /// Where `bytes` bytes lie, `skip` bytes into each lane's access. Only lanes that are in range remain.
+    fn places(&self, exec: u32, skip: u32, bytes: u32) -> (Places, u32) {
+        let &BufferDescriptor { address, stride, swizzle, num_records, index_stride, .. } = self.buffer;
+        let (element_log2, group_log2) = (swizzle + 1, index_stride + 3);
+        let end = |lane: usize| u64::from(self.offsets.0[lane]) + u64::from(skip + bytes);
+        let is_record = |lane: usize| self.indices.0[lane] < num_records;
+        let in_range = mask_where(|lane| match self.buffer.bounds_check {
+            _ if is_null(self.buffer) => false,
+            BoundsCheck::STRUCTURED => is_record(lane),
+            BoundsCheck::DISABLED => num_records != 0,
+            BoundsCheck::RAW if swizzle == 0 || stride == 0 => {
+                end(lane) + u64::from(self.soffset) <= num_records.into()
+            }
+            _ => is_record(lane) && end(lane) <= stride.into(),
+        });
+        let offsets = Row::from_fn(|lane| {
+            let (index, offset) = (self.indices.0[lane], self.offsets.0[lane].wrapping_add(skip));
+            if swizzle == 0 {
+                return index.wrapping_mul(stride).wrapping_add(offset);
+            }
+            let (within_group, within_element) = (index % (1 << group_log2), offset % (1 << element_log2));
+            let group = (index >> group_log2).wrapping_mul(stride).wrapping_add(offset - within_element) << group_log2;
+            group.wrapping_add((within_group << element_log2) + within_element)
+        });
+        let space = Space::Global(address + u64::from(self.soffset));
+        (Places { offsets, space, lanes: exec & in_range, half: self.half }, exec & !in_range)
+    }
+}
+
+fn is_null(buffer: &BufferDescriptor) -> bool {
+    buffer.format == Format::INVALID && !buffer.add_tid
+}
+
+impl Unit<'_, '_> {
+    pub(in crate::shader) fn scalar_memory(&mut self, inst: &Smem) -> Result<()> {
+        if !inst.op.has(Flags::LOAD) {
+            fence(Ordering::SeqCst);
+            return Ok(());
+        }
+        let info = inst.op.info();
+        let dwords = usize::from(info.dst.dwords(self.wave.size()));
+        let offset = (self.wave.scalar(inst.soffset, Type::B32) & !3).wrapping_add_signed((inst.offset & !3).into());
+        let (base, in_range) = match info.src[0] {
+            Type::B64 => (self.wave.scalar(inst.base, Type::B64), dwords),
+            _ => {
+                ensure!(inst.offset >= 0, "a scalar buffer load has a negative offset");
+                let buffer = BufferDescriptor::unpack(self.wave.sgprs_from(inst.base));
+                let size = u64::from(buffer.stride.max(1)) * u64::from(buffer.num_records);
+                (buffer.address, size.saturating_sub(offset).div_ceil(4).min(dwords as u64) as usize)
+            }
+        };
+        let first = usize::from(Scalar::destination(inst.dst.into()));
+        let (loaded, beyond) = self.wave.sgprs[first..first + dwords].split_at_mut(in_range);
+        beyond.fill(0);
+        self.port.read_bytes((base & !3).wrapping_add(offset), bytemuck::cast_slice_mut(loaded))
+    }
+
+    pub(in crate::shader) fn buffer(&mut self, inst: &Buffer) -> Result<()> {
+        if !inst.op.has(Flags::LOAD | Flags::STORE | Flags::ATOMIC) {
+            fence(Ordering::SeqCst);
+            return Ok(());
+        }
+        let buffer = BufferDescriptor::unpack(self.wave.sgprs_from(inst.resource));
+        let soffset = self.wave.scalar(inst.soffset, Type::B32) as u32;
+        let transfer = Transfer::new(inst.op, inst.returns().then_some(inst.data), inst.data);
+        let is_plain = !inst.idxen && !inst.tfe && !inst.op.has(Flags::FORMAT);
+        let is_raw =
+            buffer.bounds_check == BoundsCheck::RAW && buffer.swizzle == 0 && !buffer.add_tid && !is_null(&buffer);
+        for (half, exec) in self.wave.active_halves() {
+            ensure!(buffer.kind == 0, "the resource is not a buffer descriptor");
+            let own = if inst.offen { self.wave.vgpr(inst.addr, inst.idxen.into(), half) } else { &Row::ZERO };
+            let (offsets, greatest) = vectorised(
+                own,
+                exec,
+                #[inline(always)]
+                |own, exec| {
+                    let offsets = Row::from_fn(|lane| own.0[lane].wrapping_add(inst.offset.into()));
+                    (offsets, span(&offsets, exec).1)
+                },
+            );
+            if is_plain
+                && is_raw
+                && u64::from(greatest) + u64::from(soffset) + u64::from(transfer.bytes) <= buffer.num_records.into()
+            {
+                let space = Space::Global(buffer.address + u64::from(soffset));
+                self.transfer(&Places { offsets, space, lanes: exec, half }, transfer)?;
+                continue;
+            }
+            let own = if inst.idxen { self.wave.vgpr(inst.addr, 0, half) } else { &Row::ZERO };
+            let thread = |lane| if buffer.add_tid { (half * ROW_LANES + lane) as u32 } else { 0 };
+            let indices = Row::from_fn(|lane| own.0[lane].wrapping_add(thread(lane)));
+            let addressing = Addressing { buffer: &buffer, soffset, indices, offsets, half };
+            if inst.op.has(Flags::FORMAT) {
+                self.formatted(inst, &addressing, exec)?;
+                continue;
+            }
+            ensure!(!inst.tfe, "the residency of unformatted loads is not modelled");
+            for (skip, part) in transfer.parts() {
+                let (places, beyond) = addressing.places(exec, skip, part.bytes);
+                self.transfer(&places, part)?;
+                if let Some(dst) = part.dst {
+                    self.deliver(part, dst, &[Row::ZERO; 4], beyond, half);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn formatted(&mut self, inst: &Buffer, addressing: &Addressing, exec: u32) -> Result<()> {
+        let is_typed = inst.op.encoding() == Encoding::Mtbuf;
+        let format = if is_typed { Format(inst.format) } else { addressing.buffer.format };
+        let info = match format {
+            // Nothing is in range of a null descriptor, so any format will do.
+            Format::INVALID if is_null(addressing.buffer) => Format::R32_UINT.info(),
+            _ => format.info(),
+        };
+        let info = info.ok_or_else(|| fault!("buffer format {format:?} is not modelled"))?;
+        let select = if is_typed { Select::IDENTITY } else { addressing.buffer.select };
+        let (places, beyond) = addressing.places(exec, 0, info.bytes());
+        let Space::Global(base) = places.space else { unreachable!("buffers are in GPU memory") };
+        let (d16, high) = (inst.op.has(Flags::D16), inst.op.has(Flags::HIGH_HALF));
+        let components =
+            Components { first: inst.data, mask: (1 << inst.op.components()) - 1, d16, high, number: info.number };
+        for lane in lanes_of(exec) {
+            let (address, in_range) = (base + u64::from(places.offsets.0[lane]), beyond >> lane & 1 == 0);
+            if inst.op.has(Flags::LOAD) {
+                let element = in_range.then(|| texel::read_element(self.port, address, info.bytes())).transpose()?;
+                let stored = element.map_or([0; 4], |element| texel::decode(info, element, 0, 0));
+                components.write(self.wave, addressing.half, lane, texel::select(select, info.number, stored));
+                if inst.tfe {
+                    let absent = in_range && !self.port.is_resident(address)?;
+                    self.wave.vgpr_mut(inst.data, components.dwords(), addressing.half).0[lane] = absent.into();
+                }
+            } else if in_range {
+                let value = texel::unselect(select, components.read(self.wave, addressing.half, lane));
+                texel::write_element(self.port, address, info.bytes(), texel::encode(info, value)?)?;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,11 @@
+//! Memory instructions. Each kind works out where its lanes point, and leaves the rest to `transfer`.
+
+mod atomic;
+mod buffer;
+mod components;
+mod flat;
+mod image;
+mod lds;
+mod transfer;
+
+pub use flat::{Scratch, ScratchSlots};

@@ -1,0 +1,86 @@
+//! The gfx1100 shader cores.
+//!
+//! A [`Launch`] is one shader with its state. A [`Core`] runs one of its workgroups at a time, on the calling thread;
+//! [`ComputeDispatch`] spreads a grid of them over threads. Code is predecoded into basic blocks (`code`), in which
+//! arithmetic is a list of vectorised steps (`alu`). Every instruction completes at once, so results cannot show a
+//! missing wait or a hazard: `strict` looks for those.
+
+mod alu;
+mod code;
+mod control;
+mod dispatch;
+mod graphics;
+mod memory;
+mod strict;
+mod wave;
+mod workgroup;
+
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+
+pub use dispatch::ComputeDispatch;
+pub use graphics::{Export, NoOutputs, Outputs};
+pub use memory::Scratch;
+use memory::ScratchSlots;
+use ochre_hw::{Chip, WaveSize};
+pub use wave::{FloatMode, ROW_LANES, Row, lanes_of};
+pub use workgroup::{Core, WaveStart, Workgroup};
+
+use crate::fault::{Result, ensure};
+use crate::memory::{ADDRESS_MASK, View};
+use crate::settings::Settings;
+
+/// A shader, as its registers describe it.
+#[derive(Clone, Copy, Debug)]
+pub struct Program {
+    /// For messages: "compute", "pixel" and so on.
+    pub stage: &'static str,
+    pub address: u64,
+    pub wave: WaveSize,
+    /// How many VGPRs it declares.
+    pub vgprs: u32,
+    pub mode: FloatMode,
+    pub lds_bytes: u32,
+    pub scratch: Option<Scratch>,
+    /// The table of custom border colours, if the job has named one.
+    pub border_colors: Option<u64>,
+}
+
+/// What all shaders of a job share.
+#[derive(Clone, Copy)]
+pub struct Environment<'j> {
+    pub chip: Chip,
+    pub settings: Settings,
+    pub view: &'j View,
+    /// Once this is set, running shaders give up with a fault.
+    pub cancel: &'j AtomicBool,
+}
+
+/// A shader in use by one dispatch or draw. Its code must not change meanwhile. Threads share it.
+pub struct Launch<'j> {
+    pub environment: Environment<'j>,
+    pub program: Program,
+    /// Tells cores to compare their predecoded code with memory again.
+    id: u64,
+    scratch_slots: ScratchSlots,
+    abandoned: AtomicBool,
+}
+
+impl<'j> Launch<'j> {
+    pub fn new(environment: Environment<'j>, program: Program) -> Self {
+        static NEXT_ID: AtomicU64 = AtomicU64::new(1);
+        let (id, program) =
+            (NEXT_ID.fetch_add(1, Ordering::Relaxed), Program { address: program.address & ADDRESS_MASK, ..program });
+        Self { environment, program, id, scratch_slots: Default::default(), abandoned: AtomicBool::new(false) }
+    }
+
+    /// Stops all its workgroups: after one faults, others might wait for it for ever.
+    pub fn abandon(&self) {
+        self.abandoned.store(true, Ordering::Relaxed);
+    }
+
+    fn ensure_wanted(&self) -> Result<()> {
+        let stopped = self.abandoned.load(Ordering::Relaxed) || self.environment.cancel.load(Ordering::Relaxed);
+        ensure!(!stopped, "the {} shader at {:#x} was stopped", self.program.stage, self.program.address);
+        Ok(())
+    }
+}

@@ -1,0 +1,293 @@
+//! The registers of one wave.
+//!
+//! Vector registers are rows of 32 lanes. A wave64 has two halves, and so two adjacent rows per register. Both register
+//! files also hold slots that no instruction can name, for use within one instruction.
+
+use ochre_hw::WaveSize;
+use ochre_hw::isa::{Operand, Sgpr, Special, Type, Vgpr};
+
+pub const ROW_LANES: usize = 32;
+
+/// One register of 32 lanes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C, align(64))]
+pub struct Row(pub [u32; ROW_LANES]);
+
+impl Row {
+    pub const ZERO: Row = Row([0; ROW_LANES]);
+
+    /// Unlike `array::from_fn`, this is sure to inline into a caller with more target features.
+    #[inline(always)]
+    pub fn from_fn(mut lane: impl FnMut(usize) -> u32) -> Row {
+        let mut row = Row::ZERO;
+        for index in 0..ROW_LANES {
+            row.0[index] = lane(index);
+        }
+        row
+    }
+
+    /// Takes the lanes of `mask` from `other`.
+    #[inline(always)]
+    pub fn blend(&mut self, other: &Row, mask: u32) {
+        if mask == u32::MAX {
+            *self = *other;
+        } else {
+            *self = Row::from_fn(
+                #[inline(always)]
+                |lane| if has_lane(mask, lane) { other.0[lane] } else { self.0[lane] },
+            );
+        }
+    }
+}
+
+/// The bit of each lane. Tests against a table vectorise better than shifts by the lane number.
+const LANE_BITS: [u32; ROW_LANES] = {
+    let mut bits = [1; ROW_LANES];
+    let mut lane = 0;
+    while lane < ROW_LANES {
+        bits[lane] <<= lane;
+        lane += 1;
+    }
+    bits
+};
+
+#[inline(always)]
+pub fn has_lane(mask: u32, lane: usize) -> bool {
+    mask & LANE_BITS[lane] != 0
+}
+
+#[inline(always)]
+pub fn mask_where(mut test: impl FnMut(usize) -> bool) -> u32 {
+    let mut mask = 0;
+    for (lane, bit) in LANE_BITS.iter().enumerate() {
+        mask |= u32::from(test(lane)).wrapping_neg() & bit;
+    }
+    mask
+}
+
+/// The lanes of a mask, in ascending order.
+#[inline(always)]
+pub fn lanes_of(mut mask: u32) -> impl Iterator<Item = usize> {
+    std::iter::from_fn(move || {
+        let lane = (mask != 0).then(|| mask.trailing_zeros() as usize % ROW_LANES);
+        mask &= mask.wrapping_sub(1);
+        lane
+    })
+}
+
+/// Sets all four bits of each quad that has any.
+pub fn whole_quads(mask: u64) -> u64 {
+    ((mask | mask >> 1 | mask >> 2 | mask >> 3) & 0x1111_1111_1111_1111) * 15
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Rounding {
+    NearestEven,
+    Up,
+    Down,
+    TowardZero,
+}
+
+/// How arithmetic of one width treats inexact and tiny values.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Precision {
+    pub rounding: Rounding,
+    pub flush_inputs: bool,
+    pub flush_results: bool,
+}
+
+/// The MODE register.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct FloatMode(pub u32);
+
+impl FloatMode {
+    /// The bits that the simulator models: all but those for traps and profiling.
+    pub(super) const MODELLED: u32 = 0x3ff | 1 << 23;
+
+    /// From the fields of a stage's `PGM_RSRC1`.
+    pub fn new(float_mode: u32, dx10_clamp: bool, ieee: bool, fp16_overflow: bool) -> Self {
+        Self(float_mode | u32::from(dx10_clamp) << 8 | u32::from(ieee) << 9 | u32::from(fp16_overflow) << 23)
+    }
+
+    #[inline(always)]
+    pub(super) fn single(self) -> Precision {
+        let rounding = [Rounding::NearestEven, Rounding::Up, Rounding::Down, Rounding::TowardZero][self.0 as usize & 3];
+        Precision { rounding, flush_inputs: self.0 & 0x10 == 0, flush_results: self.0 & 0x20 == 0 }
+    }
+
+    /// Halves and doubles share their fields.
+    #[inline(always)]
+    pub(super) fn half_and_double(self) -> Precision {
+        Self(self.0 >> 2).single()
+    }
+
+    #[inline(always)]
+    pub(super) fn clamps_nan(self) -> bool {
+        self.0 & 1 << 8 != 0
+    }
+
+    #[inline(always)]
+    pub(super) fn ieee(self) -> bool {
+        self.0 & 1 << 9 != 0
+    }
+
+    #[inline(always)]
+    pub(super) fn saturates_halves(self) -> bool {
+        self.0 & 1 << 23 != 0
+    }
+}
+
+/// Places in the scalar file. Those beyond the operand codes are pairs, and are out of reach of the widest load.
+pub mod slot {
+    pub const VCC: u8 = 106;
+    pub const M0: u8 = 125;
+    pub const EXEC: u8 = 126;
+    pub const SCC: u8 = 160;
+    pub const ZERO: u8 = 162;
+    /// The immediate of the step that is running.
+    pub const CONSTANT: u8 = 164;
+    pub const TEMPORARY: u8 = 166;
+    pub const SAVED_EXEC: u8 = 168;
+    /// Takes writes to NULL, of any width.
+    pub const DISCARD: u8 = 170;
+}
+
+/// Where flat addresses reach LDS and scratch, as the kernel sets them up. Each aperture spans 4 GiB.
+pub const SHARED_APERTURE: u64 = 0x2000 << 48;
+pub const PRIVATE_APERTURE: u64 = 0x1000 << 48;
+
+/// Where a scalar operand's value is.
+#[derive(Clone, Copy)]
+pub enum Scalar {
+    Slot(u8),
+    Constant(u64),
+}
+
+impl Scalar {
+    /// A missing operand, or a VGPR where none can be, reads as zero.
+    #[inline]
+    pub fn of(operand: Operand, ty: Type) -> Scalar {
+        let aperture = |address: u64| Scalar::Constant(if ty.is_64_bit() { address } else { address & 0xffff_ffff });
+        match operand {
+            Operand::None | Operand::Vgpr(_) | Operand::Sgpr(Sgpr::NULL) => Scalar::Slot(slot::ZERO),
+            Operand::Sgpr(Sgpr(code)) => Scalar::Slot(code),
+            Operand::Inline(inline) => Scalar::Constant(inline.bits(ty)),
+            Operand::Literal(bits) => Scalar::Constant(match ty {
+                Type::F64 => u64::from(bits) << 32,
+                Type::I64 => bits as i32 as u64,
+                _ => bits.into(),
+            }),
+            Operand::Special(Special::Scc) => Scalar::Slot(slot::SCC),
+            Operand::Special(Special::SharedBase) => aperture(SHARED_APERTURE),
+            Operand::Special(Special::SharedLimit) => aperture(SHARED_APERTURE | 0xffff_ffff),
+            Operand::Special(Special::PrivateBase) => aperture(PRIVATE_APERTURE),
+            Operand::Special(Special::PrivateLimit) => aperture(PRIVATE_APERTURE | 0xffff_ffff),
+        }
+    }
+
+    pub fn destination(operand: Operand) -> u8 {
+        match operand {
+            Operand::Sgpr(register) if register != Sgpr::NULL => register.0,
+            _ => slot::DISCARD,
+        }
+    }
+}
+
+/// Unnamed vector registers, which come first in the file.
+pub const TEMPORARIES: usize = 20;
+/// With room for the widest operand that starts at v255.
+const VECTOR_REGISTERS: usize = TEMPORARIES + 256 + 16;
+
+pub struct Wave {
+    pub rows: [Row; 2 * VECTOR_REGISTERS],
+    pub sgprs: [u32; 257],
+    pub halves: usize,
+    pub mode: FloatMode,
+    pub pc: u64,
+    /// The address of the wave's scratch memory.
+    pub scratch: u64,
+    /// Instructions executed, which also serves as the wave's clock.
+    pub instructions: u64,
+}
+
+impl Wave {
+    pub fn new() -> Box<Wave> {
+        let (rows, sgprs) = ([Row::ZERO; _], [0; _]);
+        Box::new(Wave { rows, sgprs, halves: 1, mode: FloatMode(0), pc: 0, scratch: 0, instructions: 0 })
+    }
+
+    pub fn size(&self) -> WaveSize {
+        if self.halves == 1 { WaveSize::Wave32 } else { WaveSize::Wave64 }
+    }
+
+    /// The index in `rows` of a register's first half.
+    #[inline(always)]
+    pub fn row_of(register: Vgpr, halves: usize) -> usize {
+        (TEMPORARIES + usize::from(register.0)) * halves
+    }
+
+    /// One half of the register `dword` after `first`.
+    #[inline(always)]
+    pub fn vgpr(&self, first: Vgpr, dword: usize, half: usize) -> &Row {
+        &self.rows[Self::row_of(first, self.halves) + dword * self.halves + half]
+    }
+
+    #[inline(always)]
+    pub fn vgpr_mut(&mut self, first: Vgpr, dword: usize, half: usize) -> &mut Row {
+        &mut self.rows[Self::row_of(first, self.halves) + dword * self.halves + half]
+    }
+
+    #[inline(always)]
+    pub fn sgpr(&self, slot: u8) -> u32 {
+        self.sgprs[usize::from(slot)]
+    }
+
+    #[inline(always)]
+    pub fn pair(&self, slot: u8) -> u64 {
+        u64::from(self.sgprs[usize::from(slot) + 1]) << 32 | u64::from(self.sgpr(slot))
+    }
+
+    #[inline(always)]
+    pub fn set_sgpr(&mut self, slot: u8, value: u32) {
+        self.sgprs[usize::from(slot)] = value;
+    }
+
+    #[inline(always)]
+    pub fn set_pair(&mut self, slot: u8, value: u64) {
+        self.set_sgpr(slot, value as u32);
+        self.sgprs[usize::from(slot) + 1] = (value >> 32) as u32;
+    }
+
+    /// The scalar registers from `first` on: a descriptor.
+    #[inline(always)]
+    pub fn sgprs_from(&self, first: Sgpr) -> &[u32] {
+        &self.sgprs[usize::from(first.0)..]
+    }
+
+    #[inline]
+    pub fn scalar(&self, operand: impl Into<Operand>, ty: Type) -> u64 {
+        match Scalar::of(operand.into(), ty) {
+            Scalar::Slot(slot) if ty.is_64_bit() => self.pair(slot),
+            Scalar::Slot(slot) => self.sgpr(slot).into(),
+            Scalar::Constant(value) => value,
+        }
+    }
+
+    /// A lane mask, of the wave's width.
+    #[inline(always)]
+    pub fn mask(&self, slot: u8) -> u64 {
+        if self.halves == 1 { self.sgpr(slot).into() } else { self.pair(slot) }
+    }
+
+    #[inline(always)]
+    pub fn exec(&self, half: usize) -> u32 {
+        self.sgprs[usize::from(slot::EXEC) + half % 2]
+    }
+
+    /// Each half that has active lanes, with their mask.
+    #[inline(always)]
+    pub fn active_halves(&self) -> impl Iterator<Item = (usize, u32)> + use<> {
+        let exec = self.mask(slot::EXEC);
+        (0..2).map(move |half| (half, (exec >> (32 * half)) as u32)).filter(|&(_, mask)| mask != 0)
+    }
+}

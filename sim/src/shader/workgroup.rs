@@ -1,0 +1,277 @@
+//! Runs the waves of one workgroup to their end, on one thread.
+//!
+//! Waves take turns. One runs until it ends, meets a barrier, sleeps, or has branched backwards often enough, so a wave
+//! that spins on another's write lets that other run.
+
+use std::cell::RefCell;
+
+use ochre_hw::isa::{RegFile, Role, Sgpr, Vgpr};
+
+use super::code::{Block, CodeCache, Key, Op};
+use super::control::{Flow, Unit};
+use super::strict::{Checker, POISON};
+use super::wave::{ROW_LANES, Row, Wave, slot};
+use super::{Launch, Outputs};
+use crate::fault::{Fault, Result, ensure};
+use crate::memory::Port;
+use crate::statistics::Statistics;
+
+const LDS_BYTES: usize = 64 << 10;
+/// Backward branches in one turn. Long turns keep a wave's registers in the host's cache.
+const TURN: u32 = 64;
+
+/// What distinguishes one workgroup of a launch.
+pub struct Workgroup<'a> {
+    /// For messages, and to vary seeded schedules.
+    pub id: [u32; 3],
+    pub waves: usize,
+    /// What LDS starts with: the parameters of a pixel shader.
+    pub lds: &'a [u32],
+    /// Sets the registers of the wave with this index.
+    pub start: &'a mut dyn FnMut(usize, &mut WaveStart),
+    pub outputs: &'a mut dyn Outputs,
+}
+
+/// A wave that is about to start. EXEC is zero, and registers that are not set count as never written.
+pub struct WaveStart<'a> {
+    wave: &'a mut Wave,
+    checker: &'a mut Checker,
+}
+
+impl WaveStart<'_> {
+    pub fn set_exec(&mut self, lanes: u64) {
+        self.wave.set_pair(slot::EXEC, lanes);
+    }
+
+    pub fn set_sgprs(&mut self, first: usize, values: &[u32]) {
+        self.wave.sgprs[first..first + values.len()].copy_from_slice(values);
+        self.checker.define(RegFile::Scalar, first..first + values.len());
+    }
+
+    /// `lane` is called for every lane of the wave.
+    #[inline]
+    pub fn set_vgpr(&mut self, index: u8, mut lane: impl FnMut(usize) -> u32) {
+        for half in 0..self.wave.halves {
+            *self.wave.vgpr_mut(Vgpr(index), 0, half) = Row::from_fn(|index| lane(half * ROW_LANES + index));
+        }
+        self.checker.define(RegFile::Vector, index.into()..usize::from(index) + 1);
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum State {
+    Ready,
+    AtBarrier,
+    Ended,
+}
+
+struct Resident {
+    wave: Box<Wave>,
+    checker: Checker,
+    state: State,
+}
+
+/// The registers, LDS and predecoded code with which one thread runs workgroups.
+#[derive(Default)]
+pub struct Core {
+    residents: Vec<Resident>,
+    lds: Vec<u8>,
+    code: CodeCache,
+}
+
+impl Core {
+    /// Lends out the calling thread's core. A nested call gets a new one.
+    pub fn with<R>(work: impl FnOnce(&mut Core) -> R) -> R {
+        thread_local!(static IDLE: RefCell<Vec<Core>> = const { RefCell::new(Vec::new()) });
+        let mut core = IDLE.with_borrow_mut(Vec::pop).unwrap_or_default();
+        let result = work(&mut core);
+        IDLE.with_borrow_mut(|idle| idle.push(core));
+        result
+    }
+
+    /// Runs a workgroup, and adds its waves and instructions to `statistics`.
+    pub fn run(
+        &mut self,
+        launch: &Launch,
+        port: &mut Port,
+        mut group: Workgroup,
+        statistics: &mut Statistics,
+    ) -> Result<()> {
+        let program = &launch.program;
+        ensure!(
+            program.lds_bytes as usize <= LDS_BYTES,
+            "{} bytes of LDS are more than a workgroup can have",
+            program.lds_bytes
+        );
+        let scratch = launch.scratch_slots.acquire(launch, group.waves)?;
+        self.start(launch, &mut group, scratch.addresses());
+        let result = self.schedule(launch, port, &mut group, statistics);
+        statistics.waves += group.waves as u64;
+        statistics.instructions +=
+            self.residents[..group.waves].iter().map(|resident| resident.wave.instructions).sum::<u64>();
+        result
+    }
+
+    fn start(&mut self, launch: &Launch, group: &mut Workgroup, mut scratch: impl Iterator<Item = u64>) {
+        let (program, strict) = (&launch.program, launch.environment.settings.strict);
+        self.code.trim();
+        let parameters: &[u8] = bytemuck::cast_slice(group.lds);
+        self.lds.resize(parameters.len().max(program.lds_bytes as usize), 0);
+        if strict {
+            self.lds.as_chunks_mut().0.fill(POISON.to_le_bytes());
+        }
+        self.lds[..parameters.len()].copy_from_slice(parameters);
+        while self.residents.len() < group.waves {
+            self.residents.push(Resident { wave: Wave::new(), checker: Checker::default(), state: State::Ready });
+        }
+        for (index, Resident { wave, checker, state }) in self.residents[..group.waves].iter_mut().enumerate() {
+            (wave.halves, wave.mode, wave.pc) = (program.wave.mask_dwords().into(), program.mode, program.address);
+            (wave.scratch, wave.instructions, *state) = (scratch.next().unwrap_or(0), 0, State::Ready);
+            if strict {
+                *checker = Checker::new(program);
+                let first = Wave::row_of(Vgpr(0), wave.halves);
+                wave.rows[first..][..program.vgprs.min(256) as usize * wave.halves].fill(Row([POISON; _]));
+                wave.sgprs[..Sgpr::EXEC.0.into()].fill(POISON);
+            }
+            wave.set_pair(slot::EXEC, 0);
+            (group.start)(index, &mut WaveStart { wave, checker });
+        }
+    }
+
+    fn schedule(
+        &mut self,
+        launch: &Launch,
+        port: &mut Port,
+        group: &mut Workgroup,
+        statistics: &mut Statistics,
+    ) -> Result<()> {
+        let id = group.id.iter().fold(0, |hash: u64, &id| hash.rotate_left(21) ^ u64::from(id));
+        let mut shuffle = launch.environment.settings.seed.map(|seed| fastrand::Rng::with_seed(seed ^ id));
+        let mut next = 0;
+        loop {
+            launch.ensure_wanted()?;
+            let residents = &mut self.residents[..group.waves];
+            let first = shuffle.as_mut().map_or(next, |rng| rng.usize(..=residents.len()));
+            let mut order = (first..residents.len()).chain(0..first);
+            if let Some(index) = order.find(|&index| residents[index].state == State::Ready) {
+                let blocks = shuffle.as_mut().map_or(u32::MAX, |rng| rng.u32(1..8));
+                self.turn(launch, port, group, statistics, index, blocks)?;
+                next = index + 1;
+            } else if residents.iter().all(|resident| resident.state == State::Ended) {
+                return Ok(());
+            } else {
+                let waiting = residents.iter_mut().filter(|resident| resident.state == State::AtBarrier);
+                waiting.for_each(|resident| resident.state = State::Ready);
+            }
+        }
+    }
+
+    /// Gives a wave its turn, of at most `blocks` blocks.
+    fn turn(
+        &mut self,
+        launch: &Launch,
+        port: &mut Port,
+        group: &mut Workgroup,
+        statistics: &mut Statistics,
+        index: usize,
+        blocks: u32,
+    ) -> Result<()> {
+        let (settings, program) = (launch.environment.settings, &launch.program);
+        let Resident { wave, checker, state } = &mut self.residents[index];
+        let checker = settings.strict.then_some(checker);
+        let (id, lds, outputs) = (group.id, &mut self.lds[..], &mut *group.outputs);
+        let mut unit = Unit { wave, checker, lds, port, launch, outputs, statistics, index };
+        let place = |fault: Fault, address: u64| {
+            let (stage, start) = (program.stage, program.address);
+            fault.within(format_args!(
+                "the {stage} shader at {start:#x}, {}, wave {index} of workgroup {id:?}",
+                offset(address, start)
+            ))
+        };
+        let (mut previous, mut backward) = (None, 0);
+        for _ in 0..blocks {
+            let (address, stepwise) = (unit.wave.pc, settings.strict || settings.instructions);
+            let key = Key { address, wave: program.wave, mode: unit.wave.mode, stepwise, strict: settings.strict };
+            let (found, is_new) = self.code.find(key, previous, launch.id, unit.port);
+            let block = self.code.block(found);
+            if settings.trace && is_new {
+                eprintln!(
+                    "ochre-sim: {} shader reaches {address:#x}, {}",
+                    program.stage,
+                    offset(address, program.address)
+                );
+            }
+            unit.wave.instructions += block.instructions;
+            let flow = if stepwise { unit.run::<true>(block) } else { unit.run::<false>(block) };
+            let flow = flow.map_err(|(fault, op)| {
+                place(fault.within(format_args!("`{}`", op.inst.display(program.wave))), op.address)
+            })?;
+            if let Some(fault) = &block.fault {
+                return Err(place(fault.clone(), block.end()));
+            }
+            unit.wave.pc = if let Flow::Jump(target) = flow { target } else { block.end() };
+            backward += u32::from(unit.wave.pc < block.end());
+            match flow {
+                Flow::End => *state = State::Ended,
+                Flow::Barrier => *state = State::AtBarrier,
+                Flow::Sleep => {}
+                Flow::Next | Flow::Jump(_) if backward >= TURN => {}
+                Flow::Next | Flow::Jump(_) => {
+                    previous = Some(found);
+                    continue;
+                }
+            }
+            break;
+        }
+        Ok(())
+    }
+}
+
+/// An address as the disassembly of the shader shows it, unless it is in another shader that this one called.
+fn offset(address: u64, start: u64) -> String {
+    match address.checked_sub(start) {
+        Some(offset) if offset < 1 << 20 => format!("offset {offset:#x}"),
+        _ => format!("address {address:#x}"),
+    }
+}
+
+impl Unit<'_, '_> {
+    #[inline(always)]
+    fn run<'b, const STEPWISE: bool>(&mut self, block: &'b Block) -> Result<Flow, (Fault, &'b Op)> {
+        let mut flow = Flow::Next;
+        for op in &block.ops {
+            if STEPWISE && let Some(checker) = &mut self.checker {
+                checker
+                    .check(&op.inst, &block.registers[op.registers.clone()], self.wave)
+                    .map_err(|fault| (fault, op))?;
+            }
+            for step in &block.steps[op.steps.clone()] {
+                (step.kernel)(self.wave, step);
+            }
+            if op.has_effect {
+                flow = self.execute(&op.inst, op.next).map_err(|fault| (fault, op))?;
+            }
+            if STEPWISE && self.launch.environment.settings.instructions {
+                self.print(block, op);
+            }
+        }
+        Ok(flow)
+    }
+
+    /// Shows an instruction that has run, with what it wrote: for a VGPR, in the first active lane.
+    #[cold]
+    fn print(&self, block: &Block, op: &Op) {
+        let (wave, exec) = (&*self.wave, self.wave.mask(slot::EXEC));
+        let lane = exec.trailing_zeros() as usize % (wave.halves * ROW_LANES);
+        let written = block.registers[op.registers.clone()].iter().filter(|registers| registers.role == Role::Write);
+        let values = written.flat_map(|registers| {
+            registers.indices().map(move |index| match registers.file {
+                RegFile::Scalar => wave.sgprs[index],
+                RegFile::Vector => wave.vgpr(Vgpr(0), index, lane / ROW_LANES).0[lane % ROW_LANES],
+            })
+        });
+        let (offset, text) =
+            (offset(op.address, self.launch.program.address), op.inst.display(wave.size()).to_string());
+        eprintln!("ochre-sim: wave {} {offset} exec {exec:x}: {text:60} {:x?}", self.index, values.collect::<Vec<_>>());
+    }
+}
