@@ -71,7 +71,7 @@ pub struct Liveness {
     label_ranges: Vec<PerFile<Range<u32>>>,
     /// Values that only an edge's target needs, with the edge's position, from the last edge to the first.
     pub edge_deaths: Vec<(u32, Temp)>,
-    /// For each temporary, the last position at which it is live; zero if it never is.
+    /// For each temporary, the last position at which it is live or, as a parameter, written; zero if it never is.
     pub end: Vec<u32>,
     unread_param: Vec<bool>,
     pub pressure: Vec<Pressure>,
@@ -174,6 +174,7 @@ impl Liveness {
         };
         self.is_scc_live |= inst.flags.contains(Flags::READS_SCC);
         if edge.is_backward {
+            program.params(edge.target).for_each(|param| self.end[param.index()] = position);
             let mut header = Some(edge.target);
             while let Some(label) = header {
                 for index in self.header_ranges[label.index()].clone() {
