@@ -7,7 +7,8 @@ use ochre_ir::abi::UserData;
 pub struct Binary {
     /// What to upload, at a multiple of 256 bytes: the instructions, padding for the prefetcher, then constant data.
     pub code: Vec<u32>,
-    /// The values of `COMPUTE_PGM_RSRC1`, `2` and `3`.
+    /// The values of `COMPUTE_PGM_RSRC1`, `2` and `3`. For a graphics stage they are its `SPI_SHADER_PGM_RSRC1`, `2`
+    /// and `4`, without the fields that depend on the rest of the pipeline.
     pub rsrc1: u32,
     pub rsrc2: u32,
     pub rsrc3: u32,

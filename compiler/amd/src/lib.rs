@@ -16,6 +16,7 @@
 #![forbid(unsafe_code)]
 
 mod binary;
+mod launch_registers;
 mod liveness;
 mod machine;
 mod mir;

@@ -12,7 +12,7 @@ use crate::mir::{File, Program, verify};
 use crate::regalloc::{Allocator, check};
 use crate::resources::{Limits, Resources};
 use crate::schedule::Scheduler;
-use crate::{Binary, Error, Options, Statistics, select};
+use crate::{Binary, Error, Options, Statistics, launch_registers, select};
 
 /// Every pass's tables.
 #[derive(Default)]
@@ -74,7 +74,7 @@ impl Workspace {
         observer.after("waits", &self.code);
 
         let (code, counted) = encode::encode(&self.code, &shader.info.data, options.optimise);
-        let [rsrc1, rsrc2, rsrc3] = limits.launch_registers(&resources, launch, counted.code_size);
+        let [rsrc1, rsrc2, rsrc3] = launch_registers::values(&limits, &resources, launch, counted.code_size);
         let statistics = Statistics {
             sgprs: options.chip.max_sgprs(),
             vgprs: resources

@@ -3,29 +3,25 @@
 //! The allocator's VGPRs come first, then the whole-wave registers, then those whose lanes hold spilled scalars.
 //! Spilled vectors follow the shader's own scratch memory.
 
-use ochre_hw::regs::{ComputePgmRsrc1, ComputePgmRsrc2, ComputePgmRsrc3, Register};
 use ochre_hw::{Chip, WaveSize};
-use ochre_ir::{Float, Info};
+use ochre_ir::{Info, Stage};
 
 use crate::Error;
 use crate::liveness::Pressure;
 use crate::mir::{File, PerFile, Program, Reg};
 use crate::regalloc::{Allocation, Budget};
-use crate::select::Launch;
 
 /// What the allocator gets when it is forced to spill. The launch state must still fit.
 const FORCED_SPILL: Pressure = PerFile([22, 6]);
 /// Registers that the scheduler leaves free, so that tuples find room without moves.
 const SLACK: Pressure = PerFile([10, 2]);
-/// The widths of the `wavesize` and `user_sgpr` fields, and the size of an instruction prefetch.
+/// The width of the `wavesize` field.
 const MAX_SCRATCH_GRANULES: u32 = (1 << 15) - 1;
-const MAX_USER_REGISTERS: usize = 16;
-const PREFETCH_BYTES: u32 = 128;
 
 /// What limits a shader before any register is allocated.
 pub struct Limits<'a> {
-    chip: Chip,
-    info: &'a Info,
+    pub chip: Chip,
+    pub info: &'a Info,
     pub wave: WaveSize,
 }
 
@@ -50,16 +46,18 @@ impl<'a> Limits<'a> {
     pub fn new(chip: Chip, info: &'a Info) -> Result<Self, Error> {
         let wave = WaveSize::from_lanes(info.wave_size)
             .ok_or_else(|| Error::Unsupported(format!("waves of {} lanes", info.wave_size)))?;
-        if info.stage != ochre_ir::Stage::Compute {
-            return Err(Error::Unsupported(format!("a {:?} shader", info.stage)));
-        }
+        let user_registers = match info.stage {
+            Stage::Compute => 16,
+            Stage::Vertex | Stage::Mesh | Stage::Fragment => 32,
+            stage => return Err(Error::Unsupported(format!("a {stage:?} shader"))),
+        };
         let invocations = info.workgroup_size.iter().fold(1u64, |product, &size| product.saturating_mul(size.into()));
         if invocations == 0 {
             return Err(Error::Unsupported("an empty workgroup".into()));
         }
         at_most("invocations in a workgroup", invocations, chip.max_workgroup_size().into())?;
         at_most("bytes of shared memory", info.shared_bytes.into(), chip.lds_bytes_per_compute_unit().into())?;
-        at_most("user registers", info.user_data.len() as u64, MAX_USER_REGISTERS as u64)?;
+        at_most("user registers", info.user_data.len() as u64, user_registers)?;
         Ok(Self { chip, info, wave })
     }
 
@@ -111,8 +109,7 @@ impl<'a> Limits<'a> {
 
     pub fn resources(&self, program: &Program, allocation: &Allocation) -> Result<Resources, Error> {
         let (lanes, [scalar_slots, vector_slots]) = (self.wave.lanes(), allocation.slots.0);
-        // The launch always writes the first VGPR.
-        let first_whole_wave = u32::from(allocation.registers[File::Vector]).max(1);
+        let first_whole_wave: u32 = allocation.registers[File::Vector].max(program.launch_vgprs).into();
         // A move into a vector's slot may pass through the first whole-wave register.
         let first_spill_register = first_whole_wave + u32::from(program.whole_wave_registers).max(vector_slots.min(1));
         let vgprs = first_spill_register + scalar_slots.div_ceil(lanes);
@@ -132,37 +129,6 @@ impl<'a> Limits<'a> {
             // Within one compute unit, barriers need not invalidate a cache.
             spans_compute_units: self.waves_per_simd(vgprs, false) < self.waves_per_simd(vgprs, true),
         })
-    }
-
-    /// The values of `COMPUTE_PGM_RSRC1`, `2` and `3`.
-    pub fn launch_registers(&self, resources: &Resources, launch: Launch, code_bytes: u32) -> [u32; 3] {
-        let mode = self.info.float_mode;
-        // Two bits each: rounding of f32, then of f16 and f64; denormals likewise.
-        let controls = [
-            mode.f32.round_to_zero,
-            mode.f16_f64.round_to_zero,
-            mode.keeps_denormals(Float::F32),
-            mode.keeps_denormals(Float::F64),
-        ];
-        let rsrc1 = ComputePgmRsrc1 {
-            vgprs: resources.vgprs.div_ceil(self.wave.vgpr_encoding_granule()) - 1,
-            float_mode: controls.iter().rev().fold(0, |bits, &is_set| bits << 2 | if is_set { 0b11 } else { 0 }),
-            dx10_clamp: true,
-            wgp_mode: resources.spans_compute_units,
-            mem_ordered: true,
-            ..Default::default()
-        };
-        let rsrc2 = ComputePgmRsrc2 {
-            scratch_en: resources.scratch_bytes_per_wave > 0,
-            user_sgpr: self.info.user_data.len() as u32,
-            tgid_en: launch.workgroup_id,
-            tg_size_en: launch.wave_id,
-            tidig_comp_cnt: launch.last_local_axis,
-            lds_size: self.lds_bytes() / self.chip.lds_encoding_granule(),
-        };
-        let rsrc3 =
-            ComputePgmRsrc3 { inst_pref_size: code_bytes.div_ceil(PREFETCH_BYTES).min(63), ..Default::default() };
-        [rsrc1.bits(), rsrc2.bits(), rsrc3.bits()]
     }
 }
 

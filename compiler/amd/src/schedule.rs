@@ -20,6 +20,7 @@ const MAX_SLICE: usize = 24;
 /// Kinds of memory that never overlap, in the order in which a batch issues them.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Unit {
+    Parameter,
     Scalar,
     Vector,
     Scratch,
@@ -33,6 +34,7 @@ impl Unit {
         Some(match opcode.encoding() {
             Encoding::Smem => Self::Scalar,
             Encoding::Ds => Self::Shared,
+            Encoding::Ldsdir => Self::Parameter,
             Encoding::Scratch => Self::Scratch,
             _ => Self::Vector,
         })
@@ -43,7 +45,7 @@ impl Unit {
         match self {
             Self::Scalar => 96,
             Self::Vector | Self::Scratch => 256,
-            Self::Shared => 64,
+            Self::Shared | Self::Parameter => 64,
         }
     }
 }
@@ -163,7 +165,7 @@ impl Scheduler {
         self.batch.clear();
         self.addresses.clear();
         // For each unit, the objects that a store on the way may write.
-        let mut written = [0u64; 4];
+        let mut written = [0u64; Unit::Shared as usize + 1];
         let mut failures = 0;
         for index in first_access..self.accesses.len() {
             let position = self.accesses[index] as usize;

@@ -69,6 +69,9 @@ fn continues_clause(first: &Node, next: &Node) -> bool {
             a.op.info().src == b.op.info().src && (a.op.info().src[0] == isa::Type::B64 || a.base == b.base)
         }
         (Inst::Buffer(a), Inst::Buffer(b)) => a.resource == b.resource,
+        (Inst::Image(a), Inst::Image(b)) => {
+            a.resource == b.resource && a.op.has(isa::Flags::SAMPLER) == b.op.has(isa::Flags::SAMPLER)
+        }
         (Inst::Flat(a), Inst::Flat(b)) => a.op.encoding() == b.op.encoding(),
         _ => false,
     };

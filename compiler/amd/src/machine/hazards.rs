@@ -5,6 +5,7 @@
 //! | Transcendental use | its result is read within 5 vector instructions, at most one of them transcendental |
 //! | Partial forwarding, wave64 | two VGPRs, written either side of a scalar write of EXEC, are soon read together |
 //! | Mask write, wave64 | an SGPR is read as a lane mask, then written, then read |
+//! | Parameter load | its destination is still in use by the vector ALU, or by a memory instruction |
 //! | Permlane | it is the next vector instruction after a `v_cmpx` |
 //!
 //! The rules are those of LLVM's `GCNHazardRecognizer` and of ACO's `README-ISA.md`. The allocator keeps the result of
@@ -56,6 +57,50 @@ impl Clone for Hazards {
 
 pub fn resolve(code: &mut Code) {
     flow::sweep(code, Hazards { is_wave64: code.wave() == WaveSize::Wave64, ..Hazards::default() });
+    if code.has_parameters {
+        flow::sweep(code, InUse::default());
+    }
+}
+
+/// The VGPRs that earlier instructions may still be using. A parameter load does not wait for them by itself.
+#[derive(Clone, Default, PartialEq, Eq)]
+struct InUse {
+    by_valu: [u64; 4],
+    by_memory: [u64; 4],
+}
+
+impl State for InUse {
+    fn merge(&mut self, other: &Self) -> bool {
+        let union = |a: [u64; 4], b: [u64; 4]| std::array::from_fn(|word| a[word] | b[word]);
+        let merged =
+            Self { by_valu: union(self.by_valu, other.by_valu), by_memory: union(self.by_memory, other.by_memory) };
+        std::mem::replace(self, merged) != *self
+    }
+
+    fn visit(&mut self, node: &mut Node) {
+        const NO_WAIT: u8 = 15;
+        if let Inst::LdsDir(load) = &mut node.inst {
+            let take_if_used = |set: &mut [u64; 4]| {
+                let is_used = set[usize::from(load.dst.0 / 64)] >> (load.dst.0 % 64) & 1 != 0;
+                is_used.then(|| *set = [0; 4]).is_some()
+            };
+            node.depends = if take_if_used(&mut self.by_memory) { DepCounters::VM_VSRC } else { DepCounters::NONE };
+            load.wait_vdst = if take_if_used(&mut self.by_valu) { 0 } else { NO_WAIT };
+            return;
+        }
+        // Each of the two kinds waits for the other's operands to be read.
+        let (users, waited_for) = match node.class {
+            Class::Valu | Class::Transcendental => (&mut self.by_valu, &mut self.by_memory),
+            Class::VectorMemory | Class::Shared => (&mut self.by_memory, &mut self.by_valu),
+            _ => return,
+        };
+        *waited_for = [0; 4];
+        for register in
+            node.reads().iter().chain(node.writes()).filter(|span| span.is_vector()).flat_map(|span| span.registers())
+        {
+            users[register / 64 % 4] |= 1 << (register % 64);
+        }
+    }
 }
 
 /// The general SGPRs and VCC among `spans`.

@@ -1,12 +1,15 @@
 //! Turns the allocator's steps into physical instructions, each in its shortest form.
 
 use ochre_hw::isa::Opcode::{self, *};
-use ochre_hw::isa::{self, Buffer, Dpp, Ds, Encoding, Flat, Inst, Salu, Sgpr, Smem, Type, Valu, Vgpr};
+use ochre_hw::isa::{
+    self, Buffer, Dpp, Ds, Encoding, Export, ExportTarget, Flat, Image, Inst, LdsDir, Salu, Sgpr, Smem, Type, Valu,
+    Vgpr,
+};
 use ochre_ir::{Barrier, Modes, Scope, Semantics};
 
 use super::branches::Branches;
 use super::{Class, Code, Node};
-use crate::mir::{self, EdgeKind, File, Flags, Kind, Label, Mods, Op, Operand, Program, Reg};
+use crate::mir::{self, EdgeKind, File, Flags, IMAGE_ADDRESSES, Kind, Label, Mods, Op, Operand, Program, Reg};
 use crate::regalloc::{Place, Step};
 use crate::resources::Resources;
 
@@ -31,6 +34,7 @@ pub fn lower(
     code: &mut Code,
 ) -> u32 {
     code.nodes.clear();
+    code.has_parameters = false;
     (code.wave, code.label_count) = (Some(program.wave), program.labels.len());
     branches.reset(program);
     let mut lowering = Lowering { program, resources, code, branches, after_detour: None, copies: 0 };
@@ -242,7 +246,7 @@ impl Lowering<'_> {
         let dst = defs.first().map_or(Reg::new(File::Vector, 0), |def| self.register(def));
         let (cache, offset) = (inst.cache, inst.imm);
         let physical: Inst = match info.encoding {
-            Vop1 | Vop2 | Vopc | Vop3 | Vop3p => shorten(self.vector_alu(op, inst)).into(),
+            Vop1 | Vop2 | Vopc | Vop3 | Vop3p | Vinterp => shorten(self.vector_alu(op, inst)).into(),
             Smem => {
                 let soffset = given(1).unwrap_or(Reg::NULL).sgpr();
                 self::Smem { soffset, cache, ..self::Smem::new(op, dst.sgpr(), srcs[0].reg.sgpr(), offset) }.into()
@@ -251,14 +255,33 @@ impl Lowering<'_> {
                 .into(),
             Mubuf => {
                 let plain = Buffer::new(op, given(3).unwrap_or(dst).vgpr(), srcs[0].reg.sgpr(), offset as u16);
-                Buffer {
-                    addr: vgpr(1),
-                    offen: given(1).is_some(),
-                    soffset: self.source(&srcs[2], Type::B32),
+                let idxen = inst.flags.contains(Flags::INDEXED);
+                let (offen, soffset) = (given(1).is_some() && !idxen, self.source(&srcs[2], Type::B32));
+                Buffer { addr: vgpr(1), offen, idxen, soffset, cache, ..plain }.into()
+            }
+            Mimg => {
+                let (data, dim) =
+                    (given(2 + IMAGE_ADDRESSES).unwrap_or(dst).vgpr(), isa::Dim::ALL[offset as usize >> 8]);
+                let is_in_order = |index: usize| given(2 + index).is_none_or(|reg| reg == srcs[2].reg.offset(index));
+                Image {
+                    addr: std::array::from_fn(|index| vgpr(2 + index)),
+                    nsa: !(0..IMAGE_ADDRESSES).all(is_in_order),
+                    sampler: given(1).map_or(Sgpr(0), Reg::sgpr),
+                    unorm: given(1).is_none(),
                     cache,
-                    ..plain
+                    ..Image::new(op, dim, data, offset as u8, vgpr(2), srcs[0].reg.sgpr())
                 }
                 .into()
+            }
+            Ldsdir => {
+                self.code.has_parameters = true;
+                LdsDir { op, dst: dst.vgpr(), attribute: offset as u8 / 4, channel: offset as u8 % 4, wait_vdst: 0 }
+                    .into()
+            }
+            Encoding::Exp => {
+                let src = std::array::from_fn(|index| given(index).map(Reg::vgpr));
+                Export { target: ExportTarget(offset as u8), src, done: offset >> 8 & 1 != 0, row: offset >> 9 != 0 }
+                    .into()
             }
             Global | Scratch => {
                 let plain = self::Flat::new(op, given(0).map(Reg::vgpr), given(1).map(Reg::sgpr), offset as i16);

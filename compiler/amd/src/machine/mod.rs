@@ -56,6 +56,7 @@ pub enum Class {
     ScalarMemory,
     VectorMemory,
     Shared,
+    Parameter,
     /// Any other instruction. Nothing moves across it.
     Control,
     Label(Label),
@@ -75,7 +76,7 @@ impl Class {
 
     #[inline]
     fn is_memory(self) -> bool {
-        matches!(self, Self::ScalarMemory | Self::VectorMemory | Self::Shared)
+        matches!(self, Self::ScalarMemory | Self::VectorMemory | Self::Shared | Self::Parameter)
     }
 }
 
@@ -128,6 +129,7 @@ impl Node {
             Inst::Valu(_) | Inst::Dual(_) => Class::Valu,
             Inst::Smem(_) => Class::ScalarMemory,
             Inst::Ds(_) => Class::Shared,
+            Inst::LdsDir(_) => Class::Parameter,
             _ if opcode.has(Flags::LOAD | Flags::STORE | Flags::ATOMIC) => Class::VectorMemory,
             _ => Class::Control,
         };
@@ -204,7 +206,7 @@ impl Node {
                     _ => (5, 1),
                 }
             }
-            Class::ScalarMemory | Class::Shared => (32, 1),
+            Class::ScalarMemory | Class::Shared | Class::Parameter => (32, 1),
             Class::VectorMemory => (320, 1),
             _ => (2, 1),
         }
@@ -217,6 +219,7 @@ pub struct Code {
     pub wave: Option<WaveSize>,
     pub nodes: Vec<Node>,
     pub label_count: usize,
+    pub has_parameters: bool,
 }
 
 impl Code {

@@ -1,9 +1,9 @@
 //! Waits for memory results before their registers are touched, and for accesses that a barrier orders.
 //!
-//! Vector loads return in order, and so do shared-memory operations; each can be waited for by the number issued after
-//! it. Scalar loads return in any order, so they need a count of zero (RDNA3 manual, section 5.6).
+//! Most kinds of operation finish in order among themselves, so one can be waited for by the number of its kind that
+//! were issued after it. Scalar loads and exports do not, and need a count of zero (RDNA3 manual, section 5.6).
 
-use ochre_hw::isa::{Opcode, WaitCounts};
+use ochre_hw::isa::{Encoding, ExportTarget, Flags, Inst, Opcode, WaitCounts};
 use ochre_ir::Modes;
 use smallvec::SmallVec;
 
@@ -13,8 +13,40 @@ use super::{Class, Code, Node, Span};
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Queue {
     Vector,
+    Sampler,
     Shared,
     Scalar,
+    Parameter,
+    /// An export holds the registers that it reads.
+    Export,
+}
+
+impl Queue {
+    #[inline]
+    fn of(node: &Node) -> Option<Self> {
+        match node.class {
+            Class::VectorMemory if node.inst.op().has(Flags::SAMPLER) => Some(Self::Sampler),
+            Class::VectorMemory => Some(Self::Vector),
+            Class::Shared => Some(Self::Shared),
+            Class::ScalarMemory => Some(Self::Scalar),
+            Class::Parameter => Some(Self::Parameter),
+            Class::Control if node.inst.op() == Opcode::SSendmsgRtnB64 => Some(Self::Scalar),
+            Class::Control if node.inst.op() == Opcode::Exp => Some(Self::Export),
+            _ => None,
+        }
+    }
+
+    const fn is_ordered(self) -> bool {
+        !matches!(self, Self::Scalar | Self::Export)
+    }
+
+    fn counter(self, counts: &mut WaitCounts) -> &mut u8 {
+        match self {
+            Self::Vector | Self::Sampler => &mut counts.vm,
+            Self::Shared | Self::Scalar => &mut counts.lgkm,
+            Self::Parameter | Self::Export => &mut counts.exp,
+        }
+    }
 }
 
 /// Registers that an unfinished operation will write.
@@ -60,20 +92,13 @@ impl Outstanding {
         for pending in
             self.results.iter().filter(|pending| pending.span.overlaps(span) && Some(pending.queue) != exempt)
         {
-            match pending.queue {
-                Queue::Vector => wait.vm = wait.vm.min(pending.younger),
-                Queue::Shared => wait.lgkm = wait.lgkm.min(pending.younger),
-                Queue::Scalar => wait.lgkm = 0,
-            }
+            let count = pending.queue.counter(wait);
+            *count = pending.younger.min(*count);
         }
     }
 
-    fn apply(&mut self, wait: WaitCounts) {
-        self.results.retain(|pending| match pending.queue {
-            Queue::Vector => pending.younger < wait.vm,
-            Queue::Shared => pending.younger < wait.lgkm,
-            Queue::Scalar => wait.lgkm > 0,
-        });
+    fn apply(&mut self, mut wait: WaitCounts) {
+        self.results.retain(|pending| pending.younger < *pending.queue.counter(&mut wait));
         self.has_shared &= wait.lgkm > 0;
         self.filter = self.results.iter().fold(0, |filter, pending| filter | filter_of(pending.span));
     }
@@ -104,18 +129,12 @@ impl State for Outstanding {
 
     #[inline]
     fn visit(&mut self, node: &mut Node) {
-        let queue = match node.class {
-            Class::VectorMemory => Some(Queue::Vector),
-            Class::Shared => Some(Queue::Shared),
-            Class::ScalarMemory => Some(Queue::Scalar),
-            Class::Control if node.inst.op() == Opcode::SSendmsgRtnB64 => Some(Queue::Scalar),
-            _ => None,
-        };
+        let queue = Queue::of(node);
         let mut wait = WaitCounts::NONE;
         if self.filter != 0 {
             // A later result from the same ordered queue cannot be overtaken.
-            let ordered = queue.filter(|&queue| queue != Queue::Scalar);
-            for (spans, exempt) in [(node.reads(), None), (node.writes(), ordered)] {
+            let ordered = queue.filter(|queue| queue.is_ordered());
+            for (spans, exempt) in [(node.reads(), Some(Queue::Export)), (node.writes(), ordered)] {
                 spans
                     .iter()
                     .filter(|&&span| filter_of(span) & self.filter != 0)
@@ -125,17 +144,27 @@ impl State for Outstanding {
         if let Class::Fence(barrier) = node.class {
             let is_global = barrier.modes.intersects(Modes::BUFFER | Modes::IMAGE);
             node.waits_for_stores = is_global && std::mem::take(&mut self.has_stores);
-            if is_global && self.results.iter().any(|pending| pending.queue == Queue::Vector) {
+            if is_global && self.results.iter().any(|pending| matches!(pending.queue, Queue::Vector | Queue::Sampler)) {
                 wait.vm = 0;
             }
             if barrier.modes.contains(Modes::SHARED) && self.has_shared {
                 wait.lgkm = 0;
             }
         }
-        node.wait = wait;
+        // The rasteriser may read the attribute ring as soon as it has a position or a primitive.
+        if let Inst::Export(export) = node.inst {
+            let is_geometry = (ExportTarget::position(0).0..=ExportTarget::PRIMITIVE.0).contains(&export.target.0);
+            node.waits_for_stores = is_geometry && std::mem::take(&mut self.has_stores);
+        }
         if wait != WaitCounts::NONE {
             self.apply(wait);
         }
+        if let Inst::Valu(valu) = &mut node.inst
+            && valu.op.encoding() == Encoding::Vinterp
+        {
+            valu.wait_exp = std::mem::replace(&mut wait.exp, WaitCounts::NONE.exp);
+        }
+        node.wait = wait;
 
         let Some(queue) = queue else { return };
         if queue == Queue::Vector && node.writes().is_empty() {
@@ -143,10 +172,11 @@ impl State for Outstanding {
             return;
         }
         self.has_shared |= queue == Queue::Shared;
-        for pending in self.results.iter_mut().filter(|pending| pending.queue == queue && queue != Queue::Scalar) {
-            pending.younger = (pending.younger + 1).min(WaitCounts::NONE.vm - 1);
+        let most = *queue.counter(&mut { WaitCounts::NONE }) - 1;
+        for pending in self.results.iter_mut().filter(|pending| pending.queue == queue && queue.is_ordered()) {
+            pending.younger = (pending.younger + 1).min(most);
         }
-        for &span in node.writes() {
+        for &span in if queue == Queue::Export { node.reads() } else { node.writes() } {
             self.add(Pending { span, queue, younger: 0 });
         }
     }

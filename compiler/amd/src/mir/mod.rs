@@ -15,6 +15,7 @@
 //! | shared | address, data, second data |
 //! | buffer | descriptor, vector offset, scalar offset, data |
 //! | global and scratch | vector address, scalar base, data |
+//! | image | descriptor, sampler, [`IMAGE_ADDRESSES`] address operands, data |
 
 mod operand;
 mod print;
@@ -26,6 +27,9 @@ use ochre_hw::WaveSize;
 use ochre_hw::isa::{self, CachePolicy, Dpp, Opcode};
 use ochre_ir::Barrier;
 pub use operand::{File, Kind, Mods, Operand, PerFile, Reg, Temp};
+
+/// How many separate address registers an image instruction can name.
+pub const IMAGE_ADDRESSES: usize = 5;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Label(pub u32);
@@ -111,6 +115,8 @@ bitflags::bitflags! {
         const WRITES_SCC = 1 << 8;
         /// Nothing is scheduled across it.
         const FENCE = 1 << 9;
+        /// A buffer instruction's vector operand is an index, not an offset.
+        const INDEXED = 1 << 10;
     }
 }
 
@@ -122,7 +128,8 @@ pub struct Inst {
     pub dpp: Dpp,
     /// For a memory access, as in [`ochre_ir::Access`].
     pub object: u8,
-    /// A memory instruction's offset, or a scalar instruction's immediate.
+    /// A memory instruction's offset, or a scalar instruction's immediate. An image instruction has its channels here,
+    /// then from bit 8 its dimension; an export its target, then from bit 8 whether it is the last and has a row.
     pub imm: i32,
     /// Where its results, followed by its sources, begin in [`Program::operands`].
     pub first: u32,
@@ -181,12 +188,14 @@ pub struct Program {
     pub labels: Vec<LabelInfo>,
     /// How many [`Kind::WholeWave`] registers it uses.
     pub whole_wave_registers: u16,
+    /// How many VGPRs the launch may write.
+    pub launch_vgprs: u16,
 }
 
 impl Default for Program {
     fn default() -> Self {
         let (insts, operands, temps, labels) = Default::default();
-        Self { wave: WaveSize::Wave32, insts, operands, temps, labels, whole_wave_registers: 0 }
+        Self { wave: WaveSize::Wave32, insts, operands, temps, labels, whole_wave_registers: 0, launch_vgprs: 0 }
     }
 }
 

@@ -79,6 +79,7 @@ impl Reg {
     pub const SAVED_EXEC: Self = Self(104);
     pub const VCC: Self = Self(Sgpr::VCC.0 as u16);
     pub const NULL: Self = Self(Sgpr::NULL.0 as u16);
+    pub const M0: Self = Self(Sgpr::M0.0 as u16);
     pub const EXEC: Self = Self(Sgpr::EXEC.0 as u16);
 
     #[inline]

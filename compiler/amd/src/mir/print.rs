@@ -11,6 +11,7 @@ impl Display for Reg {
         match (*self, self.file()) {
             (Self::VCC, _) => f.write_str("vcc"),
             (Self::EXEC, _) => f.write_str("exec"),
+            (Self::M0, _) => f.write_str("m0"),
             (Self::NULL, _) => f.write_str("null"),
             (_, File::Scalar) => write!(f, "s{}", self.index()),
             (_, File::Vector) => write!(f, "v{}", self.index()),

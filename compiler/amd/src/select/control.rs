@@ -117,9 +117,14 @@ impl Selector<'_> {
         merge
     }
 
-    fn open_scope(&mut self) {
-        self.scope = Scope(self.tables.is_scope_open.len() as u32);
+    /// Returns the scope that was current.
+    pub(super) fn open_scope(&mut self) -> Scope {
         self.tables.is_scope_open.push(true);
+        std::mem::replace(&mut self.scope, Scope(self.tables.is_scope_open.len() as u32 - 1))
+    }
+
+    pub(super) fn close_scope(&mut self, outer: Scope) {
+        self.tables.is_scope_open[std::mem::replace(&mut self.scope, outer).0 as usize] = false;
     }
 
     /// Opens an if or a block, and returns its frame.
@@ -213,7 +218,7 @@ impl Selector<'_> {
             }
         }
         self.tables.frames[index].second_arm = None;
-        self.tables.is_scope_open[self.scope.0 as usize] = false;
+        self.close_scope(frame.outer_scope);
         self.open_scope();
         self.place(second_arm);
         if let Some(entered) = frame.resume {
@@ -272,8 +277,8 @@ impl Selector<'_> {
             _ => {}
         }
         let frame = self.tables.frames.pop().unwrap_or(frame);
-        self.tables.is_scope_open[self.scope.0 as usize] = false;
-        (self.scope, self.current_loop) = (frame.outer_scope, frame.outer_loop);
+        self.close_scope(frame.outer_scope);
+        self.current_loop = frame.outer_loop;
         if let Some(label) = frame.label.filter(|_| frame.is_reached && !is_loop) {
             self.place(label);
             if let Some(resume) = frame.resume {
@@ -319,8 +324,12 @@ impl Selector<'_> {
                 }
             }
         }
+        self.label_with(first..end)
+    }
+
+    pub(super) fn label_with(&mut self, params: std::ops::Range<u32>) -> Label {
         let outer_loop = self.current_loop.map(|(header, _)| header);
-        self.program.labels.push(LabelInfo { params: first..end, is_loop: false, outer_loop });
+        self.program.labels.push(LabelInfo { params, is_loop: false, outer_loop });
         Label(self.program.labels.len() as u32 - 1)
     }
 
@@ -381,7 +390,7 @@ impl Selector<'_> {
         }
     }
 
-    fn place(&mut self, label: Label) {
+    pub(super) fn place(&mut self, label: Label) {
         self.program.push(Op::Label(label), &[], &[]);
         self.exec_epoch += 1;
         (self.scc, self.is_reachable) = (None, true);

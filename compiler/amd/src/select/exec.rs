@@ -6,18 +6,62 @@
 //! without an active lane, unless a later pass finds it harmless and drops the skip.
 
 use ochre_hw::isa::Opcode::*;
-use ochre_ir::{Region, Type, Value};
+use ochre_ir::{Region, Stage, Type, Value};
 
 use super::Selector;
 use super::emit::{AND, AND_NOT, MOVE, OR, Sized};
-use crate::mir::{EdgeKind, Flags, Kind, Label, Operand};
+use crate::Error;
+use crate::mir::{EdgeKind, File, Flags, Kind, Label, Operand};
 
 impl Selector<'_> {
+    /// Whether some lanes that began the shader may be switched off.
+    pub(super) fn is_divergent_here(&self) -> bool {
+        self.tables.frames.iter().any(|frame| frame.is_divergent)
+    }
+
     /// Whether every lane of the wave is active.
     pub(super) fn is_wave_full(&self) -> bool {
-        let frames = &self.tables.frames;
-        self.shader.info.invocations().is_multiple_of(self.program.wave.lanes())
-            && !frames.iter().any(|frame| frame.is_divergent)
+        let starts_full = match self.shader.info.stage {
+            Stage::Vertex | Stage::Mesh => true,
+            Stage::Fragment => false,
+            _ => self.shader.info.invocations().is_multiple_of(self.program.wave.lanes()),
+        };
+        starts_full && !self.is_divergent_here()
+    }
+
+    /// Switches on every quad that has an active lane.
+    pub(super) fn enable_quads(&mut self) {
+        self.push(self.for_masks([SWqmB32, SWqmB64]), &[self.exec()], &[self.exec()]);
+    }
+
+    /// Leaves only the `live` lanes running, unless a region is open, whose end would bring the others back.
+    pub(super) fn dismiss_helpers(&mut self, live: Operand) {
+        if self.tables.frames.len() == 1 && self.is_reachable {
+            self.restore_exec(live, false);
+            self.helpers = None;
+        }
+    }
+
+    /// Selects one instruction, to run only on the active lanes among `lanes`.
+    pub(super) fn on_lanes(&mut self, lanes: Operand, value: Value) -> Result<(), Error> {
+        let inst = &self.shader[value];
+        let size = if self.uses.count(value) > 0 { inst.ty.words().into() } else { 0 };
+        let result = self.program.new_temps(File::Vector, size);
+        let end = self.label_with(result.id..result.id + size as u32);
+        let entered = self.mask_op([SAndSaveexecB32, SAndSaveexecB64], &[lanes]);
+        self.tables.args.extend((0..size).map(|_| Operand::NONE));
+        self.edge(EdgeKind::Fork, end);
+        self.edge(EdgeKind::Skip, end);
+
+        let outer_scope = self.open_scope();
+        self.instruction(value, inst)?;
+        let computed = std::mem::replace(&mut self.tables.values[value.index()].operand, result);
+        self.tables.args.extend((0..size).map(|offset| computed.part(offset, 1)));
+        self.edge(EdgeKind::Jump, end);
+        self.close_scope(outer_scope);
+        self.place(end);
+        self.restore_exec(entered, false);
+        Ok(())
     }
 
     pub(super) fn save_exec(&mut self) -> Operand {
@@ -121,7 +165,7 @@ impl Selector<'_> {
         only_if.map_or(self.exec(), |(condition, sense)| self.lanes_where(condition, sense))
     }
 
-    fn update_mask(&mut self, opcode: Sized, mask: Operand, lanes: Operand) {
+    pub(super) fn update_mask(&mut self, opcode: Sized, mask: Operand, lanes: Operand) {
         self.push(self.for_masks(opcode), &[mask], &[mask, lanes, mask]).flags |=
             Flags::TIED | Flags::EFFECT | Flags::FENCE;
     }

@@ -191,9 +191,12 @@ impl Selector<'_> {
         if !fold.is_reserved {
             return self.program.new_temps(File::Vector, fold.size);
         }
-        let first = slot as usize * fold.size;
-        self.program.whole_wave_registers = self.program.whole_wave_registers.max((first + fold.size) as u16);
-        Operand::new(Kind::WholeWave, first as u32, fold.size)
+        self.whole_wave(slot as usize * fold.size, fold.size)
+    }
+
+    pub(super) fn whole_wave(&mut self, first: usize, size: usize) -> Operand {
+        self.program.whole_wave_registers = self.program.whole_wave_registers.max((first + size) as u16);
+        Operand::new(Kind::WholeWave, first as u32, size)
     }
 
     /// Moves dwords into working registers.

@@ -53,7 +53,7 @@ fn look_up(table: &[(u8, BySpace)], access: Access) -> Option<Opcode> {
     table.iter().find(|&&(bytes, _)| bytes == access.bytes).map(|(_, opcodes)| opcodes[column])
 }
 
-fn atomic_opcode(op: AtomicOp, access: Access, returns: bool) -> Option<Opcode> {
+pub(super) fn atomic_opcode(op: AtomicOp, access: Access, returns: bool) -> Option<Opcode> {
     use AtomicOp::*;
     let [buffer, global, shared, shared_returning] = match (op, access.bytes) {
         (Exchange, 4) => [BufferAtomicSwapB32, GlobalAtomicSwapB32, DsStorexchgRtnB32, DsStorexchgRtnB32],
@@ -94,13 +94,13 @@ fn atomic_opcode(op: AtomicOp, access: Access, returns: bool) -> Option<Opcode> 
 }
 
 /// An instruction's sources up to its data, and its constant offset.
-struct Address {
-    srcs: SmallVec<[Operand; 4]>,
+pub(super) struct Address {
+    pub srcs: SmallVec<[Operand; 8]>,
     offset: i32,
 }
 
 impl Address {
-    fn new(srcs: &[Operand], offset: u32) -> Self {
+    pub fn new(srcs: &[Operand], offset: u32) -> Self {
         Self { srcs: SmallVec::from_slice(srcs), offset: offset as i32 }
     }
 }
@@ -200,7 +200,7 @@ impl Selector<'_> {
         Address::new(&srcs, constant.wrapping_add_signed(base_constant))
     }
 
-    fn push_access(
+    pub(super) fn push_access(
         &mut self,
         opcode: Opcode,
         access: Access,

@@ -9,10 +9,12 @@ mod control;
 mod emit;
 mod exec;
 mod float;
+mod image;
 mod integer;
 mod lanes;
 mod launch;
 mod memory;
+mod raster;
 
 use ochre_hw::isa::Opcode::*;
 use ochre_ir::analysis::{Divergence, Uses};
@@ -85,6 +87,7 @@ struct Selector<'a> {
     is_reachable: bool,
     /// The innermost loop, and where it begins.
     current_loop: Option<(Label, Value)>,
+    helpers: Option<raster::Helpers>,
 }
 
 /// Fills `program`, and returns what the launch must provide.
@@ -107,16 +110,23 @@ pub fn select(shader: &Shader, combine: bool, tables: &mut Tables, program: &mut
         exec_epoch: 1,
         is_reachable: true,
         current_loop: None,
+        helpers: None,
     };
     let launch = selector.floating_values()?;
     selector.begin_program();
     let mut value = Value(0);
     while value.index() < shader.value_count() {
         let inst = &shader[value];
+        if let Some(helpers) = selector.helpers.filter(|helpers| value > helpers.needed_until) {
+            selector.dismiss_helpers(helpers.live);
+        }
         if inst.op.is_marker() {
             value = selector.marker(value);
         } else if selector.is_reachable && selector.uses.is_live(value) {
-            selector.instruction(value, inst)?;
+            match selector.helpers.filter(|_| raster::is_visible_effect(inst.op)) {
+                Some(helpers) => selector.on_lanes(helpers.live, value)?,
+                None => selector.instruction(value, inst)?,
+            }
         }
         value = value.next();
     }
@@ -157,6 +167,8 @@ impl Selector<'_> {
             }
             Clock(clock) => Some(self.clock(clock)),
             Lanes(op) => self.lanes(value, op, inst),
+            Image(image) => self.image(value, image, inst),
+            Raster(op) => self.raster(op, inst),
             _ => None,
         };
         let result = result.ok_or_else(|| unsupported(inst))?;
@@ -296,6 +308,10 @@ impl Selector<'_> {
         let def = self.program.new_temps(file, parts.len());
         self.program.push(Op::Copy, &[def], &parts);
         def
+    }
+
+    fn word_in_vector(&mut self, word: Operand) -> Operand {
+        if word.is_vector() { word } else { self.copy_to(File::Vector, word) }
     }
 
     fn first_lane(&mut self, word: Operand) -> Operand {

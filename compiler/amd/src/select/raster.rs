@@ -1,0 +1,130 @@
+//! What the graphics stages say to the fixed-function hardware, and a fragment shader's helper lanes.
+//!
+//! A fragment shader that needs its quads starts with their helper lanes switched on, and keeps the mask of live lanes
+//! aside; demotion strikes lanes from that mask. Until the last such need is past, each effect runs under it as if in
+//! an if. From then on only live lanes run.
+
+use ochre_hw::isa::Opcode::*;
+use ochre_hw::isa::{CachePolicy, Dpp, DppControl, ExportTarget, Message};
+use ochre_ir::{self as ir, LaneOp, RasterOp, Space, Value};
+
+use super::Selector;
+use super::emit::{AND_NOT, NOT};
+use crate::mir::{File, Flags, Operand, Reg};
+
+/// A fragment shader's state while lanes that are not live may be running.
+#[derive(Clone, Copy)]
+pub(super) struct Helpers {
+    pub live: Operand,
+    /// The last instruction that needs them.
+    pub needed_until: Value,
+}
+
+/// Whether a helper lane must not run this.
+pub(super) fn is_visible_effect(op: ir::Op) -> bool {
+    match op {
+        ir::Op::Store(access) | ir::Op::Atomic(_, access) => access.space != Space::Scratch,
+        ir::Op::Image(image) => image.writes(),
+        _ => false,
+    }
+}
+
+impl Selector<'_> {
+    pub(super) fn start_helpers(&mut self) {
+        let (mut last_quad_use, mut last_query, mut first_export) = (None, None, None);
+        let mut runs_to_exports = false;
+        for (value, inst) in self.shader.iter().filter(|&(value, _)| self.uses.is_live(value)) {
+            match inst.op {
+                ir::Op::Image(image) if image.needs_quad() || image.op == ir::ImageOp::QueryLevel => {
+                    last_quad_use = Some(value)
+                }
+                ir::Op::Lanes(LaneOp::QuadPermute(_))
+                | ir::Op::Raster(RasterOp::Interpolate(_) | RasterOp::Flat(_)) => {
+                    last_quad_use = Some(value);
+                }
+                ir::Op::Raster(RasterOp::IsHelper) => last_query = Some(value),
+                // No lane may be left, and only the exports can run like that.
+                ir::Op::Raster(RasterOp::Demote) => runs_to_exports = true,
+                ir::Op::Raster(RasterOp::Export { target, .. }) => {
+                    first_export = first_export.or(Some(value));
+                    // These exchange values between neighbours, which may be helpers.
+                    runs_to_exports |= target >= ExportTarget::dual_source(0).0;
+                }
+                _ => {}
+            }
+        }
+        let before_exports = Value(first_export.map_or(u32::MAX, |export| export.0 - 1));
+        let needed_until = if runs_to_exports { Some(before_exports) } else { last_quad_use.max(last_query) };
+        let Some(needed_until) = needed_until else { return };
+        self.helpers = Some(Helpers { live: self.save_exec(), needed_until: needed_until.min(before_exports) });
+        if last_quad_use.is_some() {
+            self.enable_quads();
+        }
+    }
+
+    pub(super) fn set_m0(&mut self, word: Operand) {
+        self.push(SMovB32, &[Operand::fixed(Reg::M0, 1)], &[word]).flags |= Flags::EFFECT | Flags::FENCE;
+    }
+
+    pub(super) fn raster(&mut self, op: RasterOp, inst: &ir::Inst) -> Option<Operand> {
+        let [a, b, c, d] = inst.args;
+        match op {
+            RasterOp::Interpolate(word) => {
+                let (i, j) = (self.vector(a), self.vector(b));
+                let parameter = self.load_parameter(word);
+                let partial = self.valu(VInterpP10F32, &[parameter, i, parameter]);
+                return Some(self.valu(VInterpP2F32, &[parameter, j, partial]));
+            }
+            RasterOp::Flat(word) => {
+                let (parameter, def) = (self.load_parameter(word), self.program.new_temps(File::Vector, 1));
+                let control = DppControl::quad_perm([0; 4]);
+                self.push(VMovB32, &[def], &[parameter]).dpp =
+                    Dpp::Row { control, row_mask: 0xf, bank_mask: 0xf, bound_zero: true, fetch_inactive: true };
+                return Some(def);
+            }
+            RasterOp::IsHelper => return Some(self.mask_op(NOT, &[self.helpers?.live])),
+            RasterOp::Demote => {
+                let demoted = self.lanes_where(a, true);
+                self.update_mask(AND_NOT, self.helpers?.live, demoted);
+            }
+            RasterOp::Export { target, channels, done } => {
+                let srcs: [Operand; 4] = std::array::from_fn(|channel| match channels >> channel & 1 {
+                    0 => Operand::NONE,
+                    _ => self.word_in_vector(self.part(a, channel)),
+                });
+                let has_row = inst.operands().len() > 1;
+                if has_row {
+                    let row = self.scalar(b);
+                    self.set_m0(row);
+                }
+                let export = self.push(Exp, &[], &srcs);
+                export.imm = i32::from(target) | i32::from(done) << 8 | i32::from(has_row) << 9;
+                export.flags |= Flags::EFFECT | Flags::FENCE;
+            }
+            RasterOp::Allocate => {
+                let counts = self.scalar(a);
+                self.set_m0(counts);
+                let message = self.push(SSendmsg, &[], &[]);
+                message.imm = Message::GS_ALLOC_REQ.0.into();
+                message.flags |= Flags::EFFECT | Flags::FENCE;
+            }
+            RasterOp::StoreAttribute(parameter) => {
+                let srcs = [self.scalar_register(a), self.vector(b), self.scalar_register(c), self.vector(d)];
+                let store = self.push(BufferStoreB128, &[], &srcs);
+                (store.imm, store.cache) = (16 * i32::from(parameter), CachePolicy::GLC);
+                store.flags |= Flags::EFFECT | Flags::INDEXED;
+            }
+        }
+        Some(Operand::NONE)
+    }
+
+    /// The load writes whole quads. Where a quad may be split, its other lanes' values must not be in the way.
+    fn load_parameter(&mut self, word: u8) -> Operand {
+        let def =
+            if self.is_divergent_here() { self.whole_wave(0, 1) } else { self.program.new_temps(File::Vector, 1) };
+        let load = self.push(LdsParamLoad, &[def], &[]);
+        load.imm = word.into();
+        load.flags |= Flags::READ_ONLY;
+        def
+    }
+}
