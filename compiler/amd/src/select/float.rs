@@ -53,7 +53,7 @@ pub(super) fn opcode_for(op: FloatOp, format: Float) -> Option<Opcode> {
 /// Applies `outer`, the modifiers gathered so far, to a source that has its own.
 fn compose(mut src: Operand, outer: Mods) -> Operand {
     if outer.contains(Mods::ABS) {
-        src.mods = src.mods - Mods::NEG | Mods::ABS;
+        src.mods = (src.mods - Mods::NEG) | Mods::ABS;
     }
     src.mods ^= outer & Mods::NEG;
     src

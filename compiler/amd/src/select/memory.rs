@@ -289,7 +289,7 @@ impl Selector<'_> {
         let encode = |start: u32| {
             [element, 64 * element].into_iter().enumerate().find_map(|(form, unit)| {
                 let end = start.checked_add(distance)?;
-                (start % unit == 0 && end % unit == 0 && end / unit < 256)
+                (start.is_multiple_of(unit) && end.is_multiple_of(unit) && end / unit < 256)
                     .then(|| (form, (start / unit) | (end / unit) << 8))
             })
         };
