@@ -7,8 +7,10 @@ mod clock;
 mod command;
 pub mod exports;
 pub mod fault;
+mod graphics;
 mod kernel;
 pub mod memory;
+mod parallel;
 #[cfg(not(test))]
 mod preload;
 mod ray;

@@ -39,3 +39,11 @@ impl std::ops::AddAssign for Statistics {
         sums.iter_mut().zip(bytemuck::cast_slice::<_, u64>(&[other])).for_each(|(sum, count)| *sum += count);
     }
 }
+
+impl std::iter::Sum for Statistics {
+    fn sum<I: Iterator<Item = Self>>(parts: I) -> Self {
+        let mut total = Self::default();
+        parts.for_each(|part| total += part);
+        total
+    }
+}

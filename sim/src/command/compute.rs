@@ -8,7 +8,7 @@ use ochre_hw::regs::*;
 
 use super::ring::Ring;
 use crate::fault::{Result, ensure};
-use crate::shader::{ComputeDispatch, Environment, FloatMode, Launch, Program, Scratch};
+use crate::shader::{ComputeDispatch, FloatMode, Launch, Program, Scratch};
 
 impl Ring<'_> {
     pub fn dispatch_indirect(&mut self, packet: RawPacket) -> Result<()> {
@@ -36,9 +36,7 @@ impl Ring<'_> {
         range: Range<u64>,
     ) -> Result<()> {
         ensure!(initiator.compute_shader_en, "the dispatch does not set COMPUTE_SHADER_EN");
-        let environment =
-            Environment { chip: self.job.chip, settings: self.job.settings, view: &self.job.view, cancel: self.cancel };
-        let launch = Launch::new(environment, self.compute_program(initiator)?);
+        let launch = Launch::new(self.environment(), self.compute_program(initiator)?);
         self.counters.add(self.compute_dispatch(groups, initiator)?.run(&launch, range)?);
         Ok(())
     }

@@ -4,8 +4,10 @@
 //! as they wait for each other.
 
 mod compute;
+mod draw;
 mod events;
 mod ring;
+mod task;
 mod transfer;
 mod wait;
 

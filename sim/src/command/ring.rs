@@ -7,12 +7,15 @@ use ochre_hw::amdgpu::ChunkIb;
 use ochre_hw::pm4::*;
 use ochre_hw::regs::{Reg, Space};
 
+use super::draw::IndexState;
 use super::events::Counters;
+use super::task::TaskRing;
 use super::wait::Executing;
 use super::{Job, RingId};
 use crate::fault::{Result, ensure, fault};
 use crate::memory::Port;
 use crate::registers::Registers;
+use crate::shader::Environment;
 
 pub struct Ring<'j> {
     pub id: RingId,
@@ -20,6 +23,8 @@ pub struct Ring<'j> {
     pub cancel: &'j AtomicBool,
     pub registers: Registers,
     pub counters: Counters,
+    pub indices: IndexState,
+    pub task_ring: Option<TaskRing>,
     /// The bases of indirect arguments: for draws, and for dispatches.
     argument_bases: [Option<u64>; 2],
     skips_predicated: bool,
@@ -49,9 +54,15 @@ impl<'j> Ring<'j> {
             cancel,
             registers,
             counters: Counters::default(),
+            indices: IndexState::default(),
+            task_ring: None,
             argument_bases: [None; 2],
             skips_predicated: false,
         }
+    }
+
+    pub fn environment(&self) -> Environment<'j> {
+        Environment { chip: self.job.chip, settings: self.job.settings, view: &self.job.view, cancel: self.cancel }
     }
 
     pub fn port(&self) -> Port<'j> {
@@ -133,7 +144,10 @@ impl<'j> Ring<'j> {
                 self.dispatch(groups, initiator)?;
             }
             Opcode::DISPATCH_INDIRECT => self.dispatch_indirect(packet)?,
+            Opcode::DISPATCH_TASK_STATE_INIT => self.init_task_ring(packet.parse()?)?,
             _ if self.id.has_graphics() => self.execute_on_graphics_ring(packet)?,
+            Opcode::DISPATCH_TASKMESH_DIRECT_ACE => self.dispatch_tasks_direct(packet.parse()?)?,
+            Opcode::DISPATCH_TASKMESH_INDIRECT_MULTI_ACE => self.dispatch_tasks_indirect(packet.parse()?)?,
             opcode => return Err(fault!("packet {opcode:?} is unknown to a compute ring")),
         }
         Ok(Flow::Next)
@@ -162,7 +176,7 @@ impl<'j> Ring<'j> {
             }
             Opcode::SET_PREDICATION => self.set_predication(packet.parse()?)?,
             Opcode::EVENT_WRITE_ZPASS => self.write_occlusion_counts(packet.parse::<EventWriteZpass>()?.address)?,
-            opcode => return Err(fault!("packet {opcode:?} is unknown")),
+            _ => self.execute_draw(packet)?,
         }
         Ok(())
     }

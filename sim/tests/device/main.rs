@@ -1,5 +1,6 @@
 //! The simulator as a driver sees it: ioctls in, memory out.
 
+mod draws;
 mod harness;
 mod kernel;
 mod packets;

@@ -1,0 +1,152 @@
+//! Task shaders. A compute ring fills the draw ring, one entry for each workgroup, and the graphics ring empties it.
+//!
+//! An entry is a mesh grid and a flags word. Its ready flag must equal the parity of the pass round the ring. The
+//! firmware closes each packet's entries with one of its own, marked as the end.
+
+use bytemuck::{Pod, Zeroable};
+use ochre_hw::pm4::*;
+use ochre_hw::regs::ComputeDispatchInitiator;
+
+use super::draw::{ArgumentList, check_initiator};
+use super::ring::Ring;
+use crate::fault::{Result, ensure, fault};
+
+const READY: u32 = 1;
+const END_OF_PACKET: u32 = 2;
+
+/// The offsets of the control block's counters. They only ever rise.
+const WRITTEN: u64 = 0;
+const READ: u64 = 8;
+const FREED: u64 = 16;
+
+#[derive(Clone, Copy)]
+pub struct TaskRing {
+    control: u64,
+    entries: u64,
+    draw_ring: u64,
+}
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct Entry {
+    groups: [u32; 3],
+    flags: u32,
+}
+
+impl TaskRing {
+    fn entry(self, counter: u64) -> u64 {
+        self.draw_ring + counter % self.entries * size_of::<Entry>() as u64
+    }
+
+    fn ready_flag(self, counter: u64) -> u32 {
+        (counter / self.entries) as u32 & READY
+    }
+}
+
+impl Ring<'_> {
+    pub fn init_task_ring(&mut self, DispatchTaskStateInit { address }: DispatchTaskStateInit) -> Result<()> {
+        ensure!(address.is_multiple_of(256), "the task control block at {address:#x} is not aligned to 256 bytes");
+        let entries = self.port().read::<u32>(address + 24)?;
+        ensure!(entries.is_power_of_two(), "the task ring's {entries} entries are not a power of two");
+        self.task_ring =
+            Some(TaskRing { control: address, entries: entries.into(), draw_ring: self.port().read(address + 28)? });
+        Ok(())
+    }
+
+    fn task_ring(&self) -> Result<TaskRing> {
+        self.task_ring.ok_or_else(|| fault!("no DISPATCH_TASK_STATE_INIT precedes this packet"))
+    }
+
+    fn counter(&self, which: u64) -> Result<u64> {
+        Ok(self.port().atomic_u64(self.task_ring()?.control + which)?.load(std::sync::atomic::Ordering::Acquire))
+    }
+
+    fn set_counter(&self, which: u64, value: u64) -> Result<()> {
+        self.port().atomic_u64(self.task_ring()?.control + which)?.store(value, std::sync::atomic::Ordering::Release);
+        Ok(())
+    }
+
+    /// Waits for room in the ring. Returns the write counter, and how many entries are free.
+    fn free_entries(&self) -> Result<(u64, u64)> {
+        let (written, entries) = (self.counter(WRITTEN)?, self.task_ring()?.entries);
+        let free = || Ok(entries.saturating_sub(written.wrapping_sub(self.counter(FREED)?)));
+        self.wait("the graphics ring to free a task ring entry", || free().map(|free| free > 0))?;
+        free().map(|free| (written, free))
+    }
+
+    pub fn dispatch_tasks_direct(&mut self, packet: DispatchTaskmeshDirectAce) -> Result<()> {
+        self.dispatch_tasks(packet.groups, packet.initiator, packet.ring_entry_reg)?;
+        self.end_task_packet()
+    }
+
+    pub fn dispatch_tasks_indirect(&mut self, packet: DispatchTaskmeshIndirectMultiAce) -> Result<()> {
+        let DispatchTaskmeshIndirectMultiAce { address, stride, count, .. } = packet;
+        let count_address = packet.count_indirect.then_some(packet.count_address);
+        for (index, address) in self.each_of(ArgumentList { address, stride, count, count_address })? {
+            let groups: [u32; 3] = self.port().read(address)?;
+            self.write_user_data(packet.groups_reg * u32::from(packet.groups_enable), &groups)?;
+            self.write_user_data(packet.draw_index_reg * u32::from(packet.draw_index_enable), &[index])?;
+            self.dispatch_tasks(groups, packet.initiator, packet.ring_entry_reg)?;
+        }
+        self.end_task_packet()
+    }
+
+    /// Every workgroup gets the counter of the dispatch's first entry, and adds its own number.
+    fn dispatch_tasks(
+        &mut self,
+        groups: [u32; 3],
+        initiator: ComputeDispatchInitiator,
+        ring_entry_reg: u32,
+    ) -> Result<()> {
+        ensure!(initiator.amp_shader_en, "a task dispatch needs amp_shader_en");
+        self.write_user_data(ring_entry_reg, &[self.counter(WRITTEN)? as u32])?;
+        let (total, mut done) = (groups.iter().map(|&count| u64::from(count)).fold(1, u64::saturating_mul), 0);
+        self.counters.dispatches += 1;
+        while done < total {
+            let (written, free) = self.free_entries()?;
+            let count = free.min(total - done);
+            self.run_workgroups(groups, initiator, done..done + count)?;
+            self.set_counter(WRITTEN, written + count)?;
+            done += count;
+        }
+        Ok(())
+    }
+
+    fn end_task_packet(&mut self) -> Result<()> {
+        let (ring, (written, _)) = (self.task_ring()?, self.free_entries()?);
+        self.port()
+            .write(ring.entry(written), Entry { groups: [0; 3], flags: END_OF_PACKET | ring.ready_flag(written) })?;
+        self.set_counter(WRITTEN, written + 1)
+    }
+
+    pub fn draw_launched_meshes(&mut self, packet: DispatchTaskmeshGfx) -> Result<()> {
+        check_initiator(packet.initiator, false)?;
+        ensure!(!packet.mode1, "fast launch mode 1 is not modelled");
+        let task_ring = self.task_ring()?;
+        self.with_pipeline(|ring, pipeline| {
+            let mut has_ended = false;
+            while !has_ended {
+                let mut read = ring.counter(READ)?;
+                ring.wait("a task shader to fill a ring entry", || Ok(ring.counter(WRITTEN)? > read))?;
+                let written = ring.counter(WRITTEN)?;
+                while read < written && !has_ended {
+                    let Entry { groups, flags } = ring.port().read(task_ring.entry(read))?;
+                    ensure!(
+                        flags & READY == task_ring.ready_flag(read),
+                        "hang: a task workgroup ended without marking its entry ready"
+                    );
+                    has_ended = flags & END_OF_PACKET != 0;
+                    ring.write_user_data(packet.ring_entry_reg, &[read as u32])?;
+                    ring.write_user_data(packet.groups_reg * u32::from(packet.groups_enable), &groups)?;
+                    pipeline.draw_mesh(&ring.registers, if has_ended { [0; 3] } else { groups })?;
+                    read += 1;
+                }
+                // Payloads may be overwritten only once their mesh workgroups have run.
+                pipeline.flush(&ring.registers)?;
+                ring.set_counter(READ, read)?;
+                ring.set_counter(FREED, read)?;
+            }
+            Ok(())
+        })
+    }
+}

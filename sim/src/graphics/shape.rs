@@ -1,0 +1,175 @@
+//! The one thing that the rasteriser draws: a convex outline, with planes that give each point's interpolants.
+//!
+//! Outlines are exact, in 1/256 of a pixel. A sample on an edge belongs to the shape if that edge is a top or left one,
+//! so shapes that share an edge never share or miss a sample.
+
+pub const SUBPIXEL_BITS: u32 = 8;
+pub const PIXEL: i64 = 1 << SUBPIXEL_BITS;
+
+/// In subpixels.
+pub type Point = [i64; 2];
+
+/// Pixels from `min` up to, but not including, `max`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Rect {
+    pub min: [i32; 2],
+    pub max: [i32; 2],
+}
+
+impl Rect {
+    pub fn intersect(self, other: Self) -> Self {
+        Self {
+            min: [0, 1].map(|axis| self.min[axis].max(other.min[axis])),
+            max: [0, 1].map(|axis| self.max[axis].min(other.max[axis])),
+        }
+    }
+
+    pub fn is_empty(self) -> bool {
+        self.min[0] >= self.max[0] || self.min[1] >= self.max[1]
+    }
+
+    #[inline]
+    pub fn contains(self, [x, y]: [i32; 2]) -> bool {
+        (self.min[0]..self.max[0]).contains(&x) && (self.min[1]..self.max[1]).contains(&y)
+    }
+}
+
+/// The inside is where `x * point.x + y * point.y + constant` is not negative.
+#[derive(Clone, Copy, Debug, Default)]
+struct Edge {
+    x: i64,
+    y: i64,
+    constant: i64,
+}
+
+impl Edge {
+    #[inline(always)]
+    fn at(self, [x, y]: Point) -> i64 {
+        self.x * x + self.y * y + self.constant
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Outline {
+    edges: [Edge; 4],
+    pub bounds: Rect,
+}
+
+/// Twice the area; positive if the points run clockwise on the screen.
+pub fn signed_area(points: &[Point]) -> i64 {
+    let [x, y] = points[0];
+    points.windows(2).map(|pair| (pair[0][0] - x) * (pair[1][1] - y) - (pair[1][0] - x) * (pair[0][1] - y)).sum()
+}
+
+impl Outline {
+    /// Takes three or four points in either winding. `None` if they enclose nothing within the scissor.
+    pub fn new(points: &[Point], scissor: Rect) -> Option<Self> {
+        let winding = signed_area(points).signum();
+        let mut edges = [Edge::default(); 4];
+        for (edge, (from, to)) in edges.iter_mut().zip(points.iter().zip(points.iter().cycle().skip(1))) {
+            let (x, y) = ((from[1] - to[1]) * winding, (to[0] - from[0]) * winding);
+            let is_top_left = x > 0 || (x == 0 && y >= 0);
+            *edge = Edge { x, y, constant: -x * from[0] - y * from[1] - i64::from(!is_top_left) };
+        }
+        let pixels = |axis: usize| points.iter().map(move |point| (point[axis] >> SUBPIXEL_BITS) as i32);
+        let (min, max) = (
+            [0, 1].map(|axis| pixels(axis).fold(i32::MAX, i32::min)),
+            [0, 1].map(|axis| pixels(axis).fold(i32::MIN, i32::max) + 1),
+        );
+        let bounds = Rect { min, max }.intersect(scissor);
+        (winding != 0 && !bounds.is_empty()).then_some(Self { edges, bounds })
+    }
+
+    #[inline(always)]
+    pub fn covers(&self, point: Point) -> bool {
+        self.edges.iter().fold(0, |signs, edge| signs | edge.at(point)) >= 0
+    }
+
+    /// False only if no sample in `rect` is covered.
+    #[inline]
+    pub fn may_touch(&self, rect: Rect) -> bool {
+        let corner =
+            |slope: i64, axis: usize| i64::from(if slope > 0 { rect.max[axis] } else { rect.min[axis] }) * PIXEL;
+        self.edges.iter().all(|edge| edge.at([corner(edge.x, 0), corner(edge.y, 1)]) >= 0)
+    }
+}
+
+/// A value that is linear across the screen.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Plane {
+    /// At the shape's origin.
+    pub value: f64,
+    /// For each pixel across and down.
+    pub slope: [f64; 2],
+}
+
+impl Plane {
+    #[inline(always)]
+    pub fn at(self, [x, y]: [f64; 2]) -> f64 {
+        self.value + self.slope[0] * x + self.slope[1] * y
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Stipple {
+    pub pattern: u32,
+    /// The number of the pattern bit, before wrapping.
+    pub bit: Plane,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Shape {
+    pub outline: Outline,
+    pub origin: Point,
+    pub depth: Plane,
+    /// I/W, J/W and 1/W.
+    pub perspective: [Plane; 3],
+    pub stipple: Option<Stipple>,
+    pub source: Source,
+}
+
+/// What every shape of a primitive has in common.
+#[derive(Clone, Copy, Debug)]
+pub struct Source {
+    /// Indices of the meshlet in its batch, and of the primitive in that.
+    pub primitive: [usize; 2],
+    /// W of the second and third vertices, which turns I/W and J/W into weights without perspective.
+    pub w: [f64; 2],
+    pub is_front: bool,
+    /// I and J are the coordinates within a point.
+    pub is_sprite: bool,
+    pub layer: u32,
+    pub depth_range: [f32; 2],
+}
+
+impl Shape {
+    /// A point as the planes take it.
+    #[inline(always)]
+    pub fn relative(&self, point: Point) -> [f64; 2] {
+        [0, 1].map(|axis| (point[axis] - self.origin[axis]) as f64 / PIXEL as f64)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_fan_covers_every_sample_of_its_square_once() {
+        let mut random = fastrand::Rng::with_seed(9);
+        let screen = Rect { min: [0; 2], max: [8; 2] };
+        for _ in 0..200 {
+            // Half-pixel positions put many samples exactly on edges.
+            let hub = [(); 2].map(|()| random.i64(1..16) * PIXEL / 2);
+            let rim = [[0, 0], [8, 0], [8, 8], [0, 8]].map(|corner| corner.map(|pixels| pixels * PIXEL));
+            let fan = [0, 1, 2, 3].map(|side| {
+                let mut points = [hub, rim[side], rim[(side + 1) % 4]];
+                random.shuffle(&mut points);
+                Outline::new(&points, screen).unwrap()
+            });
+            for sample in (0..256).map(|index| [index % 16, index / 16].map(|half| half * PIXEL / 2)) {
+                assert_eq!(fan.iter().filter(|outline| outline.covers(sample)).count(), 1, "{hub:?} {sample:?}");
+            }
+        }
+    }
+}

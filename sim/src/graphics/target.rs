@@ -1,0 +1,38 @@
+//! Addressing of one colour, depth or stencil target.
+
+use ochre_hw::Chip;
+
+use super::coverage::Pixel;
+use crate::fault::{Result, ensure};
+use crate::surface::{Level, Surface};
+
+pub struct Target {
+    level: Level,
+    size: [u32; 2],
+    first_layer: u32,
+    last_layer: u32,
+}
+
+impl Target {
+    /// `samples` is how many the rasteriser will address.
+    pub fn new(
+        chip: Chip,
+        surface: Surface,
+        level: u32,
+        [first_layer, last_layer]: [u32; 2],
+        samples: usize,
+    ) -> Result<Self> {
+        let stored = 1 << surface.samples_log2;
+        ensure!(samples <= stored, "{samples} samples are rasterised into a target that has {stored}");
+        let size = surface.size.map(|size| size.div_ceil(1 << level));
+        Ok(Self { level: surface.level(chip, level)?, size, first_layer, last_layer })
+    }
+
+    /// Layers past the view's last go to the last. The scissor must keep pixels inside, as nothing else does.
+    #[inline]
+    pub fn address(&self, Pixel([x, y]): Pixel, layer: u32, sample: usize) -> Result<u64> {
+        let (x, y, [width, height]) = (x as u32, y as u32, self.size);
+        ensure!(x < width && y < height, "pixel {x}, {y} passed the scissors, but its target is {width} by {height}");
+        Ok(self.level.address(x, y, (self.first_layer + layer).min(self.last_layer), sample as u32))
+    }
+}
