@@ -112,7 +112,7 @@ registers! {
     PaSuLineStippleCntl = 0x28824 (u32);
     PaSuLineStippleScale = 0x28828 (f32);
     PaSuPrimFilterCntl = 0x2882c { xmax_right_exclusion: bool = [30], ymax_bottom_exclusion: bool = [31] };
-    PaSuSmallPrimFilterCntl = 0x28830 { small_prim_filter_enable: bool = [0], filter_disable: [bool; 4] = [1..=4] };
+    PaSuSmallPrimFilterCntl = 0x28830 { small_prim_filter_enable: bool = [0], filter_disable: [bool; 4] = [1..=4], sc_1xmsaa_compatible_disable: bool = [6] };
     PaSuOverRasterizationCntl = 0x2883c (u32);
     PaStereoCntl = 0x28840 (u32);
     PaClVrsCntl = 0x28848 { combiner_modes: [u32; 4] = [0..=11] };
