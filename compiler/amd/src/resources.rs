@@ -11,8 +11,8 @@ use crate::liveness::Pressure;
 use crate::mir::{File, PerFile, Program, Reg};
 use crate::regalloc::{Allocation, Budget};
 
-/// What the allocator gets when it is forced to spill. The launch state must still fit.
-const FORCED_SPILL: Pressure = PerFile([22, 6]);
+/// What the allocator gets when it is forced to spill.
+const FORCED_SPILL: Pressure = PerFile([12, 6]);
 /// Registers that the scheduler leaves free, so that tuples find room without moves.
 const SLACK: Pressure = PerFile([10, 2]);
 /// The width of the `wavesize` field.

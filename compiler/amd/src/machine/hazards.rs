@@ -144,28 +144,32 @@ impl Hazards {
 
     #[inline]
     fn track_masks(&mut self, node: &mut Node) {
-        let read = scalars(node.reads());
+        let (read, written) = (scalars(node.reads()), scalars(node.writes()));
+        let is_scalar = !node.class.is_valu();
+        for (registers, counter) in [(VCC, DepCounters::VA_VCC), (!VCC, DepCounters::VA_SDST)] {
+            let is_stale = read & self.masks_written_by_valu & registers != 0;
+            // The scalar ALU waits by itself for vector writes to the kind of register that it touches.
+            if is_stale || is_scalar && (read | written) & registers != 0 {
+                node.depends = if is_scalar { node.depends } else { node.depends.and(counter) };
+                self.masks_written_by_valu &= !registers;
+            }
+        }
         if read & self.masks_written_by_salu != 0 {
             node.depends = node.depends.and(DepCounters::SA_SDST);
             self.masks_written_by_salu = 0;
         }
-        for (registers, counter) in [(VCC, DepCounters::VA_VCC), (!VCC, DepCounters::VA_SDST)] {
-            if read & self.masks_written_by_valu & registers != 0 {
-                node.depends = node.depends.and(counter);
-                self.masks_written_by_valu &= !registers;
-            }
-        }
-        let rewritten = scalars(node.writes()) & self.masks;
-        if node.class == Class::Salu {
-            self.masks_written_by_salu |= rewritten;
+        if is_scalar {
+            self.masks_written_by_salu |= if written & self.masks != 0 { written } else { 0 };
             return;
         }
-        // A vector instruction that reads any other scalar pushes the mask out of the pipeline.
-        let has_literal = matches!(&node.inst, Inst::Valu(valu) if valu.src.iter().any(|src| src.literal().is_some()));
-        if read != 0 || has_literal {
+        if written != 0 {
+            self.masks_written_by_salu = 0;
+        }
+        // A vector instruction that reads another SGPR pushes the masks out of the pipeline.
+        if read != 0 {
             self.masks = scalars(node.reads().iter().filter(|span| span.is_lane_mask));
-        } else {
-            self.masks_written_by_valu |= rewritten;
+        } else if written & self.masks != 0 {
+            self.masks_written_by_valu |= written;
         }
     }
 }
@@ -209,8 +213,12 @@ impl State for Hazards {
                 }
                 self.is_alert = true;
             }
-            // These wait for the vector ALU by themselves.
-            Class::VectorMemory | Class::Shared => self.writes.clear(),
+            // These wait for the ALUs by themselves.
+            Class::VectorMemory | Class::Shared => {
+                self.writes.clear();
+                self.masks_written_by_valu = 0;
+            }
+            Class::ScalarMemory => (self.masks_written_by_salu, self.masks_written_by_valu) = (0, 0),
             _ => {}
         }
         if self.is_wave64 && (node.class.is_valu() || matches!(node.class, Class::Salu | Class::DataOffset)) {

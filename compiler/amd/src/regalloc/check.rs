@@ -206,3 +206,58 @@ impl Checker<'_> {
         Ok(())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::liveness::Liveness;
+    use crate::regalloc::{Allocator, Budget};
+
+    /// Three values rotate in a divergent loop, with too few registers to hold them.
+    const ROTATION: &str = "shader \"rotation\" compute user=push.0
+        %x = block @done
+            %a, %b, %c = loop local_id.x, 1, user.0
+                %stop = lt.u 99, %a
+                if %stop
+                    exit @done %b
+                end
+                %d = mul %a, %c
+            end %b, %c, %d
+        end
+        store shared 4 0, local_id.x, %x";
+
+    fn allocated() -> (Program, Allocation) {
+        let (mut program, mut liveness, mut allocator) =
+            (Program::default(), Liveness::default(), Allocator::default());
+        let shader = ochre_ir::text::parse(ROTATION).unwrap();
+        crate::select::select(&shader, true, &mut Default::default(), &mut program).unwrap();
+        liveness.analyse(&mut program);
+        let limit = PerFile([8, 2]);
+        allocator.run(&mut program, &liveness, Budget { target: limit, spill_above: limit, alternate_banks: false });
+        (program, allocator.result)
+    }
+
+    #[test]
+    fn a_lost_reload_is_caught() {
+        let (program, mut allocation) = allocated();
+        assert_eq!(check(&program, &allocation), Ok(()));
+        let is_reload = |step: &Step| matches!(step, Step::Move { from: Place::Slot(..), .. });
+        let reloads: Vec<usize> =
+            (0..allocation.steps.len()).filter(|&index| is_reload(&allocation.steps[index])).collect();
+        assert!(reloads.len() > 2);
+        for index in reloads {
+            let reload = allocation.steps.remove(index);
+            assert!(check(&program, &allocation).is_err(), "nothing missed {reload:?}");
+            allocation.steps.insert(index, reload);
+        }
+    }
+
+    #[test]
+    fn a_wrong_register_is_caught() {
+        let (mut program, allocation) = allocated();
+        let multiply = program.insts.iter().find(|inst| inst.opcode() == Some(ochre_hw::isa::Opcode::VMulLoU32));
+        let first_source = multiply.unwrap().ranges().1.start;
+        program.operands[first_source].reg = program.operands[first_source + 1].reg;
+        assert!(check(&program, &allocation).unwrap_err().contains("does not hold"));
+    }
+}
