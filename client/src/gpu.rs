@@ -9,13 +9,16 @@ use ash::vk;
 use crate::Driver;
 
 /// Enabled where the device has them.
-const EXTENSIONS: [&CStr; 8] = [
+const EXTENSIONS: &[&CStr] = &[
     ash::amd::buffer_marker::NAME,
     ash::ext::external_memory_host::NAME,
     ash::ext::host_image_copy::NAME,
     ash::ext::memory_budget::NAME,
     ash::ext::robustness2::NAME,
     ash::khr::calibrated_timestamps::NAME,
+    ash::khr::external_fence_fd::NAME,
+    ash::khr::external_memory_fd::NAME,
+    ash::khr::external_semaphore_fd::NAME,
     ash::khr::pipeline_executable_properties::NAME,
     ash::khr::push_descriptor::NAME,
 ];
@@ -66,7 +69,7 @@ impl Gpu {
 
             let offered = instance.enumerate_device_extension_properties(physical)?;
             let is_offered = |name: &&CStr| offered.iter().any(|offer| offer.extension_name_as_c_str() == Ok(name));
-            let extensions: Vec<_> = EXTENSIONS.into_iter().filter(is_offered).map(CStr::as_ptr).collect();
+            let extensions: Vec<_> = EXTENSIONS.iter().copied().filter(is_offered).map(CStr::as_ptr).collect();
             let queue = |family| {
                 vk::DeviceQueueCreateInfo::default().queue_family_index(family as u32).queue_priorities(&[1.0])
             };

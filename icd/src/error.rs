@@ -45,14 +45,20 @@ impl Error {
         self
     }
 
+    /// For a failure to import: if the kernel refuses, the handle is to blame.
+    pub fn from_import(error: winsys::Error) -> Self {
+        if let winsys::Error::Refused { .. } = error { Self::INVALID_EXTERNAL_HANDLE } else { error.into() }
+    }
+
     pub fn unsupported(what: impl Display) -> Self {
         Self::FEATURE_NOT_PRESENT.because(format_args!("{what} is not supported"))
     }
 }
 
 /// Writes a line to the standard error stream, if that is open.
-pub fn report(message: impl Display) {
-    let _ = writeln!(std::io::stderr(), "ochre: {message}");
+fn report(message: impl Display) {
+    // One write, so that threads do not interleave.
+    let _ = std::io::stderr().write_all(format!("ochre: {message}\n").as_bytes());
 }
 
 impl From<winsys::Error> for Error {

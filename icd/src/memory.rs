@@ -1,14 +1,15 @@
 //! Device memory. Each allocation is one kernel buffer, mapped on first use and until it is freed.
 
 use std::ffi::c_void;
+use std::os::fd::{BorrowedFd, FromRawFd, IntoRawFd, OwnedFd};
 use std::sync::atomic::Ordering;
 
-use ash::vk;
+use ash::vk::{self, ExternalMemoryHandleTypeFlags as HandleType};
 use ochre_winsys::{self as winsys, Address, Placement};
 
 use crate::boundary::{In, Out};
 use crate::device::Device;
-use crate::physical::memory::{HOST_POINTER, HOST_POINTER_MEMORY_TYPES, Heap, MEMORY_TYPES};
+use crate::physical::memory::{HOST_POINTER_MEMORY_TYPES, Heap, MEMORY_TYPES};
 use crate::{Error, Result};
 
 pub struct DeviceMemory {
@@ -42,18 +43,49 @@ pub fn allocate(device: &Device, info: In<vk::MemoryAllocateInfo>) -> Result<Dev
         _ if flags.contains(vk::MemoryAllocateFlags::DEVICE_ADDRESS_CAPTURE_REPLAY) => Address::Replayable,
         _ => Address::Anywhere,
     };
-    let buffer = match info.next::<vk::ImportMemoryHostPointerInfoEXT>().filter(|it| !it.handle_type.is_empty()) {
-        Some(import) if import.handle_type != HOST_POINTER => return Err(Error::INVALID_EXTERNAL_HANDLE),
-        // SAFETY: the application must keep the memory allocated until it frees this object.
-        Some(import) => unsafe { winsys::Buffer::from_host(&device.gpu, import.p_host_pointer.cast(), bytes, address) }
-            .map_err(|error| match error {
-                winsys::Error::Refused { .. } => Error::INVALID_EXTERNAL_HANDLE,
-                other => other.into(),
-            })?,
+    let buffer = match import(device, info, address)? {
+        Some(imported) => imported,
+        None if info.next::<vk::ExportMemoryAllocateInfo>().is_some_and(|export| !export.handle_types.is_empty()) => {
+            winsys::Buffer::exportable(&device.gpu, bytes, placement, address)?
+        }
         None => winsys::Buffer::new(&device.gpu, bytes, placement, address)?,
     };
     heap.used.fetch_add(buffer.bytes(), Ordering::Relaxed);
     Ok(DeviceMemory { buffer, heap })
+}
+
+/// The memory that `info` imports, if it imports any.
+fn import(device: &Device, info: In<vk::MemoryAllocateInfo>, address: Address) -> Result<Option<winsys::Buffer>> {
+    let host = info.next::<vk::ImportMemoryHostPointerInfoEXT>().filter(|it| !it.handle_type.is_empty());
+    let file = info.next::<vk::ImportMemoryFdInfoKHR>().filter(|it| !it.handle_type.is_empty());
+    let (gpu, bytes) = (&device.gpu, info.allocation_size);
+    let imported = match (host, file) {
+        (None, None) => return Ok(None),
+        (Some(host), _) if host.handle_type == HandleType::HOST_ALLOCATION_EXT => {
+            // SAFETY: the application must keep the memory allocated until it frees this object.
+            unsafe { winsys::Buffer::from_host(gpu, host.p_host_pointer.cast(), bytes, address) }
+        }
+        (_, Some(file)) if file.handle_type == HandleType::OPAQUE_FD && file.fd >= 0 => {
+            // SAFETY: the application must pass an open descriptor, which becomes the driver's if the import succeeds.
+            unsafe {
+                winsys::Buffer::import(gpu, BorrowedFd::borrow_raw(file.fd), bytes, address)
+                    .inspect(|_| drop(OwnedFd::from_raw_fd(file.fd)))
+            }
+        }
+        _ => return Err(Error::INVALID_EXTERNAL_HANDLE),
+    };
+    imported.map(Some).map_err(Error::from_import)
+}
+
+/// `vkGetMemoryFdKHR`
+pub fn export(_: &Device, info: In<vk::MemoryGetFdInfoKHR>, fd: &mut i32) -> Result {
+    *fd = info.memory().buffer.export()?.into_raw_fd();
+    Ok(())
+}
+
+/// `vkGetMemoryFdPropertiesKHR`. It may not be asked about opaque descriptors, and those are the only kind.
+pub fn fd_properties(_: &Device, _: HandleType, _: i32, _: Out<vk::MemoryFdPropertiesKHR>) -> Result {
+    Err(Error::INVALID_EXTERNAL_HANDLE)
 }
 
 /// `vkMapMemory`
@@ -106,11 +138,11 @@ pub fn capture_address(_: &Device, info: In<vk::DeviceMemoryOpaqueCaptureAddress
 /// `vkGetMemoryHostPointerPropertiesEXT`
 pub fn host_pointer_properties(
     _: &Device,
-    kind: vk::ExternalMemoryHandleTypeFlags,
+    kind: HandleType,
     _: *const u8,
     mut out: Out<vk::MemoryHostPointerPropertiesEXT>,
 ) -> Result {
-    if kind != HOST_POINTER {
+    if kind != HandleType::HOST_ALLOCATION_EXT {
         return Err(Error::INVALID_EXTERNAL_HANDLE);
     }
     out.memory_type_bits = HOST_POINTER_MEMORY_TYPES;

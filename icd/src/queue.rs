@@ -57,7 +57,7 @@ impl Queue {
         }
         let signals = signals.map(|(semaphore, value)| semaphore.signal_point(value));
         let submission = Submission {
-            waits: waits.map(|(semaphore, value)| semaphore.wait_point(value)).collect(),
+            waits: waits.map(|(semaphore, value)| semaphore.wait_point(value)).collect::<Result<_>>()?,
             preamble: preamble.stream.start(),
             commands: streams.map(|stream| stream.start()).filter(|commands| commands.dwords > 0).collect(),
             signals: signals.chain(fence.map(Fence::point)).collect(),

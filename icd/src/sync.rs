@@ -1,50 +1,104 @@
-//! Fences and semaphores. All of them are points on kernel timelines.
+//! Fences and semaphores.
 //!
-//! A binary object moves on to a new point each time it is used again. Resetting one therefore needs no system call, and
-//! a submission that is held back keeps the meaning that it had when the application made it.
+//! Unless it is shared, a binary one is a point on a kernel timeline, and moves on to a new point each time it is used
+//! again. Resetting it therefore needs no system call, and a submission that is held back keeps the meaning that it had
+//! when the application made it.
 
+use std::os::fd::{BorrowedFd, FromRawFd, IntoRawFd, OwnedFd};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use ash::vk;
 use ochre_winsys::{Point, Timeline, Until};
+use parking_lot::Mutex;
 use smallvec::SmallVec;
 
 use crate::boundary::In;
 use crate::device::Device;
 use crate::{Error, Result};
 
-pub struct Fence {
-    timeline: Arc<Timeline>,
-    /// The point that counts as signalled.
-    point: AtomicU64,
+/// A payload, and one that stands in for it until the next reset or wait.
+struct Payloads {
+    permanent: Point,
+    temporary: Option<Point>,
 }
+
+impl Payloads {
+    fn new(timeline: Arc<Timeline>, value: u64) -> Mutex<Self> {
+        Mutex::new(Self { permanent: Point { timeline, value }, temporary: None })
+    }
+
+    fn current(&mut self) -> &mut Point {
+        self.temporary.as_mut().unwrap_or(&mut self.permanent)
+    }
+
+    /// Takes over `fd` if it can be imported. As a sync file, -1 stands for one that has been signalled.
+    fn import(&mut self, device: &Device, fd: i32, is_sync_file: bool, is_binary: bool, temporarily: bool) -> Result {
+        // SAFETY: the application must pass an open descriptor.
+        let borrowed = (fd >= 0).then(|| unsafe { BorrowedFd::borrow_raw(fd) });
+        let imported = match (borrowed, is_sync_file) {
+            (Some(fd), true) => Timeline::import_sync_file(&device.gpu, fd),
+            (Some(fd), false) => Timeline::import(&device.gpu, fd, is_binary),
+            (None, true) => Timeline::binary(&device.gpu, true),
+            (None, false) => return Err(Error::INVALID_EXTERNAL_HANDLE),
+        };
+        let payload = Point { timeline: imported.map_err(Error::from_import)?, value: 0 };
+        // SAFETY: a successful import passes the descriptor to the driver.
+        drop(borrowed.map(|_| unsafe { OwnedFd::from_raw_fd(fd) }));
+        if temporarily {
+            self.temporary = Some(payload);
+        } else {
+            *self = Self { permanent: payload, temporary: None };
+        }
+        Ok(())
+    }
+
+    /// Exporting a sync file has the effect of a reset or a wait.
+    fn export(&mut self, as_sync_file: bool) -> Result<i32> {
+        let timeline = &self.current().timeline;
+        let fd = if as_sync_file { timeline.take_as_sync_file() } else { timeline.export() }?;
+        self.temporary.take_if(|_| as_sync_file);
+        Ok(fd.into_raw_fd())
+    }
+}
+
+/// The payload's value is the point that counts as signalled.
+pub struct Fence(Mutex<Payloads>);
 
 impl Fence {
     pub fn point(&self) -> Point {
-        Point { timeline: self.timeline.clone(), value: self.point.load(Relaxed) }
+        self.0.lock().current().clone()
     }
 }
 
+/// In a binary semaphore, the payload's value is the point of its latest signal.
 pub struct Semaphore {
-    timeline: Arc<Timeline>,
-    /// For a binary semaphore, the point of its latest signal operation.
-    latest: Option<AtomicU64>,
+    payloads: Mutex<Payloads>,
+    is_binary: bool,
 }
 
 impl Semaphore {
-    /// The point that a wait for `value` waits for.
-    pub fn wait_point(&self, value: u64) -> Point {
-        Point {
-            timeline: self.timeline.clone(),
-            value: self.latest.as_ref().map_or(value, |latest| latest.load(Relaxed)),
-        }
+    fn timeline_point(&self, value: u64) -> Point {
+        Point { timeline: self.payloads.lock().current().timeline.clone(), value }
     }
 
-    /// The point that a new signal of `value` reaches.
+    /// The point that a queue must wait for. This uses up a binary semaphore's signal.
+    pub fn wait_point(&self, value: u64) -> Result<Point> {
+        if !self.is_binary {
+            return Ok(self.timeline_point(value));
+        }
+        let mut payloads = self.payloads.lock();
+        let point = payloads.temporary.take().unwrap_or_else(|| payloads.permanent.clone());
+        Ok(if point.timeline.is_binary() { point.timeline.take_as_point()? } else { point })
+    }
+
+    /// The point that a new signal reaches.
     pub fn signal_point(&self, value: u64) -> Point {
-        let value = self.latest.as_ref().map_or(value, |latest| latest.fetch_add(1, Relaxed) + 1);
-        Point { timeline: self.timeline.clone(), value }
+        let mut payloads = self.payloads.lock();
+        let point = payloads.current();
+        if !point.timeline.is_binary() {
+            point.value = if self.is_binary { point.value + 1 } else { value };
+        }
+        point.clone()
     }
 }
 
@@ -56,15 +110,24 @@ fn wait(device: &Device, points: impl Iterator<Item = Point>, all: bool, timeout
 
 /// `vkCreateFence`
 pub fn create_fence(device: &Device, info: In<vk::FenceCreateInfo>) -> Result<Fence> {
-    let point = if info.flags.contains(vk::FenceCreateFlags::SIGNALED) { 0 } else { 1 };
-    Ok(Fence { timeline: Timeline::new(&device.gpu)?, point: AtomicU64::new(point) })
+    let signalled = info.flags.contains(vk::FenceCreateFlags::SIGNALED);
+    Ok(Fence(match info.next::<vk::ExportFenceCreateInfo>().filter(|export| !export.handle_types.is_empty()) {
+        Some(_) => Payloads::new(Timeline::binary(&device.gpu, signalled)?, 0),
+        None => Payloads::new(Timeline::new(&device.gpu)?, (!signalled).into()),
+    }))
 }
 
 /// `vkResetFences`
 pub fn reset_fences(_: &Device, fences: In<[vk::Fence]>) -> Result {
     for fence in fences.objects().flatten() {
-        // Another thread may be waiting on a fence that is already unsignalled, so its point must not move.
-        fence.point.store(fence.timeline.promised() + 1, Relaxed);
+        let Payloads { permanent, temporary } = &mut *fence.0.lock();
+        *temporary = None;
+        if permanent.timeline.is_binary() {
+            permanent.timeline.reset()?;
+        } else {
+            // Another thread may be waiting on a fence that is already unsignalled, so its point must not move.
+            permanent.value = permanent.timeline.promised() + 1;
+        }
     }
     Ok(())
 }
@@ -79,31 +142,67 @@ pub fn wait_for_fences(device: &Device, fences: In<[vk::Fence]>, all: bool, time
     wait(device, fences.objects().flatten().map(Fence::point), all, timeout_ns)
 }
 
+/// `vkImportFenceFdKHR`
+pub fn import_fence(device: &Device, info: In<vk::ImportFenceFdInfoKHR>) -> Result {
+    let is_sync_file = info.handle_type == vk::ExternalFenceHandleTypeFlags::SYNC_FD;
+    info.fence().0.lock().import(
+        device,
+        info.fd,
+        is_sync_file,
+        true,
+        info.flags.contains(vk::FenceImportFlags::TEMPORARY),
+    )
+}
+
+/// `vkGetFenceFdKHR`
+pub fn export_fence(_: &Device, info: In<vk::FenceGetFdInfoKHR>, fd: &mut i32) -> Result {
+    *fd = info.fence().0.lock().export(info.handle_type == vk::ExternalFenceHandleTypeFlags::SYNC_FD)?;
+    Ok(())
+}
+
 /// `vkCreateSemaphore`
 pub fn create_semaphore(device: &Device, info: In<vk::SemaphoreCreateInfo>) -> Result<Semaphore> {
-    let timeline = Timeline::new(&device.gpu)?;
-    match info.next::<vk::SemaphoreTypeCreateInfo>().filter(|it| it.semaphore_type == vk::SemaphoreType::TIMELINE) {
-        Some(kind) => {
-            timeline.signal(kind.initial_value)?;
-            Ok(Semaphore { timeline, latest: None })
-        }
-        None => Ok(Semaphore { timeline, latest: Some(AtomicU64::new(0)) }),
-    }
+    let counter =
+        info.next::<vk::SemaphoreTypeCreateInfo>().filter(|it| it.semaphore_type == vk::SemaphoreType::TIMELINE);
+    let is_shared = info.next::<vk::ExportSemaphoreCreateInfo>().is_some_and(|export| !export.handle_types.is_empty());
+    let timeline =
+        if is_shared && counter.is_none() { Timeline::binary(&device.gpu, false) } else { Timeline::new(&device.gpu) }?;
+    timeline.signal(counter.map_or(0, |counter| counter.initial_value))?;
+    Ok(Semaphore { payloads: Payloads::new(timeline, 0), is_binary: counter.is_none() })
 }
 
 /// `vkGetSemaphoreCounterValue`
 pub fn semaphore_value(_: &Device, semaphore: &Semaphore, value: &mut u64) -> Result {
-    *value = semaphore.timeline.value()?;
+    *value = semaphore.timeline_point(0).timeline.value()?;
     Ok(())
 }
 
 /// `vkSignalSemaphore`
 pub fn signal_semaphore(_: &Device, info: In<vk::SemaphoreSignalInfo>) -> Result {
-    Ok(info.semaphore().timeline.signal(info.value)?)
+    Ok(info.semaphore().timeline_point(0).timeline.signal(info.value)?)
 }
 
 /// `vkWaitSemaphores`
 pub fn wait_semaphores(device: &Device, info: In<vk::SemaphoreWaitInfo>, timeout_ns: u64) -> Result {
-    let points = info.semaphores().objects().flatten().zip(info.values()).map(|(it, &value)| it.wait_point(value));
+    let points = info.semaphores().objects().flatten().zip(info.values()).map(|(it, &value)| it.timeline_point(value));
     wait(device, points, !info.flags.contains(vk::SemaphoreWaitFlags::ANY), timeout_ns)
+}
+
+/// `vkImportSemaphoreFdKHR`
+pub fn import_semaphore(device: &Device, info: In<vk::ImportSemaphoreFdInfoKHR>) -> Result {
+    let Semaphore { payloads, is_binary } = info.semaphore();
+    let is_sync_file = info.handle_type == vk::ExternalSemaphoreHandleTypeFlags::SYNC_FD;
+    payloads.lock().import(
+        device,
+        info.fd,
+        is_sync_file,
+        *is_binary,
+        info.flags.contains(vk::SemaphoreImportFlags::TEMPORARY),
+    )
+}
+
+/// `vkGetSemaphoreFdKHR`
+pub fn export_semaphore(_: &Device, info: In<vk::SemaphoreGetFdInfoKHR>, fd: &mut i32) -> Result {
+    *fd = info.semaphore().payloads.lock().export(info.handle_type == vk::ExternalSemaphoreHandleTypeFlags::SYNC_FD)?;
+    Ok(())
 }

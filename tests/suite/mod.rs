@@ -6,5 +6,6 @@ pub mod images;
 mod memory;
 pub mod pipelines;
 mod queries;
+mod sharing;
 mod sync;
 mod transfer;

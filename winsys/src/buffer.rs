@@ -1,10 +1,12 @@
 //! Kernel buffers, each mapped at a GPU address for as long as it lives.
 
+use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 use std::ptr::NonNull;
 use std::sync::Arc;
 
 use ochre_hw::amdgpu::{
-    BoListEntry, GemClose, GemCreate, GemUserptr, GemVa, domain, gem_flag, userptr_flag, va_flag, va_op,
+    BoListEntry, GemClose, GemCreate, GemUserptr, GemVa, PrimeFdToHandle, PrimeHandleToFd, domain, gem_flag,
+    userptr_flag, va_flag, va_op,
 };
 use parking_lot::Mutex;
 
@@ -27,6 +29,38 @@ pub enum Placement {
     Coherent,
 }
 
+/// The buffers that others can also reach. Each submission must name these; the kernel keeps the rest resident untold.
+#[derive(Default)]
+pub(crate) struct SharedBuffers {
+    pub entries: Vec<BoListEntry>,
+    /// How many [`Buffer`]s have each entry's handle: importing a buffer again gives the same one.
+    users: Vec<u32>,
+}
+
+impl SharedBuffers {
+    fn add(&mut self, handle: u32) {
+        match self.entries.iter().position(|entry| entry.handle == handle) {
+            Some(index) => self.users[index] += 1,
+            None => {
+                self.entries.push(BoListEntry { handle, priority: 0 });
+                self.users.push(1);
+            }
+        }
+    }
+
+    /// Tells whether that was the handle's last user.
+    fn remove(&mut self, handle: u32) -> bool {
+        let Some(index) = self.entries.iter().position(|entry| entry.handle == handle) else { return true };
+        self.users[index] -= 1;
+        let was_last = self.users[index] == 0;
+        if was_last {
+            self.entries.swap_remove(index);
+            self.users.swap_remove(index);
+        }
+        was_last
+    }
+}
+
 pub struct Buffer {
     gpu: Arc<Gpu>,
     handle: u32,
@@ -34,6 +68,7 @@ pub struct Buffer {
     /// Zero only while the buffer is being made.
     address: u64,
     cpu: Cpu,
+    is_shared: bool,
 }
 
 enum Cpu {
@@ -49,6 +84,15 @@ unsafe impl Sync for Buffer {}
 
 impl Buffer {
     pub fn new(gpu: &Arc<Gpu>, bytes: u64, placement: Placement, address: Address) -> Result<Self> {
+        Self::create(gpu, bytes, placement, address, false)
+    }
+
+    /// A buffer that can be exported. It adds a little to the cost of every submission.
+    pub fn exportable(gpu: &Arc<Gpu>, bytes: u64, placement: Placement, address: Address) -> Result<Self> {
+        Self::create(gpu, bytes, placement, address, true)
+    }
+
+    fn create(gpu: &Arc<Gpu>, bytes: u64, placement: Placement, address: Address, is_shared: bool) -> Result<Self> {
         let bytes = bytes.max(1).checked_next_multiple_of(PAGE_BYTES).ok_or(Error::OutOfMemory)?;
         // Allowing system memory too lets the kernel evict without failing a submission.
         let (domains, flags) = match placement {
@@ -59,10 +103,13 @@ impl Buffer {
             Placement::WriteCombined => (domain::GTT, gem_flag::CPU_ACCESS_REQUIRED | gem_flag::CPU_GTT_USWC),
             Placement::Cached | Placement::Coherent => (domain::GTT, gem_flag::CPU_ACCESS_REQUIRED),
         };
-        let flags = flags | gem_flag::VM_ALWAYS_VALID | gem_flag::EXPLICIT_SYNC;
+        let flags = flags | gem_flag::EXPLICIT_SYNC | if is_shared { 0 } else { gem_flag::VM_ALWAYS_VALID };
         let handle = gpu.kernel.request(GemCreate { size: bytes, alignment: PAGE_BYTES, domains, flags })?.handle();
+        if is_shared {
+            gpu.shared.write().add(handle);
+        }
         let caching = if placement == Placement::Coherent { va_flag::MTYPE_UNCACHED } else { 0 };
-        Self { gpu: gpu.clone(), handle, bytes, address: 0, cpu: Cpu::Mapping(Mutex::new(None)) }
+        Self { gpu: gpu.clone(), handle, bytes, address: 0, cpu: Cpu::Mapping(Mutex::new(None)), is_shared }
             .place(address, caching)
     }
 
@@ -75,9 +122,28 @@ impl Buffer {
         // SAFETY: the caller's promise.
         let handle =
             unsafe { gpu.kernel.call(GemUserptr { address: start as u64, size: bytes, flags, handle: 0 }) }?.handle;
-        gpu.listed.write().push(BoListEntry { handle, priority: 0 });
+        gpu.shared.write().add(handle);
         let cpu = Cpu::Imported(NonNull::new(start).unwrap_or(NonNull::dangling()));
-        Self { gpu: gpu.clone(), handle, bytes, address: 0, cpu }.place(address, 0)
+        Self { gpu: gpu.clone(), handle, bytes, address: 0, cpu, is_shared: true }.place(address, 0)
+    }
+
+    /// The first `bytes` of a buffer that was exported.
+    pub fn import(gpu: &Arc<Gpu>, fd: BorrowedFd, bytes: u64, address: Address) -> Result<Self> {
+        let bytes = bytes.checked_next_multiple_of(PAGE_BYTES).ok_or(Error::OutOfMemory)?;
+        // The lock keeps an earlier import from closing the handle between these two steps.
+        let mut shared = gpu.shared.write();
+        let handle = gpu.kernel.request(PrimeFdToHandle { fd: fd.as_raw_fd(), ..Default::default() })?.handle;
+        shared.add(handle);
+        drop(shared);
+        Self { gpu: gpu.clone(), handle, bytes, address: 0, cpu: Cpu::Mapping(Mutex::new(None)), is_shared: true }
+            .place(address, 0)
+    }
+
+    pub fn export(&self) -> Result<OwnedFd> {
+        let flags = (libc::O_CLOEXEC | libc::O_RDWR) as u32;
+        let fd = self.gpu.kernel.request(PrimeHandleToFd { handle: self.handle, flags, fd: -1 })?.fd;
+        // SAFETY: the kernel has just opened it.
+        Ok(unsafe { OwnedFd::from_raw_fd(fd) })
     }
 
     fn place(mut self, wanted: Address, caching: u32) -> Result<Self> {
@@ -120,21 +186,19 @@ impl Buffer {
 impl Drop for Buffer {
     // Nothing can be done about a failure here: closing the device frees whatever is left.
     fn drop(&mut self) {
-        match &mut self.cpu {
-            Cpu::Imported(_) => self.gpu.listed.write().retain(|entry| entry.handle != self.handle),
-            Cpu::Mapping(mapping) => {
-                if let Some(start) = mapping.get_mut() {
-                    // SAFETY: `map` made this mapping, and promised it only until now.
-                    unsafe { libc::munmap(start.as_ptr().cast(), self.bytes as usize) };
-                }
-            }
+        if let Cpu::Mapping(mapping) = &mut self.cpu
+            && let Some(start) = mapping.get_mut()
+        {
+            // SAFETY: `map` made this mapping, and promised it only until now.
+            unsafe { libc::munmap(start.as_ptr().cast(), self.bytes as usize) };
         }
         if self.address != 0 {
             let _ = self.change_mapping(va_op::UNMAP, 0);
-        }
-        let _ = self.gpu.kernel.request(GemClose { handle: self.handle, pad: 0 });
-        if self.address != 0 {
             self.gpu.addresses.lock().give_back(self.address..self.address + self.bytes);
+        }
+        let mut shared = self.is_shared.then(|| self.gpu.shared.write());
+        if shared.as_mut().is_none_or(|shared| shared.remove(self.handle)) {
+            let _ = self.gpu.kernel.request(GemClose { handle: self.handle, pad: 0 });
         }
     }
 }

@@ -2,10 +2,11 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use ochre_hw::amdgpu::{BoListEntry, Ctx, ctx_op, ctx_state, query};
+use ochre_hw::amdgpu::{Ctx, ctx_op, ctx_state, query};
 use parking_lot::{Mutex, RwLock};
 
 use crate::address::AddressSpace;
+use crate::buffer::SharedBuffers;
 use crate::kernel::Kernel;
 use crate::{Error, Info, Result};
 
@@ -13,8 +14,7 @@ pub struct Gpu {
     pub info: Info,
     pub(crate) kernel: Box<dyn Kernel>,
     pub(crate) addresses: Mutex<AddressSpace>,
-    /// The buffers that each submission must name. The kernel keeps all others resident without being told.
-    pub(crate) listed: RwLock<Vec<BoListEntry>>,
+    pub(crate) shared: RwLock<SharedBuffers>,
     /// The kernel contexts of the live queues.
     pub(crate) contexts: RwLock<Vec<u32>>,
     lost: AtomicBool,
@@ -23,7 +23,7 @@ pub struct Gpu {
 impl Gpu {
     pub(crate) fn new(kernel: Box<dyn Kernel>, info: Info) -> Self {
         let addresses = Mutex::new(AddressSpace::new(info.addresses.clone()));
-        Self { info, kernel, addresses, listed: RwLock::default(), contexts: RwLock::default(), lost: false.into() }
+        Self { info, kernel, addresses, shared: RwLock::default(), contexts: RwLock::default(), lost: false.into() }
     }
 
     /// The clock that timestamp packets read.

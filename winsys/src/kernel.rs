@@ -97,8 +97,14 @@ impl Plain for amdgpu::GemClose {}
 impl Plain for amdgpu::GemCreate {}
 impl Plain for amdgpu::GemMmap {}
 impl Plain for amdgpu::GemVa {}
+impl Plain for amdgpu::PrimeFdToHandle {}
+impl Plain for amdgpu::PrimeHandleToFd {}
 impl Plain for amdgpu::SyncobjCreate {}
+
 impl Plain for amdgpu::SyncobjDestroy {}
+impl Plain for amdgpu::SyncobjFdToHandle {}
+impl Plain for amdgpu::SyncobjHandleToFd {}
+impl Plain for amdgpu::SyncobjTransfer {}
 
 /// A device that can be opened any number of times.
 #[derive(Clone, Debug)]

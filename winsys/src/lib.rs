@@ -12,6 +12,7 @@ mod kernel;
 mod queue;
 mod ranges;
 mod selection;
+mod sharing;
 mod timeline;
 
 pub use adapter::{Adapter, Info, MemorySizes, adapters};

@@ -159,9 +159,7 @@ impl Ring {
                 break;
             }
         }
-        for signal in &submission.signals {
-            signal.timeline.submitted.fetch_max(signal.value, Ordering::Release);
-        }
+        submission.signals.iter().for_each(Point::note_submitted);
         Ok(())
     }
 
@@ -186,7 +184,8 @@ impl Ring {
         };
         let ibs: SmallVec<[_; 8]> = std::iter::once(&preamble).chain(commands).map(ib).collect();
         // The lock keeps the listed buffers alive until the kernel has them.
-        let listed = self.gpu.listed.read();
+        let shared = self.gpu.shared.read();
+        let listed = &shared.entries;
         let list = [BoList {
             operation: u32::MAX,
             list_handle: u32::MAX,

@@ -15,12 +15,14 @@ const WAIT_SLICE_NS: u64 = 500_000_000;
 
 /// A timeline, which starts at zero. Its three marks spare system calls, and each is at least the next.
 pub struct Timeline {
-    gpu: Arc<Gpu>,
+    pub(crate) gpu: Arc<Gpu>,
     pub(crate) handle: u32,
+    /// See [`Timeline::binary`]. The marks then mean nothing.
+    is_binary: bool,
     /// The highest value that any signal, even one that a queue still holds back, will set.
     pub(crate) promised: AtomicU64,
     /// The highest value whose signal the kernel has been told of.
-    pub(crate) submitted: AtomicU64,
+    submitted: AtomicU64,
     /// The highest value known to have been reached.
     reached: AtomicU64,
 }
@@ -33,7 +35,11 @@ pub struct Point {
 
 impl Point {
     pub(crate) fn known_reached(&self) -> bool {
-        self.value <= self.timeline.reached.load(Ordering::Acquire)
+        !self.timeline.is_binary && self.value <= self.timeline.reached.load(Ordering::Acquire)
+    }
+
+    pub(crate) fn note_submitted(&self) {
+        self.timeline.submitted.fetch_max(self.value, Ordering::Release);
     }
 
     pub(crate) fn is_submitted(&self) -> bool {
@@ -51,8 +57,22 @@ pub enum Until {
 
 impl Timeline {
     pub fn new(gpu: &Arc<Gpu>) -> Result<Arc<Self>> {
-        let handle = gpu.kernel.request(SyncobjCreate::default())?.handle;
-        Ok(Arc::new(Self { gpu: gpu.clone(), handle, promised: 0.into(), submitted: 0.into(), reached: 0.into() }))
+        Ok(Self::adopt(gpu, gpu.kernel.request(SyncobjCreate::default())?.handle, false))
+    }
+
+    pub(crate) fn adopt(gpu: &Arc<Gpu>, handle: u32, is_binary: bool) -> Arc<Self> {
+        Arc::new(Self {
+            gpu: gpu.clone(),
+            handle,
+            is_binary,
+            promised: 0.into(),
+            submitted: 0.into(),
+            reached: 0.into(),
+        })
+    }
+
+    pub fn is_binary(&self) -> bool {
+        self.is_binary
     }
 
     pub fn promised(&self) -> u64 {

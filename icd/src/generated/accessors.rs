@@ -343,6 +343,12 @@ impl<'a> In<'a, vk::DeviceQueueCreateInfo<'a>> {
     }
 }
 
+impl<'a> In<'a, vk::FenceGetFdInfoKHR<'a>> {
+    pub fn fence(self) -> &'a Target<vk::Fence> {
+        unsafe { object::from_handle(self.fence) }
+    }
+}
+
 impl<'a> In<'a, vk::GraphicsPipelineCreateInfo<'a>> {
     pub unsafe fn stages(self) -> In<'a, [vk::PipelineShaderStageCreateInfo<'a>]> {
         unsafe { In::new(boundary::slice(self.p_stages, self.stage_count as _)) }
@@ -424,6 +430,18 @@ impl<'a> In<'a, vk::ImageViewCreateInfo<'a>> {
     }
 }
 
+impl<'a> In<'a, vk::ImportFenceFdInfoKHR<'a>> {
+    pub fn fence(self) -> &'a Target<vk::Fence> {
+        unsafe { object::from_handle(self.fence) }
+    }
+}
+
+impl<'a> In<'a, vk::ImportSemaphoreFdInfoKHR<'a>> {
+    pub fn semaphore(self) -> &'a Target<vk::Semaphore> {
+        unsafe { object::from_handle(self.semaphore) }
+    }
+}
+
 impl<'a> In<'a, vk::InstanceCreateInfo<'a>> {
     pub fn application_info(self) -> Option<In<'a, vk::ApplicationInfo<'a>>> {
         unsafe { In::optional(self.p_application_info) }
@@ -437,6 +455,12 @@ impl<'a> In<'a, vk::InstanceCreateInfo<'a>> {
 }
 
 impl<'a> In<'a, vk::MappedMemoryRange<'a>> {
+    pub fn memory(self) -> &'a Target<vk::DeviceMemory> {
+        unsafe { object::from_handle(self.memory) }
+    }
+}
+
+impl<'a> In<'a, vk::MemoryGetFdInfoKHR<'a>> {
     pub fn memory(self) -> &'a Target<vk::DeviceMemory> {
         unsafe { object::from_handle(self.memory) }
     }
@@ -573,6 +597,12 @@ impl<'a> In<'a, vk::ResolveImageInfo2<'a>> {
     }
     pub fn regions(self) -> In<'a, [vk::ImageResolve2<'a>]> {
         unsafe { In::new(boundary::slice(self.p_regions, self.region_count as _)) }
+    }
+}
+
+impl<'a> In<'a, vk::SemaphoreGetFdInfoKHR<'a>> {
+    pub fn semaphore(self) -> &'a Target<vk::Semaphore> {
+        unsafe { object::from_handle(self.semaphore) }
     }
 }
 

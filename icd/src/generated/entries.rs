@@ -560,6 +560,12 @@ pub const ENTRIES: &[Entry] = &[
     Entry::new("vkGetDeviceQueue", vkGetDeviceQueue as _, Level::Device, &[Provider::Version(0)]),
     Entry::new("vkGetDeviceQueue2", vkGetDeviceQueue2 as _, Level::Device, &[Provider::Version(1)]),
     Entry::new("vkGetEventStatus", vkGetEventStatus as _, Level::Device, &[Provider::Version(0)]),
+    Entry::new(
+        "vkGetFenceFdKHR",
+        vkGetFenceFdKHR as _,
+        Level::Device,
+        &[Provider::Extension(Extension::KhrExternalFenceFd)],
+    ),
     Entry::new("vkGetFenceStatus", vkGetFenceStatus as _, Level::Device, &[Provider::Version(0)]),
     Entry::new(
         "vkGetImageMemoryRequirements",
@@ -611,6 +617,18 @@ pub const ENTRIES: &[Entry] = &[
         &[Provider::Extension(Extension::KhrMaintenance5)],
     ),
     Entry::new("vkGetInstanceProcAddr", vkGetInstanceProcAddr as _, Level::Global, &[Provider::Version(0)]),
+    Entry::new(
+        "vkGetMemoryFdKHR",
+        vkGetMemoryFdKHR as _,
+        Level::Device,
+        &[Provider::Extension(Extension::KhrExternalMemoryFd)],
+    ),
+    Entry::new(
+        "vkGetMemoryFdPropertiesKHR",
+        vkGetMemoryFdPropertiesKHR as _,
+        Level::Device,
+        &[Provider::Extension(Extension::KhrExternalMemoryFd)],
+    ),
     Entry::new(
         "vkGetMemoryHostPointerPropertiesEXT",
         vkGetMemoryHostPointerPropertiesEXT as _,
@@ -843,6 +861,24 @@ pub const ENTRIES: &[Entry] = &[
         vkGetSemaphoreCounterValue as _,
         Level::Device,
         &[Provider::Extension(Extension::KhrTimelineSemaphore)],
+    ),
+    Entry::new(
+        "vkGetSemaphoreFdKHR",
+        vkGetSemaphoreFdKHR as _,
+        Level::Device,
+        &[Provider::Extension(Extension::KhrExternalSemaphoreFd)],
+    ),
+    Entry::new(
+        "vkImportFenceFdKHR",
+        vkImportFenceFdKHR as _,
+        Level::Device,
+        &[Provider::Extension(Extension::KhrExternalFenceFd)],
+    ),
+    Entry::new(
+        "vkImportSemaphoreFdKHR",
+        vkImportSemaphoreFdKHR as _,
+        Level::Device,
+        &[Provider::Extension(Extension::KhrExternalSemaphoreFd)],
     ),
     Entry::new(
         "vkInvalidateMappedMemoryRanges",
@@ -3176,6 +3212,16 @@ unsafe extern "system" fn vkGetEventStatus(device: vk::Device, event: vk::Event)
     boundary::guard(|| unsafe { crate::event::status(object::from_handle(device), object::from_handle(event)) })
 }
 
+unsafe extern "system" fn vkGetFenceFdKHR(
+    device: vk::Device,
+    p_get_fd_info: *const vk::FenceGetFdInfoKHR,
+    p_fd: *mut i32,
+) -> vk::Result {
+    boundary::guard(|| unsafe {
+        crate::sync::export_fence(object::from_handle(device), In::new(&*p_get_fd_info), &mut *p_fd)
+    })
+}
+
 unsafe extern "system" fn vkGetFenceStatus(device: vk::Device, fence: vk::Fence) -> vk::Result {
     boundary::guard(|| unsafe { crate::sync::fence_status(object::from_handle(device), object::from_handle(fence)) })
 }
@@ -3275,6 +3321,32 @@ unsafe extern "system" fn vkGetInstanceProcAddr(
     })
 }
 
+unsafe extern "system" fn vkGetMemoryFdKHR(
+    device: vk::Device,
+    p_get_fd_info: *const vk::MemoryGetFdInfoKHR,
+    p_fd: *mut i32,
+) -> vk::Result {
+    boundary::guard(|| unsafe {
+        crate::memory::export(object::from_handle(device), In::new(&*p_get_fd_info), &mut *p_fd)
+    })
+}
+
+unsafe extern "system" fn vkGetMemoryFdPropertiesKHR(
+    device: vk::Device,
+    handle_type: vk::ExternalMemoryHandleTypeFlags,
+    fd: i32,
+    p_memory_fd_properties: *mut vk::MemoryFdPropertiesKHR,
+) -> vk::Result {
+    boundary::guard(|| unsafe {
+        crate::memory::fd_properties(
+            object::from_handle(device),
+            handle_type,
+            fd,
+            Out::new(&mut *p_memory_fd_properties),
+        )
+    })
+}
+
 unsafe extern "system" fn vkGetMemoryHostPointerPropertiesEXT(
     device: vk::Device,
     handle_type: vk::ExternalMemoryHandleTypeFlags,
@@ -3310,7 +3382,7 @@ unsafe extern "system" fn vkGetPhysicalDeviceExternalBufferProperties(
     p_external_buffer_properties: *mut vk::ExternalBufferProperties,
 ) {
     boundary::guard(|| unsafe {
-        crate::physical::memory::external_buffer(
+        crate::physical::external::buffer(
             object::from_handle(physical_device),
             In::new(&*p_external_buffer_info),
             Out::new(&mut *p_external_buffer_properties),
@@ -3324,7 +3396,7 @@ unsafe extern "system" fn vkGetPhysicalDeviceExternalFenceProperties(
     p_external_fence_properties: *mut vk::ExternalFenceProperties,
 ) {
     boundary::guard(|| unsafe {
-        crate::physical::memory::external_fence(
+        crate::physical::external::fence(
             object::from_handle(physical_device),
             In::new(&*p_external_fence_info),
             Out::new(&mut *p_external_fence_properties),
@@ -3338,7 +3410,7 @@ unsafe extern "system" fn vkGetPhysicalDeviceExternalSemaphoreProperties(
     p_external_semaphore_properties: *mut vk::ExternalSemaphoreProperties,
 ) {
     boundary::guard(|| unsafe {
-        crate::physical::memory::external_semaphore(
+        crate::physical::external::semaphore(
             object::from_handle(physical_device),
             In::new(&*p_external_semaphore_info),
             Out::new(&mut *p_external_semaphore_properties),
@@ -3661,6 +3733,34 @@ unsafe extern "system" fn vkGetSemaphoreCounterValue(
 ) -> vk::Result {
     boundary::guard(|| unsafe {
         crate::sync::semaphore_value(object::from_handle(device), object::from_handle(semaphore), &mut *p_value)
+    })
+}
+
+unsafe extern "system" fn vkGetSemaphoreFdKHR(
+    device: vk::Device,
+    p_get_fd_info: *const vk::SemaphoreGetFdInfoKHR,
+    p_fd: *mut i32,
+) -> vk::Result {
+    boundary::guard(|| unsafe {
+        crate::sync::export_semaphore(object::from_handle(device), In::new(&*p_get_fd_info), &mut *p_fd)
+    })
+}
+
+unsafe extern "system" fn vkImportFenceFdKHR(
+    device: vk::Device,
+    p_import_fence_fd_info: *const vk::ImportFenceFdInfoKHR,
+) -> vk::Result {
+    boundary::guard(|| unsafe {
+        crate::sync::import_fence(object::from_handle(device), In::new(&*p_import_fence_fd_info))
+    })
+}
+
+unsafe extern "system" fn vkImportSemaphoreFdKHR(
+    device: vk::Device,
+    p_import_semaphore_fd_info: *const vk::ImportSemaphoreFdInfoKHR,
+) -> vk::Result {
+    boundary::guard(|| unsafe {
+        crate::sync::import_semaphore(object::from_handle(device), In::new(&*p_import_semaphore_fd_info))
     })
 }
 

@@ -48,10 +48,13 @@ pub enum Extension {
     KhrDriverProperties,
     KhrExternalFence,
     KhrExternalFenceCapabilities,
+    KhrExternalFenceFd,
     KhrExternalMemory,
     KhrExternalMemoryCapabilities,
+    KhrExternalMemoryFd,
     KhrExternalSemaphore,
     KhrExternalSemaphoreCapabilities,
+    KhrExternalSemaphoreFd,
     KhrFormatFeatureFlags2,
     KhrGetMemoryRequirements2,
     KhrGetPhysicalDeviceProperties2,
@@ -93,7 +96,7 @@ pub enum Extension {
     KhrZeroInitializeWorkgroupMemory,
 }
 
-pub const EXTENSION_COUNT: usize = 83;
+pub const EXTENSION_COUNT: usize = 86;
 
 /// Extensions with their names and revisions.
 pub type ExtensionList = &'static [(Extension, &'static CStr, u32)];
@@ -145,8 +148,11 @@ pub const DEVICE_EXTENSIONS: ExtensionList = &[
     (Extension::KhrDeviceGroup, c"VK_KHR_device_group", 4),
     (Extension::KhrDriverProperties, c"VK_KHR_driver_properties", 1),
     (Extension::KhrExternalFence, c"VK_KHR_external_fence", 1),
+    (Extension::KhrExternalFenceFd, c"VK_KHR_external_fence_fd", 1),
     (Extension::KhrExternalMemory, c"VK_KHR_external_memory", 1),
+    (Extension::KhrExternalMemoryFd, c"VK_KHR_external_memory_fd", 1),
     (Extension::KhrExternalSemaphore, c"VK_KHR_external_semaphore", 1),
+    (Extension::KhrExternalSemaphoreFd, c"VK_KHR_external_semaphore_fd", 1),
     (Extension::KhrFormatFeatureFlags2, c"VK_KHR_format_feature_flags2", 2),
     (Extension::KhrGetMemoryRequirements2, c"VK_KHR_get_memory_requirements2", 1),
     (Extension::KhrGlobalPriority, c"VK_KHR_global_priority", 1),

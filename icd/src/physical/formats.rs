@@ -119,9 +119,12 @@ pub fn image2(
     mut out: Out<vk::ImageFormatProperties2>,
 ) -> Result {
     out.image_format_properties = Default::default();
-    // No image can be shared.
-    if info.next::<vk::PhysicalDeviceExternalImageFormatInfo>().is_some_and(|external| !external.handle_type.is_empty())
-    {
+    let handle = info.next::<vk::PhysicalDeviceExternalImageFormatInfo>().map(|it| it.handle_type).unwrap_or_default();
+    let sharing = super::external::memory(handle);
+    // Host memory is aligned only to pages, which is too little for a tiled image.
+    let is_misaligned =
+        handle == vk::ExternalMemoryHandleTypeFlags::HOST_ALLOCATION_EXT && info.tiling != vk::ImageTiling::LINEAR;
+    if is_misaligned || (!handle.is_empty() && sharing.external_memory_features.is_empty()) {
         return Err(Error::FORMAT_NOT_SUPPORTED);
     }
     let usage =
@@ -133,7 +136,7 @@ pub fn image2(
         (host.optimal_device_access, host.identical_memory_layout) = (vk::TRUE, same_anyway.into());
     }
     if let Some(external) = out.next::<vk::ExternalImageFormatProperties>() {
-        external.external_memory_properties = Default::default();
+        external.external_memory_properties = sharing;
     }
     Ok(())
 }

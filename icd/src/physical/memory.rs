@@ -1,12 +1,15 @@
-//! Memory heaps and types, budgets, and what can be shared with other interfaces.
+//! Memory heaps, types and budgets.
 
+use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use ash::vk::{self, MemoryPropertyFlags as Flags};
-use ochre_winsys::{Info, Placement};
+use ochre_winsys::{Adapter, Placement};
+use parking_lot::Mutex;
 
 use super::PhysicalDevice;
-use crate::boundary::{In, Out};
+use crate::boundary::Out;
 
 /// The memory types, in the order that Vulkan prescribes: no type comes after one that has all its flags and more.
 pub const MEMORY_TYPES: [Placement; 4] =
@@ -16,11 +19,9 @@ pub const MAPPABLE_MEMORY_TYPES: u32 = ALL_MEMORY_TYPES & !1;
 /// Imported host memory is ordinary cached memory.
 pub const HOST_POINTER_MEMORY_TYPES: u32 = 1 << 3;
 
-pub const HOST_POINTER: vk::ExternalMemoryHandleTypeFlags = vk::ExternalMemoryHandleTypeFlags::HOST_ALLOCATION_EXT;
-
 pub struct Heap {
     pub bytes: u64,
-    /// Bytes that this instance's devices have allocated.
+    /// Bytes that this process has allocated.
     pub used: AtomicU64,
 }
 
@@ -30,17 +31,20 @@ const SYSTEM: usize = 1;
 const VISIBLE_VRAM: usize = 2;
 
 pub struct MemoryLayout {
-    heaps: Vec<Heap>,
+    heaps: Arc<[Heap]>,
 }
 
 impl MemoryLayout {
-    pub fn new(info: &Info) -> Self {
-        let memory = info.memory;
+    pub fn new(adapter: &Adapter) -> Self {
+        // Usage is counted for the process, so all instances share a device's heaps.
+        static BY_LOCATION: Mutex<BTreeMap<String, Arc<[Heap]>>> = Mutex::new(BTreeMap::new());
+        let memory = adapter.info.memory;
         let sizes = match memory.vram.saturating_sub(memory.visible_vram) {
             hidden if hidden > memory.vram / 10 => vec![hidden, memory.system, memory.visible_vram],
             _ => vec![memory.vram, memory.system],
         };
-        Self { heaps: sizes.into_iter().map(|bytes| Heap { bytes, used: AtomicU64::new(0) }).collect() }
+        let heaps = || sizes.into_iter().map(|bytes| Heap { bytes, used: AtomicU64::new(0) }).collect();
+        Self { heaps: BY_LOCATION.lock().entry(adapter.location()).or_insert_with(heaps).clone() }
     }
 
     pub fn heap(&self, placement: Placement) -> &Heap {
@@ -96,40 +100,4 @@ pub fn properties2(physical: &PhysicalDevice, mut out: Out<vk::PhysicalDeviceMem
         budget.heap_usage[index] = ours;
         budget.heap_budget[index] = heap.bytes.saturating_sub(in_use[index].saturating_sub(ours)).max(1);
     }
-}
-
-/// `vkGetPhysicalDeviceExternalBufferProperties`
-pub fn external_buffer(
-    _: &PhysicalDevice,
-    info: In<vk::PhysicalDeviceExternalBufferInfo>,
-    mut out: Out<vk::ExternalBufferProperties>,
-) {
-    let importable = info.handle_type == HOST_POINTER;
-    out.external_memory_properties = vk::ExternalMemoryProperties {
-        external_memory_features: if importable {
-            vk::ExternalMemoryFeatureFlags::IMPORTABLE
-        } else {
-            Default::default()
-        },
-        export_from_imported_handle_types: Default::default(),
-        compatible_handle_types: info.handle_type,
-    };
-}
-
-/// `vkGetPhysicalDeviceExternalFenceProperties`
-pub fn external_fence(
-    _: &PhysicalDevice,
-    _: In<vk::PhysicalDeviceExternalFenceInfo>,
-    mut out: Out<vk::ExternalFenceProperties>,
-) {
-    *out = vk::ExternalFenceProperties { p_next: out.p_next, ..Default::default() };
-}
-
-/// `vkGetPhysicalDeviceExternalSemaphoreProperties`
-pub fn external_semaphore(
-    _: &PhysicalDevice,
-    _: In<vk::PhysicalDeviceExternalSemaphoreInfo>,
-    mut out: Out<vk::ExternalSemaphoreProperties>,
-) {
-    *out = vk::ExternalSemaphoreProperties { p_next: out.p_next, ..Default::default() };
 }

@@ -1,5 +1,6 @@
 //! Physical devices: what a Radeon can do, before anything is created on it.
 
+pub mod external;
 pub mod features;
 pub mod formats;
 pub mod memory;
@@ -27,7 +28,7 @@ pub struct PhysicalDevice {
 
 impl PhysicalDevice {
     pub fn new(adapter: Adapter, enabled: Enabled) -> Self {
-        Self { memory: MemoryLayout::new(&adapter.info), adapter, enabled }
+        Self { memory: MemoryLayout::new(&adapter), adapter, enabled }
     }
 }
 

@@ -30,10 +30,8 @@ pub fn create_module(_: &Device, info: In<vk::ShaderModuleCreateInfo>) -> Result
 }
 
 /// A stage's code, from its module or its chain.
-pub fn spirv<'a>(info: In<'a, vk::PipelineShaderStageCreateInfo<'a>>) -> Result<&'a [u32]> {
-    let words =
-        info.module().map(|module| &*module.0).or_else(|| info.next().map(code)).filter(|words| !words.is_empty());
-    words.ok_or_else(|| Error::UNKNOWN.because("invalid SPIR-V: the code is empty, or not a whole number of words"))
+pub fn spirv<'a>(info: In<'a, vk::PipelineShaderStageCreateInfo<'a>>) -> Option<&'a [u32]> {
+    info.module().map(|module| &*module.0).or_else(|| info.next().map(code)).filter(|words| !words.is_empty())
 }
 
 /// Everything that decides a shader's machine code.
@@ -65,7 +63,9 @@ impl<'a> Stage<'a> {
             |choice| if choice == Behavior::DEVICE_DEFAULT { by_default } else { choice != Behavior::DISABLED };
         Ok(Self {
             chip: device.chip(),
-            spirv: spirv(info)?,
+            spirv: spirv(info).ok_or_else(|| {
+                Error::UNKNOWN.because("invalid SPIR-V: the code is empty, or not a whole number of words")
+            })?,
             entry: entry.ok_or_else(|| Error::UNKNOWN.because("an entry point's name is not UTF-8"))?,
             specialization: info.specialization_info().map_or(Ok(SmallVec::new()), constants)?,
             sets: layout.for_compiler(),
