@@ -13,6 +13,19 @@ named_enum! {
         Task = "task",
         Mesh = "mesh",
         Fragment = "fragment",
+        RayGeneration = "ray_generation",
+        Intersection = "intersection",
+        AnyHit = "any_hit",
+        ClosestHit = "closest_hit",
+        Miss = "miss",
+        Callable = "callable",
+    }
+}
+
+impl Stage {
+    /// Whether its shaders are called, and not launched: see [`RayOp`](crate::RayOp).
+    pub fn is_function(self) -> bool {
+        (Self::RayGeneration..=Self::Callable).contains(&self)
     }
 }
 

@@ -24,6 +24,7 @@ mod names;
 mod observer;
 mod op;
 pub mod passes;
+mod ray;
 mod shader;
 mod stage;
 pub mod text;
@@ -37,6 +38,7 @@ pub use memory::{Access, AccessFlags, AtomicOp, Barrier, Modes, Scope, Semantics
 pub use names::Named;
 pub use observer::Observer;
 pub use op::{Clock, Convert, Float, FloatCmp, FloatOp, Input, IntCmp, IntOp, LaneOp, Op, Reduction};
+pub use ray::RayOp;
 pub use shader::{Flags, Hint, Inst, Region, RegionData, RegionKind, Shader, Type, Value};
 pub use stage::{Builtin, FragmentModes, Interpolation, MeshInfo, RasterOp, Slot, Spot, StageOp, Topology, Varying};
 pub use verify::VerifyError;

@@ -3,6 +3,7 @@
 use crate::image::Image;
 use crate::memory::{Access, AccessFlags, AtomicOp, Barrier};
 use crate::names::named_enum;
+use crate::ray::RayOp;
 use crate::shader::{Region, Type};
 use crate::stage::{RasterOp, StageOp};
 
@@ -64,6 +65,7 @@ pub enum Op {
     Image(Image),
     Stage(StageOp),
     Raster(RasterOp),
+    Ray(RayOp),
 
     /// `[condition]`. Always followed by its `Else` and `End`.
     If(Region),
@@ -101,6 +103,7 @@ impl Op {
             Op::Store(_) | Op::StorePair(_) | Op::Atomic(..) | Op::Barrier(_) => true,
             Op::Image(image) => image.writes() || image.flags.contains(AccessFlags::VOLATILE),
             Op::Stage(op) => op.has_effect(),
+            Op::Ray(op) => op.has_effect(),
             Op::Raster(op) => op.ty() == Type::Void,
             _ => false,
         }
@@ -113,7 +116,7 @@ impl Op {
             Op::Lanes(op) => op == LaneOp::CountBelow,
             Op::Image(image) => image.flags.contains(AccessFlags::READ_ONLY) && !self.has_effect(),
             Op::Stage(StageOp::ReadMeshOutput(_)) | Op::Raster(RasterOp::IsHelper) => false,
-            Op::Nop | Op::Param { .. } | Op::Clock(_) | Op::LoadPair(_) => false,
+            Op::Nop | Op::Param { .. } | Op::Clock(_) | Op::LoadPair(_) | Op::Ray(_) => false,
             _ => !self.has_effect() && !self.is_marker(),
         }
     }

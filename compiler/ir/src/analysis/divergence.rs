@@ -5,6 +5,7 @@
 
 use crate::memory::Space;
 use crate::op::{Input, LaneOp, Op};
+use crate::ray::RayOp;
 use crate::shader::{Inst, Region, RegionKind, Shader, Value};
 
 pub struct Divergence {
@@ -113,6 +114,7 @@ impl Divergence {
                 !inner.is_multiple_of(shader.info.wave_size)
             }
             Op::Input(Input::LaneId | Input::Vector(_)) | Op::Atomic(..) | Op::Stage(_) | Op::Raster(_) => true,
+            Op::Ray(op) => op != RayOp::Frame,
             Op::Image(image) if image.writes() || image.needs_quad() => true,
             Op::Load(access) if matches!(access.space, Space::Scratch | Space::Local) => true,
             Op::Lanes(LaneOp::Ballot | LaneOp::ReadFirst | LaneOp::ReadLane) => false,

@@ -5,6 +5,7 @@ use crate::abi::{MAX_PUSH_CONSTANT_BYTES, UserData};
 use crate::image::Image;
 use crate::memory::{Access, AccessFlags, AtomicOp, Barrier, Space};
 use crate::op::{Clock, Convert, Float, FloatCmp, FloatOp, Input, IntCmp, IntOp, LaneOp, Op};
+use crate::ray::RayOp;
 use crate::shader::{INLINE_OPERANDS, Inst, Type, Value};
 use crate::stage::{RasterOp, StageOp};
 
@@ -276,6 +277,10 @@ impl Builder {
 
     pub fn raster(&mut self, op: RasterOp, operands: &[Value]) -> Value {
         self.make(Op::Raster(op), op.ty(), operands)
+    }
+
+    pub fn ray(&mut self, op: RayOp, operands: &[Value]) -> Value {
+        self.make(Op::Ray(op), op.ty(), operands)
     }
 
     /// The change in an f32 from one pixel of a quad to the next, along axis 0 or 1.

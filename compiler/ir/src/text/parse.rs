@@ -9,6 +9,7 @@ use crate::info::{FloatControls, Info};
 use crate::memory::{Access, AtomicOp, Barrier, Modes, Semantics};
 use crate::names::Named;
 use crate::op::{FloatOp, IntCmp, IntOp, LaneOp, Op};
+use crate::ray::RayOp;
 use crate::shader::{Hint, Inst, RegionKind, Shader, Type, Value};
 use crate::stage::{RasterOp, StageOp, Varying};
 use crate::verify::result_type;
@@ -191,6 +192,11 @@ impl<'a> Words<'a> {
             }
             "allocate" => Op::Raster(RasterOp::Allocate),
             "store_attribute" => Op::Raster(RasterOp::StoreAttribute(self.byte()?)),
+            "intersect" => Op::Ray(RayOp::Intersect),
+            "bvh_stack" => Op::Ray(RayOp::Stack(self.byte()?)),
+            "frame" => Op::Ray(RayOp::Frame),
+            "call" => Op::Ray(RayOp::Call(self.byte()?)),
+            "return" => Op::Ray(RayOp::Return),
             "ballot" => Op::Lanes(LaneOp::Ballot),
             "inverse_ballot" => Op::Lanes(LaneOp::InverseBallot),
             "elect" => Op::Lanes(LaneOp::Elect),

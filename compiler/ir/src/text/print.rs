@@ -166,6 +166,7 @@ impl Display for Op {
             Op::Image(image) => image.fmt(f),
             Op::Stage(op) => op.fmt(f),
             Op::Raster(op) => op.fmt(f),
+            Op::Ray(op) => op.fmt(f),
             Op::If(_) => f.write_str("if"),
             Op::Else(_) => f.write_str("else"),
             Op::Block(_) => f.write_str("block"),

@@ -5,6 +5,7 @@ use crate::analysis::{Divergence, Uses};
 use crate::memory::{Access, AccessFlags, Space};
 use crate::op::Op;
 use crate::passes::address::split_address;
+use crate::ray::RayOp;
 use crate::shader::{Inst, Shader, Value};
 use crate::stage::RasterOp;
 
@@ -52,7 +53,9 @@ pub(super) fn plan(shader: &Shader, uses: &Uses, divergence: &Divergence, merges
                 planner.close(|group, _| may_overlap(group.access, Access::new(Space::Buffer, 4)));
             }
             Op::Barrier(_) | Op::Raster(RasterOp::Demote) => planner.close(|group, _| !group.access.is_read_only()),
-            op if op.is_marker() || matches!(op, Op::Clock(_)) => planner.close(|_, _| true),
+            op if op.is_marker() || matches!(op, Op::Clock(_) | Op::Ray(RayOp::Call(_) | RayOp::Return)) => {
+                planner.close(|_, _| true)
+            }
             _ => {}
         }
     }

@@ -1,0 +1,65 @@
+//! Ray tracing: the hardware's BVH instructions, and calls between separately compiled shaders.
+//!
+//! A shader of a ray-tracing stage is a function. It finds its return address in `Input::Scalar(0)`, uniform arguments
+//! from `Input::Scalar(2)` on, and the others from `Input::Vector(0)` on. Its scratch memory is a frame on a stack. An
+//! access to [`Space::Scratch`](crate::Space::Scratch) whose base is not 0 goes to that uniform address on the stack.
+
+use std::fmt;
+
+use crate::shader::Type;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum RayOp {
+    /// `[descriptor, node, extent, origin and direction and its reciprocal]`: a box node's children that the ray
+    /// hits, nearest first, or the numerator and denominator of a triangle's distance and two more numerators.
+    Intersect,
+    /// `[stack, children]` on a ring of this many entries in shared memory: the first child, with the others pushed,
+    /// or else a popped entry; and then the new `stack`.
+    Stack(u8),
+    /// The address of the shader's own frame.
+    Frame,
+    /// `[uniform 32-bit code address, uniform arguments, other arguments, yet others]` to this many words.
+    /// Undefined arguments cost nothing.
+    Call(u8),
+    /// `[return address, results]`. Stands at the end, outside every region. Without one, the wave ends.
+    Return,
+}
+
+impl RayOp {
+    pub fn has_effect(self) -> bool {
+        !matches!(self, Self::Intersect | Self::Frame)
+    }
+
+    pub fn ty(self) -> Type {
+        match self {
+            Self::Intersect => Type::Words(4),
+            Self::Stack(_) => Type::PAIR,
+            Self::Frame => Type::WORD,
+            Self::Call(0) | Self::Return => Type::Void,
+            Self::Call(words) => Type::Words(words),
+        }
+    }
+
+    pub(crate) fn accepts(self, operands: &[Type]) -> bool {
+        match self {
+            Self::Intersect => operands == [Type::Words(4), Type::PAIR, Type::WORD, Type::Words(9)],
+            Self::Stack(_) => operands == [Type::WORD, Type::Words(4)],
+            Self::Frame => operands.is_empty(),
+            Self::Call(_) | Self::Return => {
+                operands.first() == Some(&Type::WORD) && operands.iter().all(|ty| matches!(ty, Type::Words(_)))
+            }
+        }
+    }
+}
+
+impl fmt::Display for RayOp {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match *self {
+            Self::Intersect => f.write_str("intersect"),
+            Self::Stack(entries) => write!(f, "bvh_stack {entries}"),
+            Self::Frame => f.write_str("frame"),
+            Self::Call(words) => write!(f, "call {words}"),
+            Self::Return => f.write_str("return"),
+        }
+    }
+}
