@@ -8,7 +8,7 @@ enumerations! {
         PATCH = 9, LINE_LIST_ADJACENCY = 10, LINE_STRIP_ADJACENCY = 11, TRIANGLE_LIST_ADJACENCY = 12,
         TRIANGLE_STRIP_ADJACENCY = 13, RECTANGLE_LIST = 17,
     }
-    OutputPrimitive { POINTS = 0, LINES = 1, TRIANGLES = 2, RECTANGLE_2D = 3, RECTANGLES = 4 }
+    OutputPrimitive { POINTS = 0, LINES = 1, TRIANGLES = 2, RECTANGLES = 3 }
     IndexType { U16 = 0, U32 = 1, U8 = 2 }
     IndexSource { MEMORY = 0, AUTO = 2 }
     PolygonMode { POINTS = 0, LINES = 1, FILL = 2 }

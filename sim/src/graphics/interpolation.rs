@@ -56,7 +56,7 @@ impl Interpolation {
         Ok(Self {
             inputs: loaded.iter().map(|input| (input, (placed & before(input)).vgprs())).collect(),
             barycentrics: registers.get()?,
-            primitive_type: registers.get::<VgtGsOutPrimType>()?.primitive.0.min(3).into(),
+            primitive_type: registers.get::<VgtGsOutPrimType>()?.primitive.0.into(),
             attributes,
             control: registers.get()?,
         })
