@@ -105,11 +105,12 @@ impl Checker {
     }
 }
 
-/// Compilers copy and select undefined values wherever one path into a join leaves a variable unset. The poison that
-/// such a copy carries still shows in results.
+/// Compilers copy and select undefined values wherever one path into a join leaves a variable unset, and merge bytes
+/// into registers that are otherwise empty. The poison that such a copy carries still shows in results.
 fn only_moves(op: Opcode) -> bool {
     use Opcode::*;
     matches!(op, SMovB32 | SMovB64 | SCselectB32 | SCselectB64 | VMovB32 | VMovB16 | VCndmaskB32 | VCndmaskB16)
-        || matches!(op, VSwapB32 | VSwapB16 | VWritelaneB32)
+        || matches!(op, VSwapB32 | VSwapB16 | VWritelaneB32 | VPermB32 | VAlignbyteB32 | VPackB32F16 | VBfiB32)
+        || matches!(op, SPackLlB32B16 | SPackLhB32B16 | SPackHlB32B16 | SPackHhB32B16)
         || op.has(Flags::READS_M0) && op.mnemonic().contains("rel")
 }

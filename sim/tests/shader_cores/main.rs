@@ -1,0 +1,6 @@
+//! The shader cores, given machine code. Expected values are worked out by hand or by plain Rust.
+
+mod arithmetic;
+mod execution;
+mod rig;
+mod strict;
