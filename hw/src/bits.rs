@@ -126,6 +126,13 @@ macro_rules! layout {
             $($(#[$field_doc])* pub $field: $type,)*
         }
 
+        /// Each field's first bit and width, for code that reads the layout on the GPU.
+        impl $name {
+            $(pub const fn $field() -> (u32, u32) {
+                ($low $(+ 32 * $dword)?, 1 $(+ $high - $low)?)
+            })*
+        }
+
         impl $crate::bits::Layout for $name {
             type Words = [u32; $dwords];
             const DWORDS: usize = $dwords;

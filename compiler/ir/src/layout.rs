@@ -2,6 +2,10 @@
 
 /// A buffer descriptor's size in bytes.
 pub const BUFFER_DESCRIPTOR_BYTES: u32 = 16;
+pub const IMAGE_DESCRIPTOR_BYTES: u32 = 32;
+pub const SAMPLER_DESCRIPTOR_BYTES: u32 = 16;
+/// The image comes first.
+pub const COMBINED_DESCRIPTOR_BYTES: u32 = IMAGE_DESCRIPTOR_BYTES + SAMPLER_DESCRIPTOR_BYTES;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct PipelineLayout<'a> {

@@ -42,6 +42,8 @@ pub enum Op {
         b_signed: bool,
         saturate: bool,
     },
+    /// `[a, b, accumulator]`: adds the products of two packed f16 to an f32.
+    Dot2,
     Float(FloatOp, Float),
     /// `[a, b]` to Bool. Never [`Float::F16x2`].
     FloatCmp(FloatCmp, Float),

@@ -51,7 +51,7 @@ pub(crate) fn result_type(info: &Info, op: Op, operands: &[Type], declared: Type
         Op::Int(IntOp::MulWideU | IntOp::MulWideS) => takes(&[WORD, WORD], PAIR),
         Op::Int(op) => all(op.operand_count(), &[WORD]),
         Op::IntCmp(_) => all(2, &[WORD, PAIR]).map(|_| Type::Bool),
-        Op::Dot4 { .. } => all(3, &[WORD]),
+        Op::Dot2 | Op::Dot4 { .. } => all(3, &[WORD]),
         Op::Float(op, format) => {
             let exponent = if format == Float::F16 { Type::Half } else { WORD };
             match op {

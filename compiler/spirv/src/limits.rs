@@ -17,6 +17,11 @@ pub const INSTRUCTIONS: usize = 1 << 22;
 /// Invocations in a workgroup.
 pub const INVOCATIONS: u64 = 1024;
 pub const SHARED_BYTES: u32 = 64 << 10;
+/// Vertices, or primitives, from one mesh workgroup.
+pub const MESH_OUTPUTS: u32 = 256;
+pub const TASK_PAYLOAD_BYTES: u32 = 16 << 10;
+/// Of a stage's inputs, or its outputs.
+pub const LOCATIONS: u32 = 32;
 /// One `Function` or `Private` variable.
 pub const VARIABLE_BYTES: u32 = 1 << 20;
 

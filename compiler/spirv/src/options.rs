@@ -42,7 +42,7 @@ pub struct Robustness {
 /// What the choice of a wave size may depend on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct EntryFacts {
-    /// After specialization.
+    /// After specialization. 1x1x1 in a stage without workgroups.
     pub workgroup_size: [u32; 3],
     /// Major and minor.
     pub spirv_version: (u8, u8),

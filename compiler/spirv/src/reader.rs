@@ -8,6 +8,9 @@ use crate::limits;
 pub type Id = u32;
 
 const HEADER_WORDS: u32 = 5;
+/// `OpFDot2MixAcc32VALVE` and `OpFDot2MixAcc16VALVE`, which the `spirv` crate lacks. They are read as an `OpDot` with
+/// a third operand, the accumulator.
+const MIXED_DOTS: [u32; 2] = [6916, 6917];
 
 pub struct Header<'a> {
     pub version: (u8, u8),
@@ -62,6 +65,10 @@ impl<'a> Reader<'a> {
             (Some(op), Some(operands)) => {
                 self.position = end;
                 Ok(Some(Inst { op, position, operands }))
+            }
+            (None, Some(operands)) if MIXED_DOTS.contains(&(first & 0xffff)) => {
+                self.position = end;
+                Ok(Some(Inst { op: Op::Dot, position, operands }))
             }
             (op, _) => Err(self.fault(op, first)),
         }

@@ -9,7 +9,7 @@ use std::ops::Index;
 
 use hashbrown::HashMap;
 use ochre_ir::{AccessFlags, Float, Type as IrType};
-use spirv::StorageClass;
+use spirv::{Dim, StorageClass};
 
 use crate::error::{Result, bail};
 use crate::limits;
@@ -144,8 +144,18 @@ pub enum Kind {
         class: StorageClass,
         pointee: Id,
     },
-    /// A function, image or sampler: nothing that takes slots.
-    Opaque,
+    Image(ImageType),
+    Sampler,
+    SampledImage(ImageType),
+    Function,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct ImageType {
+    pub dim: Dim,
+    pub arrayed: bool,
+    pub multisampled: bool,
+    pub storage: bool,
 }
 
 /// A way to place a composite's parts.
@@ -224,18 +234,28 @@ enum Structure {
     Empty,
     Shape(Shape),
     Pointer(StorageClass),
+    Handle(&'static [IrType]),
     Repeat(u32, u32),
     /// A struct's earlier members, and its last.
     Append(u32, u32),
 }
 
-/// The slots of a pointer that is held as a value. Other storage classes' pointers cannot be.
-fn pointer_slots(class: StorageClass) -> &'static [IrType] {
-    match class {
-        StorageClass::PhysicalStorageBuffer => &[IrType::PAIR],
-        // A descriptor and an offset.
-        StorageClass::StorageBuffer => &[IrType::WORD; 5],
-        StorageClass::Workgroup => &[IrType::WORD],
+/// The slots of a pointer, image or sampler. Pointers to other storage classes cannot be held as values.
+///
+/// Each descriptor is followed by a constant, the [`AccessFlags`] of the variable that it came from.
+fn handle_slots(kind: Kind) -> &'static [IrType] {
+    const WORD: IrType = IrType::WORD;
+    const SHORT: IrType = IrType::Words(4);
+    const LONG: IrType = IrType::Words(8);
+    match kind {
+        Kind::Pointer { class: StorageClass::PhysicalStorageBuffer, .. } => &[IrType::PAIR],
+        // A descriptor's words and an offset.
+        Kind::Pointer { class: StorageClass::StorageBuffer, .. } => &[WORD; 5],
+        Kind::Pointer { class: StorageClass::Workgroup, .. } => &[WORD],
+        Kind::Sampler | Kind::Image(ImageType { dim: Dim::DimBuffer, .. }) => &[SHORT, WORD],
+        Kind::Image(_) => &[LONG, WORD],
+        Kind::SampledImage(ImageType { dim: Dim::DimBuffer, .. }) => &[SHORT, WORD, SHORT, WORD],
+        Kind::SampledImage(_) => &[LONG, WORD, SHORT, WORD],
         _ => &[],
     }
 }
@@ -285,10 +305,14 @@ impl Types {
             ty.structure = self.intern(Structure::Repeat(element.structure, count));
         }
         if let Kind::Pointer { class, .. } = kind {
-            let slots = pointer_slots(class);
+            let slots = handle_slots(kind);
             let bytes = slots.iter().map(|slot| 4 * u32::from(slot.words())).sum();
             ty.sizes = [slots.len() as u32, bytes, bytes, bytes];
             (ty.align, ty.structure) = (8, self.intern(Structure::Pointer(class)));
+        } else if let slots @ [_, ..] = handle_slots(kind) {
+            // Descriptors can only be held in registers.
+            ty.sizes = [slots.len() as u32, u32::MAX, u32::MAX, u32::MAX];
+            ty.structure = self.intern(Structure::Handle(slots));
         }
         self.push(ty)
     }
@@ -377,7 +401,7 @@ impl Types {
             _ if this.slots() == 0 => {}
             Kind::Scalar { scalar, .. } => visit(scalar.ir_type(), this),
             Kind::Vector { shape, .. } => (0..shape.slots()).for_each(|slot| visit(shape.slot_type(slot), this)),
-            Kind::Pointer { class, .. } => pointer_slots(class).iter().for_each(|&slot| visit(slot, this)),
+            kind if !handle_slots(kind).is_empty() => handle_slots(kind).iter().for_each(|&slot| visit(slot, this)),
             _ => {
                 for (part, _) in (0..self.part_count(ty)).flat_map(|index| self.part(ty, index)) {
                     steps += self.for_each_slot(part, visit);
@@ -399,7 +423,10 @@ impl Types {
             Kind::Array { .. } => "array",
             Kind::Struct { .. } => "struct",
             Kind::Pointer { .. } => "pointer",
-            Kind::Opaque => "opaque type",
+            Kind::Image(_) => "image",
+            Kind::Sampler => "sampler",
+            Kind::SampledImage(_) => "sampled image",
+            Kind::Function => "function type",
         };
         format!("{noun} %{}", self[ty].id)
     }

@@ -200,6 +200,10 @@ impl Builder {
         self.make(Op::Dot4 { a_signed: signed[0], b_signed: signed[1], saturate }, Type::WORD, &[a, b, accumulator])
     }
 
+    pub fn dot2(&mut self, [a, b]: [Value; 2], accumulator: Value) -> Value {
+        self.make_float(Op::Dot2, Type::WORD, &[a, b, accumulator])
+    }
+
     pub fn float(&mut self, op: FloatOp, format: Float, operands: &[Value]) -> Value {
         let ty = if (op, format) == (FloatOp::Exponent, Float::F64) { Type::WORD } else { format.ty() };
         self.make_float(Op::Float(op, format), ty, operands)

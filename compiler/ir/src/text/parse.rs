@@ -171,6 +171,7 @@ impl<'a> Words<'a> {
                     modes: self.flags::<Modes>(),
                 })
             }
+            "dot2" => Op::Dot2,
             "clock" => Op::Clock(self.named()?),
             "image" => Op::Image(self.image()?),
             "builtin" => Op::Stage(StageOp::Builtin(self.named()?)),

@@ -146,6 +146,7 @@ impl Display for Op {
             Op::Select => f.write_str("select"),
             Op::Int(op) => f.write_str(op.name()),
             Op::IntCmp(cmp) => f.write_str(cmp.name()),
+            Op::Dot2 => f.write_str("dot2"),
             Op::Dot4 { a_signed, b_signed, saturate } => {
                 write!(f, "dot4 {} {}{}", sign(a_signed), sign(b_signed), if saturate { " saturate" } else { "" })
             }

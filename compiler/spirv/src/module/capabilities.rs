@@ -32,23 +32,32 @@ const SUBGROUP: &[Capability] = &[
     QuadControlKHR, SubgroupBallotKHR, SubgroupVoteKHR,
 ];
 
-/// Core Vulkan's images and graphics stages. They may serve another entry point of the module, so the error comes
-/// when the translated one reaches such an instruction.
 #[rustfmt::skip]
-const TOLERATED: &[Capability] = &[
-    Geometry, GeometryPointSize, Tessellation, TessellationPointSize, ClipDistance, CullDistance, DrawParameters,
-    MultiView, MultiViewport, ShaderLayer, ShaderViewportIndex, ShaderViewportIndexLayerEXT, SampleRateShading,
-    DerivativeControl, InterpolationFunction, DemoteToHelperInvocation, StorageInputOutput16, InputAttachment,
-    Sampled1D, Image1D, SampledBuffer, ImageBuffer, SampledCubeArray, ImageCubeArray, ImageMSArray, ImageQuery,
-    ImageGatherExtended, MinLod, StorageImageMultisample, StorageImageExtendedFormats, StorageImageReadWithoutFormat,
-    StorageImageWriteWithoutFormat, SampledImageArrayDynamicIndexing, StorageImageArrayDynamicIndexing,
-    InputAttachmentArrayDynamicIndexing, UniformTexelBufferArrayDynamicIndexing, StorageTexelBufferArrayDynamicIndexing,
-    SampledImageArrayNonUniformIndexing, StorageImageArrayNonUniformIndexing, InputAttachmentArrayNonUniformIndexing,
-    UniformTexelBufferArrayNonUniformIndexing, StorageTexelBufferArrayNonUniformIndexing,
+const IMAGES: &[Capability] = &[
+    InputAttachment, Sampled1D, Image1D, SampledBuffer, ImageBuffer, SampledCubeArray, ImageCubeArray, ImageMSArray,
+    ImageQuery, ImageGatherExtended, MinLod, StorageImageMultisample, StorageImageExtendedFormats, Int64ImageEXT,
+    StorageImageReadWithoutFormat, StorageImageWriteWithoutFormat, SampledImageArrayDynamicIndexing,
+    StorageImageArrayDynamicIndexing, InputAttachmentArrayDynamicIndexing, UniformTexelBufferArrayDynamicIndexing,
+    StorageTexelBufferArrayDynamicIndexing, SampledImageArrayNonUniformIndexing, StorageImageArrayNonUniformIndexing,
+    InputAttachmentArrayNonUniformIndexing, UniformTexelBufferArrayNonUniformIndexing,
+    StorageTexelBufferArrayNonUniformIndexing, ComputeDerivativeGroupQuadsKHR, ComputeDerivativeGroupLinearKHR,
 ];
 
+#[rustfmt::skip]
+const GRAPHICS: &[Capability] = &[
+    ClipDistance, CullDistance, DrawParameters, MultiView, MultiViewport, ShaderLayer, ShaderViewportIndex,
+    ShaderViewportIndexLayerEXT, SampleRateShading, DerivativeControl, InterpolationFunction, DemoteToHelperInvocation,
+    StorageInputOutput16, StencilExportEXT, MeshShadingEXT, MeshShadingNV,
+    // These may serve another entry point, or come with a member of a built-in block that is never used. Whatever
+    // they bring is refused where it is used.
+    Geometry, GeometryPointSize, Tessellation, TessellationPointSize, PerViewAttributesNV, ShaderViewportMaskNV,
+];
+
+/// `DotProductFloat16AccFloat32VALVE` and `DotProductFloat16AccFloat16VALVE`, which the `spirv` crate lacks.
+pub const MIXED_DOTS: [u32; 2] = [6912, 6913];
+
 pub fn check(capability: Capability) -> Result<()> {
-    if ![TRANSLATED, SUBGROUP, TOLERATED].iter().any(|list| list.contains(&capability)) {
+    if ![TRANSLATED, SUBGROUP, IMAGES, GRAPHICS].iter().any(|list| list.contains(&capability)) {
         bail!(Unsupported, "the {capability:?} capability");
     }
     Ok(())

@@ -71,7 +71,18 @@ pub enum Writes {
 
 fn is_terminator(op: Op) -> bool {
     use Op::*;
-    matches!(op, Branch | BranchConditional | Switch | Return | ReturnValue | Unreachable | Kill | TerminateInvocation)
+    matches!(
+        op,
+        Branch
+            | BranchConditional
+            | Switch
+            | Return
+            | ReturnValue
+            | Unreachable
+            | Kill
+            | TerminateInvocation
+            | EmitMeshTasksEXT
+    )
 }
 
 impl<'a> Module<'a> {

@@ -30,7 +30,14 @@ impl<'a> Entry<'a> {
     }
 
     pub fn stage(&self) -> Option<Stage> {
-        (self.model == ExecutionModel::GLCompute).then_some(Stage::Compute)
+        match self.model {
+            ExecutionModel::GLCompute => Some(Stage::Compute),
+            ExecutionModel::Vertex => Some(Stage::Vertex),
+            ExecutionModel::TaskEXT | ExecutionModel::TaskNV => Some(Stage::Task),
+            ExecutionModel::MeshEXT | ExecutionModel::MeshNV => Some(Stage::Mesh),
+            ExecutionModel::Fragment => Some(Stage::Fragment),
+            _ => None,
+        }
     }
 }
 
@@ -99,6 +106,7 @@ impl<'a> Module<'a> {
 
     fn index_global(&mut self, inst: Inst<'a>, reader: &mut Reader<'a>, budget: &mut Budget) -> Result<()> {
         match inst.op {
+            Op::Capability if capabilities::MIXED_DOTS.contains(&inst.first::<1>()?[0]) => {}
             Op::Capability => {
                 let capability: Capability = enumerant!(Capability, inst.first::<1>()?[0])?;
                 capabilities::check(capability)?;

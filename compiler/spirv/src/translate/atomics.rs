@@ -1,15 +1,28 @@
 //! Atomics and barriers. The IR's atomics are relaxed, so ordering becomes barriers around them.
 
-use ochre_ir::{Access, AccessFlags, AtomicOp, Barrier, Flags, Float, FloatOp, Modes, Scope, Semantics, Space, Value};
+use ochre_ir::{
+    Access, AccessFlags, AtomicOp, Barrier, Flags, Float, FloatOp, Image, ImageOp, Modes, Scope, Semantics, Space,
+    Stage, Value,
+};
 use spirv::{MemorySemantics, Op};
 
 use super::Translator;
 use super::memory::access;
-use super::pointers::Place;
+use super::pointers::{Place, Pointer};
 use crate::error::{Result, bail, ensure};
 use crate::few::Few;
 use crate::reader::{Id, Inst, enumerant};
 use crate::types::{Scalar, Shape};
+
+/// A loop that waits on an atomic load must see others' stores, so neither is ever cached or merged.
+const ATOMIC_ACCESS: AccessFlags = AccessFlags::VOLATILE.union(AccessFlags::COHERENT);
+
+#[derive(Clone, Copy)]
+enum Action {
+    Load,
+    Store(Value),
+    Update(AtomicOp, Few<Value>),
+}
 
 pub fn is_atomic(op: Op) -> bool {
     (Op::AtomicLoad..=Op::AtomicXor).contains(&op)
@@ -55,6 +68,10 @@ impl Translator<'_> {
         semantics.set(Semantics::RELEASE, bits.intersects(Bits::RELEASE | both));
         modes.set(Modes::BUFFER, bits.contains(Bits::UNIFORM_MEMORY));
         modes.set(Modes::SHARED, bits.contains(Bits::WORKGROUP_MEMORY));
+        if matches!(self.options.stage, Stage::Task | Stage::Mesh) {
+            modes.set(Modes::PAYLOAD, bits.intersects(Bits::WORKGROUP_MEMORY | Bits::OUTPUT_MEMORY));
+            modes.set(Modes::OUTPUT, bits.contains(Bits::OUTPUT_MEMORY));
+        }
         modes.set(Modes::IMAGE, bits.contains(Bits::IMAGE_MEMORY));
         Ok(Barrier { execution: Scope::Invocation, memory: self.scope(scope)?, semantics, modes })
     }
@@ -81,7 +98,15 @@ impl Translator<'_> {
             let [execution, scope, semantics] = inst.first()?;
             barrier =
                 Barrier { execution: self.scope(execution)?.min(Scope::Workgroup), ..self.ordering(scope, semantics)? };
-            if self.module.has_bare_barriers() && barrier.semantics.is_empty() {
+            if matches!(self.options.stage, Stage::Task | Stage::Mesh) && barrier.execution == Scope::Workgroup {
+                // Here a control barrier orders outputs without saying so.
+                let (memory, modes) =
+                    (barrier.memory.max(Scope::Workgroup), barrier.modes | Modes::OUTPUT | Modes::PAYLOAD);
+                barrier = Barrier { memory, semantics: Semantics::all(), modes, ..barrier };
+            } else if self.module.has_bare_barriers()
+                && self.options.stage == Stage::Compute
+                && barrier.semantics.is_empty()
+            {
                 barrier =
                     Barrier { memory: Scope::Workgroup, semantics: Semantics::all(), modes: Modes::SHARED, ..barrier };
             }
@@ -97,46 +122,63 @@ impl Translator<'_> {
         };
         let ([pointer, scope, semantics], operands) = (operands.first()?, operands.skip(3));
         let pointer = self.pointer(pointer)?;
-        let Place::Memory(space @ (Space::Buffer | Space::Global | Space::Shared), base) = pointer.place else {
-            bail!(Invalid, "an atomic is not in a buffer or shared memory");
-        };
         let shape = self.shape(pointer.pointee)?;
         if shape.count > 1 || shape.bytes() < 4 || shape.scalar == Scalar::Bool {
             bail!(Unsupported, "an atomic on {shape}");
         }
-        let (mut access, offset) = (access(&pointer, space, shape), self.offset(&pointer));
-        access.flags -= AccessFlags::READ_ONLY;
-        // The waits of a lock must see each other's writes, so these are never cached or merged.
-        let plain = access.with(if space == Space::Shared {
-            AccessFlags::VOLATILE
-        } else {
-            AccessFlags::VOLATILE | AccessFlags::COHERENT
-        });
-
+        let action = match inst.op {
+            Op::AtomicLoad => Action::Load,
+            Op::AtomicStore => Action::Store(self.atomic_data(operands, shape)?[0]),
+            op => Action::Update(operation(op), self.atomic_data(operands, shape)?),
+        };
         let mut ordering = self.ordering(scope, semantics)?;
-        ordering.modes |= if space == Space::Shared { Modes::SHARED } else { Modes::BUFFER };
+        ordering.modes |= match pointer.place {
+            Place::Memory(Space::Buffer | Space::Global, _) => Modes::BUFFER,
+            Place::Memory(Space::Shared, _) => Modes::SHARED,
+            Place::Memory(Space::Payload, _) if self.options.stage == Stage::Task => Modes::PAYLOAD,
+            Place::Texel { .. } => Modes::IMAGE,
+            _ => bail!(Invalid, "an atomic is not in a buffer, an image, shared memory or a task's payload"),
+        };
         self.emit_barrier(Barrier { semantics: ordering.semantics & Semantics::RELEASE, ..ordering });
-        let old = if inst.op == Op::AtomicLoad {
-            self.b.load(plain, base, offset)
-        } else {
-            let data = self.atomic_data(operands, shape)?;
-            match operation(inst.op) {
-                _ if inst.op == Op::AtomicStore => {
-                    self.b.store(plain, base, offset, data[0]);
-                    data[0]
-                }
-                AtomicOp::FloatAdd if access.bytes == 8 => {
-                    self.exchange_until_done(FloatOp::Add, plain, [base, offset, data[0]])
-                }
-                op @ (AtomicOp::FloatMin | AtomicOp::FloatMax) if access.bytes == 8 && space != Space::Shared => {
-                    let op = if op == AtomicOp::FloatMin { FloatOp::Min } else { FloatOp::Max };
-                    self.exchange_until_done(op, plain, [base, offset, data[0]])
-                }
-                op => self.b.atomic(op, access, base, offset, &data),
+        let old = match pointer.place {
+            Place::Memory(space, base) => {
+                let offset = self.offset(&pointer);
+                self.atomic_in_memory(action, access(&pointer, space, shape), base, offset)
             }
+            _ => self.atomic_on_texel(action, &pointer, shape)?,
         };
         self.emit_barrier(Barrier { semantics: ordering.semantics & Semantics::ACQUIRE, ..ordering });
         target.map_or(Ok(()), |target| self.define_components(target, Few::one(old), shape))
+    }
+
+    fn atomic_in_memory(&mut self, action: Action, mut access: Access, base: Value, offset: Value) -> Value {
+        access.flags -= AccessFlags::READ_ONLY;
+        let is_cached = matches!(access.space, Space::Buffer | Space::Global);
+        let plain = access.with(if is_cached { ATOMIC_ACCESS } else { AccessFlags::VOLATILE });
+        let mut exchange = |op, data| self.exchange_until_done(op, plain, [base, offset, data]);
+        match (action, access.bytes) {
+            (Action::Update(AtomicOp::FloatAdd, data), 8) => exchange(FloatOp::Add, data[0]),
+            (Action::Update(AtomicOp::FloatMin, data), 8) if is_cached => exchange(FloatOp::Min, data[0]),
+            (Action::Update(AtomicOp::FloatMax, data), 8) if is_cached => exchange(FloatOp::Max, data[0]),
+            (Action::Update(op, data), _) => self.b.atomic(op, access, base, offset, &data),
+            (Action::Load, _) => self.b.load(plain, base, offset),
+            (Action::Store(data), _) => {
+                self.b.store(plain, base, offset, data);
+                data
+            }
+        }
+    }
+
+    fn atomic_on_texel(&mut self, action: Action, pointer: &Pointer, shape: Shape) -> Result<Value> {
+        let Place::Texel { dim, descriptor, address } = pointer.place else { unreachable!("the place was checked") };
+        let (op, data, flags) = match action {
+            Action::Load => (ImageOp::Load, None, ATOMIC_ACCESS),
+            Action::Store(data) => (ImageOp::Store, Some(data), ATOMIC_ACCESS),
+            Action::Update(AtomicOp::FloatAdd, _) => bail!(Unsupported, "an atomic float addition on an image"),
+            Action::Update(op, data) => (ImageOp::Atomic(op), Some(self.b.tuple(&data)), AccessFlags::empty()),
+        };
+        let (channels, flags) = ((1 << (shape.bytes() / 4)) - 1, flags | (pointer.flags - AccessFlags::READ_ONLY));
+        Ok(self.b.image(Image { channels, flags, ..Image::new(op, dim) }, descriptor, &[address], data))
     }
 
     /// `operands` are those after the first semantics.

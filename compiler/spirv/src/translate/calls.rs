@@ -94,6 +94,13 @@ impl Translator<'_> {
         Ok(())
     }
 
+    /// Returns from every call at once.
+    pub(super) fn leave_shader(&mut self, next: Next) {
+        if next != Next::Return || self.flow.calls.len() > 1 {
+            self.b.exit(self.flow.calls[0].exit);
+        }
+    }
+
     pub(super) fn end_call(&mut self) -> Result<()> {
         let call = self.flow.calls.pop().expect("each return step has its call");
         call.variables.into_iter().for_each(|variable| self.forget_registers(variable));

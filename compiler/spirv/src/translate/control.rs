@@ -325,7 +325,7 @@ impl Translator<'_> {
             Op::BranchConditional => self.branch(inst, origin, selection, next),
             Op::Switch => self.switch(inst, origin, selection, next),
             Op::Return | Op::ReturnValue | Op::Unreachable => self.leave_function(inst, next),
-            _ => bail!(Unsupported, "this instruction, in a {:?} shader", self.options.stage),
+            _ => self.end_invocation(inst, next),
         }
     }
 

@@ -9,7 +9,7 @@ use super::values::{Meaning, Target};
 use super::variables::access_flags;
 use crate::error::{Result, bail, ensure};
 use crate::reader::{Id, Inst, enumerant};
-use crate::types::{Kind, Layout, MatrixLayout, Member, Scalar, Traits};
+use crate::types::{ImageType, Kind, Layout, MatrixLayout, Member, Scalar, Traits};
 
 impl Translator<'_> {
     pub(super) fn declare_types_and_constants(&mut self) -> Result<()> {
@@ -69,7 +69,18 @@ impl Translator<'_> {
                 }
                 Kind::Pointer { class: enumerant!(StorageClass, class)?, pointee }
             }
-            (Op::TypeFunction | Op::TypeImage | Op::TypeSampler | Op::TypeSampledImage, _) => Kind::Opaque,
+            (Op::TypeFunction, _) => Kind::Function,
+            (Op::TypeImage, &[_, dim, _, arrayed, multisampled, sampled, ..]) => Kind::Image(ImageType {
+                dim: enumerant!(Dim, dim)?,
+                arrayed: arrayed != 0,
+                multisampled: multisampled != 0,
+                storage: sampled == 2,
+            }),
+            (Op::TypeSampler, _) => Kind::Sampler,
+            (Op::TypeSampledImage, &[image]) => match self.types[self.ty(image)?].kind {
+                Kind::Image(image) => Kind::SampledImage(image),
+                _ => bail!(Invalid, "%{image} is not an image type"),
+            },
             (op, _) if op as u32 <= Op::TypeForwardPointer as u32 => bail!(Invalid, "a malformed or non-Vulkan type"),
             _ => bail!(Unsupported, "this type"),
         };

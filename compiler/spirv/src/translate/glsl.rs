@@ -77,6 +77,7 @@ impl Translator<'_> {
             SmoothStep => self.floats(r, i, |[low, high, x]| elementary::smooth_step(low, high, x)),
             Fma => self.floats(r, i, |[a, b, c]| a.fma(b, c)),
             Ldexp => self.ldexp(r, i),
+            InterpolateAtCentroid | InterpolateAtSample | InterpolateAtOffset => self.interpolate_at(r, i, op),
             Modf | ModfStruct | Frexp | FrexpStruct => self.split_float(r, i, op),
 
             SAbs => self.extended_ints(r, i, true, |[x]| x.abs()),

@@ -1,6 +1,6 @@
 //! Loads, stores and copies. A composite in memory is accessed one scalar or vector at a time.
 
-use ochre_ir::{Access, AccessFlags, Scope, Space, Value};
+use ochre_ir::{Access, AccessFlags, Scope, Space, Stage, Value};
 use smallvec::SmallVec;
 use spirv::{MemoryAccess, StorageClass};
 
@@ -85,6 +85,9 @@ impl Translator<'_> {
         let ([source], memory_operands) = operands.split()?;
         let mut pointer = self.pointer(source)?;
         self.apply_memory_operands(&mut pointer, memory_operands)?;
+        if matches!(pointer.place, Place::Descriptors { .. }) {
+            pointer.flags |= self.decorated_flags(target.id) & AccessFlags::NON_UNIFORM;
+        }
         let value = self.load(pointer)?;
         self.expect_type(value.ty, target.ty)?;
         self.define(target.id, Operand { ty: target.ty, ..value })
@@ -133,7 +136,12 @@ impl Translator<'_> {
         }
         match pointer.place {
             Place::Registers(all) => self.read_registers(self.registers_at(&pointer, all)?, pointer.pointee),
-            Place::BuiltIn(built_in) => self.load_built_in(built_in, pointer.constant, pointer.pointee),
+            Place::Descriptors { array, stride } if self.holds_handles(pointer.pointee) => {
+                let value = self.begin_value(pointer.pointee)?;
+                self.load_handles(pointer, array, stride)?;
+                Ok(value)
+            }
+            Place::Texel { .. } => bail!(Invalid, "only atomics can use a texel pointer"),
             _ if pointer.layout == Layout::Words => self.load_words(pointer),
             _ => {
                 let value = self.begin_value(pointer.pointee)?;
@@ -193,6 +201,9 @@ impl Translator<'_> {
     }
 
     fn load_leaf(&mut self, pointer: Pointer, shape: Shape) -> Result<()> {
+        if let Place::Interface(cells) = pointer.place {
+            return self.load_cells(cells, pointer, shape);
+        }
         let mut components = SmallVec::<[Value; 4]>::new();
         for Piece { pointer, shape, .. } in pieces(pointer, shape) {
             let words: Words = if let Place::Memory(space, base) = pointer.place {
@@ -221,10 +232,19 @@ impl Translator<'_> {
     }
 
     fn store_leaf(&mut self, pointer: Pointer, shape: Shape, slots: Few<Value>) -> Result<()> {
-        let Place::Memory(space @ (Space::Buffer | Space::Global | Space::Shared), base) = pointer.place else {
-            bail!(Invalid, "inputs, push constants and uniform data cannot be written");
-        };
         let components = self.unpack(slots, shape);
+        if let Place::Interface(cells) = pointer.place {
+            return self.store_cells(cells, pointer, shape, components);
+        }
+        let Place::Memory(space @ (Space::Buffer | Space::Global | Space::Shared | Space::Payload), base) =
+            pointer.place
+        else {
+            bail!(Invalid, "push constants and uniform data cannot be written");
+        };
+        ensure!(
+            space != Space::Payload || self.options.stage == Stage::Task,
+            "only a task shader can write its payload"
+        );
         for Piece { pointer, first, shape } in pieces(pointer, shape) {
             let words = self.words_from_components(Few::of(&components[first..][..shape.len()]), shape);
             let (data, offset, mut access) =

@@ -10,28 +10,36 @@ mod composites;
 mod control;
 mod conversions;
 mod declarations;
+mod descriptors;
 mod dominance;
 mod formulas;
 mod glsl;
+mod graphics;
+mod images;
+mod interface;
 mod memory;
 mod modes;
 mod pointers;
 mod products;
+mod queries;
+mod sampling;
 mod subgroups;
 mod switch;
 mod values;
 mod variables;
+mod varyings;
 
-use ochre_ir::{Builder, Clock, Info, Shader, Value};
+use ochre_ir::{Builder, Clock, Info, Shader, Stage, Value};
 use spirv::Op;
 
 use self::control::Flow;
 use self::dominance::Dominance;
+use self::interface::Interface;
 use self::modes::FloatDefaults;
 use self::pointers::Pointer;
 use self::values::Meaning;
 use self::variables::Storage;
-use crate::error::{Result, bail};
+use crate::error::{Result, bail, ensure};
 use crate::limits::Budget;
 use crate::module::Module;
 use crate::options::Options;
@@ -52,6 +60,7 @@ struct Translator<'a> {
     dominance: Dominance,
     flow: Flow,
     storage: Storage,
+    interface: Interface,
     float_defaults: FloatDefaults,
 }
 
@@ -62,7 +71,7 @@ pub fn run(module: &Module, options: &Options) -> Result<Shader> {
         module,
         options,
         // The real sizes may depend on constants, which the builder itself evaluates.
-        b: Builder::new(Info::compute(&entry.name, [1; 3], 32), capacity),
+        b: Builder::new(Info { stage: options.stage, ..Info::compute(&entry.name, [1; 3], 32) }, capacity),
         budget: Budget::new(),
         types: Types::default(),
         meanings: vec![Meaning::None; module.bound()],
@@ -71,6 +80,7 @@ pub fn run(module: &Module, options: &Options) -> Result<Shader> {
         dominance: Dominance::new(),
         flow: Flow::new(module.blocks.len()),
         storage: Storage::default(),
+        interface: Interface::default(),
         float_defaults: FloatDefaults::default(),
     };
     translator.apply_modes(entry, Op::ExecutionMode)?;
@@ -79,6 +89,7 @@ pub fn run(module: &Module, options: &Options) -> Result<Shader> {
     translator.settle_launch(entry)?;
     translator.declare_globals(entry)?;
     translator.walk(entry.function)?;
+    translator.export_outputs();
     Ok(translator.b.finish())
 }
 
@@ -98,6 +109,12 @@ impl Translator<'_> {
             Op::SelectionMerge | Op::LoopMerge | Op::AssumeTrueKHR => Ok(()),
             _ if self.module.is_non_semantic(inst) => Ok(()),
             Op::ExtInst => self.extended(inst),
+            Op::ImageTexelPointer => self.texel_pointer(inst),
+            op if (Op::SampledImage..=Op::ImageQuerySamples).contains(&op) => self.image_instruction(inst),
+            op if (Op::DPdx..=Op::FwidthCoarse).contains(&op) => self.derivative(inst),
+            Op::DemoteToHelperInvocation | Op::IsHelperInvocationEXT => self.helper_instruction(inst),
+            Op::SetMeshOutputsEXT => self.set_mesh_counts(inst),
+            Op::WritePackedPrimitiveIndices4x8NV => self.write_packed_indices(inst),
             op if atomics::is_atomic(op) => self.atomic(inst),
             op if subgroups::is_subgroup(op) => self.subgroup(inst),
             _ => self.compute(inst),
@@ -132,6 +149,15 @@ impl Translator<'_> {
         };
         let (target, operands) = self.target(inst)?;
         translate(self, target, operands)
+    }
+
+    fn expect_stage(&self, stage: Stage) -> Result<()> {
+        ensure!(
+            self.options.stage == stage,
+            "only a {stage:?} shader can do this, not a {:?} shader",
+            self.options.stage
+        );
+        Ok(())
     }
 
     fn read_clock(&mut self, inst: Inst) -> Result<()> {

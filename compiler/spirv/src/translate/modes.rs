@@ -1,9 +1,10 @@
 //! Execution modes: the launch's sizes and the float controls.
 
-use ochre_ir::{Denormals, Flags, Float};
-use spirv::{BuiltIn, Decoration, ExecutionMode, FPFastMathMode, Op};
+use ochre_ir::{Denormals, Flags, Float, FragmentModes, Stage, Topology};
+use spirv::{BuiltIn, Decoration, ExecutionMode, ExecutionModel, FPFastMathMode, Op};
 
 use super::Translator;
+use super::builtins::QuadShape;
 use crate::error::{Result, bail, ensure, error};
 use crate::limits;
 use crate::module::Entry;
@@ -19,6 +20,13 @@ pub struct FloatDefaults {
     pub nearest_f16: bool,
 }
 
+impl FloatDefaults {
+    /// An invariant output must come out the same in every shader that computes it the same way.
+    pub fn forbid_fusing(&mut self) {
+        self.flags.iter_mut().for_each(|flags| *flags |= Flags::EXACT);
+    }
+}
+
 fn fast_math_flags(mode: u32) -> Flags {
     use FPFastMathMode as Mode;
     let mode = Mode::from_bits_retain(mode);
@@ -26,6 +34,10 @@ fn fast_math_flags(mode: u32) -> Flags {
     flags.set(Flags::EXACT, !mode.contains(Mode::ALLOW_CONTRACT | Mode::ALLOW_REASSOC));
     flags.set(Flags::SPECIALS, !mode.contains(Mode::NOT_NAN | Mode::NOT_INF | Mode::NSZ));
     flags
+}
+
+pub fn has_workgroup(stage: Stage) -> bool {
+    matches!(stage, Stage::Compute | Stage::Task | Stage::Mesh)
 }
 
 fn modes_of<'a>(modes: &[Inst<'a>], entry: &Entry) -> impl Iterator<Item = Inst<'a>> {
@@ -72,6 +84,29 @@ impl Translator<'_> {
                 let format = self.shape(self.ty(ty)?)?.format()?;
                 self.float_defaults.flags[format as usize] = fast_math_flags(self.literal(mode)?);
             }
+            EarlyFragmentTests => self.b.info_mut().fragment |= FragmentModes::EARLY_TESTS,
+            DepthGreater => self.b.info_mut().fragment |= FragmentModes::DEPTH_GREATER,
+            DepthLess => self.b.info_mut().fragment |= FragmentModes::DEPTH_LESS,
+            // The outputs that are written say the same, and quads are always whole.
+            OriginUpperLeft
+            | DepthReplacing
+            | DepthUnchanged
+            | StencilRefReplacingEXT
+            | QuadDerivativesKHR
+            | RequireFullQuadsKHR => {}
+            OutputVertices | OutputPrimitivesEXT => {
+                let [count] = operands.first()?;
+                if count > limits::MESH_OUTPUTS {
+                    bail!(TooLarge, "{mode:?} is {count}, and the limit is {}", limits::MESH_OUTPUTS);
+                }
+                let mesh = &mut self.b.info_mut().mesh;
+                *(if mode == OutputVertices { &mut mesh.max_vertices } else { &mut mesh.max_primitives }) = count;
+            }
+            OutputPoints => self.b.info_mut().mesh.topology = Topology::Points,
+            OutputLinesEXT => self.b.info_mut().mesh.topology = Topology::Lines,
+            OutputTrianglesEXT => self.b.info_mut().mesh.topology = Topology::Triangles,
+            DerivativeGroupQuadsKHR => self.interface.quads = Some(QuadShape::Squares),
+            DerivativeGroupLinearKHR => self.interface.quads = Some(QuadShape::Rows),
             // Lanes always meet again at the end of a construct.
             MaximallyReconvergesKHR | SubgroupUniformControlFlowKHR => {}
             _ => bail!(Unsupported, "the {mode:?} execution mode, in a {:?} shader", self.options.stage),
@@ -79,8 +114,7 @@ impl Translator<'_> {
         Ok(())
     }
 
-    /// Fixes the workgroup and wave sizes.
-    pub(super) fn settle_launch(&mut self, entry: &Entry) -> Result<()> {
+    fn settle_workgroup(&mut self, entry: &Entry) -> Result<()> {
         let module = self.module;
         let is_size = |&id: &Id| module.decoration(id, Decoration::BuiltIn) == Some(BuiltIn::WorkgroupSize as u32);
         let constants = module.declarations.iter().filter(|inst| inst.op.is_constant());
@@ -101,11 +135,30 @@ impl Translator<'_> {
             1..=limits::INVOCATIONS => {}
             _ => bail!(TooLarge, "a workgroup of {x}x{y}x{z} has more than {} invocations", limits::INVOCATIONS),
         }
+        let is_even = x.is_multiple_of(2) && y.is_multiple_of(2);
+        ensure!(
+            self.interface.quads != Some(QuadShape::Squares) || is_even,
+            "a workgroup of {x}x{y}x{z} does not divide into quads"
+        );
+        Ok(())
+    }
+
+    /// Fixes the workgroup and wave sizes.
+    pub(super) fn settle_launch(&mut self, entry: &Entry) -> Result<()> {
+        let has_workgroup = has_workgroup(self.options.stage);
+        if has_workgroup {
+            self.settle_workgroup(entry)?;
+        }
+        self.b.info_mut().mesh.is_nv = matches!(entry.model, ExecutionModel::TaskNV | ExecutionModel::MeshNV);
+        let (workgroup_size, module) = (self.b.info.workgroup_size, self.module);
         let facts = EntryFacts { workgroup_size, spirv_version: module.version, uses_subgroups: module.uses_subgroups };
         self.b.info_mut().wave_size = match (self.options.wave_size)(&facts) {
             size @ (32 | 64) => size,
             size => bail!(Mismatch, "a wave has 32 or 64 lanes, not {size}"),
         };
+        if !has_workgroup {
+            self.b.info_mut().workgroup_size = [self.b.info.wave_size, 1, 1];
+        }
         Ok(())
     }
 

@@ -4,10 +4,11 @@
 
 use ochre_ir::abi::UserData;
 use ochre_ir::layout::BUFFER_DESCRIPTOR_BYTES;
-use ochre_ir::{Access, AccessFlags, Space, Value};
-use spirv::{BuiltIn, Decoration, Op, StorageClass};
+use ochre_ir::{AccessFlags, Dim, Space, Value};
+use spirv::{Decoration, Op, StorageClass};
 
 use super::Translator;
+use super::interface::Cells;
 use super::values::{Meaning, Operand, Registers, Target};
 use super::variables::access_flags;
 use crate::error::{Result, bail, ensure, error};
@@ -21,7 +22,7 @@ pub const BUFFER_ALIGN: u32 = 4;
 /// No access gains from more.
 pub const BEST_ALIGN: u32 = 16;
 /// The word of a buffer descriptor that holds its size in bytes.
-const DESCRIPTOR_SIZE_WORD: u8 = 2;
+pub const DESCRIPTOR_SIZE_WORD: u8 = 2;
 
 #[derive(Clone, Copy)]
 pub enum Place {
@@ -35,12 +36,19 @@ pub enum Place {
     /// With the space's base operand.
     Memory(Space, Value),
     PushConstants,
-    /// Buffer descriptors, of which none is loaded yet. Offsets are into the memory that `array` points to.
+    /// Descriptors, of which none is loaded yet. Offsets are into the memory that `array` points to.
     Descriptors {
         array: UserData,
         stride: u32,
     },
-    BuiltIn(BuiltIn),
+    /// An input or output. Offsets are those of [`Layout::Natural`].
+    Interface(Cells),
+    /// What `OpImageTexelPointer` gives, for atomics.
+    Texel {
+        dim: Dim,
+        descriptor: Value,
+        address: Value,
+    },
 }
 
 #[derive(Clone, Copy)]
@@ -207,8 +215,7 @@ impl Translator<'_> {
     pub(super) fn bind(&mut self, pointer: Pointer) -> Result<Pointer> {
         let Place::Descriptors { array, .. } = pointer.place else { return Ok(pointer) };
         ensure!(matches!(self.types[pointer.pointee].kind, Kind::Struct { .. }), "an array of buffers is used whole");
-        let (array, offset) = (self.b.user_data(array), self.offset(&pointer));
-        let descriptor = self.b.load(Access::new(Space::Constant, BUFFER_DESCRIPTOR_BYTES as u8), array, offset);
+        let descriptor = self.load_descriptor(array, pointer, BUFFER_DESCRIPTOR_BYTES);
         let bound =
             Pointer::new(Place::Memory(Space::Buffer, descriptor), Layout::Explicit, pointer.pointee, BUFFER_ALIGN);
         Ok(Pointer { flags: pointer.flags, object: pointer.object, ..bound })
@@ -251,6 +258,10 @@ impl Translator<'_> {
                 return Ok(());
             }
             (Kind::Array { element, .. }, Place::Descriptors { stride, .. }) => (element, stride),
+            (Kind::Array { element, .. }, Place::Interface(cells)) if cells.awaits_index() => {
+                (pointer.pointee, pointer.place) = (element, Place::Interface(cells.at(self.index_value(index))));
+                return Ok(());
+            }
             (Kind::Array { element, .. }, _) => (element, self.stride(layout, ty, element)?),
             (Kind::Matrix { column, .. }, _) if layout != Layout::Explicit => (column, self.types[column].size(layout)),
             (Kind::Matrix { column, .. }, _) if pointer.matrix.row_major => {
@@ -270,9 +281,12 @@ impl Translator<'_> {
             _ => bail!(Invalid, "{} cannot be indexed", self.types.describe(ty)),
         };
         // An index out of range is undefined, but must not reach a variable of another type.
-        let index = match (index, self.types[ty].shape()) {
-            (Index::Constant(index), shape) if layout == Layout::Slots => {
-                Index::Constant(index % shape.map_or(self.types.part_count(ty).max(1), |shape| shape.count.into()))
+        let count = self.types[ty].shape().map_or(self.types.part_count(ty).max(1), |shape| shape.count.into());
+        let index = match (index, &mut pointer.place) {
+            (Index::Constant(index), Place::Registers(_) | Place::Interface(_)) => Index::Constant(index % count),
+            (Index::Word(_), Place::Interface(cells)) => {
+                cells.spread(stride, count);
+                index
             }
             _ => index,
         };

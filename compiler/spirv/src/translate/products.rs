@@ -8,6 +8,7 @@ use super::values::Target;
 use crate::error::{Result, ensure};
 use crate::few::Few;
 use crate::math::geometry::{self, dot, transform};
+use crate::math::{self, Real, convert};
 use crate::reader::Inst;
 use crate::types::{Scalar, Shape};
 
@@ -16,6 +17,7 @@ const BYTES: Shape = Scalar::Int(8).times(4);
 impl Translator<'_> {
     pub(super) fn float_product(&mut self, target: Target, inst: Inst) -> Result<()> {
         match inst.op {
+            Op::Dot if inst.operands.len() > 2 => self.mixed_dot(target, inst),
             Op::Dot => self.measure(target, inst, |[a, b]| dot(a, b)),
             Op::VectorTimesScalar | Op::MatrixTimesScalar => self.matrices(
                 target,
@@ -45,6 +47,19 @@ impl Translator<'_> {
                 |[a, b]| b.map(|column| transform(a, column)),
             ),
         }
+    }
+
+    /// Adds the products of two f16 pairs to an f16 or f32.
+    fn mixed_dot(&mut self, target: Target, inst: Inst) -> Result<()> {
+        let ([a, b, accumulator], shape) = (inst.first()?, self.shape(target.ty)?.scalar.times(1));
+        let pairs = [self.slots_of(a, Scalar::F16.times(2))?[0], self.slots_of(b, Scalar::F16.times(2))?[0]];
+        let (format, accumulator) = (shape.format()?, self.slots_of(accumulator, shape)?[0]);
+        self.use_float_controls(target.id, format);
+        let sum = math::with(&mut self.b, |e| {
+            let wide = convert::to_f32(Real::new(e, format, accumulator));
+            convert::float_to_float(wide.emit(wide.format, |b| b.dot2(pairs, wide.value)), format).value
+        });
+        self.define_components(target, Few::one(sum), shape)
     }
 
     pub(super) fn integer_dot(&mut self, target: Target, inst: Inst) -> Result<()> {

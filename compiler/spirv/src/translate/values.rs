@@ -282,7 +282,11 @@ impl Translator<'_> {
             // A variable may lie at offset 0 of shared memory.
             let is_shared_pointer = matches!(owner.kind, Kind::Pointer { class: spirv::StorageClass::Workgroup, .. });
             let null = if is_shared_pointer { u64::MAX } else { 0 };
-            self.slots.push(if zero { self.b.typed_constant(slot, null) } else { self.b.undef(slot) });
+            self.slots.push(if zero && slot.words() <= 2 {
+                self.b.typed_constant(slot, null)
+            } else {
+                self.b.undef(slot)
+            });
         });
         self.budget.spend(steps)?;
         Ok(value)

@@ -1,20 +1,21 @@
 //! Gives each variable its place: registers, a local array, a constant table, shared memory or a descriptor.
 
 use hashbrown::HashMap;
-use ochre_ir::abi::{MAX_SETS, UserData};
-use ochre_ir::layout::{BUFFER_DESCRIPTOR_BYTES, Binding, BindingKind};
-use ochre_ir::{Access, AccessFlags, Barrier, Modes, Scope, Semantics, Space};
+
+use ochre_ir::{Access, AccessFlags, Barrier, Modes, Scope, Semantics, Space, Stage};
 use spirv::{Decoration, Op, StorageClass};
 
 use super::Translator;
+use super::descriptors::DerivedLayout;
 use super::dominance::Node;
+use super::modes::has_workgroup;
 use super::pointers::{BEST_ALIGN, BUFFER_ALIGN, Place, Pointer};
 use super::values::{Meaning, Target};
-use crate::error::{Result, bail, ensure, error};
+use crate::error::{Result, bail, ensure};
 use crate::limits;
 use crate::module::{Entry, Writes};
-use crate::reader::{Id, Inst, enumerant};
-use crate::types::{Kind, Layout, TypeId};
+use crate::reader::{Id, Inst};
+use crate::types::{Layout, TypeId};
 
 /// A larger variable would slow every merge, and could not stay in registers anyway.
 const MOST_REGISTER_SLOTS: u32 = 1024;
@@ -28,9 +29,7 @@ pub struct Storage {
     objects: u8,
     /// Where each constant lies in the shader's data.
     tables: HashMap<Id, Option<u32>>,
-    /// Without a pipeline layout: the offset given to each set and binding, and each set's size so far.
-    derived_offsets: HashMap<(u32, u32), u32>,
-    derived_sizes: [u32; MAX_SETS],
+    pub derived: DerivedLayout,
 }
 
 impl Storage {
@@ -39,7 +38,7 @@ impl Storage {
     }
 
     /// A number for [`Access::object`], or 0 once they run out.
-    fn new_object(&mut self) -> u8 {
+    pub fn new_object(&mut self) -> u8 {
         self.objects.checked_add(1).inspect(|&object| self.objects = object).unwrap_or(0)
     }
 }
@@ -56,11 +55,11 @@ pub fn access_flags(decoration: Decoration) -> AccessFlags {
 }
 
 /// An `OpVariable`.
-struct Declaration {
-    target: Target,
-    class: StorageClass,
-    ty: TypeId,
-    initializer: Option<Id>,
+pub struct Declaration {
+    pub target: Target,
+    pub class: StorageClass,
+    pub ty: TypeId,
+    pub initializer: Option<Id>,
 }
 
 impl Translator<'_> {
@@ -84,7 +83,14 @@ impl Translator<'_> {
                 self.assign(variable.target.id, Meaning::Unplaced(inst.position))?;
                 let shared = variable.class == StorageClass::Workgroup && may_use(variable.target.id);
                 self.storage.shared_blocks |= shared && self.types[variable.ty].traits.block;
-                if variable.class == StorageClass::Private || (shared && variable.initializer.is_some()) {
+                let is_listed = listed.binary_search(&variable.target.id).is_ok();
+                let is_needed = match variable.class {
+                    StorageClass::Private => true,
+                    StorageClass::Input => is_listed && self.options.stage == Stage::Fragment,
+                    StorageClass::Output | StorageClass::TaskPayloadWorkgroupEXT => is_listed,
+                    _ => shared && variable.initializer.is_some(),
+                };
+                if is_needed {
                     self.place_global(inst.position)?;
                 }
                 Ok(())
@@ -124,7 +130,7 @@ impl Translator<'_> {
         self.b.barrier(Barrier { execution: scope, memory: scope, semantics: Semantics::all(), modes: Modes::SHARED });
     }
 
-    /// Whatever is made here must be valid everywhere, so only constants and inputs may be.
+    /// The pointer must be valid everywhere, so it may hold only constants and inputs.
     pub(super) fn place_global(&mut self, position: u32) -> Result<Pointer> {
         let variable = self.declaration(self.module.reader.at(position).inst()?)?;
         let Declaration { target: Target { id, ty }, class, .. } = variable;
@@ -132,19 +138,20 @@ impl Translator<'_> {
         self.assign(id, Meaning::None)?;
         let mut pointer = match class {
             StorageClass::Private => self.place_private(&variable)?,
-            StorageClass::Workgroup => self.place_shared(&variable)?,
-            StorageClass::Uniform | StorageClass::StorageBuffer => self.place_buffer(&variable)?,
-            StorageClass::PushConstant => Pointer::new(Place::PushConstants, Layout::Explicit, variable.ty, BEST_ALIGN),
-            StorageClass::Input => {
-                let built_in = self.module.decoration(id, Decoration::BuiltIn);
-                let built_in = built_in.ok_or_else(|| error!(Invalid, "the input %{id} is not a built-in"))?;
-                self.shape(variable.ty)?;
-                Pointer::new(Place::BuiltIn(enumerant!(BuiltIn, built_in)?), Layout::Slots, variable.ty, 1)
+            StorageClass::Workgroup if has_workgroup(self.options.stage) => self.place_shared(&variable)?,
+            StorageClass::Uniform | StorageClass::StorageBuffer | StorageClass::UniformConstant => {
+                self.place_descriptors(&variable)?
             }
-            StorageClass::UniformConstant => bail!(Unsupported, "%{id} is an image or sampler"),
+            StorageClass::PushConstant => Pointer::new(Place::PushConstants, Layout::Explicit, variable.ty, BEST_ALIGN),
+            StorageClass::Input | StorageClass::Output => self.place_interface(&variable)?,
+            StorageClass::TaskPayloadWorkgroupEXT => self.place_payload(&variable, Layout::Natural)?,
             _ => bail!(Unsupported, "%{id} is in {class:?} storage, in a {:?} shader", self.options.stage),
         };
         pointer.flags |= self.decorated_flags(id);
+        if let (StorageClass::Output, Some(initializer)) = (class, variable.initializer) {
+            let value = self.operand_of(initializer, variable.ty)?;
+            self.store(pointer, value)?;
+        }
         self.pointers.push(pointer);
         self.assign(id, Meaning::Pointer { ty, index: self.pointers.len() as u32 - 1, node: Node::ROOT })?;
         Ok(pointer)
@@ -163,11 +170,10 @@ impl Translator<'_> {
     fn place_private(&mut self, variable: &Declaration) -> Result<Pointer> {
         let (id, ty) = (variable.target.id, self.types[variable.ty]);
         let (usage, bytes) = (self.module.variable_use(id), ty.size(Layout::Words));
-        if bytes > limits::VARIABLE_BYTES {
-            bail!(TooLarge, "the variable %{id} takes more than {} bytes", limits::VARIABLE_BYTES);
-        }
         let pointer = if !(usage.indexed && ty.indexable) && ty.slots() <= MOST_REGISTER_SLOTS {
             Pointer::new(Place::Registers(self.declare_registers(variable.ty)?), Layout::Slots, variable.ty, 1)
+        } else if bytes > limits::VARIABLE_BYTES {
+            bail!(TooLarge, "the variable %{id} takes more than {} bytes", limits::VARIABLE_BYTES);
         } else if let Writes::Constant(constant) = usage.writes
             && let Some(start) = self.table(constant, variable.ty)?
         {
@@ -224,53 +230,15 @@ impl Translator<'_> {
         Ok(pointer.advanced(start))
     }
 
-    fn place_buffer(&mut self, variable: &Declaration) -> Result<Pointer> {
-        let id = variable.target.id;
-        let (block, count) = match self.types[variable.ty].kind {
-            Kind::Array { element, length } => (element, length.unwrap_or(1)),
-            _ => (variable.ty, 1),
-        };
-        ensure!(matches!(self.types[block].kind, Kind::Struct { .. }), "the buffer %{id} is not a struct");
-        let (set, binding) = self.binding(id, count)?;
-        let array = if binding.kind == BindingKind::Dynamic { UserData::DynamicBuffers } else { UserData::Set(set) };
-        let place = match binding.kind {
-            BindingKind::InlineBlock => Place::Memory(Space::Constant, self.b.user_data(array)),
-            _ => Place::Descriptors { array, stride: binding.stride },
-        };
-        let mut pointer = Pointer::new(place, Layout::Explicit, variable.ty, BUFFER_ALIGN).advanced(binding.offset);
-
-        let is_storage = variable.class == StorageClass::StorageBuffer || self.types[block].traits.buffer_block;
-        let robustness = self.options.robustness;
-        pointer.flags.set(AccessFlags::READ_ONLY, !is_storage);
-        pointer
-            .flags
-            .set(AccessFlags::ROBUST, if is_storage { robustness.storage_buffers } else { robustness.uniform_buffers });
-        if self.module.has(id, Decoration::Restrict) {
-            pointer.object = self.storage.new_object();
+    /// What a task shader passes on. `VK_NV_mesh_shader` gives it an explicit layout.
+    pub(super) fn place_payload(&mut self, variable: &Declaration, layout: Layout) -> Result<Pointer> {
+        let (id, stage) = (variable.target.id, self.options.stage);
+        ensure!(matches!(stage, Stage::Task | Stage::Mesh), "%{id} is a task payload, in a {stage:?} shader");
+        let bytes = self.types[variable.ty].size(layout);
+        if bytes > limits::TASK_PAYLOAD_BYTES {
+            bail!(TooLarge, "its task payload takes {bytes} bytes, and the limit is {}", limits::TASK_PAYLOAD_BYTES);
         }
-        Ok(pointer)
-    }
-
-    /// The set of a variable with `count` descriptors, and its place there.
-    fn binding(&mut self, id: Id, count: u32) -> Result<(u8, Binding)> {
-        let [Some(set), Some(number)] =
-            [Decoration::DescriptorSet, Decoration::Binding].map(|kind| self.module.decoration(id, kind))
-        else {
-            bail!(Invalid, "%{id} has no DescriptorSet or no Binding");
-        };
-        if set as usize >= MAX_SETS {
-            bail!(TooLarge, "%{id} is in set {set}, and there are only {MAX_SETS}");
-        }
-        let binding = match self.options.layout {
-            Some(layout) => layout.binding(set, number),
-            None => {
-                let (size, stride) = (&mut self.storage.derived_sizes[set as usize], BUFFER_DESCRIPTOR_BYTES);
-                let reserve = || std::mem::replace(size, size.wrapping_add(count.wrapping_mul(stride)));
-                let offset = *self.storage.derived_offsets.entry((set, number)).or_insert_with(reserve);
-                Some(Binding { number, kind: BindingKind::InSet, offset, stride, count })
-            }
-        };
-        let missing = || error!(Mismatch, "it uses set {set}, binding {number}, which the pipeline layout lacks");
-        Ok((set as u8, binding.ok_or_else(missing)?))
+        self.b.info_mut().mesh.payload_bytes = self.b.info.mesh.payload_bytes.max(bytes);
+        Ok(Pointer::new(Place::Memory(Space::Payload, self.b.word(0)), layout, variable.ty, BEST_ALIGN))
     }
 }

@@ -3,4 +3,5 @@
 mod errors;
 mod lowering;
 mod mutation;
+mod stages;
 mod support;

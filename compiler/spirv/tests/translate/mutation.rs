@@ -42,7 +42,12 @@ fn arithmetic(bits: u32) -> Vec<u32> {
 }
 
 fn modules() -> Vec<Vec<u32>> {
-    let texts = [include_str!("modules/control.spvasm"), include_str!("modules/memory.spvasm")];
+    let texts = [
+        include_str!("modules/control.spvasm"),
+        include_str!("modules/memory.spvasm"),
+        include_str!("modules/fragment.spvasm"),
+        include_str!("modules/mesh.spvasm"),
+    ];
     texts.into_iter().map(module).chain([16, 32, 64].map(arithmetic)).collect()
 }
 
