@@ -39,7 +39,8 @@ impl Branches {
 
     pub fn branch(&mut self, code: &mut Code, opcode: Opcode, target: Label) {
         self.references[target.index()] += 1;
-        code.nodes.push(Node::marker(Class::Branch(target), Salu::control(opcode, 0).into()));
+        code.nodes
+            .push(Node { class: Class::Branch(target), ..Node::new(Salu::control(opcode, 0).into(), code.wave()) });
     }
 
     pub fn place(&mut self, code: &mut Code, label: Label) {

@@ -21,6 +21,7 @@ use super::{Class, Code, Node, Span};
 /// A vector result is forgotten once this many vector instructions have followed it.
 const HISTORY: u8 = 8;
 const VCC: u128 = 0b11 << Sgpr::VCC.0;
+const GENERAL: u128 = (1 << Sgpr::GENERAL) - 1;
 
 /// A recent write of VGPRs by the vector ALU, with counts of what has followed it.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -103,11 +104,11 @@ impl State for InUse {
     }
 }
 
-/// The general SGPRs and VCC among `spans`.
+/// The scalar registers among `spans`.
 #[inline]
 fn scalars<'a>(spans: impl IntoIterator<Item = &'a Span>) -> u128 {
-    let general = spans.into_iter().filter(|span| span.first <= Sgpr::VCC_HI.0.into());
-    general.fold(0, |set, span| set | ((1 << span.count) - 1) << span.first)
+    let scalars = spans.into_iter().filter(|span| span.first <= Sgpr::EXEC_HI.0.into());
+    scalars.fold(0, |set, span| set | ((1 << span.count) - 1) << span.first)
 }
 
 impl Hazards {
@@ -146,7 +147,7 @@ impl Hazards {
     fn track_masks(&mut self, node: &mut Node) {
         let (read, written) = (scalars(node.reads()), scalars(node.writes()));
         let is_scalar = !node.class.is_valu();
-        for (registers, counter) in [(VCC, DepCounters::VA_VCC), (!VCC, DepCounters::VA_SDST)] {
+        for (registers, counter) in [(VCC, DepCounters::VA_VCC), (GENERAL, DepCounters::VA_SDST)] {
             let is_stale = read & self.masks_written_by_valu & registers != 0;
             // The scalar ALU waits by itself for vector writes to the kind of register that it touches.
             if is_stale || is_scalar && (read | written) & registers != 0 {
@@ -166,7 +167,7 @@ impl Hazards {
             self.masks_written_by_salu = 0;
         }
         // A vector instruction that reads another SGPR pushes the masks out of the pipeline.
-        if read != 0 {
+        if read & (GENERAL | VCC) != 0 {
             self.masks = scalars(node.reads().iter().filter(|span| span.is_lane_mask));
         } else if written & self.masks != 0 {
             self.masks_written_by_valu |= written;
@@ -221,7 +222,9 @@ impl State for Hazards {
             Class::ScalarMemory => (self.masks_written_by_salu, self.masks_written_by_valu) = (0, 0),
             _ => {}
         }
-        if self.is_wave64 && (node.class.is_valu() || matches!(node.class, Class::Salu | Class::DataOffset)) {
+        if self.is_wave64
+            && (node.class.is_valu() || matches!(node.class, Class::Salu | Class::DataOffset | Class::Branch(_)))
+        {
             self.track_masks(node);
         }
     }

@@ -302,8 +302,13 @@ impl Selector<'_> {
     /// New consecutive registers that hold `parts`.
     fn build(&mut self, file: File, parts: &[Operand]) -> Operand {
         let mut parts = SmallVec::<[Operand; 4]>::from_slice(parts);
-        for part in parts.iter_mut().filter(|part| file == File::Scalar && part.is_vector()) {
-            *part = self.first_lane(*part);
+        for part in &mut parts {
+            match part.kind {
+                // Otherwise a store could leak what another shader left in the register.
+                Kind::Undefined => *part = Operand::ZERO,
+                _ if file == File::Scalar => *part = self.first_lane(*part),
+                _ => {}
+            }
         }
         let def = self.program.new_temps(file, parts.len());
         self.program.push(Op::Copy, &[def], &parts);
