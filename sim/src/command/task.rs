@@ -98,7 +98,8 @@ impl Ring<'_> {
         initiator: ComputeDispatchInitiator,
         ring_entry_reg: u32,
     ) -> Result<()> {
-        ensure!(initiator.amp_shader_en, "a task dispatch needs amp_shader_en");
+        // The packet implies this bit.
+        let initiator = ComputeDispatchInitiator { amp_shader_en: true, ..initiator };
         self.write_user_data(ring_entry_reg, &[self.counter(WRITTEN)? as u32])?;
         let (total, mut done) = (groups.iter().map(|&count| u64::from(count)).fold(1, u64::saturating_mul), 0);
         self.counters.dispatches += 1;

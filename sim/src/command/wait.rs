@@ -12,6 +12,9 @@ use crate::fault::{Result, ensure, fault};
 /// have reset the GPU by now.
 const PATIENCE: Duration = Duration::from_secs(10);
 
+/// A plain wait, during which the scheduler may run another queue.
+const PREEMPTIBLE: u32 = 3;
+
 /// The rings of this process that are in a job, and not waiting.
 static EXECUTING: AtomicU32 = AtomicU32::new(0);
 
@@ -50,7 +53,8 @@ impl Ring<'_> {
 
     pub fn wait_for_memory(&self, packet: WaitRegMem) -> Result<()> {
         let WaitRegMem { function, address, reference, mask, .. } = packet;
-        ensure!(packet.in_memory && packet.operation == 0, "waiting on a register is not modelled");
+        ensure!(packet.in_memory, "waiting on a register is not modelled");
+        ensure!(matches!(packet.operation, 0 | PREEMPTIBLE), "wait operation {} is not modelled", packet.operation);
         ensure!(address.is_multiple_of(4), "{address:#x} is not aligned to a dword");
         self.wait(format_args!("{address:#x} & {mask:#x} to be {function:?} {reference:#x}"), || {
             let value = self.port().read::<u32>(address)? & mask;

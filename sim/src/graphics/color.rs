@@ -18,7 +18,7 @@ const ROP_COPY: u32 = 0xcc;
 pub struct ColorTarget {
     /// Which of the shader's exports it takes.
     pub export: usize,
-    target: Target,
+    pub target: Target,
     format: FormatInfo,
     /// The channel of red, green, blue and alpha that each stored component holds.
     channels: &'static [usize],
@@ -38,7 +38,7 @@ struct Blend {
 
 impl ColorTarget {
     /// The targets that a draw writes.
-    pub fn all(registers: &Registers, chip: Chip, samples: usize) -> Result<Vec<Self>> {
+    pub fn all(registers: &Registers, chip: Chip) -> Result<Vec<Self>> {
         match registers.get::<CbColorControl>()?.mode {
             ColorMode::DISABLE => return Ok(Vec::new()),
             ColorMode::NORMAL => {}
@@ -50,14 +50,14 @@ impl ColorTarget {
         for (export, index) in (0..8).filter(|&index| exported[index] != 0).enumerate() {
             let mask = enabled[index] & exported[index];
             if mask != 0 && registers.at::<CbColorInfo>(index as u32)?.format != ColorFormat::INVALID {
-                let target = Self::new(registers, chip, samples, index as u32, export, mask);
+                let target = Self::new(registers, chip, index as u32, export, mask);
                 targets.push(target.map_err(|fault| fault.within(format_args!("colour target {index}")))?);
             }
         }
         Ok(targets)
     }
 
-    fn new(registers: &Registers, chip: Chip, samples: usize, index: u32, export: usize, mask: u32) -> Result<Self> {
+    fn new(registers: &Registers, chip: Chip, index: u32, export: usize, mask: u32) -> Result<Self> {
         let (info, attrib) = (registers.at::<CbColorInfo>(index)?, registers.at::<CbColorAttrib>(index)?);
         let (size, layout) = (registers.at::<CbColorAttrib2>(index)?, registers.at::<CbColorAttrib3>(index)?);
         let (view, control) = (registers.at::<CbColorView>(index)?, registers.at::<CbBlendControl>(index)?);
@@ -85,7 +85,7 @@ impl ColorTarget {
             !blends && !control.disable_rop3 && !matches!(format.number, NumberType::FLOAT | NumberType::SRGB);
         Ok(Self {
             export,
-            target: Target::new(chip, surface, view.mip_level, [view.slice_start, view.slice_max], samples)?,
+            target: Target::new(chip, surface, view.mip_level, [view.slice_start, view.slice_max])?,
             format,
             channels,
             kept_bits,

@@ -44,8 +44,9 @@ impl Pixel {
 
 pub struct Sampling {
     pub samples: usize,
-    /// Several samples are tested, but the targets have one: it counts as covered if any is.
-    pub is_oversampled: bool,
+    /// Set when a pixel is written whole or not at all, whatever the targets hold: all of their samples. So it is
+    /// with thin lines in a multisampled target, and with smooth lines, whose samples only inform the shader.
+    whole_pixel: Option<SampleMask>,
     /// From the centre, for each pixel of a quad.
     offsets: [[Point; MAX_SAMPLES]; 4],
     enabled: [SampleMask; 4],
@@ -54,14 +55,18 @@ pub struct Sampling {
 }
 
 impl Sampling {
-    pub fn new(registers: &Registers) -> Result<Self> {
+    /// `stored` is the sample count of each target.
+    pub fn new(registers: &Registers, stored: &[usize]) -> Result<Self> {
         let config = registers.get::<PaScAaConfig>()?;
         let samples = 1 << config.msaa_num_samples;
         ensure!(samples <= MAX_SAMPLES, "{samples} samples a pixel are not modelled");
         ensure!(config.coverage_to_shader_select == 0, "inner coverage is not modelled");
+        let is_whole = samples == 1 || registers.get::<DbEqaa>()?.overrasterization_amount > 0;
+        let expected = if is_whole { stored.first().copied().unwrap_or(1) } else { samples };
+        ensure!(stored.iter().all(|&count| count == expected), "{samples} samples are rasterised into targets that have {stored:?}");
         let mut sampling = Self {
             samples,
-            is_oversampled: samples > 1 && registers.get::<DbEqaa>()?.overrasterization_amount > 0,
+            whole_pixel: is_whole.then_some(SampleMask::MAX >> (MAX_SAMPLES - expected)),
             offsets: [[[0; 2]; _]; _],
             enabled: [0; 4],
             centroid_order: if samples > 1 { registers.get::<PaScCentroidPriority>()?.samples } else { [0; _] },
@@ -88,6 +93,18 @@ impl Sampling {
     pub fn position(&self, pixel: Pixel, sample: usize) -> Point {
         let (centre, offset) = (pixel.centre(), self.offsets[pixel.lane()][sample]);
         [centre[0] + offset[0], centre[1] + offset[1]]
+    }
+
+    /// The targets' samples that stand for these of the rasteriser.
+    #[inline]
+    pub fn stored(&self, mask: SampleMask) -> SampleMask {
+        self.whole_pixel.map_or(mask, |all| if mask & self.all() == 0 { 0 } else { all })
+    }
+
+    /// Where the depth of one of the targets' samples is taken.
+    #[inline]
+    pub fn stored_position(&self, pixel: Pixel, sample: usize) -> Point {
+        if self.whole_pixel.is_some() { pixel.centre() } else { self.position(pixel, sample) }
     }
 
     pub fn centroid(&self, pixel: Pixel, covered: SampleMask) -> Point {

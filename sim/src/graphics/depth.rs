@@ -46,7 +46,7 @@ pub struct Candidate {
 }
 
 impl DepthStencil {
-    pub fn new(registers: &Registers, chip: Chip, samples: usize) -> Result<Self> {
+    pub fn new(registers: &Registers, chip: Chip) -> Result<Self> {
         let (control, z) = (registers.get::<DbDepthControl>()?, registers.get::<DbZInfo>()?);
         let render = registers.or_zero::<DbRenderControl>();
         ensure!(!z.tile_surface_enable, "{NO_COMPRESSION}");
@@ -58,7 +58,7 @@ impl DepthStencil {
             let surface =
                 Surface { address, mode, is_3d: false, element_bytes, size, levels, samples_log2: z.num_samples };
             let layers = [view.slice_start, view.slice_max | view.slice_max_hi << 11];
-            Ok((Target::new(chip, surface, view.mipid, layers, samples)?, view))
+            Ok((Target::new(chip, surface, view.mipid, layers)?, view))
         };
         let mut tests = Self { depth: None, stencil: None };
         if z.format != DepthFormat::INVALID && (control.z_enable || control.depth_bounds_enable) {
@@ -104,6 +104,10 @@ impl DepthStencil {
             tests.stencil = Some((target, [front, back]));
         }
         Ok(tests)
+    }
+
+    pub fn targets(&self) -> impl Iterator<Item = &Target> {
+        self.depth.iter().map(|depth| &depth.target).chain(self.stencil.iter().map(|(target, _)| target))
     }
 
     pub fn is_active(&self) -> bool {

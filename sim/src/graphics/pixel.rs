@@ -51,16 +51,17 @@ struct Quad<'a> {
     shape: &'a Shape,
     corner: Pixel,
     covered: [SampleMask; 4],
-    /// The samples that this iteration of sample shading is responsible for.
+    /// The targets' samples that this iteration of sample shading is responsible for.
     shaded: [SampleMask; 4],
     sample: usize,
 }
 
 impl<'j> PixelStage<'j> {
     pub fn new(environment: Environment<'j>, registers: &Registers, slots: usize) -> Result<Self> {
-        let sampling = Sampling::new(registers)?;
-        let stored_samples = if sampling.is_oversampled { 1 } else { sampling.samples };
-        let colors = ColorTarget::all(registers, environment.chip, stored_samples)?;
+        let colors = ColorTarget::all(registers, environment.chip)?;
+        let depth_stencil = DepthStencil::new(registers, environment.chip)?;
+        let targets = colors.iter().map(|color| &color.target).chain(depth_stencil.targets());
+        let sampling = Sampling::new(registers, &targets.map(|target| target.samples).collect::<Vec<_>>())?;
         let control = registers.get::<DbShaderControl>()?;
         let alpha_to_mask =
             Some(registers.or_zero::<DbAlphaToMask>()).filter(|state| state.enable && !control.alpha_to_mask_disable);
@@ -73,7 +74,7 @@ impl<'j> PixelStage<'j> {
         let is_needed = affects_tests || control.exec_on_noop || !colors.is_empty();
         Ok(Self {
             environment,
-            depth_stencil: DepthStencil::new(registers, environment.chip, stored_samples)?,
+            depth_stencil,
             colors,
             control,
             alpha_to_mask,
@@ -153,7 +154,7 @@ impl<'a> TileWorker<'a, '_> {
         let stage = self.stage;
         for &shape in shapes {
             for (corner, mut covered) in stage.sampling.quads(shape, tile) {
-                let mut passed = covered;
+                let mut passed = covered.map(|mask| stage.sampling.stored(mask));
                 if stage.tests_early {
                     for (mask, pixel) in passed.iter_mut().zip(corner.quad()) {
                         *mask = stage.test(&mut self.port, &mut self.work, shape, pixel, *mask, [None; 2])?;
@@ -261,10 +262,9 @@ impl PixelStage<'_> {
         mask: SampleMask,
         exported: [Option<u32>; 2],
     ) -> Result<SampleMask> {
-        let mut passed = self.stored(mask);
+        let mut passed = mask;
         for sample in samples_in(if self.depth_stencil.is_active() { passed } else { 0 }) {
-            let point =
-                if self.sampling.is_oversampled { pixel.centre() } else { self.sampling.position(pixel, sample) };
+            let point = self.sampling.stored_position(pixel, sample);
             let depth = exported[0].map_or_else(|| shape.depth.at(shape.relative(point)) as f32, f32::from_bits);
             let candidate =
                 Candidate { pixel, sample, depth, stencil_reference: exported[1].map(|reference| reference as u8) };
@@ -275,11 +275,7 @@ impl PixelStage<'_> {
         if self.counts_samples {
             work.samples_passed += u64::from(passed.count_ones());
         }
-        Ok(if self.sampling.is_oversampled && passed != 0 { mask } else { passed })
-    }
-
-    fn stored(&self, mask: SampleMask) -> SampleMask {
-        if self.sampling.is_oversampled { mask.min(1) } else { mask }
+        Ok(passed)
     }
 
     fn finish_pixel(
@@ -295,13 +291,13 @@ impl PixelStage<'_> {
             is_enabled.then(|| exports.depth(lane).map(|texel| texel[component])).transpose()
         };
         if let Some(sample_mask) = exported(2, self.control.mask_export_enable)? {
-            mask &= sample_mask as SampleMask;
+            mask &= self.sampling.stored(sample_mask as SampleMask);
         }
         if let Some(state) = self.alpha_to_mask {
             // The offset dithers in quarters of a sample.
             let dither = (state.offsets[lane % 4] as f32 + if state.offset_round { 0.5 } else { 0.0 }) / 4.0;
             let count = exports.coverage_alpha(lane).clamp(0.0, 1.0) * self.sampling.samples as f32 + dither;
-            mask &= ((1u32 << count as u32) - 1) as SampleMask;
+            mask &= self.sampling.stored(((1u32 << count as u32) - 1) as SampleMask);
         }
         if !self.tests_early {
             let exported =
@@ -310,7 +306,7 @@ impl PixelStage<'_> {
         }
         for target in self.colors.iter().filter(|_| mask != 0) {
             if let Some(sources) = exports.color(target.export, lane) {
-                target.write(port, pixel, quad.shape.source.layer, self.stored(mask), sources)?;
+                target.write(port, pixel, quad.shape.source.layer, mask, sources)?;
             }
         }
         Ok(())

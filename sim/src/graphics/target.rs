@@ -7,6 +7,7 @@ use crate::fault::{Result, ensure};
 use crate::surface::{Level, Surface};
 
 pub struct Target {
+    pub samples: usize,
     level: Level,
     size: [u32; 2],
     first_layer: u32,
@@ -14,18 +15,9 @@ pub struct Target {
 }
 
 impl Target {
-    /// `samples` is how many the rasteriser will address.
-    pub fn new(
-        chip: Chip,
-        surface: Surface,
-        level: u32,
-        [first_layer, last_layer]: [u32; 2],
-        samples: usize,
-    ) -> Result<Self> {
-        let stored = 1 << surface.samples_log2;
-        ensure!(samples <= stored, "{samples} samples are rasterised into a target that has {stored}");
+    pub fn new(chip: Chip, surface: Surface, level: u32, [first_layer, last_layer]: [u32; 2]) -> Result<Self> {
         let size = surface.size.map(|size| size.div_ceil(1 << level));
-        Ok(Self { level: surface.level(chip, level)?, size, first_layer, last_layer })
+        Ok(Self { level: surface.level(chip, level)?, samples: 1 << surface.samples_log2, size, first_layer, last_layer })
     }
 
     /// Layers past the view's last go to the last. The scissor must keep pixels inside, as nothing else does.
