@@ -26,6 +26,8 @@ pub mod query {
     pub const NUM_BYTES_MOVED: u32 = 0x0f;
     pub const VRAM_USAGE: u32 = 0x10;
     pub const GTT_USAGE: u32 = 0x11;
+    /// The sizes of VRAM, of its CPU-visible part and of GTT, each a `u64`.
+    pub const VRAM_GTT: u32 = 0x14;
     /// `[dword offset, count, 0xffffffff, 0]`, giving `count` dwords.
     pub const READ_MMR_REG: u32 = 0x15;
     /// [`DeviceInfo`](super::DeviceInfo).

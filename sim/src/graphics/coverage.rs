@@ -63,7 +63,10 @@ impl Sampling {
         ensure!(config.coverage_to_shader_select == 0, "inner coverage is not modelled");
         let is_whole = samples == 1 || registers.get::<DbEqaa>()?.overrasterization_amount > 0;
         let expected = if is_whole { stored.first().copied().unwrap_or(1) } else { samples };
-        ensure!(stored.iter().all(|&count| count == expected), "{samples} samples are rasterised into targets that have {stored:?}");
+        ensure!(
+            stored.iter().all(|&count| count == expected),
+            "{samples} samples are rasterised into targets that have {stored:?}"
+        );
         let mut sampling = Self {
             samples,
             whole_pixel: is_whole.then_some(SampleMask::MAX >> (MAX_SAMPLES - expected)),

@@ -17,7 +17,13 @@ pub struct Target {
 impl Target {
     pub fn new(chip: Chip, surface: Surface, level: u32, [first_layer, last_layer]: [u32; 2]) -> Result<Self> {
         let size = surface.size.map(|size| size.div_ceil(1 << level));
-        Ok(Self { level: surface.level(chip, level)?, samples: 1 << surface.samples_log2, size, first_layer, last_layer })
+        Ok(Self {
+            level: surface.level(chip, level)?,
+            samples: 1 << surface.samples_log2,
+            size,
+            first_layer,
+            last_layer,
+        })
     }
 
     /// Layers past the view's last go to the last. The scissor must keep pixels inside, as nothing else does.

@@ -63,6 +63,9 @@ impl Device {
                 let vram = self.heap(domain::VRAM);
                 reply(bytes_of(&MemoryInfo { vram, cpu_accessible_vram: vram, gtt: self.heap(domain::GTT) }))
             }
+            query::VRAM_GTT => {
+                reply(bytes_of(&[domain::VRAM, domain::VRAM, domain::GTT].map(|heap| self.heap_bytes(heap))))
+            }
             query::VRAM_USAGE | query::VIS_VRAM_USAGE => reply(bytes_of(&self.heap(domain::VRAM).usage)),
             query::GTT_USAGE => reply(bytes_of(&self.heap(domain::GTT).usage)),
             query::NUM_BYTES_MOVED | query::NUM_EVICTIONS => reply(bytes_of(&0u64)),

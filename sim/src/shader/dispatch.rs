@@ -86,7 +86,9 @@ impl ComputeDispatch {
         wave.set_exec(u64::MAX >> (64 - own.len()));
         wave.set_vgpr(0, |lane| own.get(lane).copied().unwrap_or(0));
         wave.set_sgprs(0, &self.user_sgprs);
-        let info = u32::from(index == 0) << 31 | (index as u32) << 20 | threads.len().div_ceil(lanes) as u32;
+        // Without ordered append, its term at bit 6 also holds the wave's index. RADV reads both.
+        let info =
+            u32::from(index == 0) << 31 | (index << 20 | index << 6) as u32 | threads.len().div_ceil(lanes) as u32;
         let system =
             id.into_iter().zip(self.group_ids).chain([(info, self.group_info)]).filter(|&(_, enabled)| enabled);
         for (register, (value, _)) in (self.user_sgprs.len()..).zip(system) {
