@@ -2,4 +2,5 @@
 
 mod bad_input;
 mod objects;
+mod random_shaders;
 mod settings;
