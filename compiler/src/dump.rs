@@ -38,7 +38,7 @@ impl Dumper {
 
     fn write(&mut self, suffix: &str, text: &dyn Display) {
         dump(&format!("{}.{suffix}", self.stem), text);
-        self.pass_start = Instant::now();
+        self.resume();
     }
 
     pub fn spirv(&mut self, words: &[u32]) {
@@ -49,6 +49,11 @@ impl Dumper {
                 _ => self.write("spvasm", &"; the module cannot be disassembled"),
             }
         }
+    }
+
+    /// Leaves out of the timings what has happened since this shader's last pass.
+    pub fn resume(&mut self) {
+        self.pass_start = Instant::now();
     }
 
     pub fn finish(mut self, binary: &Binary) {
@@ -75,6 +80,6 @@ impl Observer for Dumper {
         if settings().dumps("passes") || settings().dumps(pass) {
             self.write(&format!("{:02}-{pass}", self.times.len()), program);
         }
-        self.pass_start = Instant::now();
+        self.resume();
     }
 }

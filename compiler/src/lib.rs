@@ -6,6 +6,7 @@
 #![forbid(unsafe_code)]
 
 mod dump;
+mod job;
 mod settings;
 mod wave;
 
@@ -13,12 +14,13 @@ pub use dump::dump;
 pub use ochre_amd::{Binary, Statistic, Statistics};
 use ochre_hw::Chip;
 use ochre_ir::layout::PipelineLayout;
-use ochre_ir::{Observer, Shader, Stage, passes};
+use ochre_ir::{Shader, Stage, passes};
 pub use ochre_spirv::{EntryPoint, Robustness, Specialization, entry_points};
+pub use ochre_stages::{self as stages, Linked, Stages, State};
 pub use settings::{Settings, Switches, settings};
 pub use wave::WaveRequest;
 
-use crate::dump::Dumper;
+use crate::job::Job;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Request<'a> {
@@ -49,56 +51,46 @@ pub enum Error {
     #[error(transparent)]
     Ir(#[from] passes::InvalidIr),
     #[error(transparent)]
+    Link(#[from] ochre_stages::Error),
+    #[error(transparent)]
     BackEnd(#[from] ochre_amd::Error),
 }
 
 pub fn compile(request: &Request) -> Result<Binary, Error> {
-    let run = |observer: &mut dyn Observer| generate(request.chip, translate(request)?, request.switches, observer);
-    if !settings().dumps_shaders() {
-        return run(&mut ());
-    }
-    let variant = format!("{:?}", Request { spirv: &[], ..*request });
-    let mut dumper = Dumper::new(request.entry, &[bytemuck::cast_slice(request.spirv), variant.as_bytes()]);
-    dumper.spirv(request.spirv);
-    run(&mut dumper).inspect(|binary| dumper.finish(binary))
+    let (job, shader) = Job::from_spirv(request)?;
+    job.finish(shader)
 }
 
 /// Compiles a shader that was made with the IR's builder, such as a built-in kernel.
 pub fn compile_ir(chip: Chip, shader: Shader) -> Result<Binary, Error> {
-    let switches = settings().switches;
-    if !settings().dumps_shaders() {
-        return generate(chip, shader, switches, &mut ());
-    }
-    let mut dumper = Dumper::new(&shader.info.name, &[shader.to_string().as_bytes()]);
-    generate(chip, shader, switches, &mut dumper).inspect(|binary| dumper.finish(binary))
+    let (job, shader) = Job::from_ir(chip, shader)?;
+    job.finish(shader)
+}
+
+/// Compiles a graphics pipeline's stages together, so that nothing passes between them that is not needed.
+pub fn compile_graphics(requests: Stages<Request>, state: &State) -> Result<Linked<Binary>, Error> {
+    let optimise = !requests.geometry.switches.no_optimisation;
+    let started = requests.try_map(|request| Job::from_spirv(&request))?;
+    let shaders = Stages {
+        task: started.task.as_ref().map(|stage| &stage.1),
+        geometry: &started.geometry.1,
+        fragment: started.fragment.as_ref().map(|stage| &stage.1),
+    };
+    let Linked { stages, geometry, fragment } = ochre_stages::link(shaders, state, optimise)?;
+    let paired = Stages {
+        task: started.task.zip(stages.task),
+        geometry: (started.geometry, stages.geometry),
+        fragment: started.fragment.zip(stages.fragment),
+    };
+    let stages = paired.try_map(|((mut job, _), shader)| {
+        let shader = job.after(ochre_stages::PASS, shader)?;
+        job.finish(shader)
+    })?;
+    Ok(Linked { stages, geometry, fragment })
 }
 
 /// The IR as the back end would receive it.
 pub fn optimised_ir(request: &Request) -> Result<Shader, Error> {
-    optimise(translate(request)?, request.switches, &mut ())
-}
-
-fn translate(request: &Request) -> Result<Shader, Error> {
-    let options = ochre_spirv::Options {
-        entry_point: request.entry,
-        stage: request.stage,
-        specialization: request.specialization,
-        layout: request.layout,
-        robustness: request.robustness,
-        wave_size: &|facts| request.wave.choose(facts, request.switches.preferred_wave).lanes(),
-    };
-    Ok(ochre_spirv::translate(request.spirv, &options)?)
-}
-
-fn optimise(shader: Shader, switches: Switches, observer: &mut dyn Observer) -> Result<Shader, Error> {
-    let options = passes::Options { optimise: !switches.no_optimisation, validate: switches.validate };
-    let shader = passes::after(settings::TRANSLATE, shader, options, observer)?;
-    Ok(passes::run(shader, options, observer)?)
-}
-
-fn generate(chip: Chip, shader: Shader, switches: Switches, observer: &mut dyn Observer) -> Result<Binary, Error> {
-    let shader = optimise(shader, switches, observer)?;
-    let Switches { validate, force_spill, no_optimisation, .. } = switches;
-    let options = ochre_amd::Options { chip, optimise: !no_optimisation, force_spill, validate };
-    Ok(ochre_amd::compile(&shader, &options, observer)?)
+    let (mut job, shader) = Job::from_spirv(request)?;
+    job.legalise(shader)
 }

@@ -11,3 +11,11 @@ pub trait Observer {
 impl Observer for () {
     fn after(&mut self, _: &'static str, _: &dyn Display) {}
 }
+
+impl<T: Observer> Observer for Option<T> {
+    fn after(&mut self, pass: &'static str, program: &dyn Display) {
+        if let Some(observer) = self {
+            observer.after(pass, program);
+        }
+    }
+}

@@ -1,0 +1,76 @@
+//! Takes one shader through the passes, in two halves. Between them, a pipeline's stages are lowered and linked.
+
+use ochre_amd::Binary;
+use ochre_hw::Chip;
+use ochre_ir::{Shader, passes};
+
+use crate::dump::Dumper;
+use crate::settings::{Switches, TRANSLATE, settings};
+use crate::{Error, Request};
+
+pub(crate) struct Job {
+    chip: Chip,
+    switches: Switches,
+    dumper: Option<Dumper>,
+}
+
+impl Job {
+    /// Translates and optimises.
+    pub fn from_spirv(request: &Request) -> Result<(Self, Shader), Error> {
+        let dumper = settings().dumps_shaders().then(|| {
+            let variant = format!("{:?}", Request { spirv: &[], ..*request });
+            let mut dumper = Dumper::new(request.entry, &[bytemuck::cast_slice(request.spirv), variant.as_bytes()]);
+            dumper.spirv(request.spirv);
+            dumper
+        });
+        let options = ochre_spirv::Options {
+            entry_point: request.entry,
+            stage: request.stage,
+            specialization: request.specialization,
+            layout: request.layout,
+            robustness: request.robustness,
+            wave_size: &|facts| request.wave.choose(facts, request.switches.preferred_wave).lanes(),
+        };
+        Self { chip: request.chip, switches: request.switches, dumper }
+            .optimise(ochre_spirv::translate(request.spirv, &options)?)
+    }
+
+    /// Optimises.
+    pub fn from_ir(chip: Chip, shader: Shader) -> Result<(Self, Shader), Error> {
+        let dumper =
+            settings().dumps_shaders().then(|| Dumper::new(&shader.info.name, &[shader.to_string().as_bytes()]));
+        Self { chip, switches: settings().switches, dumper }.optimise(shader)
+    }
+
+    fn options(&self) -> passes::Options {
+        passes::Options { optimise: !self.switches.no_optimisation, validate: self.switches.validate }
+    }
+
+    fn optimise(mut self, shader: Shader) -> Result<(Self, Shader), Error> {
+        let shader = self.after(TRANSLATE, shader)?;
+        let shader = passes::optimise(shader, self.options(), &mut self.dumper)?;
+        Ok((self, shader))
+    }
+
+    /// Checks and dumps the result of a pass that the caller ran.
+    pub fn after(&mut self, pass: &'static str, shader: Shader) -> Result<Shader, Error> {
+        Ok(passes::after(pass, shader, self.options(), &mut self.dumper)?)
+    }
+
+    pub fn legalise(&mut self, shader: Shader) -> Result<Shader, Error> {
+        self.dumper.iter_mut().for_each(Dumper::resume);
+        Ok(passes::legalise(shader, self.options(), &mut self.dumper)?)
+    }
+
+    /// Legalises, and generates the machine code.
+    pub fn finish(mut self, shader: Shader) -> Result<Binary, Error> {
+        let shader = self.legalise(shader)?;
+        let Switches { validate, force_spill, no_optimisation, .. } = self.switches;
+        let options = ochre_amd::Options { chip: self.chip, optimise: !no_optimisation, force_spill, validate };
+        let binary = ochre_amd::compile(&shader, &options, &mut self.dumper)?;
+        if let Some(dumper) = self.dumper {
+            dumper.finish(&binary);
+        }
+        Ok(binary)
+    }
+}

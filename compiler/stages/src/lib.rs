@@ -1,0 +1,77 @@
+//! Links a graphics pipeline's stages, and lowers each to what the hardware launches.
+//!
+//! Vertex and mesh shaders become NGG programs, which export positions and primitives and store their other outputs
+//! in the attribute ring. A task shader becomes a compute shader that fills the task rings. A fragment shader gets
+//! its interpolation and exports. No [`StageOp`](ochre_ir::StageOp) is left.
+
+#![forbid(unsafe_code)]
+
+mod fragment;
+mod interface;
+mod link;
+mod mesh;
+mod ngg;
+pub mod rings;
+mod state;
+mod targets;
+mod task;
+mod vertex;
+
+pub use interface::{FragmentInterface, GeometryInterface, Parameter, ParameterKind};
+use ochre_ir::{Shader, Stage};
+pub use state::{ColorTarget, MAX_ATTRIBUTES, Rate, State};
+pub use task::lower as lower_task;
+
+/// The name under which the lowered stages are dumped.
+pub const PASS: &str = "link";
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Error {
+    #[error("the {stage} shader needs {needed} {what}, but the limit is {limit}")]
+    TooLarge { stage: &'static str, what: &'static str, needed: u32, limit: u32 },
+    #[error("the mesh shader reads {read} bytes of task payload, but there is no task shader")]
+    NoTaskShader { read: u32 },
+}
+
+fn check(stage: Stage, what: &'static str, needed: u32, limit: u32) -> Result<(), Error> {
+    use ochre_ir::Named;
+    if needed <= limit { Ok(()) } else { Err(Error::TooLarge { stage: stage.name(), what, needed, limit }) }
+}
+
+/// A pipeline's shaders, or what has been made of them.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Stages<T> {
+    pub task: Option<T>,
+    /// The vertex or mesh stage.
+    pub geometry: T,
+    pub fragment: Option<T>,
+}
+
+impl<T> Stages<T> {
+    pub fn try_map<U, E>(self, mut map: impl FnMut(T) -> Result<U, E>) -> Result<Stages<U>, E> {
+        let task = self.task.map(&mut map).transpose()?;
+        Ok(Stages { task, geometry: map(self.geometry)?, fragment: self.fragment.map(map).transpose()? })
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Linked<T> {
+    pub stages: Stages<T>,
+    pub geometry: GeometryInterface,
+    /// The default, if there is no fragment shader.
+    pub fragment: FragmentInterface,
+}
+
+/// Takes shaders that have been through [`ochre_ir::passes::optimise`].
+pub fn link(stages: Stages<&Shader>, state: &State, optimise: bool) -> Result<Linked<Shader>, Error> {
+    let linkage = link::Linkage::between(stages.geometry, stages.fragment)?;
+    let (geometry, geometry_interface) = match stages.geometry.info.stage {
+        Stage::Mesh => mesh::lower(stages.geometry, stages.task.is_some(), &linkage, state, optimise)?,
+        _ => vertex::lower(stages.geometry, &linkage, state, optimise),
+    };
+    let task = stages.task.map(|task| task::lower(task, optimise)).transpose()?;
+    let (fragment, fragment_interface) =
+        stages.fragment.map(|shader| fragment::lower(shader, &linkage, state, optimise)).unzip();
+    let stages = Stages { task, geometry, fragment };
+    Ok(Linked { stages, geometry: geometry_interface, fragment: fragment_interface.unwrap_or_default() })
+}

@@ -1,0 +1,274 @@
+//! Makes a mesh shader an NGG program. The hardware launches its workgroup in whole waves; after the shader's own
+//! code, they ask for room, and export the vertices and primitives a row of lanes at a time.
+//!
+//! Counts and vertex indices are clamped, so whatever a shader writes, the hardware gets a valid mesh.
+
+mod storage;
+
+use ochre_ir::abi::UserData;
+use ochre_ir::analysis::{Divergence, Uses};
+use ochre_ir::passes::{Pass, Rebuild, rebuild};
+use ochre_ir::{
+    Access, AccessFlags, Builder, Hint, Input, LaneOp, Modes, Op, RasterOp, Shader, Slot, Space, Stage, StageOp,
+    Topology, Type, Value, Variable, Varying,
+};
+
+use self::storage::Storage;
+use crate::interface::GeometryInterface;
+use crate::link::Linkage;
+use crate::state::State;
+use crate::task::{MAX_SHARED_BYTES, after_first_task, lowered_barrier, synchronise};
+use crate::{Error, check, ngg, rings};
+
+const MAX_OUTPUTS: u32 = 256;
+const MAX_INVOCATIONS: u32 = 256;
+/// The workgroup's x in the low half, and y in the high.
+const GROUP_XY: Input = Input::Scalar(4);
+const COUNT: Varying = Varying { slot: Slot::Count, word: 0 };
+const CULL: Varying = Varying { slot: Slot::CullPrimitive, word: 0 };
+
+struct Mesh<'a> {
+    linkage: &'a Linkage,
+    state: &'a State,
+    interface: GeometryInterface,
+    storage: Storage,
+    has_task: bool,
+    /// The vertex and the primitive count.
+    counts: Option<[Variable; 2]>,
+    /// Where the first invocation leaves the counts, if other waves cannot work them out.
+    shared_counts: Option<u32>,
+}
+
+pub(crate) fn lower(
+    shader: &Shader,
+    has_task: bool,
+    linkage: &Linkage,
+    state: &State,
+    optimise: bool,
+) -> Result<(Shader, GeometryInterface), Error> {
+    let info = shader.info.mesh;
+    check(Stage::Mesh, "output vertices", info.max_vertices, MAX_OUTPUTS)?;
+    check(Stage::Mesh, "output primitives", info.max_primitives, MAX_OUTPUTS)?;
+    check(Stage::Mesh, "invocations", shader.info.invocations(), MAX_INVOCATIONS)?;
+    check(Stage::Mesh, "bytes of payload", info.payload_bytes, rings::MAX_PAYLOAD_BYTES)?;
+    let uses = Uses::of(shader);
+    let is_payload = |op: Op| op.access().is_some_and(|access| access.space == Space::Payload);
+    if !has_task && shader.iter().any(|(value, inst)| is_payload(inst.op) && uses.is_live(value)) {
+        return Err(Error::NoTaskShader { read: info.payload_bytes });
+    }
+
+    let storage = Storage::plan(shader, linkage);
+    let shares_counts = !info.is_nv && shader.info.waves() > 1 && !counts_are_uniform(shader);
+    let shared_counts = shares_counts.then(|| storage.shared_end.next_multiple_of(8));
+    let shared_bytes = shared_counts.map_or(storage.shared_end, |start| start + 8);
+    check(Stage::Mesh, "bytes of shared memory and outputs", shared_bytes, MAX_SHARED_BYTES)?;
+
+    let state = &State { never_points: info.topology != Topology::Points, ..*state };
+    let interface =
+        GeometryInterface { mesh: Some(info), ..GeometryInterface::new(&storage.written(), linkage, state, true) };
+    let mut pass = Mesh { linkage, state, interface, storage, has_task, counts: None, shared_counts };
+    let mut lowered = rebuild(shader, &uses, optimise, &mut pass);
+    lowered.info.shared_bytes = shared_bytes;
+    Ok((lowered, interface))
+}
+
+/// Whether every invocation sets the same counts. Values that differ only between waves look uniform, so a shader
+/// that has any is not trusted.
+fn counts_are_uniform(shader: &Shader) -> bool {
+    let divergence = Divergence::of(shader);
+    let mut divergent_until = Value(0);
+    let mut tells_waves_apart = false;
+    shader.iter().all(|(value, inst)| {
+        if let Op::If(region) | Op::Block(region) = inst.op
+            && divergence.is_region_divergent(region)
+        {
+            divergent_until = divergent_until.max(shader[region].end);
+        }
+        tells_waves_apart |= matches!(inst.op, Op::Input(Input::WaveId | Input::LocalId(1..)) | Op::Lanes(_));
+        let is_constant =
+            || inst.operands().iter().all(|&count| shader.constant(count).is_some()) && is_outermost(shader, value);
+        inst.op != Op::Stage(StageOp::MeshCounts)
+            || is_constant()
+            || value > divergent_until
+                && !tells_waves_apart
+                && !inst.operands().iter().any(|&count| divergence.is_divergent(count))
+    })
+}
+
+fn is_outermost(shader: &Shader, position: Value) -> bool {
+    !shader
+        .range(Value(0)..position)
+        .any(|(_, inst)| matches!(inst.op, Op::If(r) | Op::Block(r) if shader[r].contains(position)))
+}
+
+fn wave_index(b: &mut Builder) -> Value {
+    let wave = ngg::wave_index(b);
+    // The mask tells the builder how small it is.
+    b.and(wave, b.info.waves().next_power_of_two() - 1)
+}
+
+fn thread_index(b: &mut Builder) -> Value {
+    let wave = wave_index(b);
+    ngg::thread_index(b, wave)
+}
+
+/// Runs `body` with the index and the export row of each of `count` elements, of which there are at most `max`.
+fn for_each_row(b: &mut Builder, count: Value, max: u32, body: impl FnOnce(&mut Builder, Value, Value)) {
+    let (row, first, waves) = (b.declare(Type::WORD), wave_index(b), b.info.waves());
+    b.set(row, first);
+    let has_one_round = max <= waves * b.info.wave_size;
+    let exported = b.begin_block();
+    b.begin_loop(Hint::Never);
+    let current = if has_one_round { first } else { b.get(row) };
+    let index = ngg::thread_index(b, current);
+    let is_past = b.le_u(count, index);
+    b.exit_if(is_past, exported);
+    body(b, index, current);
+    if has_one_round {
+        b.exit(exported);
+    }
+    let next = b.add(current, waves);
+    b.set(row, next);
+    b.end();
+    b.end();
+}
+
+impl Mesh<'_> {
+    /// Some outputs have a meaning when they are not written.
+    fn initialise(&self, b: &mut Builder) {
+        let zero = b.word(0);
+        let arrays = [(COUNT, 1), (CULL, b.info.mesh.max_primitives)];
+        let shared: Vec<_> = arrays.into_iter().filter(|array| self.storage.is_shared(array.0)).collect();
+        for &(varying, length) in &shared {
+            let count = b.word(length);
+            for_each_row(b, count, length, |b, index, _| self.storage.write(b, varying, index, zero));
+        }
+        if !shared.is_empty() {
+            synchronise(b, Modes::SHARED);
+        }
+    }
+
+    /// The vertex and the primitive count, once every output can be read.
+    fn final_counts(&self, b: &mut Builder) -> [Value; 2] {
+        let (info, zero) = (b.info.mesh, b.word(0));
+        let own = self.counts.map_or([zero; 2], |counts| counts.map(|count| b.get(count)));
+        let both = Access { align: 8, ..Access::new(Space::Shared, 8) };
+        if let Some(address) = self.shared_counts {
+            let (index, data) = (thread_index(b), b.tuple(&own));
+            let is_first = b.equal(index, 0);
+            b.if_then(is_first, |b| b.store(both, 0, address, data));
+        }
+        if self.shared_counts.is_some() || self.storage.in_shared_memory {
+            synchronise(b, Modes::SHARED);
+        }
+        let counts = match self.shared_counts {
+            _ if info.is_nv => [b.word(info.max_vertices), self.storage.read(b, COUNT, zero).unwrap_or(zero)],
+            Some(address) => {
+                let loaded = b.load(both, 0, address);
+                b.split(loaded)
+            }
+            None => own,
+        };
+        let [vertices, primitives] =
+            [(counts[0], info.max_vertices), (counts[1], info.max_primitives)].map(|(count, max)| {
+                let uniform = b.lanes(LaneOp::ReadFirst, &[count]);
+                b.min_u(uniform, max)
+            });
+        let least = b.min_u(vertices, primitives);
+        let is_empty = b.equal(least, 0);
+        [vertices, primitives].map(|count| b.select(is_empty, 0, count))
+    }
+
+    /// Ten bits for each vertex, and the top bit to cull.
+    fn packed_primitive(&self, b: &mut Builder, index: Value, vertices: Value) -> Value {
+        let (corners, last) = (b.info.mesh.topology.vertices(), b.sub(vertices, 1));
+        let packed = (0..corners).fold(b.word(0), |packed, corner| {
+            let first = b.mul(index, u32::from(corners));
+            let position = b.add(first, u32::from(corner));
+            let flat = self.storage.read(b, Varying::new(Slot::FlatIndices, 0), position);
+            let vertex = flat.or_else(|| self.storage.read(b, Varying::new(Slot::Indices, corner), index));
+            let Some(vertex) = vertex.map(|vertex| b.min_u(vertex, last)) else { return packed };
+            let moved = b.shl(vertex, 10 * u32::from(corner));
+            b.or(packed, moved)
+        });
+        let culled = self.storage.read(b, CULL, index).map(|cull| b.shl(cull, 31));
+        culled.map_or(packed, |culled| b.or(packed, culled))
+    }
+}
+
+impl Pass for Mesh<'_> {
+    fn begin(&mut self, r: &mut Rebuild) {
+        for (old, inst) in r.old.iter() {
+            let b = &mut r.b;
+            let new = match inst.op {
+                Op::Input(Input::WaveId) => wave_index(b),
+                Op::Input(Input::WorkgroupId(0)) if b.info.mesh.is_nv && !self.has_task => {
+                    let x = ngg::input_field(b, GROUP_XY, 0, 16);
+                    after_first_task(b, x)
+                }
+                Op::Input(Input::WorkgroupId(2)) => ngg::input_field(b, ngg::RING_OFFSET, 16, 16),
+                Op::Input(Input::WorkgroupId(axis)) => ngg::input_field(b, GROUP_XY, 16 * u32::from(axis), 16),
+                _ => continue,
+            };
+            r.replace(old, new);
+        }
+        let b = &mut r.b;
+        self.storage.declare(b);
+        self.initialise(b);
+        let (counts, zero) = ([(); 2].map(|()| b.declare(Type::WORD)), b.word(0));
+        counts.iter().for_each(|&count| b.set(count, zero));
+        self.counts = Some(counts);
+        let (invocations, index) = (b.info.invocations(), thread_index(b));
+        let exists =
+            if invocations.is_multiple_of(b.info.wave_size) { b.bool(true) } else { b.lt_u(index, invocations) };
+        b.begin_if(exists, Hint::Never);
+    }
+
+    fn rewrite(&mut self, r: &mut Rebuild, value: Value) -> Option<Value> {
+        let (mut inst, b) = (r.mapped(value), &mut r.b);
+        let [first, second, ..] = inst.args;
+        match inst.op {
+            Op::Stage(StageOp::Builtin(builtin)) => return ngg::draw_parameter(b, builtin, self.state),
+            Op::Stage(StageOp::MeshCounts) => {
+                self.counts?.into_iter().zip([first, second]).for_each(|(count, to)| b.set(count, to))
+            }
+            Op::Stage(StageOp::MeshOutput(varying)) => self.storage.write(b, varying, first, second),
+            Op::Stage(StageOp::ReadMeshOutput(varying)) => return self.storage.read(b, varying, first),
+            Op::Barrier(barrier) => return Some(lowered_barrier(b, barrier, Modes::empty())),
+            op => {
+                let access = op.access().filter(|access| access.space == Space::Payload)?;
+                let counter = b.user_data(UserData::TaskRingEntry);
+                inst.args[0] = rings::payload(b, counter, b.info.mesh.payload_bytes);
+                // Another queue wrote it during this draw, so no cache near this wave can be trusted.
+                inst.op = op.with_access(Access { space: Space::Buffer, flags: AccessFlags::COHERENT, ..access });
+                return Some(b.emit(inst));
+            }
+        }
+        Some(b.undef(Type::Void))
+    }
+
+    fn end(&mut self, r: &mut Rebuild) {
+        let (b, info) = (&mut r.b, r.old.info.mesh);
+        b.end();
+        let [vertices, primitives] = self.final_counts(b);
+        let wave = wave_index(b);
+        let is_first = b.equal(wave, 0);
+        b.if_then(is_first, |b| {
+            let high = b.shl(primitives, 12);
+            let request = b.or(high, vertices);
+            b.raster(RasterOp::Allocate, &[request]);
+        });
+        for_each_row(b, vertices, info.max_vertices, |b, index, row| {
+            let mut output = |b: &mut Builder, varying| self.storage.read(b, varying, index);
+            ngg::store_parameters(b, self.linkage, false, index, &mut output);
+            self.interface.export_positions(b, self.state, Some(row), &mut output);
+        });
+        for_each_row(b, primitives, info.max_primitives, |b, index, row| {
+            let mut output = |b: &mut Builder, varying| self.storage.read(b, varying, index);
+            ngg::store_parameters(b, self.linkage, true, index, &mut output);
+            let layer = self.interface.layer_and_viewport(b, self.state, 20, &mut output);
+            let packed = self.packed_primitive(b, index, vertices);
+            ngg::export_primitive(b, packed, layer, Some(row));
+        });
+    }
+}

@@ -1,0 +1,37 @@
+//! The pipeline state that changes the code. Everything else can be dynamic.
+
+use ochre_hw::regs::ExportFormat;
+
+pub const MAX_ATTRIBUTES: usize = 32;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct State {
+    /// By location.
+    pub attribute_rates: [Rate; MAX_ATTRIBUTES],
+    /// The point size is never used.
+    pub never_points: bool,
+    /// Each view is a draw of its own, to the layer of that number.
+    pub multiview: bool,
+    /// By location.
+    pub targets: [ColorTarget; 8],
+    pub dual_source: bool,
+    pub alpha_to_coverage: bool,
+    /// `sampleShadingEnable`, with more than one sample to shade.
+    pub sample_shading: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Rate {
+    #[default]
+    Vertex,
+    /// 0 gives every instance the first one's element.
+    Instance { divisor: u32 },
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct ColorTarget {
+    /// `ZERO` for no attachment.
+    pub format: ExportFormat,
+    /// For `UINT16` and `SINT16` exports: the attachment's 8 or 10 bits a channel, to which the shader must clamp.
+    pub integer_bits: Option<u8>,
+}
