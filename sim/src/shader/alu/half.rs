@@ -81,6 +81,17 @@ pub fn insert(float: bool) -> Kernel {
     }
 }
 
+/// Packs two widened halves. A signalling NaN stays one: ACO uses the instruction to move any 16 bits.
+pub fn repack() -> Kernel {
+    #[inline(always)]
+    fn half(cx: Context, bits: u32) -> u32 {
+        let quiet_bit = 1 << 9;
+        let narrowed = narrowed_float(cx, bits);
+        if f32::from_bits(bits).is_nan() { narrowed & !quiet_bit | bits >> 13 & quiet_bit } else { narrowed }
+    }
+    fast!(cx, |a: u32, b: u32| half(cx, a) | half(cx, b) << 16)
+}
+
 /// Narrows both sources into one register.
 pub fn pack(float: bool) -> Kernel {
     match float {

@@ -320,7 +320,8 @@ impl<'s> Lowering<'s> {
         match op {
             _ if op.condition().is_some() => Some(integer::comparison(op.info().src[0])),
             VDivFmasF32 | VDivFmasF64 => Some(real::division_fma_kernel(op)),
-            VCvtPkRtzF16F32 | VPackB32F16 => Some(half::pack(true)),
+            VCvtPkRtzF16F32 => Some(half::pack(true)),
+            VPackB32F16 => Some(half::repack()),
             _ => real::kernel(op, self.mode).or_else(|| integer::kernel(op, clamp)),
         }
     }
