@@ -15,7 +15,7 @@ const MAX_PREFETCHES: u32 = 63;
 const FIRST_VERTEX_VGPR: u32 = 5;
 
 /// Two bits each: rounding of f32, then of f16 and f64; then their denormals.
-fn float_mode(mode: FloatMode) -> u32 {
+pub fn float_mode(mode: FloatMode) -> u32 {
     let keeps = |format| mode.keeps_denormals(format);
     let controls = [mode.f32.round_to_zero, mode.f16_f64.round_to_zero, keeps(Float::F32), keeps(Float::F64)];
     controls.iter().rev().fold(0, |bits, &is_set| bits << 2 | if is_set { 0b11 } else { 0 })

@@ -60,7 +60,7 @@ impl Workspace {
         observer.after("allocate", &self.program);
         validate(options, "allocate", || check::check(&self.program, allocation))?;
 
-        let copies = lower::lower(&self.program, &allocation.steps, &resources, &mut self.branches, &mut self.code);
+        let copies = lower::lower(&self.program, allocation, &resources, &mut self.branches, &mut self.code);
         observer.after("lower", &self.code);
 
         if options.optimise {
@@ -113,7 +113,7 @@ impl Workspace {
     fn allocate(&mut self, limits: &Limits, force_spill: bool) -> Result<Resources, Error> {
         let mut reserved = self.program.whole_wave_registers;
         loop {
-            let budget = limits.budget(self.liveness.max_pressure, reserved, force_spill);
+            let budget = limits.budget(&self.program, self.liveness.max_pressure, reserved, force_spill);
             self.allocator.run(&mut self.program, &self.liveness, budget);
             let resources = limits.resources(&self.program, &self.allocator.result)?;
             let (needed, limit) = (resources.vgprs, limits.max_vgprs());

@@ -1,14 +1,14 @@
 //! Shares out a shader's registers and memory, and works out how many waves then fit.
 //!
 //! The allocator's VGPRs come first, then the whole-wave registers, then those whose lanes hold spilled scalars.
-//! Spilled vectors follow the shader's own scratch memory.
+//! Spilled vectors follow the shader's own scratch memory, and then comes what is saved around calls.
 
 use ochre_hw::{Chip, WaveSize};
-use ochre_ir::{Info, Stage};
+use ochre_ir::{FloatMode, Info, Stage};
 
 use crate::Error;
 use crate::liveness::Pressure;
-use crate::mir::{File, PerFile, Program, Reg};
+use crate::mir::{File, Op, PerFile, Program, Reg};
 use crate::regalloc::{Allocation, Budget};
 
 /// What the allocator gets when it is forced to spill.
@@ -31,11 +31,26 @@ pub struct Resources {
     first_whole_wave: u32,
     first_spill_register: u32,
     first_spill_byte: u32,
+    pub frame: Frame,
     pub vgprs: u32,
     pub scratch_bytes_per_wave: u32,
     pub waves_per_workgroup: u32,
     /// Whether a workgroup may be spread over both compute units of a workgroup processor.
     pub spans_compute_units: bool,
+}
+
+/// What calls and returns need to know.
+pub struct Frame {
+    pub is_called: bool,
+    pub returns: bool,
+    /// Where the reserved registers' first contents are kept.
+    pub kept: u32,
+    /// Where live registers are saved during a call.
+    pub saved: u32,
+    /// For each lane.
+    pub bytes: u32,
+    /// The mode between shaders, and this one's own.
+    pub float_modes: [u32; 2],
 }
 
 fn at_most(what: &'static str, needed: u64, limit: u64) -> Result<(), Error> {
@@ -49,6 +64,8 @@ impl<'a> Limits<'a> {
         let user_registers = match info.stage {
             Stage::Compute => 16,
             Stage::Vertex | Stage::Mesh | Stage::Fragment => 32,
+            // Calls leave the hazards that only wave64 has unresolved.
+            stage if stage.is_function() && wave == WaveSize::Wave32 => 0,
             stage => return Err(Error::Unsupported(format!("a {stage:?} shader"))),
         };
         let invocations = info.workgroup_size.iter().fold(1u64, |product, &size| product.saturating_mul(size.into()));
@@ -92,13 +109,12 @@ impl<'a> Limits<'a> {
     }
 
     /// `reserved` VGPRs are kept from the allocator.
-    pub fn budget(&self, pressure: Pressure, reserved: u16, force_spill: bool) -> Budget {
+    pub fn budget(&self, program: &Program, pressure: Pressure, reserved: u16, force_spill: bool) -> Budget {
         let vectors = |wanted: u16| self.free_up_to(wanted.saturating_add(reserved)).saturating_sub(reserved).max(1);
+        let scalars = if program.uses_stack { Reg::STACK.index() as u16 } else { File::Scalar.capacity() };
         let (target, spill_above) = match force_spill {
             true => (FORCED_SPILL, FORCED_SPILL),
-            false => [pressure[File::Vector], u16::MAX]
-                .map(|wanted| PerFile([File::Scalar.capacity(), vectors(wanted)]))
-                .into(),
+            false => [pressure[File::Vector], u16::MAX].map(|wanted| PerFile([scalars, vectors(wanted)])).into(),
         };
         Budget { target, spill_above, alternate_banks: self.wave == WaveSize::Wave32 }
     }
@@ -116,13 +132,31 @@ impl<'a> Limits<'a> {
 
         let first_spill_byte = u64::from(self.info.scratch_bytes).next_multiple_of(4);
         let granule = u64::from(self.chip.scratch_granule());
-        let scratch = ((first_spill_byte + 4 * u64::from(vector_slots)) * u64::from(lanes)).next_multiple_of(granule);
+        let is_called = self.info.stage.is_function();
+        let returns = is_called && program.insts.iter().any(|inst| inst.op == Op::Return);
+        let kept = first_spill_byte + 4 * u64::from(vector_slots);
+        let saved = kept + if returns { 4 * u64::from(vgprs - first_whole_wave) } else { 0 };
+        let most_live = allocation.live_across_calls.iter().map(Vec::len).max();
+        let saved_words = most_live.map_or(0, |live| live as u64 + u64::from(vgprs - first_spill_register));
+        let scratch = ((saved + 4 * saved_words) * u64::from(lanes)).next_multiple_of(granule);
         at_most("bytes of private memory for each wave", scratch, granule * u64::from(MAX_SCRATCH_GRANULES))?;
         Ok(Resources {
             lanes,
             first_whole_wave,
             first_spill_register,
             first_spill_byte: first_spill_byte as u32,
+            frame: Frame {
+                is_called,
+                returns,
+                kept: kept as u32,
+                saved: saved as u32,
+                bytes: scratch as u32 / lanes,
+                float_modes: [
+                    if is_called { FloatMode::default() } else { self.info.float_mode },
+                    self.info.float_mode,
+                ]
+                .map(crate::launch_registers::float_mode),
+            },
             vgprs,
             scratch_bytes_per_wave: scratch as u32,
             waves_per_workgroup: self.info.waves(),
@@ -145,6 +179,16 @@ impl Resources {
     /// The scratch offset of a vector's spill slot.
     pub fn spill_offset(&self, slot: u32) -> u32 {
         self.first_spill_byte + 4 * slot
+    }
+
+    /// The VGPRs that are not the allocator's.
+    pub fn reserved_registers(&self) -> impl Iterator<Item = Reg> {
+        (self.first_whole_wave..self.vgprs).map(|index| Reg::new(File::Vector, index as usize))
+    }
+
+    /// The VGPRs whose lanes hold spilled scalars.
+    pub fn spill_registers(&self) -> impl Iterator<Item = Reg> {
+        self.reserved_registers().skip((self.first_spill_register - self.first_whole_wave) as usize)
     }
 
     /// How many VGPRs are not the allocator's.

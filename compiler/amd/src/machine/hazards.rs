@@ -207,6 +207,13 @@ impl State for Hazards {
                 node.needs_vector_nop = self.follows_cmpx && node.inst.op().has(Flags::PERMLANE);
                 self.record_vector(node);
             }
+            Class::Control if node.leaves_shader() => {
+                node.needs_vector_nop = std::mem::take(&mut self.follows_cmpx);
+                if !self.writes.is_empty() {
+                    node.depends = DepCounters::VA_VDST;
+                    self.writes.clear();
+                }
+            }
             Class::Salu if node.writes_exec && self.is_wave64 => {
                 // One write of EXEC between two results is as bad as many.
                 if self.writes.iter().any(|write| write.exec_writes == 0) {

@@ -1,5 +1,7 @@
 //! Turns the allocator's steps into physical instructions, each in its shortest form.
 
+mod calls;
+
 use ochre_hw::isa::Opcode::{self, *};
 use ochre_hw::isa::{
     self, Buffer, Dpp, Ds, Encoding, Export, ExportTarget, Flat, Image, Inst, LdsDir, Salu, Sgpr, Smem, Type, Valu,
@@ -10,7 +12,7 @@ use ochre_ir::{Barrier, Modes, Scope, Semantics};
 use super::branches::Branches;
 use super::{Class, Code, Node};
 use crate::mir::{self, EdgeKind, File, Flags, IMAGE_ADDRESSES, Kind, Label, Mods, Op, Operand, Program, Reg};
-use crate::regalloc::{Place, Step};
+use crate::regalloc::{Allocation, Place, Step};
 use crate::resources::Resources;
 
 const MAX_SCRATCH_OFFSET: u32 = 4095;
@@ -22,13 +24,14 @@ struct Lowering<'a> {
     branches: &'a mut Branches,
     /// Where the path that does not take the current detour goes on.
     after_detour: Option<Label>,
+    live_across_calls: std::slice::Iter<'a, Vec<Reg>>,
     copies: u32,
 }
 
 /// Fills `code`, and returns how many moves it has.
 pub fn lower(
     program: &Program,
-    steps: &[Step],
+    allocation: &Allocation,
     resources: &Resources,
     branches: &mut Branches,
     code: &mut Code,
@@ -37,8 +40,12 @@ pub fn lower(
     code.has_parameters = false;
     (code.wave, code.label_count) = (Some(program.wave), program.labels.len());
     branches.reset(program);
-    let mut lowering = Lowering { program, resources, code, branches, after_detour: None, copies: 0 };
-    steps.iter().for_each(|&step| lowering.step(step));
+    code.is_called = resources.frame.is_called;
+    let live_across_calls = allocation.live_across_calls.iter();
+    let mut lowering =
+        Lowering { program, resources, code, branches, after_detour: None, live_across_calls, copies: 0 };
+    lowering.enter();
+    allocation.steps.iter().for_each(|&step| lowering.step(step));
     lowering.copies
 }
 
@@ -107,6 +114,8 @@ impl Lowering<'_> {
                 (None, Some(_)) => self.exchange_lanes(),
                 (None, None) => {}
             },
+            Op::Call => self.call(inst),
+            Op::Return => self.leave(inst),
             Op::Barrier(barrier) => self.barrier(barrier),
             Op::DataAddress => {
                 // Code lies within one 4 GiB window, so the sum never carries.
@@ -182,11 +191,22 @@ impl Lowering<'_> {
     }
 
     fn scratch_slot(&mut self, opcode: Opcode, slot: u32) -> Flat {
-        let offset = self.resources.spill_offset(slot);
+        self.scratch_at(opcode, self.resources.spill_offset(slot))
+    }
+
+    fn scratch_at(&mut self, opcode: Opcode, offset: u32) -> Flat {
+        let frame = self.program.uses_stack.then_some(Reg::STACK);
         if offset <= MAX_SCRATCH_OFFSET {
-            return Flat::new(opcode, None, None, offset as i16);
+            return Flat::new(opcode, None, frame.map(Reg::sgpr), offset as i16);
         }
-        self.push(Salu::new(SMovB32, Reg::MOVE_TEMP, &[isa::Operand::b32(offset)]));
+        if let Some(frame) = frame {
+            // SCC may be in use, so it passes through the sum's lowest bit.
+            self.push(Salu::new(SAddcU32, Reg::MOVE_TEMP, &[frame.into(), isa::Operand::b32(offset)]));
+            self.push(Salu::new(SBitcmp1B32, isa::Operand::None, &[Reg::MOVE_TEMP.into(), isa::Operand::ZERO]));
+            self.push(Salu::new(SBitset0B32, Reg::MOVE_TEMP, &[isa::Operand::ZERO]));
+        } else {
+            self.push(Salu::new(SMovB32, Reg::MOVE_TEMP, &[isa::Operand::b32(offset)]));
+        }
         Flat::new(opcode, None, Some(Reg::MOVE_TEMP.sgpr()), 0)
     }
 
@@ -251,6 +271,10 @@ impl Lowering<'_> {
                 let soffset = given(1).unwrap_or(Reg::NULL).sgpr();
                 self::Smem { soffset, cache, ..self::Smem::new(op, dst.sgpr(), srcs[0].reg.sgpr(), offset) }.into()
             }
+            Ds if op == DsBvhStackRtnB32 => {
+                let plain = self::Ds::new(op, vgpr(2), offset as u16);
+                self::Ds { dst: defs[1].reg.vgpr(), data: [vgpr(0), vgpr(1)], ..plain }.into()
+            }
             Ds => self::Ds { dst: dst.vgpr(), data: [vgpr(1), vgpr(2)], ..self::Ds::new(op, vgpr(0), offset as u16) }
                 .into(),
             Mubuf => {
@@ -265,7 +289,7 @@ impl Lowering<'_> {
                 let is_in_order = |index: usize| given(2 + index).is_none_or(|reg| reg == srcs[2].reg.offset(index));
                 Image {
                     addr: std::array::from_fn(|index| vgpr(2 + index)),
-                    nsa: !(0..IMAGE_ADDRESSES).all(is_in_order),
+                    nsa: op.has(isa::Flags::BVH) || !(0..IMAGE_ADDRESSES).all(is_in_order),
                     sampler: given(1).map_or(Sgpr(0), Reg::sgpr),
                     unorm: given(1).is_none(),
                     cache,

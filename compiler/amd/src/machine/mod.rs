@@ -121,7 +121,16 @@ impl Node {
     fn new(inst: Inst, wave: WaveSize) -> Self {
         let opcode = inst.op();
         let class = match inst {
-            Inst::Salu(_) if matches!(opcode, Opcode::SGetregB32 | Opcode::SSendmsgRtnB64 | Opcode::SGetpcB64) => {
+            Inst::Salu(_)
+                if matches!(
+                    opcode,
+                    Opcode::SGetregB32
+                        | Opcode::SSendmsgRtnB64
+                        | Opcode::SGetpcB64
+                        | Opcode::SSwappcB64
+                        | Opcode::SSetpcB64
+                ) =>
+            {
                 Class::Control
             }
             Inst::Salu(_) if opcode.encoding() != Encoding::Sopp => Class::Salu,
@@ -167,6 +176,11 @@ impl Node {
     #[inline]
     fn writes(&self) -> &[Span] {
         &self.spans[self.read_count.into()..self.span_count.into()]
+    }
+
+    /// Whether another shader runs next, which knows nothing of what is in flight.
+    fn leaves_shader(&self) -> bool {
+        self.class == Class::Control && matches!(self.inst.op(), Opcode::SSwappcB64 | Opcode::SSetpcB64)
     }
 
     fn has_inst(&self) -> bool {
@@ -220,6 +234,7 @@ pub struct Code {
     pub nodes: Vec<Node>,
     pub label_count: usize,
     pub has_parameters: bool,
+    pub is_called: bool,
 }
 
 impl Code {

@@ -14,6 +14,7 @@ use super::{Class, Code, Node, Span};
 enum Queue {
     Vector,
     Sampler,
+    Ray,
     Shared,
     Scalar,
     Parameter,
@@ -26,6 +27,7 @@ impl Queue {
     fn of(node: &Node) -> Option<Self> {
         match node.class {
             Class::VectorMemory if node.inst.op().has(Flags::SAMPLER) => Some(Self::Sampler),
+            Class::VectorMemory if node.inst.op().has(Flags::BVH) => Some(Self::Ray),
             Class::VectorMemory => Some(Self::Vector),
             Class::Shared => Some(Self::Shared),
             Class::ScalarMemory => Some(Self::Scalar),
@@ -42,7 +44,7 @@ impl Queue {
 
     fn counter(self, counts: &mut WaitCounts) -> &mut u8 {
         match self {
-            Self::Vector | Self::Sampler => &mut counts.vm,
+            Self::Vector | Self::Sampler | Self::Ray => &mut counts.vm,
             Self::Shared | Self::Scalar => &mut counts.lgkm,
             Self::Parameter | Self::Export => &mut counts.exp,
         }
@@ -74,7 +76,7 @@ impl Clone for Outstanding {
 }
 
 pub fn insert(code: &mut Code) {
-    flow::sweep(code, Outstanding::default());
+    flow::sweep(code, Outstanding { has_stores: code.is_called, ..Outstanding::default() });
 }
 
 #[inline]
@@ -150,6 +152,10 @@ impl State for Outstanding {
             if barrier.modes.contains(Modes::SHARED) && self.has_shared {
                 wait.lgkm = 0;
             }
+        }
+        if node.leaves_shader() {
+            self.results.iter().for_each(|pending| *pending.queue.counter(&mut wait) = 0);
+            self.has_stores = true;
         }
         // The rasteriser may read the attribute ring as soon as it has a position or a primitive.
         if let Inst::Export(export) = node.inst {

@@ -31,6 +31,9 @@ pub use operand::{File, Kind, Mods, Operand, PerFile, Reg, Temp};
 /// How many separate address registers an image instruction can name.
 pub const IMAGE_ADDRESSES: usize = 5;
 
+/// How many VGPRs a call may overwrite beyond those that pass values, while it saves scalars.
+pub const CALL_TEMPORARIES: usize = 8;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Label(pub u32);
 
@@ -91,6 +94,10 @@ pub enum Op {
     /// The address of the constant data after the code. Overwrites SCC.
     DataAddress,
     Barrier(Barrier),
+    /// Its sources are a code address, `imm` scalar arguments, and the vector arguments, a dword each.
+    Call,
+    /// Its sources are a code address and the results, a dword each.
+    Return,
     Label(Label),
     Edge(Edge),
     Removed,
@@ -190,12 +197,23 @@ pub struct Program {
     pub whole_wave_registers: u16,
     /// How many VGPRs the launch may write.
     pub launch_vgprs: u16,
+    /// Whether it calls or is called, so that its scratch memory starts at [`Reg::STACK`].
+    pub uses_stack: bool,
 }
 
 impl Default for Program {
     fn default() -> Self {
         let (insts, operands, temps, labels) = Default::default();
-        Self { wave: WaveSize::Wave32, insts, operands, temps, labels, whole_wave_registers: 0, launch_vgprs: 0 }
+        Self {
+            wave: WaveSize::Wave32,
+            insts,
+            operands,
+            temps,
+            labels,
+            whole_wave_registers: 0,
+            launch_vgprs: 0,
+            uses_stack: false,
+        }
     }
 }
 
@@ -238,7 +256,7 @@ impl Program {
             Op::Copy | Op::Removed => {}
             Op::Input => flags = Flags::FENCE,
             Op::DataAddress => flags = Flags::WRITES_SCC,
-            Op::Barrier(_) | Op::Label(_) | Op::Edge(_) => flags = Flags::FENCE | Flags::EFFECT,
+            Op::Barrier(_) | Op::Call | Op::Return | Op::Label(_) | Op::Edge(_) => flags = Flags::FENCE | Flags::EFFECT,
         }
         let first = self.operands.len() as u32;
         self.operands.extend_from_slice(defs);

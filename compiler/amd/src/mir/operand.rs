@@ -73,6 +73,8 @@ pub struct Reg(u16);
 impl Reg {
     pub const COUNT: usize = 512;
     pub const NONE: Self = Self(0x4000);
+    /// The stack pointer, in a program that has one.
+    pub const STACK: Self = Self(102);
     /// Reserved for breaking cycles of scalar moves, and for moves that involve spill slots.
     pub const MOVE_TEMP: Self = Self(103);
     /// A pair, reserved for moves that only some lanes make.

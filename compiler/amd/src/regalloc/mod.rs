@@ -16,7 +16,7 @@ mod spill;
 
 use self::affinity::Affinities;
 use self::bank::{Bank, RegSet};
-use self::moves::ParallelMove;
+pub use self::moves::ParallelMove;
 use self::spill::Spills;
 use crate::liveness::Liveness;
 use crate::mir::{File, Flags, Inst, Kind, Label, Op, Operand, PerFile, Program, Reg, Temp};
@@ -70,6 +70,8 @@ pub struct Allocation {
     pub registers: PerFile<u16>,
     pub slots: PerFile<u32>,
     pub spilled: PerFile<u32>,
+    /// For each call in order, the registers whose values are needed after it, scalars first.
+    pub live_across_calls: Vec<Vec<Reg>>,
     /// For each label parameter, where its edges leave it.
     param_places: Vec<Place>,
 }
@@ -113,6 +115,7 @@ impl Allocator {
         refill(&mut self.entry_locations, liveness.live_in.len(), Reg::NONE);
         refill(&mut self.is_reached, program.labels.len(), PerFile::default());
         self.result.steps.clear();
+        self.result.live_across_calls.clear();
         self.banks = PerFile::default();
         self.parity = RegSet::EVEN;
         self.affinities.find(program, liveness);
@@ -178,6 +181,11 @@ impl Sweep<'_> {
         }
         while let Some(reg) = self.state.borrowed.pop() {
             self.state.banks[reg.file()].occupied.remove(reg.index());
+        }
+        if inst.op == Op::Call {
+            let live = |file| self.state.banks[file].occupied.iter().map(move |index| Reg::new(file, index));
+            let live = File::ALL.into_iter().flat_map(live).collect();
+            self.state.result.live_across_calls.push(live);
         }
         for index in fresh {
             let def = self.program.operands[index];

@@ -45,7 +45,9 @@ impl Selector<'_> {
             }
             self.place(label);
         }
-        self.push(SEndpgm, &[], &[]).flags |= Flags::EFFECT | Flags::FENCE;
+        if self.program.insts.last().is_none_or(|last| last.op != Op::Return) {
+            self.push(SEndpgm, &[], &[]).flags |= Flags::EFFECT | Flags::FENCE;
+        }
     }
 
     /// Returns the last position that it has dealt with.

@@ -24,6 +24,7 @@ impl Selector<'_> {
         let starts_full = match self.shader.info.stage {
             Stage::Vertex | Stage::Mesh => true,
             Stage::Fragment => false,
+            stage if stage.is_function() => false,
             _ => self.shader.info.invocations().is_multiple_of(self.program.wave.lanes()),
         };
         starts_full && !self.is_divergent_here()

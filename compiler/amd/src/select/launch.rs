@@ -35,6 +35,8 @@ impl Selector<'_> {
     /// Gives operands to constants and inputs.
     pub(super) fn floating_values(&mut self) -> Result<Launch, Error> {
         let mut launch = Launch::default();
+        let mut scalar_arguments = 0;
+        self.program.uses_stack = self.shader.info.stage.is_function();
         let mut inputs = smallvec::SmallVec::<[(Value, Input); 32]>::new();
         for (value, inst) in self.shader.iter() {
             let operand = match inst.op {
@@ -50,10 +52,15 @@ impl Selector<'_> {
                         Input::WorkgroupId(axis) => launch.workgroup_id[usize::from(axis)] = true,
                         Input::WaveId => launch.wave_id = true,
                         Input::Vector(index) => launch.vector_inputs |= 1 << (index % 32),
+                        Input::Scalar(index) => scalar_arguments = scalar_arguments.max(usize::from(index) + 1),
                         Input::Driver(_) => return Err(unsupported(inst)),
                         _ => {}
                     }
                     inputs.push((value, input));
+                    continue;
+                }
+                ir::Op::Ray(ir::RayOp::Call(_)) => {
+                    self.program.uses_stack = true;
                     continue;
                 }
                 _ => continue,
@@ -68,12 +75,14 @@ impl Selector<'_> {
         let after_user = first_user + self.shader.info.user_data.len();
         let [x, y, z] = launch.workgroup_id.map(usize::from);
         let system_count = x + y + z + usize::from(launch.wave_id || stage == Stage::Fragment);
+        let system_count = if stage.is_function() { scalar_arguments } else { system_count };
         let sgprs = self.inputs(File::Scalar, after_user + system_count);
         let vgpr_count = launch.vector_inputs.checked_ilog2().unwrap_or(0) as u16 + 1;
         let vgprs = self.inputs(File::Vector, vgpr_count.into());
         self.program.launch_vgprs = match stage {
             Stage::Fragment => vgpr_count + FRAGMENT_VGPR_GROUP,
             _ if is_geometry => GEOMETRY_VGPRS,
+            _ if stage.is_function() => vgpr_count,
             _ => 1,
         };
         if is_geometry {

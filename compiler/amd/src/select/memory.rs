@@ -160,6 +160,10 @@ impl Selector<'_> {
             _ => {
                 let (variable, constant) = self.split_offset(offset, MAX_VECTOR_OFFSET, false);
                 let srcs = match variable {
+                    Some(variable) if self.program.uses_stack && self.is_vector(variable) => {
+                        [self.vector(variable), self.stack_address(base, None)]
+                    }
+                    _ if self.program.uses_stack => [Operand::NONE, self.stack_address(base, variable)],
                     Some(variable) if self.is_vector(variable) => [self.vector(variable), Operand::NONE],
                     Some(variable) => [Operand::NONE, self.scalar_register(variable)],
                     None => [Operand::NONE; 2],

@@ -15,6 +15,7 @@ mod lanes;
 mod launch;
 mod memory;
 mod raster;
+mod rays;
 
 use ochre_hw::isa::Opcode::*;
 use ochre_ir::analysis::{Divergence, Uses};
@@ -166,6 +167,7 @@ impl Selector<'_> {
                 Some(Operand::NONE)
             }
             Clock(clock) => Some(self.clock(clock)),
+            Ray(op) => Some(self.ray(op, inst)),
             Lanes(op) => self.lanes(value, op, inst),
             Image(image) => self.image(value, image, inst),
             Raster(op) => self.raster(op, inst),
