@@ -29,7 +29,10 @@ impl Job {
             specialization: request.specialization,
             layout: request.layout,
             robustness: request.robustness,
-            wave_size: &|facts| request.wave.choose(facts, request.switches.preferred_wave).lanes(),
+            wave_size: &|facts| match request.stage.is_function() {
+                true => ochre_rays::function::WAVE_SIZE,
+                false => request.wave.choose(facts, request.switches.preferred_wave).lanes(),
+            },
         };
         Self { chip: request.chip, switches: request.switches, dumper }
             .optimise(ochre_spirv::translate(request.spirv, &options)?)

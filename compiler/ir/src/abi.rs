@@ -6,6 +6,12 @@ pub const POINTER_HIGH_WORD: u32 = 0xffff_8000;
 pub const MAX_SETS: usize = 32;
 pub const MAX_PUSH_CONSTANT_BYTES: u32 = 256;
 
+/// A ray-tracing shader has no user registers. This scalar argument points to the push constants, which the set
+/// pointers and then [`UserData::DynamicBuffers`] follow.
+pub const LAUNCH_REGISTER: u8 = 2;
+pub const LAUNCH_SETS_AT: u32 = MAX_PUSH_CONSTANT_BYTES;
+pub const LAUNCH_DYNAMIC_BUFFERS_AT: u32 = LAUNCH_SETS_AT + 4 * MAX_SETS as u32;
+
 /// The contents of one user register.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum UserData {

@@ -147,6 +147,8 @@ pub enum Kind {
     Image(ImageType),
     Sampler,
     SampledImage(ImageType),
+    AccelerationStructure,
+    RayQuery,
     Function,
 }
 
@@ -253,6 +255,8 @@ fn handle_slots(kind: Kind) -> &'static [IrType] {
         Kind::Pointer { class: StorageClass::StorageBuffer, .. } => &[WORD; 5],
         Kind::Pointer { class: StorageClass::Workgroup, .. } => &[WORD],
         Kind::Sampler | Kind::Image(ImageType { dim: Dim::DimBuffer, .. }) => &[SHORT, WORD],
+        Kind::AccelerationStructure => &[IrType::PAIR],
+        Kind::RayQuery => &[WORD; ochre_rays::query::Query::WORDS as usize],
         Kind::Image(_) => &[LONG, WORD],
         Kind::SampledImage(ImageType { dim: Dim::DimBuffer, .. }) => &[SHORT, WORD, SHORT, WORD],
         Kind::SampledImage(_) => &[LONG, WORD, SHORT, WORD],
@@ -311,7 +315,8 @@ impl Types {
             (ty.align, ty.structure) = (8, self.intern(Structure::Pointer(class)));
         } else if let slots @ [_, ..] = handle_slots(kind) {
             // Descriptors can only be held in registers.
-            ty.sizes = [slots.len() as u32, u32::MAX, u32::MAX, u32::MAX];
+            let words = if kind == Kind::RayQuery { 4 * slots.len() as u32 } else { u32::MAX };
+            ty.sizes = [slots.len() as u32, words, u32::MAX, u32::MAX];
             ty.structure = self.intern(Structure::Handle(slots));
         }
         self.push(ty)
@@ -425,6 +430,8 @@ impl Types {
             Kind::Pointer { .. } => "pointer",
             Kind::Image(_) => "image",
             Kind::Sampler => "sampler",
+            Kind::AccelerationStructure => "acceleration structure",
+            Kind::RayQuery => "ray query",
             Kind::SampledImage(_) => "sampled image",
             Kind::Function => "function type",
         };

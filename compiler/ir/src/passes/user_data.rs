@@ -1,7 +1,7 @@
 //! Decides what the driver passes in user registers, and loads the rest.
 
 use super::rebuild::Rebuild;
-use crate::abi::UserData;
+use crate::abi::{self, UserData};
 use crate::info::Stage;
 use crate::memory::{Access, Space};
 use crate::op::{Input, Op};
@@ -36,6 +36,19 @@ fn choose(wanted: &[UserData], registers: usize) -> Vec<UserData> {
     chosen
 }
 
+fn load_from_launch(r: &mut Rebuild, old: Value, data: UserData) {
+    let launch = r.b.input(Input::Scalar(abi::LAUNCH_REGISTER));
+    let offset = match data {
+        UserData::PushConstants => return r.replace(old, launch),
+        UserData::PushWord(word) => 4 * u32::from(word),
+        UserData::Set(set) => abi::LAUNCH_SETS_AT + 4 * u32::from(set),
+        UserData::DynamicBuffers => abi::LAUNCH_DYNAMIC_BUFFERS_AT,
+        _ => unreachable!("a ray-tracing shader has only descriptors and push constants"),
+    };
+    let new = r.b.load(Access::new(Space::Constant, 4), launch, offset);
+    r.replace(old, new);
+}
+
 /// Replaces every [`Input::Driver`]. The loads stand at the start, where they merge and their latency overlaps.
 pub(super) fn assign(r: &mut Rebuild) {
     let inputs: Vec<(Value, UserData)> = (r.old.iter())
@@ -44,6 +57,9 @@ pub(super) fn assign(r: &mut Rebuild) {
             _ => None,
         })
         .collect();
+    if r.old.info.stage.is_function() {
+        return inputs.into_iter().for_each(|(old, data)| load_from_launch(r, old, data));
+    }
     let registers = if r.old.info.stage == Stage::Compute { 16 } else { 32 };
     let chosen = choose(&inputs.iter().map(|input| input.1).collect::<Vec<_>>(), registers);
     let register = |data: UserData| chosen.binary_search(&data).map(|slot| Input::UserRegister(slot as u8));

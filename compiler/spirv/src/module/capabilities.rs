@@ -21,6 +21,9 @@ const TRANSLATED: &[Capability] = &[
     UniformBufferArrayNonUniformIndexing, StorageBufferArrayNonUniformIndexing,
     // Float controls.
     DenormPreserve, DenormFlushToZero, SignedZeroInfNanPreserve, RoundingModeRTE, RoundingModeRTZ, FloatControls2,
+    // Ray tracing.
+    RayTracingKHR, RayQueryKHR, RayTraversalPrimitiveCullingKHR, RayCullMaskKHR, RayTracingPositionFetchKHR,
+    RayQueryPositionFetchKHR,
     // Integer dot products.
     DotProduct, DotProductInputAll, DotProductInput4x8Bit, DotProductInput4x8BitPacked,
 ];

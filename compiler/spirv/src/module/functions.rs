@@ -82,6 +82,8 @@ fn is_terminator(op: Op) -> bool {
             | Kill
             | TerminateInvocation
             | EmitMeshTasksEXT
+            | IgnoreIntersectionKHR
+            | TerminateRayKHR
     )
 }
 
@@ -132,6 +134,7 @@ impl<'a> Module<'a> {
                 }
             }
             (Op::Store, &[pointer, value, ..]) => self.note_write(pointer, Some(value)),
+            (Op::TraceRayKHR | Op::ExecuteCallableKHR, &[.., pointer]) => self.note_write(pointer, None),
             (Op::CopyMemory, &[pointer, ..]) => self.note_write(pointer, None),
             // `Modf` and `Frexp` write through their second operand.
             (Op::ExtInst, &[_, _, set, _, _, pointer]) if self.role(set) == Role::GlslSet => {

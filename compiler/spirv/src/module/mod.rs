@@ -36,6 +36,12 @@ impl<'a> Entry<'a> {
             ExecutionModel::TaskEXT | ExecutionModel::TaskNV => Some(Stage::Task),
             ExecutionModel::MeshEXT | ExecutionModel::MeshNV => Some(Stage::Mesh),
             ExecutionModel::Fragment => Some(Stage::Fragment),
+            ExecutionModel::RayGenerationKHR => Some(Stage::RayGeneration),
+            ExecutionModel::IntersectionKHR => Some(Stage::Intersection),
+            ExecutionModel::AnyHitKHR => Some(Stage::AnyHit),
+            ExecutionModel::ClosestHitKHR => Some(Stage::ClosestHit),
+            ExecutionModel::MissKHR => Some(Stage::Miss),
+            ExecutionModel::CallableKHR => Some(Stage::Callable),
             _ => None,
         }
     }

@@ -35,7 +35,7 @@ pub fn size(built_in: BuiltIn, stage: Stage) -> Option<(Scalar, u32)> {
         SamplePosition if is_fragment => Some((Scalar::F32, 2)),
         FrontFacing | HelperInvocation if is_fragment => Some((Scalar::Bool, 1)),
         SampleId | SampleMask if is_fragment => words(1),
-        _ => None,
+        _ => super::rays::built_in_size(built_in, stage),
     }
 }
 
@@ -61,6 +61,9 @@ fn from_stage(built_in: BuiltIn, element: usize) -> Option<Builtin> {
 impl Translator<'_> {
     /// One element of a built-in that has a [`size`].
     pub(super) fn built_in(&mut self, built_in: BuiltIn, element: u8) -> Value {
+        if let Some(value) = self.ray_built_in(built_in, element) {
+            return value;
+        }
         let b = &mut self.b;
         if let Some(provided) = from_stage(built_in, element.into()) {
             return b.stage(StageOp::Builtin(provided), &[]);

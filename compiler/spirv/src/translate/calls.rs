@@ -94,10 +94,14 @@ impl Translator<'_> {
         Ok(())
     }
 
+    pub(super) fn shader_exit(&self) -> Label {
+        self.flow.calls[0].exit
+    }
+
     /// Returns from every call at once.
     pub(super) fn leave_shader(&mut self, next: Next) {
         if next != Next::Return || self.flow.calls.len() > 1 {
-            self.b.exit(self.flow.calls[0].exit);
+            self.b.exit(self.shader_exit());
         }
     }
 

@@ -325,6 +325,7 @@ impl Translator<'_> {
             Op::BranchConditional => self.branch(inst, origin, selection, next),
             Op::Switch => self.switch(inst, origin, selection, next),
             Op::Return | Op::ReturnValue | Op::Unreachable => self.leave_function(inst, next),
+            Op::IgnoreIntersectionKHR | Op::TerminateRayKHR => self.decide_hit(inst, next),
             _ => self.end_invocation(inst, next),
         }
     }

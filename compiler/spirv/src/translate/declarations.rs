@@ -77,6 +77,11 @@ impl Translator<'_> {
                 storage: sampled == 2,
             }),
             (Op::TypeSampler, _) => Kind::Sampler,
+            (Op::TypeAccelerationStructureKHR, _) => Kind::AccelerationStructure,
+            (Op::TypeRayQueryKHR, _) => {
+                self.rays.declares_queries = true;
+                Kind::RayQuery
+            }
             (Op::TypeSampledImage, &[image]) => match self.types[self.ty(image)?].kind {
                 Kind::Image(image) => Kind::SampledImage(image),
                 _ => bail!(Invalid, "%{image} is not an image type"),

@@ -45,6 +45,7 @@ fn handle_bytes(kind: Kind) -> Option<u32> {
         }
         Kind::SampledImage(_) => Some(COMBINED_DESCRIPTOR_BYTES),
         Kind::Sampler => Some(SAMPLER_DESCRIPTOR_BYTES),
+        Kind::AccelerationStructure => Some(BUFFER_DESCRIPTOR_BYTES),
         _ => None,
     }
 }
@@ -131,6 +132,10 @@ impl Translator<'_> {
         match self.types[pointer.pointee].kind {
             Kind::Image(image) => push(self, pointer, image_bytes(image)),
             Kind::Sampler => push(self, sampler, SAMPLER_DESCRIPTOR_BYTES),
+            Kind::AccelerationStructure => {
+                let address = self.load_descriptor(array, pointer, size_of::<u64>() as u32);
+                self.slots.push(address);
+            }
             Kind::SampledImage(image) => {
                 push(self, pointer, image_bytes(image));
                 push(self, sampler, SAMPLER_DESCRIPTOR_BYTES);

@@ -164,7 +164,9 @@ impl Translator<'_> {
             Place::Registers(all) => self.write_registers(self.registers_at(&pointer, all)?, value),
             // This is the store that fills it.
             Place::Table { .. } => Ok(()),
-            Place::Memory(Space::Local, base) => self.store_words(pointer, base, value),
+            Place::Memory(space @ (Space::Local | Space::Scratch), base) => {
+                self.store_words(pointer, space, base, value)
+            }
             _ => {
                 let mut next = value.start as usize;
                 self.for_each_leaf(pointer, &mut |this, leaf, shape| {
@@ -293,12 +295,14 @@ impl Translator<'_> {
         }
     }
 
-    fn store_words(&mut self, mut pointer: Pointer, base: Value, value: Operand) -> Result<()> {
+    fn store_words(&mut self, mut pointer: Pointer, space: Space, base: Value, value: Operand) -> Result<()> {
         self.budget.spend(self.range(value).len())?;
         for slot in self.range(value) {
             for &word in self.slot_words(self.slots[slot]).iter() {
                 let offset = self.offset(&pointer);
-                self.b.store(Access::new(Space::Local, 4), base, offset, word);
+                if self.b[word].op != ochre_ir::Op::Undef {
+                    self.b.store(Access::new(space, 4), base, offset, word);
+                }
                 pointer = pointer.advanced(4);
             }
         }

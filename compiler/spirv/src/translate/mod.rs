@@ -22,6 +22,8 @@ mod modes;
 mod pointers;
 mod products;
 mod queries;
+mod ray_queries;
+mod rays;
 mod sampling;
 mod subgroups;
 mod switch;
@@ -37,6 +39,7 @@ use self::dominance::Dominance;
 use self::interface::Interface;
 use self::modes::FloatDefaults;
 use self::pointers::Pointer;
+use self::rays::Rays;
 use self::values::Meaning;
 use self::variables::Storage;
 use crate::error::{Result, bail, ensure};
@@ -61,6 +64,7 @@ struct Translator<'a> {
     flow: Flow,
     storage: Storage,
     interface: Interface,
+    rays: Rays,
     float_defaults: FloatDefaults,
 }
 
@@ -81,15 +85,18 @@ pub fn run(module: &Module, options: &Options) -> Result<Shader> {
         flow: Flow::new(module.blocks.len()),
         storage: Storage::default(),
         interface: Interface::default(),
+        rays: Rays::default(),
         float_defaults: FloatDefaults::default(),
     };
     translator.apply_modes(entry, Op::ExecutionMode)?;
     translator.declare_types_and_constants()?;
     translator.apply_modes(entry, Op::ExecutionModeId)?;
     translator.settle_launch(entry)?;
+    translator.begin_rays();
     translator.declare_globals(entry)?;
     translator.walk(entry.function)?;
     translator.export_outputs();
+    translator.end_rays();
     Ok(translator.b.finish())
 }
 
@@ -115,6 +122,11 @@ impl Translator<'_> {
             Op::DemoteToHelperInvocation | Op::IsHelperInvocationEXT => self.helper_instruction(inst),
             Op::SetMeshOutputsEXT => self.set_mesh_counts(inst),
             Op::WritePackedPrimitiveIndices4x8NV => self.write_packed_indices(inst),
+            Op::TraceRayKHR
+            | Op::ExecuteCallableKHR
+            | Op::ReportIntersectionKHR
+            | Op::ConvertUToAccelerationStructureKHR => self.ray_instruction(inst),
+            op if ray_queries::is_ray_query(op) => self.ray_query(inst),
             op if atomics::is_atomic(op) => self.atomic(inst),
             op if subgroups::is_subgroup(op) => self.subgroup(inst),
             _ => self.compute(inst),

@@ -54,6 +54,10 @@ pub fn access_flags(decoration: Decoration) -> AccessFlags {
     }
 }
 
+fn is_ray_storage(class: StorageClass) -> bool {
+    (StorageClass::CallableDataKHR..=StorageClass::ShaderRecordBufferKHR).contains(&class)
+}
+
 /// An `OpVariable`.
 pub struct Declaration {
     pub target: Target,
@@ -63,7 +67,7 @@ pub struct Declaration {
 }
 
 impl Translator<'_> {
-    fn declaration(&self, inst: Inst) -> Result<Declaration> {
+    pub(super) fn declaration(&self, inst: Inst) -> Result<Declaration> {
         let (target, operands) = self.target(inst)?;
         let (class, ty) = self.pointer_type(target.ty)?;
         ensure!(operands.first()? == [class as u32], "the variable's storage class is not its type's");
@@ -88,6 +92,7 @@ impl Translator<'_> {
                     StorageClass::Private => true,
                     StorageClass::Input => is_listed && self.options.stage == Stage::Fragment,
                     StorageClass::Output | StorageClass::TaskPayloadWorkgroupEXT => is_listed,
+                    class if is_ray_storage(class) => may_use(variable.target.id) && self.options.stage.is_function(),
                     _ => shared && variable.initializer.is_some(),
                 };
                 if is_needed {
@@ -145,6 +150,7 @@ impl Translator<'_> {
             StorageClass::PushConstant => Pointer::new(Place::PushConstants, Layout::Explicit, variable.ty, BEST_ALIGN),
             StorageClass::Input | StorageClass::Output => self.place_interface(&variable)?,
             StorageClass::TaskPayloadWorkgroupEXT => self.place_payload(&variable, Layout::Natural)?,
+            _ if is_ray_storage(class) && self.flow.calls.is_empty() => self.place_ray_storage(&variable)?,
             _ => bail!(Unsupported, "%{id} is in {class:?} storage, in a {:?} shader", self.options.stage),
         };
         pointer.flags |= self.decorated_flags(id);
@@ -167,7 +173,7 @@ impl Translator<'_> {
         self.define_pointer(variable.target, pointer)
     }
 
-    fn place_private(&mut self, variable: &Declaration) -> Result<Pointer> {
+    pub(super) fn place_private(&mut self, variable: &Declaration) -> Result<Pointer> {
         let (id, ty) = (variable.target.id, self.types[variable.ty]);
         let (usage, bytes) = (self.module.variable_use(id), ty.size(Layout::Words));
         let pointer = if !(usage.indexed && ty.indexable) && ty.slots() <= MOST_REGISTER_SLOTS {

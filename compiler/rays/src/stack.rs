@@ -1,0 +1,72 @@
+//! The short stack of nodes that a ray has still to visit.
+//!
+//! It is a ring. Pushing too much overwrites the oldest entries, and popping clears an entry, so one that was lost
+//! comes back as [`NO_NODE`]. A stack's state is one word, which grows and shrinks with its depth.
+
+use ochre_ir::{Builder, RayOp, Value};
+use ochre_kernel::{Data, Place, Tuple, Var, Word, emit, when, when_else};
+
+use crate::format::NO_NODE;
+
+/// What popping gives when nothing is left.
+pub const EMPTY: u32 = NO_NODE - 1;
+
+const SHARED_ENTRIES: u32 = 16;
+/// The hardware interleaves the rings of this many lanes.
+const INTERLEAVED: u32 = 32;
+const BASE_SHIFT: u32 = 16;
+/// Too many to be promoted to registers.
+const PRIVATE_ENTRIES: u32 = 32;
+
+#[derive(Clone, Copy)]
+pub enum Stack {
+    /// In shared memory from this byte on, where one instruction does all the work.
+    Shared { start: u32 },
+    /// In a local array, for shaders that have no shared memory to spare.
+    Private(Value),
+}
+
+impl Stack {
+    /// How much shared memory a workgroup's stacks take.
+    pub const fn shared_bytes(invocations: u32) -> u32 {
+        invocations.next_multiple_of(INTERLEAVED) * SHARED_ENTRIES * 4
+    }
+
+    pub fn private(b: &mut Builder) -> Self {
+        Self::Private(b.local(4 * PRIVATE_ENTRIES))
+    }
+
+    pub(crate) fn empty(self) -> Word {
+        let Self::Shared { start } = self else { return 0.into() };
+        let index = Word(emit(Builder::local_index));
+        (index / INTERLEAVED * Self::shared_bytes(INTERLEAVED) + index % INTERLEAVED * 4 + start) << BASE_SHIFT
+    }
+
+    /// The first of `children`, with the others pushed, or else a popped entry; and the new state.
+    pub(crate) fn step(self, state: Word, children: Tuple<4>) -> (Word, Word) {
+        let Self::Private(array) = self else {
+            return Tuple::<2>(emit(|b| b.ray(RayOp::Stack(SHARED_ENTRIES as u8), &[state.0, children.0]))).cast();
+        };
+        let [first, others @ ..]: [Word; 4] = children.cast();
+        let (next, depth) = (Var::<Word>::new(first), Var::<Word>::new(state));
+        let top = || Place::<u32>::local(array).nth(depth.get() % PRIVATE_ENTRIES);
+        let push = || {
+            for child in others.into_iter().rev() {
+                when(child.ne(NO_NODE), || {
+                    top().store(child);
+                    depth.update(|depth| depth + 1);
+                });
+            }
+        };
+        let pop = || {
+            next.set(EMPTY);
+            when(state.ne(0), || {
+                depth.set(state - 1);
+                next.set(top().load());
+                top().store(NO_NODE);
+            });
+        };
+        when_else(first.ne(NO_NODE), push, pop);
+        (next.get(), depth.get())
+    }
+}
