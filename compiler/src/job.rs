@@ -45,7 +45,7 @@ impl Job {
         Self { chip, switches: settings().switches, dumper }.optimise(shader)
     }
 
-    fn options(&self) -> passes::Options {
+    pub fn options(&self) -> passes::Options {
         passes::Options { optimise: !self.switches.no_optimisation, validate: self.switches.validate }
     }
 

@@ -69,8 +69,16 @@ pub fn compile_ir(chip: Chip, shader: Shader) -> Result<Binary, Error> {
 
 /// Compiles a graphics pipeline's stages together, so that nothing passes between them that is not needed.
 pub fn compile_graphics(requests: Stages<Request>, state: &State) -> Result<Linked<Binary>, Error> {
-    let optimise = !requests.geometry.switches.no_optimisation;
-    let started = requests.try_map(|request| Job::from_spirv(&request))?;
+    link(requests.try_map(|request| Job::from_spirv(&request))?, state)
+}
+
+/// Like [`compile_graphics`], for shaders that were made with the IR's builder.
+pub fn compile_graphics_ir(chip: Chip, shaders: Stages<Shader>, state: &State) -> Result<Linked<Binary>, Error> {
+    link(shaders.try_map(|shader| Job::from_ir(chip, shader))?, state)
+}
+
+fn link(started: Stages<(Job, Shader)>, state: &State) -> Result<Linked<Binary>, Error> {
+    let optimise = started.geometry.0.options().optimise;
     let shaders = Stages {
         task: started.task.as_ref().map(|stage| &stage.1),
         geometry: &started.geometry.1,

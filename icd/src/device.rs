@@ -8,6 +8,8 @@ use ochre_winsys::{Gpu, Heap, Placement, Priority};
 
 use crate::boundary::In;
 use crate::generated::extensions::DEVICE_EXTENSIONS;
+use crate::graphics::clear::ClearShaders;
+use crate::graphics::rings::Rings;
 use crate::kernels::Kernels;
 use crate::lookup::Enabled;
 use crate::object::Owned;
@@ -24,7 +26,9 @@ pub struct Device {
     pub features: Features,
     pub heaps: Heaps,
     pub kernels: Kernels,
-    /// Whether every dispatch is followed by a full flush, to show up a missing barrier.
+    pub clears: ClearShaders,
+    pub rings: Rings,
+    /// Whether every dispatch and draw is followed by a full flush, to show up a missing barrier.
     pub synchronous: bool,
     /// By family, then by index.
     queues: [Vec<Owned<vk::Queue>>; FAMILIES.len()],
@@ -71,7 +75,18 @@ pub fn create(physical: &'static PhysicalDevice, info: In<vk::DeviceCreateInfo>)
         }
     }
     let synchronous = ochre_compiler::settings().sync;
-    Ok(Device { physical, gpu, enabled, features, heaps, kernels: Kernels::default(), synchronous, queues })
+    Ok(Device {
+        physical,
+        gpu,
+        enabled,
+        features,
+        heaps,
+        kernels: Kernels::default(),
+        clears: ClearShaders::default(),
+        rings: Rings::default(),
+        synchronous,
+        queues,
+    })
 }
 
 /// `vkGetDeviceQueue`

@@ -73,7 +73,7 @@ pub fn record_reset2(cmd: &mut CommandBuffer, event: &Event, after: vk::Pipeline
 /// The events stand for the work before them, so only the caches are left to see to.
 fn wait(cmd: &mut CommandBuffer, events: In<[vk::Event]>, visibility: Flush) {
     cmd.flush();
-    events.objects().flatten().for_each(|event| cmd.wait_for_word(event.0.address(), SET));
+    events.objects().flatten().for_each(|event| cmd.stream.wait_for_word(event.0.address(), SET));
     cmd.pending |= visibility | Flush::HOLD_PREFETCH;
 }
 

@@ -30,9 +30,9 @@ const fn format(data: Data, components: &[u8; 4]) -> Format {
 }
 
 /// Each row is an order of components, then the Vulkan formats that have it, with their hardware formats.
-macro_rules! color_formats {
-    ($($components:literal: $($vulkan:ident = $data:ident),+;)*) => {
-        fn color(vulkan: vk::Format) -> Option<Format> {
+macro_rules! formats {
+    ($name:ident: $($components:literal: $($vulkan:ident = $data:ident),+;)*) => {
+        fn $name(vulkan: vk::Format) -> Option<Format> {
             match vulkan {
                 $($(vk::Format::$vulkan => Some(const { format(Data::$data, $components) }),)+)*
                 _ => None,
@@ -41,7 +41,8 @@ macro_rules! color_formats {
     };
 }
 
-color_formats! {
+formats! {
+    color:
     b"x001": R8_UNORM = R8_UNORM, R8_SNORM = R8_SNORM, R8_UINT = R8_UINT, R8_SINT = R8_SINT, R8_SRGB = R8_SRGB,
         R16_UNORM = R16_UNORM, R16_SNORM = R16_SNORM, R16_UINT = R16_UINT, R16_SINT = R16_SINT, R16_SFLOAT = R16_FLOAT,
         R32_UINT = R32_UINT, R32_SINT = R32_SINT, R32_SFLOAT = R32_FLOAT,
@@ -77,6 +78,21 @@ color_formats! {
     b"yzwx": B4G4R4A4_UNORM_PACK16 = RGBA4_UNORM, B5G5R5A1_UNORM_PACK16 = R1GBA5_UNORM;
 }
 
+formats! {
+    only_for_vertices:
+    b"x001": R8_USCALED = R8_USCALED, R8_SSCALED = R8_SSCALED, R16_USCALED = R16_USCALED, R16_SSCALED = R16_SSCALED;
+    b"xy01": R8G8_USCALED = RG8_USCALED, R8G8_SSCALED = RG8_SSCALED, R16G16_USCALED = RG16_USCALED,
+        R16G16_SSCALED = RG16_SSCALED;
+    b"xyzw": R8G8B8A8_USCALED = RGBA8_USCALED, R8G8B8A8_SSCALED = RGBA8_SSCALED,
+        A8B8G8R8_USCALED_PACK32 = RGBA8_USCALED, A8B8G8R8_SSCALED_PACK32 = RGBA8_SSCALED,
+        R16G16B16A16_USCALED = RGBA16_USCALED, R16G16B16A16_SSCALED = RGBA16_SSCALED,
+        A2B10G10R10_SNORM_PACK32 = RGB10A2_SNORM, A2B10G10R10_SINT_PACK32 = RGB10A2_SINT,
+        A2B10G10R10_USCALED_PACK32 = RGB10A2_USCALED, A2B10G10R10_SSCALED_PACK32 = RGB10A2_SSCALED;
+    b"zyxw": B8G8R8A8_USCALED = RGBA8_USCALED, B8G8R8A8_SSCALED = RGBA8_SSCALED,
+        A2R10G10B10_SNORM_PACK32 = RGB10A2_SNORM, A2R10G10B10_SINT_PACK32 = RGB10A2_SINT,
+        A2R10G10B10_USCALED_PACK32 = RGB10A2_USCALED, A2R10G10B10_SSCALED_PACK32 = RGB10A2_SSCALED;
+}
+
 /// The planes of a format. Depth and stencil are stored apart.
 #[derive(Clone, Copy, Debug)]
 pub enum Planes {
@@ -107,6 +123,10 @@ impl Planes {
         planes.into_iter().filter_map(|(aspect, format)| Some((aspect, format?)))
     }
 
+    pub fn get(self, aspect: vk::ImageAspectFlags) -> Option<Format> {
+        self.iter().find(|plane| plane.0 == aspect).map(|(_, format)| format)
+    }
+
     pub fn image_features(self, tiling: vk::ImageTiling) -> Features {
         let is_linear = tiling == vk::ImageTiling::LINEAR;
         let readable = Features::SAMPLED_IMAGE | Features::TRANSFER_SRC | Features::TRANSFER_DST | Features::BLIT_SRC;
@@ -116,6 +136,7 @@ impl Planes {
             Self::DepthStencil { depth, .. } => {
                 return readable
                     | Features::BLIT_DST
+                    | Features::DEPTH_STENCIL_ATTACHMENT
                     | when(depth.is_some(), filterable | Features::SAMPLED_IMAGE_DEPTH_COMPARISON);
             }
             Self::Color(color) if !color.bytes().is_power_of_two() || (is_linear && color.is_compressed()) => {
@@ -127,15 +148,15 @@ impl Planes {
         readable
             | Features::HOST_IMAGE_TRANSFER_EXT
             | when(!color.is_integer(), filterable)
-            | when(is_plain, Features::BLIT_DST)
+            | when(is_plain, Features::BLIT_DST | Features::COLOR_ATTACHMENT)
+            | when(is_plain && !color.is_integer(), Features::COLOR_ATTACHMENT_BLEND)
             | when(is_plain && !color.is_srgb(), Features::STORAGE_IMAGE | WITHOUT_FORMAT)
             | when(color.has_atomics(), Features::STORAGE_IMAGE_ATOMIC)
     }
 
     pub fn buffer_features(self) -> Features {
         let Self::Color(color) = self else { return Features::empty() };
-        // A buffer descriptor has room for only the first 64 formats.
-        let is_readable = color.data.0 < 64;
+        let is_readable = color.suits_buffers();
         when(is_readable, Features::UNIFORM_TEXEL_BUFFER)
             | when(is_readable && color.bytes().is_power_of_two(), Features::STORAGE_TEXEL_BUFFER | WITHOUT_FORMAT)
             | when(color.has_atomics(), Features::STORAGE_TEXEL_BUFFER_ATOMIC)
@@ -152,6 +173,15 @@ fn when(condition: bool, features: Features) -> Features {
 }
 
 impl Format {
+    pub fn for_vertices(vulkan: vk::Format) -> Option<Self> {
+        color(vulkan).filter(|color| color.suits_buffers()).or_else(|| only_for_vertices(vulkan))
+    }
+
+    /// A buffer descriptor has room for only the first 64 formats.
+    fn suits_buffers(self) -> bool {
+        self.data.0 < 64
+    }
+
     pub fn bytes(self) -> u32 {
         self.info.bytes()
     }

@@ -6,14 +6,17 @@
 use std::sync::Arc;
 
 use ochre_hw::Chip;
-use ochre_hw::pm4::{self, Event, EventWrite};
+use ochre_hw::pm4;
 use ochre_hw::regs::*;
 use ochre_ir::abi::POINTER_HIGH_WORD;
-use ochre_winsys::{Address, Buffer, Engine, Gpu, Heap, Placement};
+use ochre_winsys::{Address, Buffer, Engine, Gpu, Heap, Placement, Streams};
 
 use crate::Result;
 use crate::command::flush::Flush;
 use crate::command::stream::Stream;
+use crate::graphics::preamble as graphics;
+use crate::graphics::rings::TaskRings;
+use crate::query::count_statistics;
 
 /// As many as can be resident: two SIMDs of sixteen.
 const SCRATCH_WAVES_PER_COMPUTE_UNIT: u32 = 32;
@@ -26,18 +29,32 @@ const DISPATCH_INTERLEAVE: u32 = 64;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Needs {
     pub scratch_bytes_per_wave: u32,
+    pub draw_scratch_bytes_per_wave: u32,
+    pub task_scratch_bytes_per_wave: u32,
+    /// Its address, if anything is drawn.
+    pub attribute_ring: Option<u64>,
+    /// If there is work for a gang.
+    pub task_rings: Option<TaskRings>,
 }
 
 impl Needs {
     pub fn and(self, other: Self) -> Self {
-        Self { scratch_bytes_per_wave: self.scratch_bytes_per_wave.max(other.scratch_bytes_per_wave) }
+        Self {
+            scratch_bytes_per_wave: self.scratch_bytes_per_wave.max(other.scratch_bytes_per_wave),
+            draw_scratch_bytes_per_wave: self.draw_scratch_bytes_per_wave.max(other.draw_scratch_bytes_per_wave),
+            task_scratch_bytes_per_wave: self.task_scratch_bytes_per_wave.max(other.task_scratch_bytes_per_wave),
+            attribute_ring: self.attribute_ring.or(other.attribute_ring),
+            task_rings: self.task_rings.or(other.task_rings),
+        }
     }
 }
 
 pub struct Preamble {
     pub stream: Stream,
+    /// For the compute ring that runs task shaders.
+    pub gang: Option<Box<Preamble>>,
     pub meets: Needs,
-    _scratch: Option<Buffer>,
+    _scratch: [Option<Buffer>; 2],
 }
 
 impl Preamble {
@@ -45,17 +62,36 @@ impl Preamble {
         let mut stream = Stream::new(heap, engine);
         if engine == Engine::Graphics {
             stream.packet(pm4::ContextControl { update_load: true, update_shadow: true, ..Default::default() });
+            stream.packet(pm4::EventWriteAddress::occlusion_layout(gpu.info.enabled_render_backends));
         }
         set_compute_defaults(&mut stream, gpu.info.chip);
-        let scratch = set_scratch(&mut stream, gpu, needs.scratch_bytes_per_wave)?;
-        Flush::all().emit(&mut stream);
-        // Queries take differences, so the counters can always run.
-        match engine {
-            Engine::Graphics => stream.packet(EventWrite::new(Event::PIPELINESTAT_START)),
-            Engine::Compute => stream.set(ComputePipelinestatEnable { enable: true }),
+        let compute_registers = [ComputeTmpringSize::REG, ComputeDispatchScratchBaseLo::REG];
+        let mut scratch = [set_scratch(&mut stream, gpu, compute_registers, needs.scratch_bytes_per_wave)?, None];
+        if let Some(ring) = needs.attribute_ring {
+            graphics::set_defaults(&mut stream);
+            graphics::set_attribute_ring(&mut stream, ring);
+            let registers = [SpiTmpringSize::REG, SpiGfxScratchBaseLo::REG];
+            scratch[1] = set_scratch(&mut stream, gpu, registers, needs.draw_scratch_bytes_per_wave)?;
         }
+        let mut gang = None;
+        if let Some(rings) = needs.task_rings {
+            graphics::set_task_rings(&mut stream, rings.control);
+            if engine == Engine::Graphics {
+                let scratch_bytes_per_wave = needs.task_scratch_bytes_per_wave;
+                let needs = Needs { scratch_bytes_per_wave, task_rings: Some(rings), ..Needs::default() };
+                gang = Some(Box::new(Self::new(gpu, heap, Engine::Compute, needs)?));
+            }
+        }
+        // The kernel has waited for the last submission's draws, and flushed what they wrote.
+        (Flush::all() - Flush::WAIT_DRAWS).emit(&mut stream);
+        // Queries take differences, so the counters can always run.
+        count_statistics(&mut stream, true);
         stream.finish()?;
-        Ok(Self { stream, meets: needs, _scratch: scratch })
+        Ok(Self { stream, gang, meets: needs, _scratch: scratch })
+    }
+
+    pub fn streams(&self) -> Streams {
+        Streams { own: self.stream.start(), gang: self.gang.as_ref().map(|it| it.stream.start()).unwrap_or_default() }
     }
 }
 
@@ -73,9 +109,15 @@ fn set_compute_defaults(stream: &mut Stream, chip: Chip) {
     stream.set(ComputeDispatchTunnel { value: 0 });
 }
 
-fn set_scratch(stream: &mut Stream, gpu: &Arc<Gpu>, bytes_per_wave: u32) -> Result<Option<Buffer>> {
+/// Dispatches and draws each have a size and a base register, of the same layout.
+fn set_scratch(
+    stream: &mut Stream,
+    gpu: &Arc<Gpu>,
+    [size_register, base_register]: [Reg; 2],
+    bytes_per_wave: u32,
+) -> Result<Option<Buffer>> {
     if bytes_per_wave == 0 {
-        stream.set(ComputeTmpringSize::default());
+        stream.set_registers(size_register, &[0]);
         return Ok(None);
     }
     let chip = gpu.info.chip;
@@ -86,7 +128,8 @@ fn set_scratch(stream: &mut Stream, gpu: &Arc<Gpu>, bytes_per_wave: u32) -> Resu
     let waves = (affordable.min(resident.into()) as u32).max(chip.max_workgroup_size() / 32);
     let scratch = Buffer::new(gpu, u64::from(waves) * bytes_per_slot, Placement::Vram, Address::Anywhere)?;
     let base = scratch.address() >> 8;
-    stream.set_registers(ComputeDispatchScratchBaseLo::REG, &[base as u32, (base >> 32) as u32 & 0xff]);
-    stream.set(ComputeTmpringSize { waves, wavesize: bytes_per_wave.div_ceil(chip.scratch_granule()) });
+    stream.set_registers(base_register, &[base as u32, (base >> 32) as u32 & 0xff]);
+    let size = ComputeTmpringSize { waves, wavesize: bytes_per_wave.div_ceil(chip.scratch_granule()) };
+    stream.set_registers(size_register, &[size.bits()]);
     Ok(Some(scratch))
 }

@@ -2,11 +2,13 @@
 //!
 //! A pool is an array of availability words, then a slot for each query. A slot holds a set of 64-bit counters as they
 //! were at the beginning, and the same at the end; a result is their difference. A timestamp begins at zero.
+//! Each render backend counts samples in every other counter, so an occlusion query sums those differences.
 
 use std::sync::atomic::Ordering;
 
 use ash::vk::{self, QueryResultFlags as Flags};
-use ochre_hw::pm4::{self, CopySource, Event, Location, ReleaseData};
+use ochre_hw::pm4::{self, CopySource, Event, EventWrite, Location, ReleaseData};
+use ochre_hw::regs::ComputePipelinestatEnable;
 use ochre_winsys::{Block, Engine, Span};
 
 use crate::boundary::In;
@@ -14,16 +16,20 @@ use crate::buffer::Buffer;
 use crate::command::CommandBuffer;
 use crate::command::barrier::widen;
 use crate::command::flush::Flush;
+use crate::command::stream::Stream;
 use crate::command::transfer::Source;
 use crate::device::Device;
 use crate::kernels::{self, Kernel};
 use crate::{Error, Result};
 
 /// The hardware's place for each of Vulkan's pipeline statistics.
-const STATISTIC_PLACES: [u8; 11] = [7, 6, 3, 4, 5, 2, 1, 0, 8, 9, 10];
-const HARDWARE_STATISTICS: usize = 14;
+const STATISTIC_PLACES: [u8; 13] = [7, 6, 3, 4, 5, 2, 1, 0, 8, 9, COMPUTE_INVOCATIONS, TASK_INVOCATIONS, 11];
 /// The one counter that a compute ring samples.
-const COMPUTE_INVOCATIONS: u64 = 10;
+const COMPUTE_INVOCATIONS: u8 = 10;
+const MESH_PRIMITIVES: u8 = 12;
+/// After those of the graphics ring: the invocations on its gang's compute ring.
+const TASK_INVOCATIONS: u8 = 14;
+const STATISTICS: usize = 15;
 const AVAILABLE: u32 = 1;
 
 pub struct QueryPool {
@@ -33,6 +39,9 @@ pub struct QueryPool {
     counters: usize,
     /// The counter behind each of a query's results.
     results: Vec<u8>,
+    /// For an occlusion query, the render backends. Otherwise 1.
+    addends: u8,
+    kind: vk::QueryType,
 }
 
 impl QueryPool {
@@ -50,7 +59,11 @@ impl QueryPool {
         self.availability(query, 1).word(0).load(Ordering::Acquire) == AVAILABLE
     }
 
-    fn result(&self, query: u32, counter: u8) -> u64 {
+    fn result(&self, query: u32, first: u8) -> u64 {
+        (0..self.addends).map(|addend| self.difference(query, first + 2 * addend)).fold(0, u64::wrapping_add)
+    }
+
+    fn difference(&self, query: u32, counter: u8) -> u64 {
         let [beginning, end] = self.slot(query).map(|counters| {
             let mut value = [0u64];
             counters.read(8 * usize::from(counter), &mut value);
@@ -62,21 +75,25 @@ impl QueryPool {
 
 /// `vkCreateQueryPool`
 pub fn create(device: &Device, info: In<vk::QueryPoolCreateInfo>) -> Result<QueryPool> {
-    let (counters, results) = match info.query_type {
+    let kind = info.query_type;
+    let addends = if kind == vk::QueryType::OCCLUSION { device.chip().render_backends as u8 } else { 1 };
+    let (counters, results) = match kind {
+        vk::QueryType::OCCLUSION => (2 * usize::from(addends), vec![0]),
+        vk::QueryType::MESH_PRIMITIVES_GENERATED_EXT => (STATISTICS, vec![MESH_PRIMITIVES]),
         vk::QueryType::TIMESTAMP => (1, vec![0]),
         vk::QueryType::PIPELINE_STATISTICS => {
             let wanted = STATISTIC_PLACES
                 .iter()
                 .enumerate()
                 .filter(|(bit, _)| info.pipeline_statistics.as_raw() >> bit & 1 != 0);
-            (HARDWARE_STATISTICS, wanted.map(|(_, &place)| place).collect())
+            (STATISTICS, wanted.map(|(_, &place)| place).collect())
         }
         other => return Err(Error::unsupported(format_args!("the query type {other:?}"))),
     };
     let slots = (4 * info.query_count as usize).next_multiple_of(16);
     let memory = device.heaps.watched.allocate((slots + 16 * counters * info.query_count as usize) as u64)?;
     memory.span().fill(0);
-    Ok(QueryPool { memory, slots, counters, results })
+    Ok(QueryPool { memory, slots, counters, results, addends, kind })
 }
 
 /// `vkResetQueryPool`
@@ -128,25 +145,66 @@ pub fn record_reset(cmd: &mut CommandBuffer, pool: &QueryPool, first: u32, count
     cmd.transfer_by_dma(Source::Repeat(0), pool.availability(first, count).address(), 0, 4 * u64::from(count));
 }
 
-fn sample_statistics(cmd: &mut CommandBuffer, counters: Span) {
-    let offset = if cmd.stream.engine() == Engine::Compute { 8 * COMPUTE_INVOCATIONS } else { 0 };
-    let event = Event::SAMPLE_PIPELINESTAT;
+/// Starts or stops the counters of pipeline statistics.
+pub fn count_statistics(stream: &mut Stream, enable: bool) {
+    match stream.engine() {
+        Engine::Compute => stream.set(ComputePipelinestatEnable { enable }),
+        Engine::Graphics if enable => stream.packet(EventWrite::new(Event::PIPELINESTAT_START)),
+        Engine::Graphics => stream.packet(EventWrite::new(Event::PIPELINESTAT_STOP)),
+    }
+}
+
+impl CommandBuffer {
+    /// Keeps the driver's own work out of the application's statistics.
+    pub fn without_statistics(&mut self, record: impl FnOnce(&mut Self)) {
+        if self.statistics_queries == 0 {
+            return record(self);
+        }
+        count_statistics(&mut self.stream, false);
+        record(self);
+        count_statistics(&mut self.stream, true);
+    }
+}
+
+/// Writes the counters at the beginning or the end of a query.
+fn sample(cmd: &mut CommandBuffer, pool: &QueryPool, query: u32, is_beginning: bool) {
+    let counters = pool.slot(query)[usize::from(!is_beginning)].address();
+    let dump = |stream: &mut Stream, event: Event, place: u8| {
+        stream.packet(pm4::EventWriteAddress { event, index: event.index(), address: counters + 8 * u64::from(place) });
+    };
     cmd.flush();
-    cmd.stream.packet(pm4::EventWriteAddress { event, index: event.index(), address: counters.address() + offset });
+    if pool.kind == vk::QueryType::OCCLUSION {
+        cmd.graphics.count_samples(is_beginning);
+        return dump(&mut cmd.stream, Event::PIXEL_PIPE_STAT_DUMP, 0);
+    }
+    cmd.statistics_queries = cmd.statistics_queries.saturating_add_signed(if is_beginning { 1 } else { -1 });
+    if cmd.stream.engine() == Engine::Compute {
+        return dump(&mut cmd.stream, Event::SAMPLE_PIPELINESTAT, COMPUTE_INVOCATIONS);
+    }
+    dump(&mut cmd.stream, Event::SAMPLE_PIPELINESTAT, 0);
+    if pool.results.contains(&TASK_INVOCATIONS) {
+        cmd.among_tasks(|stream| dump(stream, Event::SAMPLE_PIPELINESTAT, TASK_INVOCATIONS));
+    }
 }
 
-fn make_available(cmd: &mut CommandBuffer, pool: &QueryPool, query: u32) {
-    cmd.write_at_end_of_pipe(ReleaseData::VALUE_32, pool.availability(query, 1).address(), AVAILABLE);
+/// With several views, the first query has the whole result, and one for each other view has zero.
+fn make_available(cmd: &mut CommandBuffer, pool: &QueryPool, first: u32) {
+    for query in first..first + cmd.graphics.queries_per_use() {
+        if query != first {
+            cmd.transfer_by_dma(Source::Repeat(0), pool.slot(query)[0].address(), 0, 16 * pool.counters as u64);
+        }
+        cmd.write_at_end_of_pipe(ReleaseData::VALUE_32, pool.availability(query, 1).address(), AVAILABLE);
+    }
 }
 
-/// `vkCmdBeginQuery`
+/// `vkCmdBeginQuery`. Every occlusion query is precise.
 pub fn begin(cmd: &mut CommandBuffer, pool: &QueryPool, query: u32, _: vk::QueryControlFlags) {
-    sample_statistics(cmd, pool.slot(query)[0]);
+    sample(cmd, pool, query, true);
 }
 
 /// `vkCmdEndQuery`
 pub fn end(cmd: &mut CommandBuffer, pool: &QueryPool, query: u32) {
-    sample_statistics(cmd, pool.slot(query)[1]);
+    sample(cmd, pool, query, false);
     make_available(cmd, pool, query);
 }
 
@@ -190,7 +248,8 @@ pub fn copy_results(
         return;
     }
     if flags.contains(Flags::WAIT) {
-        (first..first + count).for_each(|query| cmd.wait_for_word(pool.availability(query, 1).address(), AVAILABLE));
+        (first..first + count)
+            .for_each(|query| cmd.stream.wait_for_word(pool.availability(query, 1).address(), AVAILABLE));
     }
     cmd.pending |= Flush::FOR_SHADERS;
     let arguments = kernels::query::Arguments {
@@ -203,6 +262,8 @@ pub fn copy_results(
         queries: count,
         results: pool.results.len() as u32,
         flags: flags.as_raw(),
+        addends: pool.addends.into(),
+        unused: 0,
     };
     let columns = arguments.results + u32::from(flags.contains(Flags::WITH_AVAILABILITY));
     cmd.run_kernel(Kernel::CopyQueries, &arguments, [count, columns, 1]);

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use ash::vk;
-use ochre_winsys::{self as winsys, Engine, Gpu, Heap, Point, Priority, Submission, Until};
+use ochre_winsys::{self as winsys, Engine, Gpu, Heap, Point, Priority, Streams, Submission, Until};
 
 use crate::Result;
 use crate::boundary::In;
@@ -51,15 +51,14 @@ impl Queue {
     ) -> Result {
         let preamble =
             self.preamble(buffers.clone().fold(Needs::default(), |needs, buffer| needs.and(buffer.needs)))?;
-        let streams = buffers.map(|buffer| &buffer.stream);
         if ochre_compiler::settings().dumps("pm4") {
-            dump(&preamble.stream, streams.clone());
+            dump(preamble, buffers.clone());
         }
         let signals = signals.map(|(semaphore, value)| semaphore.signal_point(value));
         let submission = Submission {
             waits: waits.map(|(semaphore, value)| semaphore.wait_point(value)).collect::<Result<_>>()?,
-            preamble: preamble.stream.start(),
-            commands: streams.map(|stream| stream.start()).filter(|commands| commands.dwords > 0).collect(),
+            preamble: preamble.streams(),
+            commands: buffers.map(|it| Streams { own: it.stream.start(), gang: it.gang.stream.start() }).collect(),
             signals: signals.chain(fence.map(Fence::point)).collect(),
         };
         Ok(self.ring.submit(submission)?)
@@ -82,12 +81,18 @@ impl Queue {
     }
 }
 
-fn dump<'a>(preamble: &Stream, buffers: impl Iterator<Item = &'a Stream>) {
+fn dump<'a>(preamble: &Preamble, buffers: impl Iterator<Item = &'a CommandBuffer>) {
     static SUBMISSIONS: AtomicU64 = AtomicU64::new(0);
-    let buffers: String =
-        buffers.enumerate().map(|(index, stream)| format!("; command buffer {index}\n{stream}")).collect();
-    let name = format!("submission-{:04}.pm4", SUBMISSIONS.fetch_add(1, Ordering::Relaxed));
-    ochre_compiler::dump(&name, &format_args!("; preamble of a {:?} queue\n{preamble}{buffers}", preamble.engine()));
+    let describe = |title: &str, own: &Stream, gang: Option<&Stream>| match gang.filter(|it| it.start().dwords > 0) {
+        Some(gang) => format!("; {title}\n{own}; {title}, on the gang's compute ring\n{gang}"),
+        None => format!("; {title}\n{own}"),
+    };
+    let title = format!("preamble of a {:?} queue", preamble.stream.engine());
+    let mut text = describe(&title, &preamble.stream, preamble.gang.as_ref().map(|gang| &gang.stream));
+    for (index, buffer) in buffers.enumerate() {
+        text += &describe(&format!("command buffer {index}"), &buffer.stream, Some(&buffer.gang.stream));
+    }
+    ochre_compiler::dump(&format!("submission-{:04}.pm4", SUBMISSIONS.fetch_add(1, Ordering::Relaxed)), &text);
 }
 
 /// `vkQueueSubmit`

@@ -21,6 +21,8 @@ pub struct Info {
     pub chip: Chip,
     pub simulated: bool,
     pub timestamp_khz: u32,
+    /// A mask.
+    pub enabled_render_backends: u64,
     pub memory: MemorySizes,
     /// The upper half of the GPU's address space, sign-extended.
     pub(crate) addresses: Range<u64>,
@@ -70,6 +72,8 @@ impl Info {
         let info = Self {
             chip,
             simulated,
+            enabled_render_backends: u64::from(device.enabled_rb_pipes_mask_hi) << 32
+                | u64::from(device.enabled_rb_pipes_mask),
             timestamp_khz: device.gpu_counter_freq,
             memory: MemorySizes::query(kernel, |heap| heap.total)?,
             addresses: device.high_va_offset..device.high_va_max,

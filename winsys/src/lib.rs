@@ -22,7 +22,7 @@ pub use gpu::Gpu;
 pub use heap::{Block, Heap, Span};
 pub use kernel::{Errno, own_file};
 pub use ochre_hw::amdgpu::PAGE_SIZE as PAGE_BYTES;
-pub use queue::{Commands, Engine, Priority, Queue, Submission};
+pub use queue::{Commands, Engine, Priority, Queue, Streams, Submission};
 pub use ranges::Ranges;
 pub use timeline::{Point, Timeline, Until, clock_ns};
 

@@ -43,12 +43,19 @@ pub struct Commands {
     pub dwords: u32,
 }
 
+/// Packets for the queue's own ring, and for a compute ring that runs beside it in a gang. Either may be empty.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Streams {
+    pub own: Commands,
+    pub gang: Commands,
+}
+
 #[derive(Default)]
 pub struct Submission {
     pub waits: SmallVec<[Point; 2]>,
-    /// Sets the ring up. It runs first, and again wherever the kernel's limits split the submission.
-    pub preamble: Commands,
-    pub commands: SmallVec<[Commands; 4]>,
+    /// Sets the rings up. It runs first, and again wherever the kernel's limits split the submission.
+    pub preamble: Streams,
+    pub commands: SmallVec<[Streams; 4]>,
     pub signals: SmallVec<[Point; 3]>,
 }
 
@@ -143,7 +150,9 @@ impl Ring {
         let waits: SmallVec<[_; 4]> = pending.map(|point| entry(point, syncobj_flag::WAIT_FOR_SUBMIT)).collect();
         let signals: SmallVec<[_; 4]> = submission.signals.iter().map(|point| entry(point, 0)).collect();
 
-        let per_job = amdgpu::MAX_IBS[self.engine as usize] as usize - 1;
+        let limit = |engine: Engine| amdgpu::MAX_IBS[engine as usize] as usize - 1;
+        let is_gang = submission.preamble.gang.dwords > 0;
+        let per_job = limit(self.engine).min(if is_gang { limit(Engine::Compute) } else { usize::MAX });
         let (mut waits, mut rest) = (&waits[..], &submission.commands[..]);
         loop {
             let commands;
@@ -166,23 +175,23 @@ impl Ring {
     fn submit_job(
         &self,
         waits: &[ChunkSyncobj],
-        preamble: Commands,
-        commands: &[Commands],
+        preamble: Streams,
+        commands: &[Streams],
         signals: &[ChunkSyncobj],
     ) -> Result {
         fn describe<T>(id: u32, data: &[T]) -> CsChunk {
             CsChunk { id, dwords: (size_of_val(data) / 4) as u32, data: data.as_ptr() as u64 }
         }
-        let ib = |&Commands { address, dwords }| {
-            [ChunkIb {
-                address,
-                bytes: 4 * dwords,
-                ip_type: self.engine as u32,
-                ring: self.index,
-                ..Default::default()
-            }]
+        let ib = |Commands { address, dwords }, engine: Engine, ring| {
+            (dwords > 0)
+                .then(|| [ChunkIb { address, bytes: 4 * dwords, ip_type: engine as u32, ring, ..Default::default() }])
         };
-        let ibs: SmallVec<[_; 8]> = std::iter::once(&preamble).chain(commands).map(ib).collect();
+        let all = std::iter::once(&preamble).chain(commands);
+        let is_gang = commands.iter().any(|streams| streams.gang.dwords > 0);
+        let followers = all.clone().filter(|_| is_gang).filter_map(|streams| ib(streams.gang, Engine::Compute, 0));
+        // The ring of the last buffer leads a gang.
+        let ibs: SmallVec<[_; 8]> =
+            followers.chain(all.filter_map(|streams| ib(streams.own, self.engine, self.index))).collect();
         // The lock keeps the listed buffers alive until the kernel has them.
         let shared = self.gpu.shared.read();
         let listed = &shared.entries;

@@ -3,6 +3,8 @@
 /// The high word of every 32-bit pointer.
 pub const POINTER_HIGH_WORD: u32 = 0xffff_8000;
 
+pub const FIRST_TASK_STRIDE: u32 = 16;
+
 pub const MAX_SETS: usize = 32;
 pub const MAX_PUSH_CONSTANT_BYTES: u32 = 256;
 
@@ -31,7 +33,7 @@ pub enum UserData {
     DrawIndex,
     /// The task ring's counter, which the command processor writes.
     TaskRingEntry,
-    /// `firstTask` of `VK_NV_mesh_shader`.
+    /// Points to the `firstTask` of each draw of a `VK_NV_mesh_shader` command, [`FIRST_TASK_STRIDE`] bytes apart.
     FirstTask,
     ViewIndex,
     /// Points to a typed buffer descriptor for each vertex attribute in use, in order of location.

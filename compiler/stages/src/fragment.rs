@@ -35,6 +35,11 @@ const SAMPLE_OFFSETS: [[i8; 2]; 15] = [
     [1, -3], [-1, 3], [5, 1], [-3, -5], [-5, 5], [-7, -1], [3, 7], [7, -7],
 ];
 
+/// Where each of a pixel's samples lies, in sixteenths from its centre.
+pub fn sample_offsets(samples: u32) -> &'static [[i8; 2]] {
+    &SAMPLE_OFFSETS[samples as usize - 1..][..samples as usize]
+}
+
 struct Fragment<'a> {
     linkage: &'a Linkage,
     state: &'a State,

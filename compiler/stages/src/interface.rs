@@ -10,7 +10,6 @@ pub struct GeometryInterface {
     /// Position vectors, of four words each: the position; then size, layer and viewport; then the distances.
     pub positions: u8,
     pub writes_point_size: bool,
-    /// A mesh shader exports these two with each primitive, unless the layer is the view's.
     pub writes_layer: bool,
     pub writes_viewport: bool,
     /// Whether the layer and viewport go with the primitive instead of its vertices.
@@ -21,8 +20,6 @@ pub struct GeometryInterface {
     /// Slots in the attribute ring. There is always room for one for each vertex.
     pub vertex_parameters: u8,
     pub primitive_parameters: u8,
-    /// A vertex shader needs the hardware to number its primitives.
-    pub reads_primitive_id: bool,
     pub mesh: Option<MeshInfo>,
 }
 
@@ -57,8 +54,6 @@ pub struct FragmentInterface {
     pub writes_depth: bool,
     pub writes_stencil: bool,
     pub writes_sample_mask: bool,
-    /// Alpha to coverage takes its alpha from the depth export.
-    pub alpha_with_depth: bool,
     pub demotes: bool,
     pub writes_memory: bool,
     pub modes: FragmentModes,

@@ -8,6 +8,7 @@
 
 mod fragment;
 mod interface;
+pub mod limits;
 mod link;
 mod mesh;
 mod ngg;
@@ -17,6 +18,7 @@ mod targets;
 mod task;
 mod vertex;
 
+pub use fragment::sample_offsets;
 pub use interface::{FragmentInterface, GeometryInterface, Parameter, ParameterKind};
 use ochre_ir::{Shader, Stage};
 pub use state::{ColorTarget, MAX_ATTRIBUTES, Rate, State};
@@ -39,7 +41,7 @@ fn check(stage: Stage, what: &'static str, needed: u32, limit: u32) -> Result<()
 }
 
 /// A pipeline's shaders, or what has been made of them.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Hash)]
 pub struct Stages<T> {
     pub task: Option<T>,
     /// The vertex or mesh stage.

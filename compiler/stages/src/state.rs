@@ -4,7 +4,7 @@ use ochre_hw::regs::ExportFormat;
 
 pub const MAX_ATTRIBUTES: usize = 32;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct State {
     /// By location.
     pub attribute_rates: [Rate; MAX_ATTRIBUTES],
@@ -20,7 +20,7 @@ pub struct State {
     pub sample_shading: bool,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub enum Rate {
     #[default]
     Vertex,
@@ -28,7 +28,7 @@ pub enum Rate {
     Instance { divisor: u32 },
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct ColorTarget {
     /// `ZERO` for no attachment.
     pub format: ExportFormat,

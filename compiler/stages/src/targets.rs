@@ -30,7 +30,7 @@ pub(crate) fn export(
         let alpha = output(Slot::Color, 3).filter(|_| state.alpha_to_coverage);
         exports.push((ExportTarget::DEPTH, [depth, stencil, mask, alpha]));
         (interface.writes_depth, interface.writes_stencil) = (depth.is_some(), stencil.is_some());
-        (interface.writes_sample_mask, interface.alpha_with_depth) = (mask.is_some(), alpha.is_some());
+        interface.writes_sample_mask = mask.is_some();
         interface.depth_format = match (mask.or(alpha), stencil) {
             (Some(_), _) => ExportFormat::ABGR32,
             (_, Some(_)) => ExportFormat::GR32,

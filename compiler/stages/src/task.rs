@@ -5,7 +5,7 @@
 //! - A payload that is used with atomics, or in pieces under 32 bits, lives in shared memory, and the whole
 //!   workgroup copies it out, unless nothing is launched. Any other payload is accessed in the ring.
 
-use ochre_ir::abi::UserData;
+use ochre_ir::abi::{FIRST_TASK_STRIDE, UserData};
 use ochre_ir::analysis::Uses;
 use ochre_ir::passes::{Pass, Rebuild, rebuild};
 use ochre_ir::{
@@ -13,9 +13,8 @@ use ochre_ir::{
     Space, Stage, StageOp, Type, Value, Variable,
 };
 
+use crate::limits::{MAX_SHARED_BYTES, MAX_TASK_INVOCATIONS};
 use crate::{Error, check, rings};
-
-pub(crate) const MAX_SHARED_BYTES: u32 = 64 * 1024;
 
 struct Task {
     /// Where the payload is in shared memory, if it is there.
@@ -28,6 +27,7 @@ struct Task {
 
 pub fn lower(shader: &Shader, optimise: bool) -> Result<Shader, Error> {
     let payload_bytes = shader.info.mesh.payload_bytes;
+    check(Stage::Task, "invocations", shader.info.invocations(), MAX_TASK_INVOCATIONS)?;
     check(Stage::Task, "bytes of payload", payload_bytes, rings::MAX_PAYLOAD_BYTES)?;
     let needs_shared = shader.iter().any(|(_, inst)| {
         let awkward = |access: Access| access.bytes < 4 || matches!(inst.op, Op::Atomic(..));
@@ -64,7 +64,9 @@ pub(crate) fn lowered_barrier(b: &mut Builder, barrier: Barrier, payload: Modes)
 
 /// Adds `firstTask` to the workgroup's x.
 pub(crate) fn after_first_task(b: &mut Builder, x: Value) -> Value {
-    let first = b.user_data(UserData::FirstTask);
+    let (table, draw) = (b.user_data(UserData::FirstTask), b.user_data(UserData::DrawIndex));
+    let offset = b.mul(draw, FIRST_TASK_STRIDE);
+    let first = b.load(Access::new(Space::Constant, 4), table, offset);
     b.add(x, first)
 }
 

@@ -38,9 +38,7 @@ pub(crate) fn lower(shader: &Shader, linkage: &Linkage, state: &State, optimise:
             _ => {}
         }
     }
-    let reads_primitive_id = !linkage.per_primitive.is_empty();
-    let interface =
-        GeometryInterface { attributes, reads_primitive_id, ..GeometryInterface::new(&written, linkage, state, false) };
+    let interface = GeometryInterface { attributes, ..GeometryInterface::new(&written, linkage, state, false) };
     let mut pass = Vertex { linkage, state, interface, outputs: BTreeMap::new() };
     (rebuild(shader, &uses, optimise, &mut pass), interface)
 }

@@ -196,6 +196,14 @@ impl EventWrite {
     }
 }
 
+impl EventWriteAddress {
+    /// Has each render backend in the mask write its count of samples 16 bytes after the one before.
+    pub const fn occlusion_layout(render_backends: u64) -> Self {
+        let (event, stride_of_16_bytes) = (Event::PIXEL_PIPE_STAT_CONTROL, 2 << 9);
+        Self { event, index: event.index(), address: render_backends << 11 | stride_of_16_bytes }
+    }
+}
+
 impl AcquireMem {
     /// Acts on `caches` over the whole address space.
     pub fn everywhere(caches: CacheControl) -> Self {

@@ -4,7 +4,7 @@
 //! down to its stages and accesses.
 
 use ash::vk::{self, AccessFlags2 as Access, PipelineStageFlags2 as Stages};
-use ochre_hw::pm4::{self, Event, Location, Packet, ReleaseData, WaitFunction};
+use ochre_hw::pm4::{self, Event, ReleaseData};
 
 use super::CommandBuffer;
 use super::flush::Flush;
@@ -13,7 +13,6 @@ use crate::buffer::Buffer;
 
 /// `ReleaseMem` sends its data once earlier writes are confirmed, and raises no interrupt.
 const AFTER_CONFIRMATION: u32 = 3;
-const POLL_INTERVAL: u32 = 4;
 
 /// The union of a command's barriers.
 #[derive(Clone, Copy, Default)]
@@ -50,7 +49,12 @@ impl Dependency {
         accesses.fold(start, |sum, [writes, reads]| sum.and((Stages::NONE, writes, reads)))
     }
 
-    fn and(self, (after, writes, reads): (Stages, Access, Access)) -> Self {
+    /// From a subpass dependency.
+    pub fn narrow(after: vk::PipelineStageFlags, writes: vk::AccessFlags, reads: vk::AccessFlags) -> Self {
+        Self::legacy(after, &[vk::MemoryBarrier::default().src_access_mask(writes).dst_access_mask(reads)], &[], &[])
+    }
+
+    pub fn and(self, (after, writes, reads): (Stages, Access, Access)) -> Self {
         Self { after: self.after | after, writes: self.writes | writes, reads: self.reads | reads }
     }
 
@@ -58,7 +62,7 @@ impl Dependency {
         Flush::between(self.writes, self.reads)
     }
 
-    fn flush(self) -> Flush {
+    pub fn flush(self) -> Flush {
         Flush::after(self.after) | self.visibility()
     }
 }
@@ -72,8 +76,7 @@ impl CommandBuffer {
     pub fn write_after(&mut self, stages: Stages, address: u64, value: u32) {
         self.flush();
         if Flush::after(stages).is_empty() {
-            let write = pm4::WriteData { destination: Location::MEMORY, confirm: true, address, ..Default::default() };
-            self.stream.emit_with_tail(&write.encode_with_tail(1), &[value]);
+            self.stream.write_word(address, value);
         } else {
             self.write_at_end_of_pipe(ReleaseData::VALUE_32, address, value);
         }
@@ -81,6 +84,7 @@ impl CommandBuffer {
 
     /// Such writes land in the order in which they are recorded.
     pub fn write_at_end_of_pipe(&mut self, data_select: ReleaseData, address: u64, value: u32) {
+        self.wait_for_tasks();
         let (event, data) = (Event::BOTTOM_OF_PIPE_TS, value.into());
         let interrupt = AFTER_CONFIRMATION;
         self.stream.packet(pm4::ReleaseMem {
@@ -90,19 +94,6 @@ impl CommandBuffer {
             data_select,
             address,
             data,
-            ..Default::default()
-        });
-    }
-
-    /// Holds later commands back until the word at `address` equals `reference`.
-    pub fn wait_for_word(&mut self, address: u64, reference: u32) {
-        self.stream.packet(pm4::WaitRegMem {
-            function: WaitFunction::EQUAL,
-            in_memory: true,
-            address,
-            reference,
-            mask: u32::MAX,
-            poll_interval: POLL_INTERVAL,
             ..Default::default()
         });
     }

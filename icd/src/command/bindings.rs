@@ -25,6 +25,16 @@ impl Default for PushConstants {
     }
 }
 
+#[derive(Clone, Copy)]
+pub enum BindPoint {
+    Compute,
+    Graphics,
+}
+
+impl BindPoint {
+    pub const COUNT: usize = 2;
+}
+
 /// The descriptors of one bind point.
 pub struct Bindings {
     sets: [u32; MAX_SETS],
@@ -51,25 +61,35 @@ impl Bindings {
 impl CommandBuffer {
     /// What a user register must hold. What differs from one launch to the next is left to the launch.
     #[inline]
-    pub(super) fn user_register(&mut self, data: UserData, sizes: LayoutSizes) -> u32 {
+    pub fn user_register(&mut self, point: BindPoint, data: UserData, sizes: LayoutSizes) -> u32 {
+        let point = point as usize;
         match data {
-            UserData::Set(set) => self.compute_bindings.sets[usize::from(set)],
+            UserData::Set(set) => self.bindings[point].sets[usize::from(set)],
             UserData::PushWord(word) => self.push_constants.words[usize::from(word)],
-
             UserData::PushConstants => self
                 .table(sizes.push_constant_words, |cmd| (&mut cmd.push_constants.uploaded, &cmd.push_constants.words)),
-            UserData::SetTable => {
-                self.table(MAX_SETS, |cmd| (&mut cmd.compute_bindings.sets_uploaded, &cmd.compute_bindings.sets))
-            }
+            UserData::SetTable => self.table(MAX_SETS, |cmd| {
+                let Bindings { sets_uploaded, sets, .. } = &mut cmd.bindings[point];
+                (sets_uploaded, sets)
+            }),
             UserData::DynamicBuffers => self.table(4 * sizes.dynamic_buffers, |cmd| {
-                (&mut cmd.compute_bindings.dynamic_uploaded, cmd.compute_bindings.dynamic.as_flattened())
+                let Bindings { dynamic_uploaded, dynamic, .. } = &mut cmd.bindings[point];
+                (dynamic_uploaded, dynamic.as_flattened())
             }),
             _ => 0,
         }
     }
 
+    /// Lends the first push constants to one of the driver's own shaders.
+    pub fn with_push_constants(&mut self, words: [u32; 4], record: impl FnOnce(&mut Self)) {
+        let theirs: [u32; 4] = std::array::from_fn(|i| self.push_constants.words[i]);
+        push(self, 0, bytemuck::bytes_of(&words));
+        record(self);
+        push(self, 0, bytemuck::bytes_of(&theirs));
+    }
+
     /// A pointer to a copy of the first `words` of a table, which is uploaded again only when it has to be.
-    fn table(&mut self, words: usize, table: fn(&mut Self) -> (&mut Uploaded, &[u32])) -> u32 {
+    fn table(&mut self, words: usize, table: impl Fn(&mut Self) -> (&mut Uploaded, &[u32])) -> u32 {
         if let Some((pointer, _)) = table(self).0.filter(|&(_, length)| length >= words) {
             return pointer;
         }
@@ -82,13 +102,22 @@ impl CommandBuffer {
     /// The bindings of a bind point, about to be changed.
     #[inline]
     fn bindings(&mut self, point: vk::PipelineBindPoint) -> Option<&mut Bindings> {
-        if point != vk::PipelineBindPoint::COMPUTE {
-            self.fail(Error::unsupported(format_args!("the {point:?} bind point")));
-            return None;
-        }
-        self.compute.user_data_changed();
-        self.compute_bindings.sets_uploaded = None;
-        Some(&mut self.compute_bindings)
+        let bindings = match point {
+            vk::PipelineBindPoint::COMPUTE => {
+                self.compute.user_data_changed();
+                &mut self.bindings[BindPoint::Compute as usize]
+            }
+            vk::PipelineBindPoint::GRAPHICS => {
+                self.graphics.user_data_changed();
+                &mut self.bindings[BindPoint::Graphics as usize]
+            }
+            _ => {
+                self.stream.fail(Error::unsupported(format_args!("the {point:?} bind point")));
+                return None;
+            }
+        };
+        bindings.sets_uploaded = None;
+        Some(bindings)
     }
 
     /// Binds a new copy of the push descriptor set, since earlier commands still point to the old one.
@@ -109,9 +138,12 @@ impl CommandBuffer {
     }
 }
 
-/// The bind points that `VK_KHR_maintenance6` means by a set of stages. Graphics stages can be named without use.
+/// The bind points that `VK_KHR_maintenance6` means by a set of stages.
 fn bind_points(stages: vk::ShaderStageFlags) -> impl Iterator<Item = vk::PipelineBindPoint> {
-    stages.contains(vk::ShaderStageFlags::COMPUTE).then_some(vk::PipelineBindPoint::COMPUTE).into_iter()
+    use vk::{PipelineBindPoint as Point, ShaderStageFlags as Stages};
+    let graphics = Stages::ALL_GRAPHICS | Stages::TASK_EXT | Stages::MESH_EXT;
+    let points = [(Stages::COMPUTE, Point::COMPUTE), (graphics, Point::GRAPHICS)];
+    points.into_iter().filter(move |(own, _)| stages.intersects(*own)).map(|(_, point)| point)
 }
 
 /// `vkCmdBindDescriptorSets`
@@ -151,6 +183,7 @@ fn push(cmd: &mut CommandBuffer, offset: u32, data: &[u8]) {
     bytemuck::bytes_of_mut(&mut cmd.push_constants.words)[offset as usize..][..data.len()].copy_from_slice(data);
     cmd.push_constants.uploaded = None;
     cmd.compute.user_data_changed();
+    cmd.graphics.user_data_changed();
 }
 
 /// `vkCmdPushConstants`

@@ -1,6 +1,5 @@
 //! Dispatches, of the application's pipelines and of the driver's own kernels.
 
-use ash::vk;
 use bytemuck::Pod;
 use ochre_hw::pm4::{self, Header, Packet};
 use ochre_hw::regs::{ComputeDispatchInitiator, ComputeStart, ComputeUserData, Register};
@@ -8,27 +7,30 @@ use ochre_ir::abi::UserData;
 use ochre_winsys::Engine;
 
 use super::CommandBuffer;
-use super::flush::Flush;
+use super::bindings::BindPoint;
 use crate::Error;
 use crate::buffer::Buffer;
 use crate::kernels::Kernel;
-use crate::pipeline::Pipeline;
+use crate::pipeline::ComputePipeline;
 use crate::pipeline::program::Program;
-use crate::preamble::Needs;
 
 const USER_REGISTERS: usize = ComputeUserData::INFO.count as usize;
 /// The `SetBase` index of indirect arguments.
-const ARGUMENT_BASE: u32 = 1;
+pub const ARGUMENT_BASE: u32 = 1;
 
 #[derive(Default)]
 pub struct ComputeState {
-    pipeline: Option<&'static Pipeline>,
+    pipeline: Option<&'static ComputePipeline>,
     /// The code address of the program that the registers describe, or zero if that is not known.
     loaded: u64,
     user_data_is_set: bool,
 }
 
 impl ComputeState {
+    pub(super) fn bind(&mut self, pipeline: &'static ComputePipeline) {
+        (self.pipeline, self.user_data_is_set) = (Some(pipeline), false);
+    }
+
     pub(super) fn user_data_changed(&mut self) {
         self.user_data_is_set = false;
     }
@@ -42,13 +44,13 @@ impl CommandBuffer {
     /// Does all that comes before a dispatch of the bound pipeline.
     #[inline]
     fn prepare_dispatch(&mut self) -> Option<&'static Program> {
-        let Some(Pipeline { program, sizes, .. }) = self.compute.pipeline else {
+        let Some(ComputePipeline { program, sizes, .. }) = self.compute.pipeline else {
             self.fail(Error::UNKNOWN.because("a dispatch was recorded with no compute pipeline bound"));
             return None;
         };
         self.load(program);
         if !self.compute.user_data_is_set {
-            self.set_user_data(program, |cmd, data| cmd.user_register(data, *sizes));
+            self.set_user_data(program, |cmd, data| cmd.user_register(BindPoint::Compute, data, *sizes));
             self.compute.user_data_is_set = true;
         }
         Some(program)
@@ -59,7 +61,7 @@ impl CommandBuffer {
         self.flush();
         if self.compute.loaded != program.address() {
             self.stream.emit(&program.packets);
-            self.needs = self.needs.and(Needs { scratch_bytes_per_wave: program.scratch_bytes_per_wave });
+            self.needs.scratch_bytes_per_wave = self.needs.scratch_bytes_per_wave.max(program.scratch_bytes_per_wave);
             self.compute.loaded = program.address();
         }
     }
@@ -79,20 +81,13 @@ impl CommandBuffer {
             self.stream.set_registers(register, &count);
         }
         if base == [0; 3] {
-            self.stream.packet(pm4::DispatchDirect { groups: count, initiator: program.initiator });
+            self.launch_packet(pm4::DispatchDirect { groups: count, initiator: program.initiator });
         } else {
             self.stream.set_registers(ComputeStart::REG, &base);
             let initiator = ComputeDispatchInitiator { force_start_at_000: false, ..program.initiator };
-            self.stream.packet(pm4::DispatchDirect { groups: std::array::from_fn(|i| base[i] + count[i]), initiator });
+            self.launch_packet(pm4::DispatchDirect { groups: std::array::from_fn(|i| base[i] + count[i]), initiator });
         }
         self.after_launch();
-    }
-
-    #[inline]
-    fn after_launch(&mut self) {
-        if self.device.synchronous {
-            self.pending = Flush::all();
-        }
     }
 
     /// Runs a kernel on a grid of at least `invocations`, leaving the application's state as it was.
@@ -107,14 +102,9 @@ impl CommandBuffer {
             _ => cmd.upload(words) as u32,
         });
         self.compute.user_data_changed();
-        self.launch(program, [0; 3], std::array::from_fn(|i| invocations[i].div_ceil(program.workgroup_size[i])));
+        let groups = std::array::from_fn(|i| invocations[i].div_ceil(program.workgroup_size[i]));
+        self.unconditionally(|cmd| cmd.without_statistics(|cmd| cmd.launch(program, [0; 3], groups)));
     }
-}
-
-/// `vkCmdBindPipeline`
-pub fn bind_pipeline(cmd: &mut CommandBuffer, _: vk::PipelineBindPoint, pipeline: &'static Pipeline) {
-    cmd.compute.pipeline = Some(pipeline);
-    cmd.compute.user_data_changed();
 }
 
 /// `vkCmdDispatch`
@@ -139,12 +129,12 @@ pub fn dispatch_indirect(cmd: &mut CommandBuffer, buffer: &Buffer, offset: u64) 
         cmd.stream.packet(pm4::LoadShRegIndex { address, first_reg: register.offset(), pairs: false, count: 3 });
     }
     match cmd.stream.engine() {
-        Engine::Compute => cmd.stream.packet(pm4::DispatchIndirectCompute { address, initiator }),
+        Engine::Compute => cmd.launch_packet(pm4::DispatchIndirectCompute { address, initiator }),
         Engine::Graphics => {
             let mut base = pm4::SetBase { index: ARGUMENT_BASE, address }.encode();
             base[0] = Header { compute: true, ..Header::new(pm4::SetBase::OPCODE, base.len() - 1) }.bits();
             cmd.stream.emit(&base);
-            cmd.stream.packet(pm4::DispatchIndirect { offset: 0, initiator });
+            cmd.launch_packet(pm4::DispatchIndirect { offset: 0, initiator });
         }
     }
     cmd.after_launch();

@@ -2,10 +2,10 @@
 //!
 //! Every unit of the GPU, the command processor included, reads and writes through L2, and the caches in front of it
 //! write through. So within the GPU a write needs only waiting for, and a read only its own cache invalidating. L2
-//! matters only to the host.
+//! matters only to the host. The exceptions are the colour and depth caches, which every wait for draws empties.
 
 use ash::vk::{AccessFlags2 as Access, PipelineStageFlags2 as Stages};
-use ochre_hw::pm4::{self, CacheControl, Event, EventWrite};
+use ochre_hw::pm4::{self, CacheControl, Event, EventWrite, WaitStage};
 use ochre_winsys::Engine;
 
 use super::stream::Stream;
@@ -23,6 +23,8 @@ bitflags::bitflags! {
         const WRITE_BACK_L2 = 1 << 5;
         /// Also writes back.
         const INVALIDATE_L2 = 1 << 6;
+        /// Waits for draws to finish, and writes back and invalidates the colour and depth caches.
+        const WAIT_DRAWS = 1 << 7;
     }
 }
 
@@ -33,7 +35,11 @@ impl Flush {
     /// Waits for earlier work in `stages`. The command processor's own transfers always finish before it goes on.
     pub fn after(stages: Stages) -> Self {
         let runs_no_shader = Stages::TOP_OF_PIPE | Stages::HOST;
-        if runs_no_shader.contains(stages) { Self::empty() } else { Self::WAIT_COMPUTE | Self::HOLD_PREFETCH }
+        let transfers = Stages::ALL_TRANSFER | Stages::COPY | Stages::BLIT | Stages::RESOLVE | Stages::CLEAR;
+        let mut flush = Self::empty();
+        flush.set(Self::WAIT_COMPUTE | Self::HOLD_PREFETCH, !runs_no_shader.contains(stages));
+        flush.set(Self::WAIT_DRAWS, !(runs_no_shader | transfers | Stages::COMPUTE_SHADER).contains(stages));
+        flush
     }
 
     /// Makes `writes` visible to `reads`.
@@ -44,6 +50,14 @@ impl Flush {
         flush.set(Self::HOLD_PREFETCH, reads.intersects(Access::INDIRECT_COMMAND_READ | Access::MEMORY_READ));
         flush.set(Self::WRITE_BACK_L2, reads.intersects(Access::HOST_READ | Access::HOST_WRITE));
         flush.set(Self::INVALIDATE_L2, writes.contains(Access::HOST_WRITE));
+        let attachments = Access::COLOR_ATTACHMENT_READ
+            | Access::COLOR_ATTACHMENT_WRITE
+            | Access::DEPTH_STENCIL_ATTACHMENT_READ
+            | Access::DEPTH_STENCIL_ATTACHMENT_WRITE;
+        flush.set(
+            Self::WAIT_DRAWS,
+            (writes | reads).intersects(attachments | Access::MEMORY_READ | Access::MEMORY_WRITE),
+        );
         flush
     }
 
@@ -52,7 +66,9 @@ impl Flush {
             stream.packet(EventWrite::new(Event::CS_PARTIAL_FLUSH));
         }
         let caches = self.caches();
-        if caches != CacheControl::default() {
+        if self.contains(Self::WAIT_DRAWS) && stream.engine() == Engine::Graphics {
+            drain(stream, Event::CACHE_FLUSH_AND_INV_TS, WaitStage::PFP, caches);
+        } else if caches != CacheControl::default() {
             // The prefetch parser waits for this packet too.
             stream.packet(pm4::AcquireMem::everywhere(caches));
         } else if self.contains(Self::HOLD_PREFETCH) && stream.engine() == Engine::Graphics {
@@ -75,6 +91,19 @@ impl Flush {
             ..Default::default()
         }
     }
+}
+
+/// Holds `stage` back until `event` has gone through the whole pipeline, and then acts on `caches`.
+pub fn drain(stream: &mut Stream, event: Event, stage: WaitStage, caches: CacheControl) {
+    stream.packet(pm4::ReleaseMem { event, index: event.index(), pws_enable: true, ..Default::default() });
+    let everywhere = pm4::AcquireMem::everywhere(caches);
+    stream.packet(pm4::AcquireMem {
+        pws_stage: stage,
+        pws_enable: true,
+        pws_enable2: true,
+        poll_interval: 0,
+        ..everywhere
+    });
 }
 
 #[cfg(test)]

@@ -80,7 +80,7 @@ impl CommandBuffer {
     ) {
         let kernel = Kernel::Image(ImageKernel { read, from: from.dim(), to: to.dim() });
         let samples = |operand| if let Operand::Image(corner, _) = operand { corner.image.shape().samples } else { 1 };
-        let samples_log2 = samples(if read == Read::Average { from } else { to }).ilog2();
+        let samples_log2 = samples(if read.combines_samples() { from } else { to }).ilog2();
         let mut z = 0;
         while z < depth {
             let ((source, readable), (target, writable)) = (from.side(z), to.side(z));
@@ -153,19 +153,28 @@ impl CommandBuffer {
         }
     }
 
-    /// Integers, depth and stencil take sample zero.
-    pub fn resolve_texels(&mut self, from: Corner, to: Corner, size: [u32; 3]) {
-        if from.plane.format.is_integer() || from.plane.aspect != vk::ImageAspectFlags::COLOR {
-            self.write_texels(Read::Load, Operand::raw(from), Operand::raw(to), size, Arguments::default());
-        } else {
-            self.convert_texels(Read::Average, from, to, size, Arguments::default());
-        }
+    /// Integers cannot be averaged, so they take sample zero instead.
+    pub fn resolve_texels(&mut self, from: Corner, to: Corner, size: [u32; 3], mode: vk::ResolveModeFlags) {
+        let read = match mode {
+            vk::ResolveModeFlags::AVERAGE if !from.plane.format.is_integer() => {
+                return self.convert_texels(Read::Average, from, to, size, Arguments::default());
+            }
+            vk::ResolveModeFlags::MIN => Read::Least,
+            vk::ResolveModeFlags::MAX => Read::Greatest,
+            _ => Read::Load,
+        };
+        self.write_texels(read, Operand::raw(from), Operand::raw(to), size, Arguments::default());
     }
 
     fn resolve(&mut self, from: &Image, to: &Image, region: vk::ImageResolve) {
         let vk::ImageResolve { src_subresource, src_offset, dst_subresource, dst_offset, extent } = region;
         let source = Corner::new(from, src_subresource, src_offset);
-        self.resolve_texels(source, Corner::new(to, dst_subresource, dst_offset), source.size(src_subresource, extent));
+        self.resolve_texels(
+            source,
+            Corner::new(to, dst_subresource, dst_offset),
+            source.size(src_subresource, extent),
+            vk::ResolveModeFlags::AVERAGE,
+        );
     }
 
     fn blit(&mut self, from: &Image, to: &Image, region: vk::ImageBlit, filter: vk::Filter) {

@@ -7,6 +7,7 @@ mod arena;
 pub mod barrier;
 pub mod bindings;
 pub mod compute;
+pub mod conditional;
 pub mod flush;
 pub mod image;
 pub mod pool;
@@ -19,11 +20,15 @@ use ochre_winsys::{Engine, Span};
 
 use crate::boundary::In;
 use crate::device::Device;
+use crate::graphics::Graphics;
+use crate::graphics::gang::Gang;
+use crate::pipeline::Pipeline;
 use crate::preamble::Needs;
 use crate::{Error, Result};
 use arena::Arena;
-use bindings::{Bindings, PushConstants};
+use bindings::{BindPoint, Bindings, PushConstants};
 use compute::ComputeState;
+use conditional::Condition;
 use flush::Flush;
 use stream::Stream;
 
@@ -36,24 +41,35 @@ pub struct CommandBuffer {
     pub needs: Needs,
     /// What must happen before the next command that touches memory.
     pub pending: Flush,
+    pub condition: Condition,
+    pub graphics: Graphics,
+    pub gang: Gang,
+    /// How many queries of pipeline statistics are active.
+    pub statistics_queries: u32,
+    is_secondary: bool,
     uploads: Arena,
     upload_space: Span<'static>,
     push_constants: PushConstants,
-    compute_bindings: Bindings,
+    bindings: [Bindings; BindPoint::COUNT],
     compute: ComputeState,
 }
 
 impl CommandBuffer {
-    fn new(device: &'static Device, engine: Engine) -> Self {
+    fn new(device: &'static Device, engine: Engine, is_secondary: bool) -> Self {
         Self {
             device,
             stream: Stream::new(&device.heaps.commands, engine),
             needs: Needs::default(),
             pending: Flush::empty(),
+            condition: Condition::default(),
+            graphics: Graphics::default(),
+            gang: Gang::new(&device.heaps.commands),
+            statistics_queries: 0,
+            is_secondary,
             uploads: Arena::new(&device.heaps.commands),
             upload_space: Span::EMPTY,
             push_constants: PushConstants::default(),
-            compute_bindings: Bindings::default(),
+            bindings: Default::default(),
             compute: ComputeState::default(),
         }
     }
@@ -65,7 +81,9 @@ impl CommandBuffer {
         self.needs = Needs::default();
         self.pending = Flush::empty();
         self.push_constants.uploaded = None;
-        self.compute_bindings.reset();
+        self.bindings.iter_mut().for_each(Bindings::reset);
+        (self.condition, self.graphics, self.statistics_queries) = Default::default();
+        self.gang.reset(release);
         self.compute = ComputeState::default();
     }
 
@@ -82,13 +100,31 @@ impl CommandBuffer {
     #[inline]
     pub fn flush(&mut self) {
         if !self.pending.is_empty() {
-            std::mem::take(&mut self.pending).emit(&mut self.stream);
+            self.flush_pending();
+        }
+    }
+
+    fn flush_pending(&mut self) {
+        let mut flush = std::mem::take(&mut self.pending);
+        if flush.contains(Flush::WAIT_DRAWS) {
+            self.wait_for_tasks();
+            flush.set(Flush::WAIT_DRAWS, std::mem::take(&mut self.graphics.is_busy));
+        }
+        flush.emit(&mut self.stream);
+        self.gang.is_behind = true;
+    }
+
+    /// Follows each dispatch and draw.
+    #[inline]
+    pub fn after_launch(&mut self) {
+        if self.device.synchronous {
+            self.pending = Flush::all();
         }
     }
 
     /// Memory for data that the recorded commands read. It lasts until the buffer is reset.
     #[inline]
-    fn allocate(&mut self, bytes: usize) -> Option<Span<'static>> {
+    pub fn allocate(&mut self, bytes: usize) -> Option<Span<'static>> {
         let bytes = bytes.next_multiple_of(UPLOAD_ALIGNMENT);
         if self.upload_space.bytes() < bytes {
             let chunk = self.uploads.next(bytes);
@@ -104,16 +140,22 @@ impl CommandBuffer {
     }
 }
 
-/// `vkBeginCommandBuffer`. The GPU never writes to a command buffer, so any may be pending many times at once.
-pub fn begin(cmd: &mut CommandBuffer, _: In<vk::CommandBufferBeginInfo>) -> Result {
+/// `vkBeginCommandBuffer`. The GPU never writes to a command buffer's packets, so any may be pending many times at once.
+pub fn begin(cmd: &mut CommandBuffer, info: In<vk::CommandBufferBeginInfo>) -> Result {
     cmd.reset(false);
+    // SAFETY: only a primary command buffer ignores it.
+    if let Some(inherited) = cmd.is_secondary.then(|| unsafe { info.inheritance_info() }).flatten() {
+        cmd.statistics_queries = (!inherited.pipeline_statistics.is_empty()).into();
+        cmd.inherit(inherited, info.flags.contains(vk::CommandBufferUsageFlags::RENDER_PASS_CONTINUE));
+    }
     Ok(())
 }
 
 /// `vkEndCommandBuffer`
 pub fn end(cmd: &mut CommandBuffer) -> Result {
     cmd.flush();
-    cmd.stream.finish()
+    cmd.disband_gang();
+    cmd.stream.finish().and(cmd.gang.stream.finish())
 }
 
 /// `vkResetCommandBuffer`
@@ -125,11 +167,24 @@ pub fn reset(cmd: &mut CommandBuffer, flags: vk::CommandBufferResetFlags) -> Res
 /// `vkCmdExecuteCommands`
 pub fn execute(cmd: &mut CommandBuffer, secondaries: In<[vk::CommandBuffer]>) {
     cmd.flush();
+    cmd.wait_for_tasks();
     for secondary in secondaries.objects().flatten() {
         cmd.stream.append(&secondary.stream);
+        cmd.gang.stream.append(&secondary.gang.stream);
         cmd.needs = cmd.needs.and(secondary.needs);
     }
     cmd.compute.forget_registers();
+    cmd.graphics.forget_registers();
+    cmd.gang.is_behind = true;
+}
+
+/// `vkCmdBindPipeline`
+pub fn bind_pipeline(cmd: &mut CommandBuffer, _: vk::PipelineBindPoint, pipeline: &'static Pipeline) {
+    match pipeline {
+        Pipeline::Compute(pipeline) => cmd.compute.bind(pipeline),
+        Pipeline::Graphics(pipeline) => cmd.graphics.bind(pipeline),
+        Pipeline::GraphicsLibrary(_) => cmd.fail(Error::UNKNOWN.because("a pipeline library was bound")),
+    }
 }
 
 /// `vkCmdSetDeviceMask`. A group has one device, so there is one valid mask.

@@ -37,7 +37,8 @@ pub fn allocate(
 ) -> Result {
     // SAFETY: the pool is live, and the application must keep other threads from it.
     let pool: &mut CommandPool = unsafe { crate::object::from_handle(info.command_pool) };
-    pool.buffers.insert_all(&mut (), out, |_, _| Ok(CommandBuffer::new(device, pool.engine)), |_, _| {})
+    let is_secondary = info.level == vk::CommandBufferLevel::SECONDARY;
+    pool.buffers.insert_all(&mut (), out, |_, _| Ok(CommandBuffer::new(device, pool.engine, is_secondary)), |_, _| {})
 }
 
 /// `vkFreeCommandBuffers`

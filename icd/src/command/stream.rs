@@ -5,7 +5,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use ochre_hw::pm4::{self, NOP_PAD, Packet};
+use ochre_hw::pm4::{self, Location, NOP_PAD, Packet, WaitFunction};
 use ochre_hw::regs::{Reg, Register};
 use ochre_winsys::{Commands, Engine, Heap, Span};
 
@@ -17,6 +17,7 @@ const FETCH_DWORDS: usize = 8;
 const JUMP_DWORDS: usize = 4;
 /// Kept free at the end of each chunk for padding and the jump.
 const TAIL_BYTES: usize = 4 * (FETCH_DWORDS + JUMP_DWORDS);
+const POLL_INTERVAL: u32 = 4;
 
 pub struct Stream {
     /// What is left of the open chunk, without its tail.
@@ -72,6 +73,24 @@ impl Stream {
     #[inline]
     pub fn set_registers(&mut self, first: Reg, values: &[u32]) {
         self.emit_with_tail(&pm4::set_registers(first, values.len()), values);
+    }
+
+    /// Writes a word of memory before going on.
+    pub fn write_word(&mut self, address: u64, value: u32) {
+        self.emit(&word_write(address, value));
+    }
+
+    /// Holds later commands back until the word at `address` equals `reference`.
+    pub fn wait_for_word(&mut self, address: u64, reference: u32) {
+        self.packet(pm4::WaitRegMem {
+            function: WaitFunction::EQUAL,
+            in_memory: true,
+            address,
+            reference,
+            mask: u32::MAX,
+            poll_interval: POLL_INTERVAL,
+            ..Default::default()
+        });
     }
 
     /// Adds whole packets.
@@ -137,6 +156,12 @@ impl Stream {
         }
         Some(chunk.part(4 * (dwords - ending), 4 * ending))
     }
+}
+
+pub fn word_write(address: u64, value: u32) -> [u32; 5] {
+    let write = pm4::WriteData { destination: Location::MEMORY, confirm: true, address, ..Default::default() };
+    let [header, control, low, high] = write.encode_with_tail(1);
+    [header, control, low, high, value]
 }
 
 /// A finished stream prints as its decoded packets.

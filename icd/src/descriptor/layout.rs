@@ -166,11 +166,13 @@ pub fn set_layout_support(
     }
 }
 
+#[derive(Clone, Default)]
 pub struct PipelineLayout {
     pub sets: Vec<PipelineSet>,
     pub sizes: LayoutSizes,
 }
 
+#[derive(Clone)]
 pub struct PipelineSet {
     pub layout: Option<DescriptorSetLayout>,
     /// The index of the set's first dynamic buffer among all of the pipeline's.
@@ -178,13 +180,32 @@ pub struct PipelineSet {
 }
 
 /// How much of the bound tables a pipeline can read.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct LayoutSizes {
     pub push_constant_words: usize,
     pub dynamic_buffers: usize,
 }
 
 impl PipelineLayout {
+    fn new<'a>(sets: impl Iterator<Item = Option<&'a DescriptorSetLayout>>, push_constant_words: usize) -> Self {
+        let mut dynamic_buffers = 0;
+        let place = |layout: Option<&DescriptorSetLayout>| {
+            let first_dynamic = dynamic_buffers as u32;
+            dynamic_buffers += layout.map_or(0, |layout| layout.dynamic_buffers);
+            PipelineSet { layout: layout.cloned(), first_dynamic }
+        };
+        let sets = sets.map(place).collect();
+        Self { sets, sizes: LayoutSizes { push_constant_words, dynamic_buffers } }
+    }
+
+    /// Takes from a library's layout the sets that this one leaves out or empty.
+    pub fn merge(&mut self, other: &Self) {
+        let layouts = [&*self, other];
+        let given = |set: usize| layouts.iter().filter_map(move |it| it.sets.get(set)?.layout.as_ref());
+        let sets = (0..self.sets.len().max(other.sets.len())).map(|set| given(set).max_by_key(|it| it.bindings.len()));
+        *self = Self::new(sets, self.sizes.push_constant_words.max(other.sizes.push_constant_words));
+    }
+
     pub fn for_compiler(&self) -> SmallVec<[ir::SetLayout<'_>; 8]> {
         let sets =
             self.sets.iter().map(|set| (set.layout.as_ref().map_or(&[][..], |it| &it.bindings), set.first_dynamic));
@@ -194,16 +215,6 @@ impl PipelineLayout {
 
 /// `vkCreatePipelineLayout`
 pub fn create_pipeline_layout(_: &Device, info: In<vk::PipelineLayoutCreateInfo>) -> Result<PipelineLayout> {
-    let mut dynamic_buffers = 0;
-    let place = |layout: Option<&DescriptorSetLayout>| {
-        let first_dynamic = dynamic_buffers as u32;
-        dynamic_buffers += layout.map_or(0, |layout| layout.dynamic_buffers);
-        PipelineSet { layout: layout.cloned(), first_dynamic }
-    };
-    let sets = info.set_layouts().objects().map(place).collect();
     let push_bytes = info.push_constant_ranges().iter().map(|range| range.offset + range.size).max().unwrap_or(0);
-    Ok(PipelineLayout {
-        sets,
-        sizes: LayoutSizes { push_constant_words: push_bytes.div_ceil(4) as usize, dynamic_buffers },
-    })
+    Ok(PipelineLayout::new(info.set_layouts().objects(), push_bytes.div_ceil(4) as usize))
 }

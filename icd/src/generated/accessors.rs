@@ -112,6 +112,21 @@ impl<'a> In<'a, vk::CommandBufferBeginInfo<'a>> {
     }
 }
 
+impl<'a> In<'a, vk::CommandBufferInheritanceInfo<'a>> {
+    pub unsafe fn render_pass(self) -> Option<&'a Target<vk::RenderPass>> {
+        unsafe { object::from_handle(self.render_pass) }
+    }
+    pub unsafe fn framebuffer(self) -> Option<&'a Target<vk::Framebuffer>> {
+        unsafe { object::from_handle(self.framebuffer) }
+    }
+}
+
+impl<'a> In<'a, vk::CommandBufferInheritanceRenderingInfo<'a>> {
+    pub fn color_attachment_formats(self) -> &'a [vk::Format] {
+        unsafe { boundary::slice(self.p_color_attachment_formats, self.color_attachment_count as _) }
+    }
+}
+
 impl<'a> In<'a, vk::CommandBufferSubmitInfo<'a>> {
     pub fn command_buffer(self) -> &'a Target<vk::CommandBuffer> {
         unsafe { object::from_handle(self.command_buffer) }
@@ -127,6 +142,12 @@ impl<'a> In<'a, vk::ComputePipelineCreateInfo<'a>> {
     }
     pub unsafe fn base_pipeline_handle(self) -> Option<&'a Target<vk::Pipeline>> {
         unsafe { object::from_handle(self.base_pipeline_handle) }
+    }
+}
+
+impl<'a> In<'a, vk::ConditionalRenderingBeginInfoEXT<'a>> {
+    pub fn buffer(self) -> &'a Target<vk::Buffer> {
+        unsafe { object::from_handle(self.buffer) }
     }
 }
 
@@ -349,6 +370,15 @@ impl<'a> In<'a, vk::FenceGetFdInfoKHR<'a>> {
     }
 }
 
+impl<'a> In<'a, vk::FramebufferCreateInfo<'a>> {
+    pub fn render_pass(self) -> &'a Target<vk::RenderPass> {
+        unsafe { object::from_handle(self.render_pass) }
+    }
+    pub unsafe fn attachments(self) -> In<'a, [vk::ImageView]> {
+        unsafe { In::new(boundary::slice(self.p_attachments, self.attachment_count as _)) }
+    }
+}
+
 impl<'a> In<'a, vk::GraphicsPipelineCreateInfo<'a>> {
     pub unsafe fn stages(self) -> In<'a, [vk::PipelineShaderStageCreateInfo<'a>]> {
         unsafe { In::new(boundary::slice(self.p_stages, self.stage_count as _)) }
@@ -382,6 +412,9 @@ impl<'a> In<'a, vk::GraphicsPipelineCreateInfo<'a>> {
     }
     pub unsafe fn layout(self) -> Option<&'a Target<vk::PipelineLayout>> {
         unsafe { object::from_handle(self.layout) }
+    }
+    pub unsafe fn render_pass(self) -> Option<&'a Target<vk::RenderPass>> {
+        unsafe { object::from_handle(self.render_pass) }
     }
     pub unsafe fn base_pipeline_handle(self) -> Option<&'a Target<vk::Pipeline>> {
         unsafe { object::from_handle(self.base_pipeline_handle) }
@@ -504,6 +537,12 @@ impl<'a> In<'a, vk::PipelineColorBlendStateCreateInfo<'a>> {
     }
 }
 
+impl<'a> In<'a, vk::PipelineColorWriteCreateInfoEXT<'a>> {
+    pub fn color_write_enables(self) -> &'a [vk::Bool32] {
+        unsafe { boundary::slice(self.p_color_write_enables, self.attachment_count as _) }
+    }
+}
+
 impl<'a> In<'a, vk::PipelineDynamicStateCreateInfo<'a>> {
     pub fn dynamic_states(self) -> &'a [vk::DynamicState] {
         unsafe { boundary::slice(self.p_dynamic_states, self.dynamic_state_count as _) }
@@ -531,6 +570,18 @@ impl<'a> In<'a, vk::PipelineLayoutCreateInfo<'a>> {
     }
 }
 
+impl<'a> In<'a, vk::PipelineLibraryCreateInfoKHR<'a>> {
+    pub fn libraries(self) -> In<'a, [vk::Pipeline]> {
+        unsafe { In::new(boundary::slice(self.p_libraries, self.library_count as _)) }
+    }
+}
+
+impl<'a> In<'a, vk::PipelineRenderingCreateInfo<'a>> {
+    pub unsafe fn color_attachment_formats(self) -> &'a [vk::Format] {
+        unsafe { boundary::slice(self.p_color_attachment_formats, self.color_attachment_count as _) }
+    }
+}
+
 impl<'a> In<'a, vk::PipelineShaderStageCreateInfo<'a>> {
     pub fn module(self) -> Option<&'a Target<vk::ShaderModule>> {
         unsafe { object::from_handle(self.module) }
@@ -540,6 +591,12 @@ impl<'a> In<'a, vk::PipelineShaderStageCreateInfo<'a>> {
     }
     pub fn specialization_info(self) -> Option<In<'a, vk::SpecializationInfo<'a>>> {
         unsafe { In::optional(self.p_specialization_info) }
+    }
+}
+
+impl<'a> In<'a, vk::PipelineVertexInputDivisorStateCreateInfoKHR<'a>> {
+    pub fn vertex_binding_divisors(self) -> &'a [vk::VertexInputBindingDivisorDescriptionKHR] {
+        unsafe { boundary::slice(self.p_vertex_binding_divisors, self.vertex_binding_divisor_count as _) }
     }
 }
 
@@ -585,6 +642,90 @@ impl<'a> In<'a, vk::PushDescriptorSetWithTemplateInfoKHR<'a>> {
     }
     pub fn layout(self) -> Option<&'a Target<vk::PipelineLayout>> {
         unsafe { object::from_handle(self.layout) }
+    }
+}
+
+impl<'a> In<'a, vk::RenderPassAttachmentBeginInfo<'a>> {
+    pub fn attachments(self) -> In<'a, [vk::ImageView]> {
+        unsafe { In::new(boundary::slice(self.p_attachments, self.attachment_count as _)) }
+    }
+}
+
+impl<'a> In<'a, vk::RenderPassBeginInfo<'a>> {
+    pub fn render_pass(self) -> &'a Target<vk::RenderPass> {
+        unsafe { object::from_handle(self.render_pass) }
+    }
+    pub fn framebuffer(self) -> &'a Target<vk::Framebuffer> {
+        unsafe { object::from_handle(self.framebuffer) }
+    }
+    pub unsafe fn clear_values(self) -> &'a [vk::ClearValue] {
+        unsafe { boundary::slice(self.p_clear_values, self.clear_value_count as _) }
+    }
+}
+
+impl<'a> In<'a, vk::RenderPassCreateInfo<'a>> {
+    pub fn attachments(self) -> &'a [vk::AttachmentDescription] {
+        unsafe { boundary::slice(self.p_attachments, self.attachment_count as _) }
+    }
+    pub fn subpasses(self) -> In<'a, [vk::SubpassDescription<'a>]> {
+        unsafe { In::new(boundary::slice(self.p_subpasses, self.subpass_count as _)) }
+    }
+    pub fn dependencies(self) -> &'a [vk::SubpassDependency] {
+        unsafe { boundary::slice(self.p_dependencies, self.dependency_count as _) }
+    }
+}
+
+impl<'a> In<'a, vk::RenderPassCreateInfo2<'a>> {
+    pub fn attachments(self) -> In<'a, [vk::AttachmentDescription2<'a>]> {
+        unsafe { In::new(boundary::slice(self.p_attachments, self.attachment_count as _)) }
+    }
+    pub fn subpasses(self) -> In<'a, [vk::SubpassDescription2<'a>]> {
+        unsafe { In::new(boundary::slice(self.p_subpasses, self.subpass_count as _)) }
+    }
+    pub fn dependencies(self) -> In<'a, [vk::SubpassDependency2<'a>]> {
+        unsafe { In::new(boundary::slice(self.p_dependencies, self.dependency_count as _)) }
+    }
+    pub fn correlated_view_masks(self) -> &'a [u32] {
+        unsafe { boundary::slice(self.p_correlated_view_masks, self.correlated_view_mask_count as _) }
+    }
+}
+
+impl<'a> In<'a, vk::RenderPassMultiviewCreateInfo<'a>> {
+    pub fn view_masks(self) -> &'a [u32] {
+        unsafe { boundary::slice(self.p_view_masks, self.subpass_count as _) }
+    }
+    pub fn view_offsets(self) -> &'a [i32] {
+        unsafe { boundary::slice(self.p_view_offsets, self.dependency_count as _) }
+    }
+    pub fn correlation_masks(self) -> &'a [u32] {
+        unsafe { boundary::slice(self.p_correlation_masks, self.correlation_mask_count as _) }
+    }
+}
+
+impl<'a> In<'a, vk::RenderingAreaInfoKHR<'a>> {
+    pub unsafe fn color_attachment_formats(self) -> &'a [vk::Format] {
+        unsafe { boundary::slice(self.p_color_attachment_formats, self.color_attachment_count as _) }
+    }
+}
+
+impl<'a> In<'a, vk::RenderingAttachmentInfo<'a>> {
+    pub fn image_view(self) -> Option<&'a Target<vk::ImageView>> {
+        unsafe { object::from_handle(self.image_view) }
+    }
+    pub fn resolve_image_view(self) -> Option<&'a Target<vk::ImageView>> {
+        unsafe { object::from_handle(self.resolve_image_view) }
+    }
+}
+
+impl<'a> In<'a, vk::RenderingInfo<'a>> {
+    pub fn color_attachments(self) -> In<'a, [vk::RenderingAttachmentInfo<'a>]> {
+        unsafe { In::new(boundary::slice(self.p_color_attachments, self.color_attachment_count as _)) }
+    }
+    pub fn depth_attachment(self) -> Option<In<'a, vk::RenderingAttachmentInfo<'a>>> {
+        unsafe { In::optional(self.p_depth_attachment) }
+    }
+    pub fn stencil_attachment(self) -> Option<In<'a, vk::RenderingAttachmentInfo<'a>>> {
+        unsafe { In::optional(self.p_stencil_attachment) }
     }
 }
 
@@ -660,6 +801,48 @@ impl<'a> In<'a, vk::SubmitInfo2<'a>> {
     }
     pub fn signal_semaphore_infos(self) -> In<'a, [vk::SemaphoreSubmitInfo<'a>]> {
         unsafe { In::new(boundary::slice(self.p_signal_semaphore_infos, self.signal_semaphore_info_count as _)) }
+    }
+}
+
+impl<'a> In<'a, vk::SubpassDescription<'a>> {
+    pub fn input_attachments(self) -> &'a [vk::AttachmentReference] {
+        unsafe { boundary::slice(self.p_input_attachments, self.input_attachment_count as _) }
+    }
+    pub fn color_attachments(self) -> &'a [vk::AttachmentReference] {
+        unsafe { boundary::slice(self.p_color_attachments, self.color_attachment_count as _) }
+    }
+    pub fn resolve_attachments(self) -> &'a [vk::AttachmentReference] {
+        unsafe { boundary::slice(self.p_resolve_attachments, self.color_attachment_count as _) }
+    }
+    pub fn depth_stencil_attachment(self) -> Option<In<'a, vk::AttachmentReference>> {
+        unsafe { In::optional(self.p_depth_stencil_attachment) }
+    }
+    pub fn preserve_attachments(self) -> &'a [u32] {
+        unsafe { boundary::slice(self.p_preserve_attachments, self.preserve_attachment_count as _) }
+    }
+}
+
+impl<'a> In<'a, vk::SubpassDescription2<'a>> {
+    pub fn input_attachments(self) -> In<'a, [vk::AttachmentReference2<'a>]> {
+        unsafe { In::new(boundary::slice(self.p_input_attachments, self.input_attachment_count as _)) }
+    }
+    pub fn color_attachments(self) -> In<'a, [vk::AttachmentReference2<'a>]> {
+        unsafe { In::new(boundary::slice(self.p_color_attachments, self.color_attachment_count as _)) }
+    }
+    pub fn resolve_attachments(self) -> In<'a, [vk::AttachmentReference2<'a>]> {
+        unsafe { In::new(boundary::slice(self.p_resolve_attachments, self.color_attachment_count as _)) }
+    }
+    pub fn depth_stencil_attachment(self) -> Option<In<'a, vk::AttachmentReference2<'a>>> {
+        unsafe { In::optional(self.p_depth_stencil_attachment) }
+    }
+    pub fn preserve_attachments(self) -> &'a [u32] {
+        unsafe { boundary::slice(self.p_preserve_attachments, self.preserve_attachment_count as _) }
+    }
+}
+
+impl<'a> In<'a, vk::SubpassDescriptionDepthStencilResolve<'a>> {
+    pub fn depth_stencil_resolve_attachment(self) -> Option<In<'a, vk::AttachmentReference2<'a>>> {
+        unsafe { In::optional(self.p_depth_stencil_resolve_attachment) }
     }
 }
 

@@ -35,10 +35,28 @@ pub const ENTRIES: &[Entry] = &[
         Level::Device,
         &[Provider::Extension(Extension::KhrBindMemory2)],
     ),
+    Entry::new(
+        "vkCmdBeginConditionalRenderingEXT",
+        vkCmdBeginConditionalRenderingEXT as _,
+        Level::Device,
+        &[Provider::Extension(Extension::ExtConditionalRendering)],
+    ),
     Entry::new("vkCmdBeginQuery", vkCmdBeginQuery as _, Level::Device, &[Provider::Version(0)]),
     Entry::new("vkCmdBeginRenderPass", vkCmdBeginRenderPass as _, Level::Device, &[Provider::Version(0)]),
     Entry::new("vkCmdBeginRenderPass2", vkCmdBeginRenderPass2 as _, Level::Device, &[Provider::Version(2)]),
+    Entry::new(
+        "vkCmdBeginRenderPass2KHR",
+        vkCmdBeginRenderPass2 as _,
+        Level::Device,
+        &[Provider::Extension(Extension::KhrCreateRenderpass2)],
+    ),
     Entry::new("vkCmdBeginRendering", vkCmdBeginRendering as _, Level::Device, &[Provider::Version(3)]),
+    Entry::new(
+        "vkCmdBeginRenderingKHR",
+        vkCmdBeginRendering as _,
+        Level::Device,
+        &[Provider::Extension(Extension::KhrDynamicRendering)],
+    ),
     Entry::new("vkCmdBindDescriptorSets", vkCmdBindDescriptorSets as _, Level::Device, &[Provider::Version(0)]),
     Entry::new(
         "vkCmdBindDescriptorSets2KHR",
@@ -56,6 +74,12 @@ pub const ENTRIES: &[Entry] = &[
     Entry::new("vkCmdBindPipeline", vkCmdBindPipeline as _, Level::Device, &[Provider::Version(0)]),
     Entry::new("vkCmdBindVertexBuffers", vkCmdBindVertexBuffers as _, Level::Device, &[Provider::Version(0)]),
     Entry::new("vkCmdBindVertexBuffers2", vkCmdBindVertexBuffers2 as _, Level::Device, &[Provider::Version(3)]),
+    Entry::new(
+        "vkCmdBindVertexBuffers2EXT",
+        vkCmdBindVertexBuffers2 as _,
+        Level::Device,
+        &[Provider::Extension(Extension::ExtExtendedDynamicState)],
+    ),
     Entry::new("vkCmdBlitImage", vkCmdBlitImage as _, Level::Device, &[Provider::Version(0)]),
     Entry::new("vkCmdBlitImage2", vkCmdBlitImage2 as _, Level::Device, &[Provider::Version(3)]),
     Entry::new(
@@ -118,16 +142,88 @@ pub const ENTRIES: &[Entry] = &[
         Level::Device,
         &[Provider::Version(2)],
     ),
+    Entry::new(
+        "vkCmdDrawIndexedIndirectCountKHR",
+        vkCmdDrawIndexedIndirectCount as _,
+        Level::Device,
+        &[Provider::Extension(Extension::KhrDrawIndirectCount)],
+    ),
     Entry::new("vkCmdDrawIndirect", vkCmdDrawIndirect as _, Level::Device, &[Provider::Version(0)]),
     Entry::new("vkCmdDrawIndirectCount", vkCmdDrawIndirectCount as _, Level::Device, &[Provider::Version(2)]),
+    Entry::new(
+        "vkCmdDrawIndirectCountKHR",
+        vkCmdDrawIndirectCount as _,
+        Level::Device,
+        &[Provider::Extension(Extension::KhrDrawIndirectCount)],
+    ),
+    Entry::new(
+        "vkCmdDrawMeshTasksEXT",
+        vkCmdDrawMeshTasksEXT as _,
+        Level::Device,
+        &[Provider::Extension(Extension::ExtMeshShader)],
+    ),
+    Entry::new(
+        "vkCmdDrawMeshTasksIndirectCountEXT",
+        vkCmdDrawMeshTasksIndirectCountEXT as _,
+        Level::Device,
+        &[Provider::Extension(Extension::ExtMeshShader)],
+    ),
+    Entry::new(
+        "vkCmdDrawMeshTasksIndirectCountNV",
+        vkCmdDrawMeshTasksIndirectCountNV as _,
+        Level::Device,
+        &[Provider::Extension(Extension::NvMeshShader)],
+    ),
+    Entry::new(
+        "vkCmdDrawMeshTasksIndirectEXT",
+        vkCmdDrawMeshTasksIndirectEXT as _,
+        Level::Device,
+        &[Provider::Extension(Extension::ExtMeshShader)],
+    ),
+    Entry::new(
+        "vkCmdDrawMeshTasksIndirectNV",
+        vkCmdDrawMeshTasksIndirectNV as _,
+        Level::Device,
+        &[Provider::Extension(Extension::NvMeshShader)],
+    ),
+    Entry::new(
+        "vkCmdDrawMeshTasksNV",
+        vkCmdDrawMeshTasksNV as _,
+        Level::Device,
+        &[Provider::Extension(Extension::NvMeshShader)],
+    ),
+    Entry::new(
+        "vkCmdEndConditionalRenderingEXT",
+        vkCmdEndConditionalRenderingEXT as _,
+        Level::Device,
+        &[Provider::Extension(Extension::ExtConditionalRendering)],
+    ),
     Entry::new("vkCmdEndQuery", vkCmdEndQuery as _, Level::Device, &[Provider::Version(0)]),
     Entry::new("vkCmdEndRenderPass", vkCmdEndRenderPass as _, Level::Device, &[Provider::Version(0)]),
     Entry::new("vkCmdEndRenderPass2", vkCmdEndRenderPass2 as _, Level::Device, &[Provider::Version(2)]),
+    Entry::new(
+        "vkCmdEndRenderPass2KHR",
+        vkCmdEndRenderPass2 as _,
+        Level::Device,
+        &[Provider::Extension(Extension::KhrCreateRenderpass2)],
+    ),
     Entry::new("vkCmdEndRendering", vkCmdEndRendering as _, Level::Device, &[Provider::Version(3)]),
+    Entry::new(
+        "vkCmdEndRenderingKHR",
+        vkCmdEndRendering as _,
+        Level::Device,
+        &[Provider::Extension(Extension::KhrDynamicRendering)],
+    ),
     Entry::new("vkCmdExecuteCommands", vkCmdExecuteCommands as _, Level::Device, &[Provider::Version(0)]),
     Entry::new("vkCmdFillBuffer", vkCmdFillBuffer as _, Level::Device, &[Provider::Version(0)]),
     Entry::new("vkCmdNextSubpass", vkCmdNextSubpass as _, Level::Device, &[Provider::Version(0)]),
     Entry::new("vkCmdNextSubpass2", vkCmdNextSubpass2 as _, Level::Device, &[Provider::Version(2)]),
+    Entry::new(
+        "vkCmdNextSubpass2KHR",
+        vkCmdNextSubpass2 as _,
+        Level::Device,
+        &[Provider::Extension(Extension::KhrCreateRenderpass2)],
+    ),
     Entry::new("vkCmdPipelineBarrier", vkCmdPipelineBarrier as _, Level::Device, &[Provider::Version(0)]),
     Entry::new("vkCmdPipelineBarrier2", vkCmdPipelineBarrier2 as _, Level::Device, &[Provider::Version(3)]),
     Entry::new(
@@ -187,10 +283,58 @@ pub const ENTRIES: &[Entry] = &[
         Level::Device,
         &[Provider::Extension(Extension::KhrCopyCommands2)],
     ),
+    Entry::new(
+        "vkCmdSetAlphaToCoverageEnableEXT",
+        vkCmdSetAlphaToCoverageEnableEXT as _,
+        Level::Device,
+        &[Provider::Extension(Extension::ExtExtendedDynamicState3)],
+    ),
+    Entry::new(
+        "vkCmdSetAlphaToOneEnableEXT",
+        vkCmdSetAlphaToOneEnableEXT as _,
+        Level::Device,
+        &[Provider::Extension(Extension::ExtExtendedDynamicState3)],
+    ),
     Entry::new("vkCmdSetBlendConstants", vkCmdSetBlendConstants as _, Level::Device, &[Provider::Version(0)]),
+    Entry::new(
+        "vkCmdSetColorBlendEnableEXT",
+        vkCmdSetColorBlendEnableEXT as _,
+        Level::Device,
+        &[Provider::Extension(Extension::ExtExtendedDynamicState3)],
+    ),
+    Entry::new(
+        "vkCmdSetColorBlendEquationEXT",
+        vkCmdSetColorBlendEquationEXT as _,
+        Level::Device,
+        &[Provider::Extension(Extension::ExtExtendedDynamicState3)],
+    ),
+    Entry::new(
+        "vkCmdSetColorWriteEnableEXT",
+        vkCmdSetColorWriteEnableEXT as _,
+        Level::Device,
+        &[Provider::Extension(Extension::ExtColorWriteEnable)],
+    ),
+    Entry::new(
+        "vkCmdSetColorWriteMaskEXT",
+        vkCmdSetColorWriteMaskEXT as _,
+        Level::Device,
+        &[Provider::Extension(Extension::ExtExtendedDynamicState3)],
+    ),
     Entry::new("vkCmdSetCullMode", vkCmdSetCullMode as _, Level::Device, &[Provider::Version(3)]),
+    Entry::new(
+        "vkCmdSetCullModeEXT",
+        vkCmdSetCullMode as _,
+        Level::Device,
+        &[Provider::Extension(Extension::ExtExtendedDynamicState)],
+    ),
     Entry::new("vkCmdSetDepthBias", vkCmdSetDepthBias as _, Level::Device, &[Provider::Version(0)]),
     Entry::new("vkCmdSetDepthBiasEnable", vkCmdSetDepthBiasEnable as _, Level::Device, &[Provider::Version(3)]),
+    Entry::new(
+        "vkCmdSetDepthBiasEnableEXT",
+        vkCmdSetDepthBiasEnable as _,
+        Level::Device,
+        &[Provider::Extension(Extension::ExtExtendedDynamicState2)],
+    ),
     Entry::new("vkCmdSetDepthBounds", vkCmdSetDepthBounds as _, Level::Device, &[Provider::Version(0)]),
     Entry::new(
         "vkCmdSetDepthBoundsTestEnable",
@@ -198,9 +342,45 @@ pub const ENTRIES: &[Entry] = &[
         Level::Device,
         &[Provider::Version(3)],
     ),
+    Entry::new(
+        "vkCmdSetDepthBoundsTestEnableEXT",
+        vkCmdSetDepthBoundsTestEnable as _,
+        Level::Device,
+        &[Provider::Extension(Extension::ExtExtendedDynamicState)],
+    ),
+    Entry::new(
+        "vkCmdSetDepthClampEnableEXT",
+        vkCmdSetDepthClampEnableEXT as _,
+        Level::Device,
+        &[Provider::Extension(Extension::ExtExtendedDynamicState3)],
+    ),
+    Entry::new(
+        "vkCmdSetDepthClipEnableEXT",
+        vkCmdSetDepthClipEnableEXT as _,
+        Level::Device,
+        &[Provider::Extension(Extension::ExtExtendedDynamicState3)],
+    ),
     Entry::new("vkCmdSetDepthCompareOp", vkCmdSetDepthCompareOp as _, Level::Device, &[Provider::Version(3)]),
+    Entry::new(
+        "vkCmdSetDepthCompareOpEXT",
+        vkCmdSetDepthCompareOp as _,
+        Level::Device,
+        &[Provider::Extension(Extension::ExtExtendedDynamicState)],
+    ),
     Entry::new("vkCmdSetDepthTestEnable", vkCmdSetDepthTestEnable as _, Level::Device, &[Provider::Version(3)]),
+    Entry::new(
+        "vkCmdSetDepthTestEnableEXT",
+        vkCmdSetDepthTestEnable as _,
+        Level::Device,
+        &[Provider::Extension(Extension::ExtExtendedDynamicState)],
+    ),
     Entry::new("vkCmdSetDepthWriteEnable", vkCmdSetDepthWriteEnable as _, Level::Device, &[Provider::Version(3)]),
+    Entry::new(
+        "vkCmdSetDepthWriteEnableEXT",
+        vkCmdSetDepthWriteEnable as _,
+        Level::Device,
+        &[Provider::Extension(Extension::ExtExtendedDynamicState)],
+    ),
     Entry::new("vkCmdSetDeviceMask", vkCmdSetDeviceMask as _, Level::Device, &[Provider::Version(1)]),
     Entry::new(
         "vkCmdSetDeviceMaskKHR",
@@ -217,29 +397,155 @@ pub const ENTRIES: &[Entry] = &[
         &[Provider::Extension(Extension::KhrSynchronization2)],
     ),
     Entry::new("vkCmdSetFrontFace", vkCmdSetFrontFace as _, Level::Device, &[Provider::Version(3)]),
+    Entry::new(
+        "vkCmdSetFrontFaceEXT",
+        vkCmdSetFrontFace as _,
+        Level::Device,
+        &[Provider::Extension(Extension::ExtExtendedDynamicState)],
+    ),
+    Entry::new(
+        "vkCmdSetLineRasterizationModeEXT",
+        vkCmdSetLineRasterizationModeEXT as _,
+        Level::Device,
+        &[Provider::Extension(Extension::ExtExtendedDynamicState3)],
+    ),
+    Entry::new(
+        "vkCmdSetLineStippleEXT",
+        vkCmdSetLineStipple as _,
+        Level::Device,
+        &[Provider::Extension(Extension::ExtLineRasterization)],
+    ),
+    Entry::new(
+        "vkCmdSetLineStippleEnableEXT",
+        vkCmdSetLineStippleEnableEXT as _,
+        Level::Device,
+        &[Provider::Extension(Extension::ExtExtendedDynamicState3)],
+    ),
+    Entry::new(
+        "vkCmdSetLineStippleKHR",
+        vkCmdSetLineStipple as _,
+        Level::Device,
+        &[Provider::Extension(Extension::KhrLineRasterization)],
+    ),
     Entry::new("vkCmdSetLineWidth", vkCmdSetLineWidth as _, Level::Device, &[Provider::Version(0)]),
+    Entry::new(
+        "vkCmdSetLogicOpEXT",
+        vkCmdSetLogicOpEXT as _,
+        Level::Device,
+        &[Provider::Extension(Extension::ExtExtendedDynamicState2)],
+    ),
+    Entry::new(
+        "vkCmdSetLogicOpEnableEXT",
+        vkCmdSetLogicOpEnableEXT as _,
+        Level::Device,
+        &[Provider::Extension(Extension::ExtExtendedDynamicState3)],
+    ),
+    Entry::new(
+        "vkCmdSetPatchControlPointsEXT",
+        vkCmdSetPatchControlPointsEXT as _,
+        Level::Device,
+        &[Provider::Extension(Extension::ExtExtendedDynamicState2)],
+    ),
+    Entry::new(
+        "vkCmdSetPolygonModeEXT",
+        vkCmdSetPolygonModeEXT as _,
+        Level::Device,
+        &[Provider::Extension(Extension::ExtExtendedDynamicState3)],
+    ),
     Entry::new(
         "vkCmdSetPrimitiveRestartEnable",
         vkCmdSetPrimitiveRestartEnable as _,
         Level::Device,
         &[Provider::Version(3)],
     ),
+    Entry::new(
+        "vkCmdSetPrimitiveRestartEnableEXT",
+        vkCmdSetPrimitiveRestartEnable as _,
+        Level::Device,
+        &[Provider::Extension(Extension::ExtExtendedDynamicState2)],
+    ),
     Entry::new("vkCmdSetPrimitiveTopology", vkCmdSetPrimitiveTopology as _, Level::Device, &[Provider::Version(3)]),
+    Entry::new(
+        "vkCmdSetPrimitiveTopologyEXT",
+        vkCmdSetPrimitiveTopology as _,
+        Level::Device,
+        &[Provider::Extension(Extension::ExtExtendedDynamicState)],
+    ),
+    Entry::new(
+        "vkCmdSetProvokingVertexModeEXT",
+        vkCmdSetProvokingVertexModeEXT as _,
+        Level::Device,
+        &[Provider::Extension(Extension::ExtExtendedDynamicState3)],
+    ),
+    Entry::new(
+        "vkCmdSetRasterizationSamplesEXT",
+        vkCmdSetRasterizationSamplesEXT as _,
+        Level::Device,
+        &[Provider::Extension(Extension::ExtExtendedDynamicState3)],
+    ),
     Entry::new(
         "vkCmdSetRasterizerDiscardEnable",
         vkCmdSetRasterizerDiscardEnable as _,
         Level::Device,
         &[Provider::Version(3)],
     ),
+    Entry::new(
+        "vkCmdSetRasterizerDiscardEnableEXT",
+        vkCmdSetRasterizerDiscardEnable as _,
+        Level::Device,
+        &[Provider::Extension(Extension::ExtExtendedDynamicState2)],
+    ),
+    Entry::new(
+        "vkCmdSetSampleMaskEXT",
+        vkCmdSetSampleMaskEXT as _,
+        Level::Device,
+        &[Provider::Extension(Extension::ExtExtendedDynamicState3)],
+    ),
     Entry::new("vkCmdSetScissor", vkCmdSetScissor as _, Level::Device, &[Provider::Version(0)]),
     Entry::new("vkCmdSetScissorWithCount", vkCmdSetScissorWithCount as _, Level::Device, &[Provider::Version(3)]),
+    Entry::new(
+        "vkCmdSetScissorWithCountEXT",
+        vkCmdSetScissorWithCount as _,
+        Level::Device,
+        &[Provider::Extension(Extension::ExtExtendedDynamicState)],
+    ),
     Entry::new("vkCmdSetStencilCompareMask", vkCmdSetStencilCompareMask as _, Level::Device, &[Provider::Version(0)]),
     Entry::new("vkCmdSetStencilOp", vkCmdSetStencilOp as _, Level::Device, &[Provider::Version(3)]),
+    Entry::new(
+        "vkCmdSetStencilOpEXT",
+        vkCmdSetStencilOp as _,
+        Level::Device,
+        &[Provider::Extension(Extension::ExtExtendedDynamicState)],
+    ),
     Entry::new("vkCmdSetStencilReference", vkCmdSetStencilReference as _, Level::Device, &[Provider::Version(0)]),
     Entry::new("vkCmdSetStencilTestEnable", vkCmdSetStencilTestEnable as _, Level::Device, &[Provider::Version(3)]),
+    Entry::new(
+        "vkCmdSetStencilTestEnableEXT",
+        vkCmdSetStencilTestEnable as _,
+        Level::Device,
+        &[Provider::Extension(Extension::ExtExtendedDynamicState)],
+    ),
     Entry::new("vkCmdSetStencilWriteMask", vkCmdSetStencilWriteMask as _, Level::Device, &[Provider::Version(0)]),
+    Entry::new(
+        "vkCmdSetTessellationDomainOriginEXT",
+        vkCmdSetTessellationDomainOriginEXT as _,
+        Level::Device,
+        &[Provider::Extension(Extension::ExtExtendedDynamicState3)],
+    ),
+    Entry::new(
+        "vkCmdSetVertexInputEXT",
+        vkCmdSetVertexInputEXT as _,
+        Level::Device,
+        &[Provider::Extension(Extension::ExtVertexInputDynamicState)],
+    ),
     Entry::new("vkCmdSetViewport", vkCmdSetViewport as _, Level::Device, &[Provider::Version(0)]),
     Entry::new("vkCmdSetViewportWithCount", vkCmdSetViewportWithCount as _, Level::Device, &[Provider::Version(3)]),
+    Entry::new(
+        "vkCmdSetViewportWithCountEXT",
+        vkCmdSetViewportWithCount as _,
+        Level::Device,
+        &[Provider::Extension(Extension::ExtExtendedDynamicState)],
+    ),
     Entry::new("vkCmdUpdateBuffer", vkCmdUpdateBuffer as _, Level::Device, &[Provider::Version(0)]),
     Entry::new("vkCmdWaitEvents", vkCmdWaitEvents as _, Level::Device, &[Provider::Version(0)]),
     Entry::new("vkCmdWaitEvents2", vkCmdWaitEvents2 as _, Level::Device, &[Provider::Version(3)]),
@@ -325,6 +631,12 @@ pub const ENTRIES: &[Entry] = &[
     Entry::new("vkCreateQueryPool", vkCreateQueryPool as _, Level::Device, &[Provider::Version(0)]),
     Entry::new("vkCreateRenderPass", vkCreateRenderPass as _, Level::Device, &[Provider::Version(0)]),
     Entry::new("vkCreateRenderPass2", vkCreateRenderPass2 as _, Level::Device, &[Provider::Version(2)]),
+    Entry::new(
+        "vkCreateRenderPass2KHR",
+        vkCreateRenderPass2 as _,
+        Level::Device,
+        &[Provider::Extension(Extension::KhrCreateRenderpass2)],
+    ),
     Entry::new("vkCreateSampler", vkCreateSampler as _, Level::Device, &[Provider::Version(0)]),
     Entry::new(
         "vkCreateSamplerYcbcrConversion",
@@ -1071,6 +1383,20 @@ unsafe extern "system" fn vkBindImageMemory2(
     })
 }
 
+unsafe extern "system" fn vkCmdBeginConditionalRenderingEXT(
+    command_buffer: vk::CommandBuffer,
+    p_conditional_rendering_begin: *const vk::ConditionalRenderingBeginInfoEXT,
+) {
+    unsafe {
+        boundary::guard_recording(command_buffer, || {
+            crate::command::conditional::begin(
+                object::from_handle(command_buffer),
+                In::new(&*p_conditional_rendering_begin),
+            )
+        })
+    }
+}
+
 unsafe extern "system" fn vkCmdBeginQuery(
     command_buffer: vk::CommandBuffer,
     query_pool: vk::QueryPool,
@@ -1090,7 +1416,13 @@ unsafe extern "system" fn vkCmdBeginRenderPass(
     contents: vk::SubpassContents,
 ) {
     unsafe {
-        boundary::guard_recording(command_buffer, || boundary::refuse_recording(command_buffer, "vkCmdBeginRenderPass"))
+        boundary::guard_recording(command_buffer, || {
+            crate::graphics::subpass::begin(
+                object::from_handle(command_buffer),
+                In::new(&*p_render_pass_begin),
+                contents,
+            )
+        })
     }
 }
 
@@ -1101,7 +1433,11 @@ unsafe extern "system" fn vkCmdBeginRenderPass2(
 ) {
     unsafe {
         boundary::guard_recording(command_buffer, || {
-            boundary::refuse_recording(command_buffer, "vkCmdBeginRenderPass2")
+            crate::graphics::subpass::begin2(
+                object::from_handle(command_buffer),
+                In::new(&*p_render_pass_begin),
+                In::new(&*p_subpass_begin_info),
+            )
         })
     }
 }
@@ -1111,7 +1447,9 @@ unsafe extern "system" fn vkCmdBeginRendering(
     p_rendering_info: *const vk::RenderingInfo,
 ) {
     unsafe {
-        boundary::guard_recording(command_buffer, || boundary::refuse_recording(command_buffer, "vkCmdBeginRendering"))
+        boundary::guard_recording(command_buffer, || {
+            crate::graphics::rendering::begin(object::from_handle(command_buffer), In::new(&*p_rendering_info))
+        })
     }
 }
 
@@ -1160,7 +1498,14 @@ unsafe extern "system" fn vkCmdBindIndexBuffer(
     index_type: vk::IndexType,
 ) {
     unsafe {
-        boundary::guard_recording(command_buffer, || boundary::refuse_recording(command_buffer, "vkCmdBindIndexBuffer"))
+        boundary::guard_recording(command_buffer, || {
+            crate::graphics::vertex::bind_indices(
+                object::from_handle(command_buffer),
+                object::from_handle(buffer),
+                offset,
+                index_type,
+            )
+        })
     }
 }
 
@@ -1173,7 +1518,13 @@ unsafe extern "system" fn vkCmdBindIndexBuffer2(
 ) {
     unsafe {
         boundary::guard_recording(command_buffer, || {
-            boundary::refuse_recording(command_buffer, "vkCmdBindIndexBuffer2")
+            crate::graphics::vertex::bind_indices2(
+                object::from_handle(command_buffer),
+                object::from_handle(buffer),
+                offset,
+                size,
+                index_type,
+            )
         })
     }
 }
@@ -1185,7 +1536,7 @@ unsafe extern "system" fn vkCmdBindPipeline(
 ) {
     unsafe {
         boundary::guard_recording(command_buffer, || {
-            crate::command::compute::bind_pipeline(
+            crate::command::bind_pipeline(
                 object::from_handle(command_buffer),
                 pipeline_bind_point,
                 object::from_handle(pipeline),
@@ -1203,7 +1554,12 @@ unsafe extern "system" fn vkCmdBindVertexBuffers(
 ) {
     unsafe {
         boundary::guard_recording(command_buffer, || {
-            boundary::refuse_recording(command_buffer, "vkCmdBindVertexBuffers")
+            crate::graphics::vertex::bind_buffers(
+                object::from_handle(command_buffer),
+                first_binding,
+                In::new(boundary::slice(p_buffers, binding_count as _)),
+                boundary::slice(p_offsets, binding_count as _),
+            )
         })
     }
 }
@@ -1219,7 +1575,14 @@ unsafe extern "system" fn vkCmdBindVertexBuffers2(
 ) {
     unsafe {
         boundary::guard_recording(command_buffer, || {
-            boundary::refuse_recording(command_buffer, "vkCmdBindVertexBuffers2")
+            crate::graphics::vertex::bind_buffers2(
+                object::from_handle(command_buffer),
+                first_binding,
+                In::new(boundary::slice(p_buffers, binding_count as _)),
+                boundary::slice(p_offsets, binding_count as _),
+                boundary::slice(p_sizes, binding_count as _),
+                boundary::slice(p_strides, binding_count as _),
+            )
         })
     }
 }
@@ -1269,7 +1632,11 @@ unsafe extern "system" fn vkCmdClearAttachments(
 ) {
     unsafe {
         boundary::guard_recording(command_buffer, || {
-            boundary::refuse_recording(command_buffer, "vkCmdClearAttachments")
+            crate::graphics::clear::clear_attachments(
+                object::from_handle(command_buffer),
+                boundary::slice(p_attachments, attachment_count as _),
+                boundary::slice(p_rects, rect_count as _),
+            )
         })
     }
 }
@@ -1538,7 +1905,17 @@ unsafe extern "system" fn vkCmdDraw(
     first_vertex: u32,
     first_instance: u32,
 ) {
-    unsafe { boundary::guard_recording(command_buffer, || boundary::refuse_recording(command_buffer, "vkCmdDraw")) }
+    unsafe {
+        boundary::guard_recording(command_buffer, || {
+            crate::graphics::draw::draw(
+                object::from_handle(command_buffer),
+                vertex_count,
+                instance_count,
+                first_vertex,
+                first_instance,
+            )
+        })
+    }
 }
 
 unsafe extern "system" fn vkCmdDrawIndexed(
@@ -1550,7 +1927,16 @@ unsafe extern "system" fn vkCmdDrawIndexed(
     first_instance: u32,
 ) {
     unsafe {
-        boundary::guard_recording(command_buffer, || boundary::refuse_recording(command_buffer, "vkCmdDrawIndexed"))
+        boundary::guard_recording(command_buffer, || {
+            crate::graphics::draw::draw_indexed(
+                object::from_handle(command_buffer),
+                index_count,
+                instance_count,
+                first_index,
+                vertex_offset,
+                first_instance,
+            )
+        })
     }
 }
 
@@ -1563,7 +1949,13 @@ unsafe extern "system" fn vkCmdDrawIndexedIndirect(
 ) {
     unsafe {
         boundary::guard_recording(command_buffer, || {
-            boundary::refuse_recording(command_buffer, "vkCmdDrawIndexedIndirect")
+            crate::graphics::draw::indexed_indirect(
+                object::from_handle(command_buffer),
+                object::from_handle(buffer),
+                offset,
+                draw_count,
+                stride,
+            )
         })
     }
 }
@@ -1579,7 +1971,15 @@ unsafe extern "system" fn vkCmdDrawIndexedIndirectCount(
 ) {
     unsafe {
         boundary::guard_recording(command_buffer, || {
-            boundary::refuse_recording(command_buffer, "vkCmdDrawIndexedIndirectCount")
+            crate::graphics::draw::indexed_counted(
+                object::from_handle(command_buffer),
+                object::from_handle(buffer),
+                offset,
+                object::from_handle(count_buffer),
+                count_buffer_offset,
+                max_draw_count,
+                stride,
+            )
         })
     }
 }
@@ -1592,7 +1992,15 @@ unsafe extern "system" fn vkCmdDrawIndirect(
     stride: u32,
 ) {
     unsafe {
-        boundary::guard_recording(command_buffer, || boundary::refuse_recording(command_buffer, "vkCmdDrawIndirect"))
+        boundary::guard_recording(command_buffer, || {
+            crate::graphics::draw::indirect(
+                object::from_handle(command_buffer),
+                object::from_handle(buffer),
+                offset,
+                draw_count,
+                stride,
+            )
+        })
     }
 }
 
@@ -1607,7 +2015,137 @@ unsafe extern "system" fn vkCmdDrawIndirectCount(
 ) {
     unsafe {
         boundary::guard_recording(command_buffer, || {
-            boundary::refuse_recording(command_buffer, "vkCmdDrawIndirectCount")
+            crate::graphics::draw::counted(
+                object::from_handle(command_buffer),
+                object::from_handle(buffer),
+                offset,
+                object::from_handle(count_buffer),
+                count_buffer_offset,
+                max_draw_count,
+                stride,
+            )
+        })
+    }
+}
+
+unsafe extern "system" fn vkCmdDrawMeshTasksEXT(
+    command_buffer: vk::CommandBuffer,
+    group_count_x: u32,
+    group_count_y: u32,
+    group_count_z: u32,
+) {
+    unsafe {
+        boundary::guard_recording(command_buffer, || {
+            crate::graphics::mesh::draw(
+                object::from_handle(command_buffer),
+                group_count_x,
+                group_count_y,
+                group_count_z,
+            )
+        })
+    }
+}
+
+unsafe extern "system" fn vkCmdDrawMeshTasksIndirectCountEXT(
+    command_buffer: vk::CommandBuffer,
+    buffer: vk::Buffer,
+    offset: vk::DeviceSize,
+    count_buffer: vk::Buffer,
+    count_buffer_offset: vk::DeviceSize,
+    max_draw_count: u32,
+    stride: u32,
+) {
+    unsafe {
+        boundary::guard_recording(command_buffer, || {
+            crate::graphics::mesh::counted(
+                object::from_handle(command_buffer),
+                object::from_handle(buffer),
+                offset,
+                object::from_handle(count_buffer),
+                count_buffer_offset,
+                max_draw_count,
+                stride,
+            )
+        })
+    }
+}
+
+unsafe extern "system" fn vkCmdDrawMeshTasksIndirectCountNV(
+    command_buffer: vk::CommandBuffer,
+    buffer: vk::Buffer,
+    offset: vk::DeviceSize,
+    count_buffer: vk::Buffer,
+    count_buffer_offset: vk::DeviceSize,
+    max_draw_count: u32,
+    stride: u32,
+) {
+    unsafe {
+        boundary::guard_recording(command_buffer, || {
+            crate::graphics::mesh::counted_rows(
+                object::from_handle(command_buffer),
+                object::from_handle(buffer),
+                offset,
+                object::from_handle(count_buffer),
+                count_buffer_offset,
+                max_draw_count,
+                stride,
+            )
+        })
+    }
+}
+
+unsafe extern "system" fn vkCmdDrawMeshTasksIndirectEXT(
+    command_buffer: vk::CommandBuffer,
+    buffer: vk::Buffer,
+    offset: vk::DeviceSize,
+    draw_count: u32,
+    stride: u32,
+) {
+    unsafe {
+        boundary::guard_recording(command_buffer, || {
+            crate::graphics::mesh::indirect(
+                object::from_handle(command_buffer),
+                object::from_handle(buffer),
+                offset,
+                draw_count,
+                stride,
+            )
+        })
+    }
+}
+
+unsafe extern "system" fn vkCmdDrawMeshTasksIndirectNV(
+    command_buffer: vk::CommandBuffer,
+    buffer: vk::Buffer,
+    offset: vk::DeviceSize,
+    draw_count: u32,
+    stride: u32,
+) {
+    unsafe {
+        boundary::guard_recording(command_buffer, || {
+            crate::graphics::mesh::indirect_rows(
+                object::from_handle(command_buffer),
+                object::from_handle(buffer),
+                offset,
+                draw_count,
+                stride,
+            )
+        })
+    }
+}
+
+unsafe extern "system" fn vkCmdDrawMeshTasksNV(command_buffer: vk::CommandBuffer, task_count: u32, first_task: u32) {
+    unsafe {
+        boundary::guard_recording(command_buffer, || {
+            crate::graphics::mesh::draw_row(object::from_handle(command_buffer), task_count, first_task)
+        })
+    }
+}
+
+unsafe extern "system" fn vkCmdEndConditionalRenderingEXT(command_buffer: vk::CommandBuffer) {
+    unsafe {
+        boundary::guard_recording(command_buffer, || {
+            crate::command::conditional::end(object::from_handle(command_buffer))
         })
     }
 }
@@ -1622,7 +2160,7 @@ unsafe extern "system" fn vkCmdEndQuery(command_buffer: vk::CommandBuffer, query
 
 unsafe extern "system" fn vkCmdEndRenderPass(command_buffer: vk::CommandBuffer) {
     unsafe {
-        boundary::guard_recording(command_buffer, || boundary::refuse_recording(command_buffer, "vkCmdEndRenderPass"))
+        boundary::guard_recording(command_buffer, || crate::graphics::subpass::end(object::from_handle(command_buffer)))
     }
 }
 
@@ -1631,13 +2169,17 @@ unsafe extern "system" fn vkCmdEndRenderPass2(
     p_subpass_end_info: *const vk::SubpassEndInfo,
 ) {
     unsafe {
-        boundary::guard_recording(command_buffer, || boundary::refuse_recording(command_buffer, "vkCmdEndRenderPass2"))
+        boundary::guard_recording(command_buffer, || {
+            crate::graphics::subpass::end2(object::from_handle(command_buffer), In::new(&*p_subpass_end_info))
+        })
     }
 }
 
 unsafe extern "system" fn vkCmdEndRendering(command_buffer: vk::CommandBuffer) {
     unsafe {
-        boundary::guard_recording(command_buffer, || boundary::refuse_recording(command_buffer, "vkCmdEndRendering"))
+        boundary::guard_recording(command_buffer, || {
+            crate::graphics::rendering::end(object::from_handle(command_buffer))
+        })
     }
 }
 
@@ -1678,7 +2220,9 @@ unsafe extern "system" fn vkCmdFillBuffer(
 
 unsafe extern "system" fn vkCmdNextSubpass(command_buffer: vk::CommandBuffer, contents: vk::SubpassContents) {
     unsafe {
-        boundary::guard_recording(command_buffer, || boundary::refuse_recording(command_buffer, "vkCmdNextSubpass"))
+        boundary::guard_recording(command_buffer, || {
+            crate::graphics::subpass::next(object::from_handle(command_buffer), contents)
+        })
     }
 }
 
@@ -1688,7 +2232,13 @@ unsafe extern "system" fn vkCmdNextSubpass2(
     p_subpass_end_info: *const vk::SubpassEndInfo,
 ) {
     unsafe {
-        boundary::guard_recording(command_buffer, || boundary::refuse_recording(command_buffer, "vkCmdNextSubpass2"))
+        boundary::guard_recording(command_buffer, || {
+            crate::graphics::subpass::next2(
+                object::from_handle(command_buffer),
+                In::new(&*p_subpass_begin_info),
+                In::new(&*p_subpass_end_info),
+            )
+        })
     }
 }
 
@@ -1910,17 +2460,107 @@ unsafe extern "system" fn vkCmdResolveImage2(
     }
 }
 
+unsafe extern "system" fn vkCmdSetAlphaToCoverageEnableEXT(
+    command_buffer: vk::CommandBuffer,
+    alpha_to_coverage_enable: vk::Bool32,
+) {
+    unsafe {
+        boundary::guard_recording(command_buffer, || {
+            crate::graphics::set::alpha_to_coverage(object::from_handle(command_buffer), alpha_to_coverage_enable != 0)
+        })
+    }
+}
+
+unsafe extern "system" fn vkCmdSetAlphaToOneEnableEXT(
+    command_buffer: vk::CommandBuffer,
+    alpha_to_one_enable: vk::Bool32,
+) {
+    unsafe {
+        boundary::guard_recording(command_buffer, || {
+            boundary::refuse_recording(command_buffer, "vkCmdSetAlphaToOneEnableEXT")
+        })
+    }
+}
+
 unsafe extern "system" fn vkCmdSetBlendConstants(command_buffer: vk::CommandBuffer, blend_constants: *const [f32; 4]) {
     unsafe {
         boundary::guard_recording(command_buffer, || {
-            boundary::refuse_recording(command_buffer, "vkCmdSetBlendConstants")
+            crate::graphics::set::blend_constants(object::from_handle(command_buffer), *blend_constants)
+        })
+    }
+}
+
+unsafe extern "system" fn vkCmdSetColorBlendEnableEXT(
+    command_buffer: vk::CommandBuffer,
+    first_attachment: u32,
+    attachment_count: u32,
+    p_color_blend_enables: *const vk::Bool32,
+) {
+    unsafe {
+        boundary::guard_recording(command_buffer, || {
+            crate::graphics::set::blends(
+                object::from_handle(command_buffer),
+                first_attachment,
+                boundary::slice(p_color_blend_enables, attachment_count as _),
+            )
+        })
+    }
+}
+
+unsafe extern "system" fn vkCmdSetColorBlendEquationEXT(
+    command_buffer: vk::CommandBuffer,
+    first_attachment: u32,
+    attachment_count: u32,
+    p_color_blend_equations: *const vk::ColorBlendEquationEXT,
+) {
+    unsafe {
+        boundary::guard_recording(command_buffer, || {
+            crate::graphics::set::equations(
+                object::from_handle(command_buffer),
+                first_attachment,
+                boundary::slice(p_color_blend_equations, attachment_count as _),
+            )
+        })
+    }
+}
+
+unsafe extern "system" fn vkCmdSetColorWriteEnableEXT(
+    command_buffer: vk::CommandBuffer,
+    attachment_count: u32,
+    p_color_write_enables: *const vk::Bool32,
+) {
+    unsafe {
+        boundary::guard_recording(command_buffer, || {
+            crate::graphics::set::writes(
+                object::from_handle(command_buffer),
+                boundary::slice(p_color_write_enables, attachment_count as _),
+            )
+        })
+    }
+}
+
+unsafe extern "system" fn vkCmdSetColorWriteMaskEXT(
+    command_buffer: vk::CommandBuffer,
+    first_attachment: u32,
+    attachment_count: u32,
+    p_color_write_masks: *const vk::ColorComponentFlags,
+) {
+    unsafe {
+        boundary::guard_recording(command_buffer, || {
+            crate::graphics::set::write_masks(
+                object::from_handle(command_buffer),
+                first_attachment,
+                boundary::slice(p_color_write_masks, attachment_count as _),
+            )
         })
     }
 }
 
 unsafe extern "system" fn vkCmdSetCullMode(command_buffer: vk::CommandBuffer, cull_mode: vk::CullModeFlags) {
     unsafe {
-        boundary::guard_recording(command_buffer, || boundary::refuse_recording(command_buffer, "vkCmdSetCullMode"))
+        boundary::guard_recording(command_buffer, || {
+            crate::graphics::set::cull(object::from_handle(command_buffer), cull_mode)
+        })
     }
 }
 
@@ -1931,14 +2571,21 @@ unsafe extern "system" fn vkCmdSetDepthBias(
     depth_bias_slope_factor: f32,
 ) {
     unsafe {
-        boundary::guard_recording(command_buffer, || boundary::refuse_recording(command_buffer, "vkCmdSetDepthBias"))
+        boundary::guard_recording(command_buffer, || {
+            crate::graphics::set::depth_bias(
+                object::from_handle(command_buffer),
+                depth_bias_constant_factor,
+                depth_bias_clamp,
+                depth_bias_slope_factor,
+            )
+        })
     }
 }
 
 unsafe extern "system" fn vkCmdSetDepthBiasEnable(command_buffer: vk::CommandBuffer, depth_bias_enable: vk::Bool32) {
     unsafe {
         boundary::guard_recording(command_buffer, || {
-            boundary::refuse_recording(command_buffer, "vkCmdSetDepthBiasEnable")
+            crate::graphics::set::has_depth_bias(object::from_handle(command_buffer), depth_bias_enable != 0)
         })
     }
 }
@@ -1949,7 +2596,9 @@ unsafe extern "system" fn vkCmdSetDepthBounds(
     max_depth_bounds: f32,
 ) {
     unsafe {
-        boundary::guard_recording(command_buffer, || boundary::refuse_recording(command_buffer, "vkCmdSetDepthBounds"))
+        boundary::guard_recording(command_buffer, || {
+            crate::graphics::set::depth_bounds(object::from_handle(command_buffer), min_depth_bounds, max_depth_bounds)
+        })
     }
 }
 
@@ -1959,7 +2608,26 @@ unsafe extern "system" fn vkCmdSetDepthBoundsTestEnable(
 ) {
     unsafe {
         boundary::guard_recording(command_buffer, || {
-            boundary::refuse_recording(command_buffer, "vkCmdSetDepthBoundsTestEnable")
+            crate::graphics::set::bounds_test(object::from_handle(command_buffer), depth_bounds_test_enable != 0)
+        })
+    }
+}
+
+unsafe extern "system" fn vkCmdSetDepthClampEnableEXT(
+    command_buffer: vk::CommandBuffer,
+    depth_clamp_enable: vk::Bool32,
+) {
+    unsafe {
+        boundary::guard_recording(command_buffer, || {
+            crate::graphics::set::depth_clamp(object::from_handle(command_buffer), depth_clamp_enable != 0)
+        })
+    }
+}
+
+unsafe extern "system" fn vkCmdSetDepthClipEnableEXT(command_buffer: vk::CommandBuffer, depth_clip_enable: vk::Bool32) {
+    unsafe {
+        boundary::guard_recording(command_buffer, || {
+            crate::graphics::set::depth_clip(object::from_handle(command_buffer), depth_clip_enable != 0)
         })
     }
 }
@@ -1967,7 +2635,7 @@ unsafe extern "system" fn vkCmdSetDepthBoundsTestEnable(
 unsafe extern "system" fn vkCmdSetDepthCompareOp(command_buffer: vk::CommandBuffer, depth_compare_op: vk::CompareOp) {
     unsafe {
         boundary::guard_recording(command_buffer, || {
-            boundary::refuse_recording(command_buffer, "vkCmdSetDepthCompareOp")
+            crate::graphics::set::depth_compare(object::from_handle(command_buffer), depth_compare_op)
         })
     }
 }
@@ -1975,7 +2643,7 @@ unsafe extern "system" fn vkCmdSetDepthCompareOp(command_buffer: vk::CommandBuff
 unsafe extern "system" fn vkCmdSetDepthTestEnable(command_buffer: vk::CommandBuffer, depth_test_enable: vk::Bool32) {
     unsafe {
         boundary::guard_recording(command_buffer, || {
-            boundary::refuse_recording(command_buffer, "vkCmdSetDepthTestEnable")
+            crate::graphics::set::depth_test(object::from_handle(command_buffer), depth_test_enable != 0)
         })
     }
 }
@@ -1983,7 +2651,7 @@ unsafe extern "system" fn vkCmdSetDepthTestEnable(command_buffer: vk::CommandBuf
 unsafe extern "system" fn vkCmdSetDepthWriteEnable(command_buffer: vk::CommandBuffer, depth_write_enable: vk::Bool32) {
     unsafe {
         boundary::guard_recording(command_buffer, || {
-            boundary::refuse_recording(command_buffer, "vkCmdSetDepthWriteEnable")
+            crate::graphics::set::depth_write(object::from_handle(command_buffer), depth_write_enable != 0)
         })
     }
 }
@@ -2026,13 +2694,87 @@ unsafe extern "system" fn vkCmdSetEvent2(
 
 unsafe extern "system" fn vkCmdSetFrontFace(command_buffer: vk::CommandBuffer, front_face: vk::FrontFace) {
     unsafe {
-        boundary::guard_recording(command_buffer, || boundary::refuse_recording(command_buffer, "vkCmdSetFrontFace"))
+        boundary::guard_recording(command_buffer, || {
+            crate::graphics::set::front_face(object::from_handle(command_buffer), front_face)
+        })
+    }
+}
+
+unsafe extern "system" fn vkCmdSetLineRasterizationModeEXT(
+    command_buffer: vk::CommandBuffer,
+    line_rasterization_mode: vk::LineRasterizationModeKHR,
+) {
+    unsafe {
+        boundary::guard_recording(command_buffer, || {
+            crate::graphics::set::line_mode(object::from_handle(command_buffer), line_rasterization_mode)
+        })
+    }
+}
+
+unsafe extern "system" fn vkCmdSetLineStipple(
+    command_buffer: vk::CommandBuffer,
+    line_stipple_factor: u32,
+    line_stipple_pattern: u16,
+) {
+    unsafe {
+        boundary::guard_recording(command_buffer, || {
+            crate::graphics::set::stipple(
+                object::from_handle(command_buffer),
+                line_stipple_factor,
+                line_stipple_pattern,
+            )
+        })
+    }
+}
+
+unsafe extern "system" fn vkCmdSetLineStippleEnableEXT(
+    command_buffer: vk::CommandBuffer,
+    stippled_line_enable: vk::Bool32,
+) {
+    unsafe {
+        boundary::guard_recording(command_buffer, || {
+            crate::graphics::set::has_stipple(object::from_handle(command_buffer), stippled_line_enable != 0)
+        })
     }
 }
 
 unsafe extern "system" fn vkCmdSetLineWidth(command_buffer: vk::CommandBuffer, line_width: f32) {
     unsafe {
-        boundary::guard_recording(command_buffer, || boundary::refuse_recording(command_buffer, "vkCmdSetLineWidth"))
+        boundary::guard_recording(command_buffer, || {
+            crate::graphics::set::line_width(object::from_handle(command_buffer), line_width)
+        })
+    }
+}
+
+unsafe extern "system" fn vkCmdSetLogicOpEXT(command_buffer: vk::CommandBuffer, logic_op: vk::LogicOp) {
+    unsafe {
+        boundary::guard_recording(command_buffer, || {
+            crate::graphics::set::logic_op(object::from_handle(command_buffer), logic_op)
+        })
+    }
+}
+
+unsafe extern "system" fn vkCmdSetLogicOpEnableEXT(command_buffer: vk::CommandBuffer, logic_op_enable: vk::Bool32) {
+    unsafe {
+        boundary::guard_recording(command_buffer, || {
+            crate::graphics::set::has_logic_op(object::from_handle(command_buffer), logic_op_enable != 0)
+        })
+    }
+}
+
+unsafe extern "system" fn vkCmdSetPatchControlPointsEXT(command_buffer: vk::CommandBuffer, patch_control_points: u32) {
+    unsafe {
+        boundary::guard_recording(command_buffer, || {
+            boundary::refuse_recording(command_buffer, "vkCmdSetPatchControlPointsEXT")
+        })
+    }
+}
+
+unsafe extern "system" fn vkCmdSetPolygonModeEXT(command_buffer: vk::CommandBuffer, polygon_mode: vk::PolygonMode) {
+    unsafe {
+        boundary::guard_recording(command_buffer, || {
+            crate::graphics::set::polygon_mode(object::from_handle(command_buffer), polygon_mode)
+        })
     }
 }
 
@@ -2042,7 +2784,7 @@ unsafe extern "system" fn vkCmdSetPrimitiveRestartEnable(
 ) {
     unsafe {
         boundary::guard_recording(command_buffer, || {
-            boundary::refuse_recording(command_buffer, "vkCmdSetPrimitiveRestartEnable")
+            crate::graphics::set::restart(object::from_handle(command_buffer), primitive_restart_enable != 0)
         })
     }
 }
@@ -2053,7 +2795,29 @@ unsafe extern "system" fn vkCmdSetPrimitiveTopology(
 ) {
     unsafe {
         boundary::guard_recording(command_buffer, || {
-            boundary::refuse_recording(command_buffer, "vkCmdSetPrimitiveTopology")
+            crate::graphics::set::topology(object::from_handle(command_buffer), primitive_topology)
+        })
+    }
+}
+
+unsafe extern "system" fn vkCmdSetProvokingVertexModeEXT(
+    command_buffer: vk::CommandBuffer,
+    provoking_vertex_mode: vk::ProvokingVertexModeEXT,
+) {
+    unsafe {
+        boundary::guard_recording(command_buffer, || {
+            crate::graphics::set::provoking_vertex(object::from_handle(command_buffer), provoking_vertex_mode)
+        })
+    }
+}
+
+unsafe extern "system" fn vkCmdSetRasterizationSamplesEXT(
+    command_buffer: vk::CommandBuffer,
+    rasterization_samples: vk::SampleCountFlags,
+) {
+    unsafe {
+        boundary::guard_recording(command_buffer, || {
+            crate::graphics::set::samples(object::from_handle(command_buffer), rasterization_samples)
         })
     }
 }
@@ -2064,7 +2828,19 @@ unsafe extern "system" fn vkCmdSetRasterizerDiscardEnable(
 ) {
     unsafe {
         boundary::guard_recording(command_buffer, || {
-            boundary::refuse_recording(command_buffer, "vkCmdSetRasterizerDiscardEnable")
+            crate::graphics::set::discard(object::from_handle(command_buffer), rasterizer_discard_enable != 0)
+        })
+    }
+}
+
+unsafe extern "system" fn vkCmdSetSampleMaskEXT(
+    command_buffer: vk::CommandBuffer,
+    samples: vk::SampleCountFlags,
+    p_sample_mask: *const vk::SampleMask,
+) {
+    unsafe {
+        boundary::guard_recording(command_buffer, || {
+            crate::graphics::set::sample_mask(object::from_handle(command_buffer), samples, *p_sample_mask)
         })
     }
 }
@@ -2076,7 +2852,13 @@ unsafe extern "system" fn vkCmdSetScissor(
     p_scissors: *const vk::Rect2D,
 ) {
     unsafe {
-        boundary::guard_recording(command_buffer, || boundary::refuse_recording(command_buffer, "vkCmdSetScissor"))
+        boundary::guard_recording(command_buffer, || {
+            crate::graphics::set::scissors(
+                object::from_handle(command_buffer),
+                first_scissor,
+                boundary::slice(p_scissors, scissor_count as _),
+            )
+        })
     }
 }
 
@@ -2087,7 +2869,10 @@ unsafe extern "system" fn vkCmdSetScissorWithCount(
 ) {
     unsafe {
         boundary::guard_recording(command_buffer, || {
-            boundary::refuse_recording(command_buffer, "vkCmdSetScissorWithCount")
+            crate::graphics::set::all_scissors(
+                object::from_handle(command_buffer),
+                boundary::slice(p_scissors, scissor_count as _),
+            )
         })
     }
 }
@@ -2099,7 +2884,7 @@ unsafe extern "system" fn vkCmdSetStencilCompareMask(
 ) {
     unsafe {
         boundary::guard_recording(command_buffer, || {
-            boundary::refuse_recording(command_buffer, "vkCmdSetStencilCompareMask")
+            crate::graphics::set::stencil_compare_masks(object::from_handle(command_buffer), face_mask, compare_mask)
         })
     }
 }
@@ -2113,7 +2898,16 @@ unsafe extern "system" fn vkCmdSetStencilOp(
     compare_op: vk::CompareOp,
 ) {
     unsafe {
-        boundary::guard_recording(command_buffer, || boundary::refuse_recording(command_buffer, "vkCmdSetStencilOp"))
+        boundary::guard_recording(command_buffer, || {
+            crate::graphics::set::stencil_ops(
+                object::from_handle(command_buffer),
+                face_mask,
+                fail_op,
+                pass_op,
+                depth_fail_op,
+                compare_op,
+            )
+        })
     }
 }
 
@@ -2124,7 +2918,7 @@ unsafe extern "system" fn vkCmdSetStencilReference(
 ) {
     unsafe {
         boundary::guard_recording(command_buffer, || {
-            boundary::refuse_recording(command_buffer, "vkCmdSetStencilReference")
+            crate::graphics::set::stencil_references(object::from_handle(command_buffer), face_mask, reference)
         })
     }
 }
@@ -2135,7 +2929,7 @@ unsafe extern "system" fn vkCmdSetStencilTestEnable(
 ) {
     unsafe {
         boundary::guard_recording(command_buffer, || {
-            boundary::refuse_recording(command_buffer, "vkCmdSetStencilTestEnable")
+            crate::graphics::set::stencil_test(object::from_handle(command_buffer), stencil_test_enable != 0)
         })
     }
 }
@@ -2147,7 +2941,36 @@ unsafe extern "system" fn vkCmdSetStencilWriteMask(
 ) {
     unsafe {
         boundary::guard_recording(command_buffer, || {
-            boundary::refuse_recording(command_buffer, "vkCmdSetStencilWriteMask")
+            crate::graphics::set::stencil_write_masks(object::from_handle(command_buffer), face_mask, write_mask)
+        })
+    }
+}
+
+unsafe extern "system" fn vkCmdSetTessellationDomainOriginEXT(
+    command_buffer: vk::CommandBuffer,
+    domain_origin: vk::TessellationDomainOrigin,
+) {
+    unsafe {
+        boundary::guard_recording(command_buffer, || {
+            boundary::refuse_recording(command_buffer, "vkCmdSetTessellationDomainOriginEXT")
+        })
+    }
+}
+
+unsafe extern "system" fn vkCmdSetVertexInputEXT(
+    command_buffer: vk::CommandBuffer,
+    vertex_binding_description_count: u32,
+    p_vertex_binding_descriptions: *const vk::VertexInputBindingDescription2EXT,
+    vertex_attribute_description_count: u32,
+    p_vertex_attribute_descriptions: *const vk::VertexInputAttributeDescription2EXT,
+) {
+    unsafe {
+        boundary::guard_recording(command_buffer, || {
+            crate::graphics::vertex::set_input(
+                object::from_handle(command_buffer),
+                In::new(boundary::slice(p_vertex_binding_descriptions, vertex_binding_description_count as _)),
+                In::new(boundary::slice(p_vertex_attribute_descriptions, vertex_attribute_description_count as _)),
+            )
         })
     }
 }
@@ -2159,7 +2982,13 @@ unsafe extern "system" fn vkCmdSetViewport(
     p_viewports: *const vk::Viewport,
 ) {
     unsafe {
-        boundary::guard_recording(command_buffer, || boundary::refuse_recording(command_buffer, "vkCmdSetViewport"))
+        boundary::guard_recording(command_buffer, || {
+            crate::graphics::set::viewports(
+                object::from_handle(command_buffer),
+                first_viewport,
+                boundary::slice(p_viewports, viewport_count as _),
+            )
+        })
     }
 }
 
@@ -2170,7 +2999,10 @@ unsafe extern "system" fn vkCmdSetViewportWithCount(
 ) {
     unsafe {
         boundary::guard_recording(command_buffer, || {
-            boundary::refuse_recording(command_buffer, "vkCmdSetViewportWithCount")
+            crate::graphics::set::all_viewports(
+                object::from_handle(command_buffer),
+                boundary::slice(p_viewports, viewport_count as _),
+            )
         })
     }
 }
@@ -2510,7 +3342,13 @@ unsafe extern "system" fn vkCreateFramebuffer(
     p_allocator: *const vk::AllocationCallbacks,
     p_framebuffer: *mut vk::Framebuffer,
 ) -> vk::Result {
-    boundary::guard(|| unsafe { boundary::refuse::<crate::Result>("vkCreateFramebuffer") })
+    boundary::guard(|| unsafe {
+        object::create(
+            crate::graphics::pass::create_framebuffer(object::from_handle(device), In::new(&*p_create_info)),
+            Allocator::new(p_allocator),
+            &mut *p_framebuffer,
+        )
+    })
 }
 
 unsafe extern "system" fn vkCreateGraphicsPipelines(
@@ -2522,7 +3360,7 @@ unsafe extern "system" fn vkCreateGraphicsPipelines(
     p_pipelines: *mut vk::Pipeline,
 ) -> vk::Result {
     boundary::guard(|| unsafe {
-        crate::pipeline::create_graphics(
+        crate::graphics::pipeline::create(
             object::from_handle(device),
             object::from_handle(pipeline_cache),
             In::new(boundary::slice(p_create_infos, create_info_count as _)),
@@ -2642,7 +3480,13 @@ unsafe extern "system" fn vkCreateRenderPass(
     p_allocator: *const vk::AllocationCallbacks,
     p_render_pass: *mut vk::RenderPass,
 ) -> vk::Result {
-    boundary::guard(|| unsafe { boundary::refuse::<crate::Result>("vkCreateRenderPass") })
+    boundary::guard(|| unsafe {
+        object::create(
+            crate::graphics::pass::create(object::from_handle(device), In::new(&*p_create_info)),
+            Allocator::new(p_allocator),
+            &mut *p_render_pass,
+        )
+    })
 }
 
 unsafe extern "system" fn vkCreateRenderPass2(
@@ -2651,7 +3495,13 @@ unsafe extern "system" fn vkCreateRenderPass2(
     p_allocator: *const vk::AllocationCallbacks,
     p_render_pass: *mut vk::RenderPass,
 ) -> vk::Result {
-    boundary::guard(|| unsafe { boundary::refuse::<crate::Result>("vkCreateRenderPass2") })
+    boundary::guard(|| unsafe {
+        object::create(
+            crate::graphics::pass::create2(object::from_handle(device), In::new(&*p_create_info)),
+            Allocator::new(p_allocator),
+            &mut *p_render_pass,
+        )
+    })
 }
 
 unsafe extern "system" fn vkCreateSampler(
@@ -2781,6 +3631,7 @@ unsafe extern "system" fn vkDestroyFramebuffer(
     framebuffer: vk::Framebuffer,
     p_allocator: *const vk::AllocationCallbacks,
 ) {
+    boundary::guard(|| unsafe { object::destroy(framebuffer, Allocator::new(p_allocator)) })
 }
 
 unsafe extern "system" fn vkDestroyImage(
@@ -2848,6 +3699,7 @@ unsafe extern "system" fn vkDestroyRenderPass(
     render_pass: vk::RenderPass,
     p_allocator: *const vk::AllocationCallbacks,
 ) {
+    boundary::guard(|| unsafe { object::destroy(render_pass, Allocator::new(p_allocator)) })
 }
 
 unsafe extern "system" fn vkDestroySampler(
@@ -3715,7 +4567,13 @@ unsafe extern "system" fn vkGetRenderAreaGranularity(
     render_pass: vk::RenderPass,
     p_granularity: *mut vk::Extent2D,
 ) {
-    boundary::guard(|| unsafe { boundary::refuse::<()>("vkGetRenderAreaGranularity") })
+    boundary::guard(|| unsafe {
+        crate::graphics::pass::granularity(
+            object::from_handle(device),
+            object::from_handle(render_pass),
+            &mut *p_granularity,
+        )
+    })
 }
 
 unsafe extern "system" fn vkGetRenderingAreaGranularity(
@@ -3723,7 +4581,13 @@ unsafe extern "system" fn vkGetRenderingAreaGranularity(
     p_rendering_area_info: *const vk::RenderingAreaInfoKHR,
     p_granularity: *mut vk::Extent2D,
 ) {
-    boundary::guard(|| unsafe { boundary::refuse::<()>("vkGetRenderingAreaGranularity") })
+    boundary::guard(|| unsafe {
+        crate::graphics::pass::rendering_granularity(
+            object::from_handle(device),
+            In::new(&*p_rendering_area_info),
+            &mut *p_granularity,
+        )
+    })
 }
 
 unsafe extern "system" fn vkGetSemaphoreCounterValue(

@@ -9,13 +9,17 @@ use Feature::*;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Feature {
     AlphaToOne,
+    BresenhamLines,
     BufferDeviceAddress,
     BufferDeviceAddressCaptureReplay,
     BufferDeviceAddressMultiDevice,
+    ColorWriteEnable,
     ComputeFullSubgroups,
+    ConditionalRendering,
     DepthBiasClamp,
     DepthBounds,
     DepthClamp,
+    DepthClipEnable,
     DescriptorBindingInlineUniformBlockUpdateAfterBind,
     DescriptorBindingPartiallyBound,
     DescriptorBindingSampledImageUpdateAfterBind,
@@ -31,6 +35,41 @@ pub enum Feature {
     DrawIndirectFirstInstance,
     DualSrcBlend,
     DynamicRendering,
+    ExtendedDynamicState,
+    ExtendedDynamicState2,
+    ExtendedDynamicState2LogicOp,
+    ExtendedDynamicState2PatchControlPoints,
+    ExtendedDynamicState3AlphaToCoverageEnable,
+    ExtendedDynamicState3AlphaToOneEnable,
+    ExtendedDynamicState3ColorBlendAdvanced,
+    ExtendedDynamicState3ColorBlendEnable,
+    ExtendedDynamicState3ColorBlendEquation,
+    ExtendedDynamicState3ColorWriteMask,
+    ExtendedDynamicState3ConservativeRasterizationMode,
+    ExtendedDynamicState3CoverageModulationMode,
+    ExtendedDynamicState3CoverageModulationTable,
+    ExtendedDynamicState3CoverageModulationTableEnable,
+    ExtendedDynamicState3CoverageReductionMode,
+    ExtendedDynamicState3CoverageToColorEnable,
+    ExtendedDynamicState3CoverageToColorLocation,
+    ExtendedDynamicState3DepthClampEnable,
+    ExtendedDynamicState3DepthClipEnable,
+    ExtendedDynamicState3DepthClipNegativeOneToOne,
+    ExtendedDynamicState3ExtraPrimitiveOverestimationSize,
+    ExtendedDynamicState3LineRasterizationMode,
+    ExtendedDynamicState3LineStippleEnable,
+    ExtendedDynamicState3LogicOpEnable,
+    ExtendedDynamicState3PolygonMode,
+    ExtendedDynamicState3ProvokingVertexMode,
+    ExtendedDynamicState3RasterizationSamples,
+    ExtendedDynamicState3RasterizationStream,
+    ExtendedDynamicState3RepresentativeFragmentTestEnable,
+    ExtendedDynamicState3SampleLocationsEnable,
+    ExtendedDynamicState3SampleMask,
+    ExtendedDynamicState3ShadingRateImageEnable,
+    ExtendedDynamicState3TessellationDomainOrigin,
+    ExtendedDynamicState3ViewportSwizzle,
+    ExtendedDynamicState3ViewportWScalingEnable,
     FillModeNonSolid,
     FormatA4B4G4R4,
     FormatA4R4G4B4,
@@ -38,11 +77,14 @@ pub enum Feature {
     FullDrawIndexUint32,
     GeometryShader,
     GlobalPriorityQuery,
+    GraphicsPipelineLibrary,
     HostImageCopy,
     HostQueryReset,
     ImageCubeArray,
     ImagelessFramebuffer,
     IndependentBlend,
+    IndexTypeUint8,
+    InheritedConditionalRendering,
     InheritedQueries,
     InlineUniformBlock,
     LargePoints,
@@ -50,10 +92,13 @@ pub enum Feature {
     Maintenance4,
     Maintenance5,
     Maintenance6,
+    MeshShader,
+    MeshShaderQueries,
     MultiDrawIndirect,
     MultiViewport,
     Multiview,
     MultiviewGeometryShader,
+    MultiviewMeshShader,
     MultiviewTessellationShader,
     MutableDescriptorType,
     NullDescriptor,
@@ -62,8 +107,11 @@ pub enum Feature {
     PipelineExecutableInfo,
     PipelineRobustness,
     PipelineStatisticsQuery,
+    PrimitiveFragmentShadingRateMeshShader,
     PrivateData,
     ProtectedMemory,
+    ProvokingVertexLast,
+    RectangularLines,
     RobustBufferAccess,
     RobustBufferAccess2,
     RobustImageAccess,
@@ -145,6 +193,7 @@ pub enum Feature {
     ShaderUniformTexelBufferArrayDynamicIndexing,
     ShaderUniformTexelBufferArrayNonUniformIndexing,
     ShaderZeroInitializeWorkgroupMemory,
+    SmoothLines,
     SparseBinding,
     SparseImageFloat32AtomicAdd,
     SparseImageFloat32AtomicMinMax,
@@ -157,6 +206,9 @@ pub enum Feature {
     SparseResidencyBuffer,
     SparseResidencyImage2D,
     SparseResidencyImage3D,
+    StippledBresenhamLines,
+    StippledRectangularLines,
+    StippledSmoothLines,
     StorageBuffer16BitAccess,
     StorageBuffer8BitAccess,
     StorageInputOutput16,
@@ -165,6 +217,7 @@ pub enum Feature {
     SubgroupBroadcastDynamicId,
     SubgroupSizeControl,
     Synchronization2,
+    TaskShader,
     TessellationShader,
     TexelBufferAlignment,
     TextureCompressionASTCHDR,
@@ -172,12 +225,16 @@ pub enum Feature {
     TextureCompressionBC,
     TextureCompressionETC2,
     TimelineSemaphore,
+    TransformFeedbackPreservesProvokingVertex,
     UniformAndStorageBuffer16BitAccess,
     UniformAndStorageBuffer8BitAccess,
     UniformBufferStandardLayout,
     VariableMultisampleRate,
     VariablePointers,
     VariablePointersStorageBuffer,
+    VertexAttributeInstanceRateDivisor,
+    VertexAttributeInstanceRateZeroDivisor,
+    VertexInputDynamicState,
     VertexPipelineStoresAndAtomics,
     VulkanMemoryModel,
     VulkanMemoryModelAvailabilityVisibilityChains,
@@ -189,7 +246,7 @@ pub enum Feature {
     WorkgroupMemoryExplicitLayoutScalarBlockLayout,
 }
 
-pub const FEATURE_COUNT: usize = 179;
+pub const FEATURE_COUNT: usize = 236;
 
 /// The members of `VkPhysicalDeviceFeatures`.
 pub const CORE_FEATURES: &[Feature] = &[
@@ -263,6 +320,12 @@ pub fn chained_features(tag: vk::StructureType) -> &'static [Feature] {
         1000177000 => &[StorageBuffer8BitAccess, UniformAndStorageBuffer8BitAccess, StoragePushConstant8],
         // VkPhysicalDeviceBufferDeviceAddressFeatures
         1000257000 => &[BufferDeviceAddress, BufferDeviceAddressCaptureReplay, BufferDeviceAddressMultiDevice],
+        // VkPhysicalDeviceColorWriteEnableFeaturesEXT
+        1000381000 => &[ColorWriteEnable],
+        // VkPhysicalDeviceConditionalRenderingFeaturesEXT
+        1000081001 => &[ConditionalRendering, InheritedConditionalRendering],
+        // VkPhysicalDeviceDepthClipEnableFeaturesEXT
+        1000102000 => &[DepthClipEnable],
         // VkPhysicalDeviceDescriptorIndexingFeatures
         1000161001 => &[
             ShaderInputAttachmentArrayDynamicIndexing,
@@ -288,8 +351,48 @@ pub fn chained_features(tag: vk::StructureType) -> &'static [Feature] {
         ],
         // VkPhysicalDeviceDynamicRenderingFeatures
         1000044003 => &[DynamicRendering],
+        // VkPhysicalDeviceExtendedDynamicState2FeaturesEXT
+        1000377000 => &[ExtendedDynamicState2, ExtendedDynamicState2LogicOp, ExtendedDynamicState2PatchControlPoints],
+        // VkPhysicalDeviceExtendedDynamicState3FeaturesEXT
+        1000455000 => &[
+            ExtendedDynamicState3TessellationDomainOrigin,
+            ExtendedDynamicState3DepthClampEnable,
+            ExtendedDynamicState3PolygonMode,
+            ExtendedDynamicState3RasterizationSamples,
+            ExtendedDynamicState3SampleMask,
+            ExtendedDynamicState3AlphaToCoverageEnable,
+            ExtendedDynamicState3AlphaToOneEnable,
+            ExtendedDynamicState3LogicOpEnable,
+            ExtendedDynamicState3ColorBlendEnable,
+            ExtendedDynamicState3ColorBlendEquation,
+            ExtendedDynamicState3ColorWriteMask,
+            ExtendedDynamicState3RasterizationStream,
+            ExtendedDynamicState3ConservativeRasterizationMode,
+            ExtendedDynamicState3ExtraPrimitiveOverestimationSize,
+            ExtendedDynamicState3DepthClipEnable,
+            ExtendedDynamicState3SampleLocationsEnable,
+            ExtendedDynamicState3ColorBlendAdvanced,
+            ExtendedDynamicState3ProvokingVertexMode,
+            ExtendedDynamicState3LineRasterizationMode,
+            ExtendedDynamicState3LineStippleEnable,
+            ExtendedDynamicState3DepthClipNegativeOneToOne,
+            ExtendedDynamicState3ViewportWScalingEnable,
+            ExtendedDynamicState3ViewportSwizzle,
+            ExtendedDynamicState3CoverageToColorEnable,
+            ExtendedDynamicState3CoverageToColorLocation,
+            ExtendedDynamicState3CoverageModulationMode,
+            ExtendedDynamicState3CoverageModulationTableEnable,
+            ExtendedDynamicState3CoverageModulationTable,
+            ExtendedDynamicState3CoverageReductionMode,
+            ExtendedDynamicState3RepresentativeFragmentTestEnable,
+            ExtendedDynamicState3ShadingRateImageEnable,
+        ],
+        // VkPhysicalDeviceExtendedDynamicStateFeaturesEXT
+        1000267000 => &[ExtendedDynamicState],
         // VkPhysicalDeviceGlobalPriorityQueryFeatures
         1000388000 => &[GlobalPriorityQuery],
+        // VkPhysicalDeviceGraphicsPipelineLibraryFeaturesEXT
+        1000320000 => &[GraphicsPipelineLibrary],
         // VkPhysicalDeviceHostImageCopyFeatures
         1000270000 => &[HostImageCopy],
         // VkPhysicalDeviceHostQueryResetFeatures
@@ -298,14 +401,31 @@ pub fn chained_features(tag: vk::StructureType) -> &'static [Feature] {
         1000335000 => &[RobustImageAccess],
         // VkPhysicalDeviceImagelessFramebufferFeatures
         1000108000 => &[ImagelessFramebuffer],
+        // VkPhysicalDeviceIndexTypeUint8Features
+        1000265000 => &[IndexTypeUint8],
         // VkPhysicalDeviceInlineUniformBlockFeatures
         1000138000 => &[InlineUniformBlock, DescriptorBindingInlineUniformBlockUpdateAfterBind],
+        // VkPhysicalDeviceLineRasterizationFeatures
+        1000259000 => &[
+            RectangularLines,
+            BresenhamLines,
+            SmoothLines,
+            StippledRectangularLines,
+            StippledBresenhamLines,
+            StippledSmoothLines,
+        ],
         // VkPhysicalDeviceMaintenance4Features
         1000413000 => &[Maintenance4],
         // VkPhysicalDeviceMaintenance5Features
         1000470000 => &[Maintenance5],
         // VkPhysicalDeviceMaintenance6Features
         1000545000 => &[Maintenance6],
+        // VkPhysicalDeviceMeshShaderFeaturesEXT
+        1000328000 => {
+            &[TaskShader, MeshShader, MultiviewMeshShader, PrimitiveFragmentShadingRateMeshShader, MeshShaderQueries]
+        }
+        // VkPhysicalDeviceMeshShaderFeaturesNV
+        1000202000 => &[TaskShader, MeshShader],
         // VkPhysicalDeviceMultiviewFeatures
         1000053001 => &[Multiview, MultiviewGeometryShader, MultiviewTessellationShader],
         // VkPhysicalDeviceMutableDescriptorTypeFeaturesEXT
@@ -320,6 +440,8 @@ pub fn chained_features(tag: vk::StructureType) -> &'static [Feature] {
         1000295000 => &[PrivateData],
         // VkPhysicalDeviceProtectedMemoryFeatures
         1000145001 => &[ProtectedMemory],
+        // VkPhysicalDeviceProvokingVertexFeaturesEXT
+        1000254000 => &[ProvokingVertexLast, TransformFeedbackPreservesProvokingVertex],
         // VkPhysicalDeviceRobustness2FeaturesKHR
         1000286000 => &[RobustBufferAccess2, RobustImageAccess2, NullDescriptor],
         // VkPhysicalDeviceSamplerYcbcrConversionFeatures
@@ -400,6 +522,10 @@ pub fn chained_features(tag: vk::StructureType) -> &'static [Feature] {
         1000253000 => &[UniformBufferStandardLayout],
         // VkPhysicalDeviceVariablePointersFeatures
         1000120000 => &[VariablePointersStorageBuffer, VariablePointers],
+        // VkPhysicalDeviceVertexAttributeDivisorFeatures
+        1000190002 => &[VertexAttributeInstanceRateDivisor, VertexAttributeInstanceRateZeroDivisor],
+        // VkPhysicalDeviceVertexInputDynamicStateFeaturesEXT
+        1000352000 => &[VertexInputDynamicState],
         // VkPhysicalDeviceVulkan11Features
         49 => &[
             StorageBuffer16BitAccess,

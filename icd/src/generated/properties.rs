@@ -25,12 +25,15 @@ pub struct Properties {
     pub driver_info: [c_char; vk::MAX_DRIVER_INFO_SIZE],
     pub driver_name: [c_char; vk::MAX_DRIVER_NAME_SIZE],
     pub driver_uuid: [u8; vk::UUID_SIZE],
+    pub dynamic_primitive_topology_unrestricted: bool,
     pub early_fragment_multisample_coverage_after_sample_counting: bool,
     pub early_fragment_sample_mask_test_before_sample_counting: bool,
     pub filter_minmax_image_component_mapping: bool,
     pub filter_minmax_single_component_formats: bool,
     pub fragment_shading_rate_clamp_combiner_inputs: bool,
     pub framebuffer_integer_color_sample_counts: vk::SampleCountFlags,
+    pub graphics_pipeline_library_fast_linking: bool,
+    pub graphics_pipeline_library_independent_interpolation_decoration: bool,
     pub identical_memory_type_requirements: bool,
     pub independent_resolve: bool,
     pub independent_resolve_none: bool,
@@ -64,6 +67,7 @@ pub struct Properties {
     pub integer_dot_product_accumulating_saturating8_bit_mixed_signedness_accelerated: bool,
     pub integer_dot_product_accumulating_saturating8_bit_signed_accelerated: bool,
     pub integer_dot_product_accumulating_saturating8_bit_unsigned_accelerated: bool,
+    pub line_sub_pixel_precision_bits: u32,
     pub max_buffer_size: vk::DeviceSize,
     pub max_combined_image_sampler_descriptor_count: u32,
     pub max_compute_workgroup_subgroups: u32,
@@ -77,9 +81,24 @@ pub struct Properties {
     pub max_descriptor_set_update_after_bind_storage_images: u32,
     pub max_descriptor_set_update_after_bind_uniform_buffers: u32,
     pub max_descriptor_set_update_after_bind_uniform_buffers_dynamic: u32,
+    pub max_draw_mesh_tasks_count: u32,
     pub max_inline_uniform_block_size: u32,
     pub max_inline_uniform_total_size: u32,
     pub max_memory_allocation_size: vk::DeviceSize,
+    pub max_mesh_multiview_view_count: u32,
+    pub max_mesh_output_components: u32,
+    pub max_mesh_output_layers: u32,
+    pub max_mesh_output_memory_size: u32,
+    pub max_mesh_output_primitives: u32,
+    pub max_mesh_output_vertices: u32,
+    pub max_mesh_payload_and_output_memory_size: u32,
+    pub max_mesh_payload_and_shared_memory_size: u32,
+    pub max_mesh_shared_memory_size: u32,
+    pub max_mesh_total_memory_size: u32,
+    pub max_mesh_work_group_count: [u32; 3],
+    pub max_mesh_work_group_invocations: u32,
+    pub max_mesh_work_group_size: [u32; 3],
+    pub max_mesh_work_group_total_count: u32,
     pub max_multiview_instance_index: u32,
     pub max_multiview_view_count: u32,
     pub max_per_set_descriptors: u32,
@@ -92,10 +111,24 @@ pub struct Properties {
     pub max_per_stage_descriptor_update_after_bind_storage_images: u32,
     pub max_per_stage_descriptor_update_after_bind_uniform_buffers: u32,
     pub max_per_stage_update_after_bind_resources: u32,
+    pub max_preferred_mesh_work_group_invocations: u32,
+    pub max_preferred_task_work_group_invocations: u32,
     pub max_push_descriptors: u32,
     pub max_subgroup_size: u32,
+    pub max_task_output_count: u32,
+    pub max_task_payload_and_shared_memory_size: u32,
+    pub max_task_payload_size: u32,
+    pub max_task_shared_memory_size: u32,
+    pub max_task_total_memory_size: u32,
+    pub max_task_work_group_count: [u32; 3],
+    pub max_task_work_group_invocations: u32,
+    pub max_task_work_group_size: [u32; 3],
+    pub max_task_work_group_total_count: u32,
     pub max_timeline_semaphore_value_difference: u64,
     pub max_update_after_bind_descriptors_in_all_pools: u32,
+    pub max_vertex_attrib_divisor: u32,
+    pub mesh_output_per_primitive_granularity: u32,
+    pub mesh_output_per_vertex_granularity: u32,
     pub min_imported_host_pointer_alignment: vk::DeviceSize,
     pub min_subgroup_size: u32,
     pub non_strict_single_pixel_wide_lines_use_parallelogram: bool,
@@ -103,7 +136,12 @@ pub struct Properties {
     pub optimal_tiling_layout_uuid: [u8; vk::UUID_SIZE],
     pub point_clipping_behavior: vk::PointClippingBehavior,
     pub polygon_mode_point_size: bool,
+    pub prefers_compact_primitive_output: bool,
+    pub prefers_compact_vertex_output: bool,
+    pub prefers_local_invocation_primitive_output: bool,
+    pub prefers_local_invocation_vertex_output: bool,
     pub protected_no_fault: bool,
+    pub provoking_vertex_mode_per_pipeline: bool,
     pub quad_divergent_implicit_lod: bool,
     pub required_subgroup_size_stages: vk::ShaderStageFlags,
     pub robust_buffer_access_update_after_bind: bool,
@@ -138,6 +176,8 @@ pub struct Properties {
     pub subgroup_supported_stages: vk::ShaderStageFlags,
     pub supported_depth_resolve_modes: vk::ResolveModeFlags,
     pub supported_stencil_resolve_modes: vk::ResolveModeFlags,
+    pub supports_non_zero_first_instance: bool,
+    pub transform_feedback_preserves_triangle_fan_provoking_vertex: bool,
     pub uniform_texel_buffer_offset_alignment_bytes: vk::DeviceSize,
     pub uniform_texel_buffer_offset_single_texel_alignment: bool,
 }
@@ -192,6 +232,10 @@ impl Properties {
                     out.put(self.driver_info);
                     out.put(self.conformance_version);
                 }
+                // VkPhysicalDeviceExtendedDynamicState3PropertiesEXT
+                1000455001 => {
+                    out.put(u32::from(self.dynamic_primitive_topology_unrestricted));
+                }
                 // VkPhysicalDeviceExternalMemoryHostPropertiesEXT
                 1000178002 => {
                     out.put(self.min_imported_host_pointer_alignment);
@@ -215,6 +259,11 @@ impl Properties {
                     out.put(u32::from(self.shader_rounding_mode_rtz_float16));
                     out.put(u32::from(self.shader_rounding_mode_rtz_float32));
                     out.put(u32::from(self.shader_rounding_mode_rtz_float64));
+                }
+                // VkPhysicalDeviceGraphicsPipelineLibraryPropertiesEXT
+                1000320001 => {
+                    out.put(u32::from(self.graphics_pipeline_library_fast_linking));
+                    out.put(u32::from(self.graphics_pipeline_library_independent_interpolation_decoration));
                 }
                 // VkPhysicalDeviceHostImageCopyProperties
                 1000270001 => {
@@ -241,6 +290,10 @@ impl Properties {
                     out.put(self.max_descriptor_set_inline_uniform_blocks);
                     out.put(self.max_descriptor_set_update_after_bind_inline_uniform_blocks);
                 }
+                // VkPhysicalDeviceLineRasterizationProperties
+                1000259002 => {
+                    out.put(self.line_sub_pixel_precision_bits);
+                }
                 // VkPhysicalDeviceMaintenance3Properties
                 1000168000 => {
                     out.put(self.max_per_set_descriptors);
@@ -265,6 +318,53 @@ impl Properties {
                     out.put(self.max_combined_image_sampler_descriptor_count);
                     out.put(u32::from(self.fragment_shading_rate_clamp_combiner_inputs));
                 }
+                // VkPhysicalDeviceMeshShaderPropertiesEXT
+                1000328001 => {
+                    out.put(self.max_task_work_group_total_count);
+                    out.put(self.max_task_work_group_count);
+                    out.put(self.max_task_work_group_invocations);
+                    out.put(self.max_task_work_group_size);
+                    out.put(self.max_task_payload_size);
+                    out.put(self.max_task_shared_memory_size);
+                    out.put(self.max_task_payload_and_shared_memory_size);
+                    out.put(self.max_mesh_work_group_total_count);
+                    out.put(self.max_mesh_work_group_count);
+                    out.put(self.max_mesh_work_group_invocations);
+                    out.put(self.max_mesh_work_group_size);
+                    out.put(self.max_mesh_shared_memory_size);
+                    out.put(self.max_mesh_payload_and_shared_memory_size);
+                    out.put(self.max_mesh_output_memory_size);
+                    out.put(self.max_mesh_payload_and_output_memory_size);
+                    out.put(self.max_mesh_output_components);
+                    out.put(self.max_mesh_output_vertices);
+                    out.put(self.max_mesh_output_primitives);
+                    out.put(self.max_mesh_output_layers);
+                    out.put(self.max_mesh_multiview_view_count);
+                    out.put(self.mesh_output_per_vertex_granularity);
+                    out.put(self.mesh_output_per_primitive_granularity);
+                    out.put(self.max_preferred_task_work_group_invocations);
+                    out.put(self.max_preferred_mesh_work_group_invocations);
+                    out.put(u32::from(self.prefers_local_invocation_vertex_output));
+                    out.put(u32::from(self.prefers_local_invocation_primitive_output));
+                    out.put(u32::from(self.prefers_compact_vertex_output));
+                    out.put(u32::from(self.prefers_compact_primitive_output));
+                }
+                // VkPhysicalDeviceMeshShaderPropertiesNV
+                1000202001 => {
+                    out.put(self.max_draw_mesh_tasks_count);
+                    out.put(self.max_task_work_group_invocations);
+                    out.put(self.max_task_work_group_size);
+                    out.put(self.max_task_total_memory_size);
+                    out.put(self.max_task_output_count);
+                    out.put(self.max_mesh_work_group_invocations);
+                    out.put(self.max_mesh_work_group_size);
+                    out.put(self.max_mesh_total_memory_size);
+                    out.put(self.max_mesh_output_vertices);
+                    out.put(self.max_mesh_output_primitives);
+                    out.put(self.max_mesh_multiview_view_count);
+                    out.put(self.mesh_output_per_vertex_granularity);
+                    out.put(self.mesh_output_per_primitive_granularity);
+                }
                 // VkPhysicalDeviceMultiviewProperties
                 1000053002 => {
                     out.put(self.max_multiview_view_count);
@@ -284,6 +384,11 @@ impl Properties {
                 // VkPhysicalDeviceProtectedMemoryProperties
                 1000145002 => {
                     out.put(u32::from(self.protected_no_fault));
+                }
+                // VkPhysicalDeviceProvokingVertexPropertiesEXT
+                1000254002 => {
+                    out.put(u32::from(self.provoking_vertex_mode_per_pipeline));
+                    out.put(u32::from(self.transform_feedback_preserves_triangle_fan_provoking_vertex));
                 }
                 // VkPhysicalDevicePushDescriptorProperties
                 1000080000 => {
@@ -370,6 +475,15 @@ impl Properties {
                 // VkPhysicalDeviceTimelineSemaphoreProperties
                 1000207001 => {
                     out.put(self.max_timeline_semaphore_value_difference);
+                }
+                // VkPhysicalDeviceVertexAttributeDivisorProperties
+                1000525000 => {
+                    out.put(self.max_vertex_attrib_divisor);
+                    out.put(u32::from(self.supports_non_zero_first_instance));
+                }
+                // VkPhysicalDeviceVertexAttributeDivisorPropertiesEXT
+                1000190000 => {
+                    out.put(self.max_vertex_attrib_divisor);
                 }
                 // VkPhysicalDeviceVulkan11Properties
                 50 => {

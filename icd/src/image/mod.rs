@@ -36,6 +36,13 @@ pub struct Plane {
     offset: u64,
 }
 
+impl Plane {
+    /// The same memory, in the format that a view gives it.
+    pub fn viewed_as(&self, formats: Planes) -> Self {
+        Self { format: formats.get(self.aspect).unwrap_or(self.format), ..*self }
+    }
+}
+
 impl Image {
     fn new(device: &Device, info: &vk::ImageCreateInfo) -> Result<Self> {
         let formats = Planes::of(info.format).filter(|formats| !formats.image_features(info.tiling).is_empty());

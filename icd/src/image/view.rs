@@ -1,4 +1,4 @@
-//! Views of images and buffers. A view is its finished descriptors.
+//! Views of images and buffers. A view is its finished descriptors, and what draws need to know.
 
 use std::ops::Range;
 
@@ -11,6 +11,7 @@ use super::{Image, Plane};
 use crate::boundary::In;
 use crate::device::Device;
 use crate::format::{Format, Planes};
+use crate::graphics::target::Attachment;
 use crate::{Error, Result};
 
 /// How much a sampler's filtering short cuts count: the middle of the scale, as in RADV.
@@ -19,6 +20,7 @@ const PERF_MOD: u32 = 4;
 pub struct ImageView {
     pub sampled: [u32; 8],
     pub storage: [u32; 8],
+    pub attachment: Attachment,
 }
 
 pub struct BufferView(pub [u32; 4]);
@@ -82,16 +84,18 @@ fn describe(address: u64, plane: &Plane, shape: Shape, format: Format) -> ImageD
     }
 }
 
-fn plane_format(format: vk::Format, aspect: vk::ImageAspectFlags) -> Result<Format> {
-    let found = Planes::of(format).and_then(|planes| planes.iter().find(|plane| plane.0 == aspect));
-    found.map(|(_, format)| format).ok_or_else(|| Error::unsupported(format_args!("a view of format {format:?}")))
+fn plane_format(format: vk::Format, aspect: vk::ImageAspectFlags) -> Result<(Planes, Format)> {
+    let found = Planes::of(format).and_then(|planes| Some((planes, planes.get(aspect)?)));
+    found.ok_or_else(|| Error::unsupported(format_args!("a view of format {format:?}")))
 }
 
 /// `vkCreateImageView`
 pub fn create_image_view(_: &Device, info: In<vk::ImageViewCreateInfo>) -> Result<ImageView> {
-    let (image, part) = (info.image(), info.subresource_range);
+    // SAFETY: an image must outlast the use of its views.
+    let (image, part): (&'static Image, _) =
+        (unsafe { crate::object::from_handle(info.image) }, info.subresource_range);
     let plane = image.plane(part.aspect_mask);
-    let format = plane_format(info.format, plane.aspect)?;
+    let (planes, format) = plane_format(info.format, plane.aspect)?;
     let levels = range(part.base_mip_level, part.level_count, image.shape().levels);
     let layers = range(part.base_array_layer, part.layer_count, image.size(levels.start)[2]);
 
@@ -117,6 +121,13 @@ pub fn create_image_view(_: &Device, info: In<vk::ImageViewCreateInfo>) -> Resul
     Ok(ImageView {
         sampled: ImageDescriptor { kind, select: format.swizzled(info.components), ..view }.pack(),
         storage: view.pack(),
+        attachment: Attachment {
+            image,
+            planes,
+            level: levels.start,
+            first_layer: layers.start,
+            layers: layers.len() as u32,
+        },
     })
 }
 
@@ -127,7 +138,7 @@ pub fn describe_texels(address: u64, format: Format, count: u32) -> [u32; 4] {
 
 /// `vkCreateBufferView`
 pub fn create_buffer_view(_: &Device, info: In<vk::BufferViewCreateInfo>) -> Result<BufferView> {
-    let (buffer, format) = (info.buffer(), plane_format(info.format, vk::ImageAspectFlags::COLOR)?);
+    let (buffer, (_, format)) = (info.buffer(), plane_format(info.format, vk::ImageAspectFlags::COLOR)?);
     let count = buffer.range(info.offset, info.range) / u64::from(format.bytes());
     Ok(BufferView(describe_texels(buffer.address(info.offset), format, count.try_into().unwrap_or(u32::MAX))))
 }

@@ -1,4 +1,4 @@
-//! The kernels that write images: each invocation gets a texel in one of four ways, and stores it.
+//! The kernels that write images: each invocation gets a texel in one of a few ways, and stores it.
 
 use bytemuck::{Pod, Zeroable};
 use ochre_ir::Float::F32;
@@ -13,8 +13,17 @@ pub enum Read {
     Load,
     /// Samples with `Arguments::operand`.
     Filter,
+    /// The least of a pixel's samples. Stencil values and depths both have the order of their bits.
+    Least,
+    Greatest,
     /// Averages a pixel's samples.
     Average,
+}
+
+impl Read {
+    pub fn combines_samples(self) -> bool {
+        matches!(self, Self::Least | Self::Greatest | Self::Average)
+    }
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -79,7 +88,11 @@ impl ImageKernel {
                     if to == Dim::D2SamplesArray { argument!(b, Arguments.samples_log2) } else { b.word(0) };
                 let texel = Texel { at: [x, y, b.shr_u(z, sample_bits)], sample: b.field(z, 0, sample_bits, false) };
                 let color = self.read(b, texel);
-                let color = if read == Read::Load { color } else { encode_srgb(b, color) };
+                let color = if matches!(read, Read::Load | Read::Least | Read::Greatest) {
+                    color
+                } else {
+                    encode_srgb(b, color)
+                };
                 let side = argument!(b, Arguments.to);
                 access(b, ImageOp::Store, to, side, texel, Some(color));
             });
@@ -91,6 +104,8 @@ impl ImageKernel {
         match self.read {
             Read::Constant => operand,
             Read::Load => access(b, ImageOp::Load, self.from, side, texel, None),
+            Read::Least => combine(b, side, texel, u32::MAX, |b, so_far, sample| b.min_u(so_far, sample)),
+            Read::Greatest => combine(b, side, texel, 0, |b, so_far, sample| b.max_u(so_far, sample)),
             Read::Average => average(b, side, texel),
             Read::Filter => {
                 let (start, step) = (argument!(b, Arguments.start), argument!(b, Arguments.step));
@@ -133,30 +148,44 @@ fn access(b: &mut Builder, op: ImageOp, dim: Dim, side: Value, texel: Texel, dat
     b.image(Image::new(op, dim), descriptor, &address, data)
 }
 
-fn average(b: &mut Builder, side: Value, texel: Texel) -> Value {
+/// Folds each channel of a pixel's samples.
+fn combine(
+    b: &mut Builder,
+    side: Value,
+    texel: Texel,
+    start: u32,
+    step: fn(&mut Builder, Value, Value) -> Value,
+) -> Value {
     let samples_log2 = argument!(b, Arguments.samples_log2);
-    let (samples, zero) = (b.shl(1, samples_log2), b.word(0));
-    let [next, sums @ ..] = [(); 5].map(|()| {
-        let variable = b.declare(Type::WORD);
-        b.set(variable, zero);
+    let samples = b.shl(1, samples_log2);
+    let [next, results @ ..] = [0, start, start, start, start].map(|start| {
+        let (variable, start) = (b.declare(Type::WORD), b.word(start));
+        b.set(variable, start);
         variable
     });
     b.repeat(|b, done| {
         let sample = b.get(next);
         let color = access(b, ImageOp::Load, Dim::D2SamplesArray, side, Texel { sample, ..texel }, None);
-        for (channel, variable) in (0..).zip(sums) {
-            let (sum, value) = (b.get(variable), b.extract(color, channel));
-            let sum = b.fadd(F32, sum, value);
-            b.set(variable, sum);
+        for (channel, variable) in (0..).zip(results) {
+            let (so_far, value) = (b.get(variable), b.extract(color, channel));
+            let result = step(b, so_far, value);
+            b.set(variable, result);
         }
         let following = b.add(sample, 1);
         b.set(next, following);
         let is_last = b.equal(following, samples);
         b.exit_if(is_last, done);
     });
+    let results = results.map(|variable| b.get(variable));
+    b.tuple(&results)
+}
+
+fn average(b: &mut Builder, side: Value, texel: Texel) -> Value {
+    let sums = combine(b, side, texel, 0, |b, sum, sample| b.fadd(F32, sum, sample));
+    let samples_log2 = argument!(b, Arguments.samples_log2);
     let exponent = b.negate(samples_log2);
-    let means = sums.map(|variable| {
-        let sum = b.get(variable);
+    let means = [0, 1, 2, 3].map(|channel| {
+        let sum = b.extract(sums, channel);
         b.float(FloatOp::Ldexp, F32, &[sum, exponent])
     });
     b.tuple(&means)

@@ -3,6 +3,7 @@
 //! A kernel's arguments are a `repr(C)` struct, which reaches it as push constants.
 
 pub mod image;
+pub mod mesh;
 pub mod query;
 pub mod transfer;
 
@@ -20,18 +21,20 @@ pub enum Kernel {
     CopyBuffer,
     FillBuffer,
     CopyQueries,
+    WidenMeshDraws,
     Image(ImageKernel),
 }
 
 impl Kernel {
-    const COUNT: usize = 3 + ImageKernel::COUNT;
+    const COUNT: usize = 4 + ImageKernel::COUNT;
 
     fn index(self) -> usize {
         match self {
             Self::CopyBuffer => 0,
             Self::FillBuffer => 1,
             Self::CopyQueries => 2,
-            Self::Image(kernel) => 3 + kernel.index(),
+            Self::WidenMeshDraws => 3,
+            Self::Image(kernel) => 4 + kernel.index(),
         }
     }
 
@@ -40,6 +43,7 @@ impl Kernel {
             Self::CopyBuffer => transfer::copy(),
             Self::FillBuffer => transfer::fill(),
             Self::CopyQueries => query::copy(),
+            Self::WidenMeshDraws => mesh::widen_draws(),
             Self::Image(kernel) => kernel.build(),
         }
     }

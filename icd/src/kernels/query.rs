@@ -2,7 +2,7 @@
 
 use ash::vk::QueryResultFlags as Flags;
 use bytemuck::{Pod, Zeroable};
-use ochre_ir::{Access, AccessFlags, Barrier, Builder, Hint, Modes, Scope, Semantics, Shader, Space, Value};
+use ochre_ir::{Access, AccessFlags, Barrier, Builder, Hint, Modes, Scope, Semantics, Shader, Space, Type, Value};
 
 use super::{argument, kernel};
 
@@ -20,6 +20,9 @@ pub struct Arguments {
     /// For each query. The value after them is its availability.
     pub results: u32,
     pub flags: u32,
+    /// A result sums this many differences, of every other counter.
+    pub addends: u32,
+    pub unused: u32,
 }
 
 fn has_flag(b: &mut Builder, flag: Flags) -> Value {
@@ -42,10 +45,25 @@ fn difference(b: &mut Builder, query: Value, column: Value) -> Value {
     let counter = b.and(low, 15);
     let (within, halves) = (b.mul(counter, 8), b.mul(query, 2));
     let slot = b.mul(halves, half);
-    let at_beginning = b.add(slot, within);
-    let at_end = b.add(at_beginning, half);
-    let (beginning, end) = (load(b, 8, slots, at_beginning), load(b, 8, slots, at_end));
-    b.sub(end, beginning)
+    let (first, addends) = (b.add(slot, within), argument!(b, Arguments.addends));
+    let (next, sum) = (b.declare(Type::WORD), b.declare(Type::PAIR));
+    let (zero, wide_zero) = (b.word(0), b.pair(0, 0));
+    b.set(next, zero);
+    b.set(sum, wide_zero);
+    b.repeat(|b, done| {
+        let (addend, so_far) = (b.get(next), b.get(sum));
+        let skipped = b.mul(addend, 16);
+        let at_beginning = b.add(first, skipped);
+        let at_end = b.add(at_beginning, half);
+        let (beginning, end) = (load(b, 8, slots, at_beginning), load(b, 8, slots, at_end));
+        let difference = b.sub(end, beginning);
+        let (total, following) = (b.add(so_far, difference), b.add(addend, 1));
+        b.set(sum, total);
+        b.set(next, following);
+        let is_last = b.equal(following, addends);
+        b.exit_if(is_last, done);
+    });
+    b.get(sum)
 }
 
 fn write(b: &mut Builder, query: Value, column: Value, value: Value) {

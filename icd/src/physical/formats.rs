@@ -5,7 +5,7 @@ use ochre_hw::surface::MAX_LEVELS;
 
 use super::PhysicalDevice;
 use crate::boundary::{Enumeration, In, Out};
-use crate::format::Planes;
+use crate::format::{Format, Planes};
 use crate::{Error, Result};
 
 pub const MAX_IMAGE_SIZE: u32 = 1 << (MAX_LEVELS - 1);
@@ -39,7 +39,11 @@ fn features(format: vk::Format) -> [Features; 3] {
             planes.buffer_features(),
         ]
     };
-    Planes::of(format).map(all).unwrap_or_default()
+    let mut features = Planes::of(format).map(all).unwrap_or_default();
+    if Format::for_vertices(format).is_some() {
+        features[2] |= Features::VERTEX_BUFFER;
+    }
+    features
 }
 
 /// `vkGetPhysicalDeviceFormatProperties`

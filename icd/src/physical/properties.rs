@@ -5,11 +5,13 @@ use ochre_hw::Chip;
 use ochre_ir::abi::{MAX_PUSH_CONSTANT_BYTES, MAX_SETS};
 use ochre_winsys::{Info, PAGE_BYTES};
 
-use super::PhysicalDevice;
 use super::formats::{MAX_IMAGE_SIZE, MAX_VOLUME_SIZE, SAMPLE_COUNTS};
+use super::{PhysicalDevice, graphics};
 use crate::boundary::{Enumeration, Out, fixed_string};
 use crate::descriptor::layout::{MAX_DYNAMIC_BUFFERS, MAX_INLINE_BYTES, MAX_PUSH_DESCRIPTORS, MAX_SET_DESCRIPTORS};
 use crate::generated::properties::Properties;
+use crate::graphics::MAX_VIEWPORTS;
+use crate::graphics::preamble::MAX_POINT_SIZE;
 use crate::instance::API_VERSION;
 
 const MAX_INLINE_BLOCKS: u32 = 64;
@@ -107,10 +109,10 @@ fn limits(info: &Info) -> vk::PhysicalDeviceLimits {
         sub_texel_precision_bits: 8,
         mipmap_precision_bits: 8,
         max_draw_indexed_index_value: u32::MAX,
-        max_draw_indirect_count: 1,
+        max_draw_indirect_count: u32::MAX,
         max_sampler_lod_bias: 16.0,
         max_sampler_anisotropy: 16.0,
-        max_viewports: 1,
+        max_viewports: MAX_VIEWPORTS as u32,
         max_viewport_dimensions: [MAX_IMAGE_SIZE; 2],
         viewport_bounds_range: [-32768.0, 32767.0],
         viewport_sub_pixel_bits: 8,
@@ -124,7 +126,7 @@ fn limits(info: &Info) -> vk::PhysicalDeviceLimits {
         max_texel_gather_offset: 31,
         max_framebuffer_width: MAX_IMAGE_SIZE,
         max_framebuffer_height: MAX_IMAGE_SIZE,
-        max_framebuffer_layers: 1024,
+        max_framebuffer_layers: MAX_VOLUME_SIZE,
         framebuffer_color_sample_counts: SAMPLE_COUNTS,
         framebuffer_depth_sample_counts: SAMPLE_COUNTS,
         framebuffer_stencil_sample_counts: SAMPLE_COUNTS,
@@ -139,8 +141,17 @@ fn limits(info: &Info) -> vk::PhysicalDeviceLimits {
         timestamp_compute_and_graphics: vk::TRUE,
         timestamp_period: 1e6 / info.timestamp_khz as f32,
         discrete_queue_priorities: 2,
-        point_size_range: [1.0; 2],
-        line_width_range: [1.0; 2],
+        point_size_range: [0.0, MAX_POINT_SIZE],
+        point_size_granularity: 0.125,
+        line_width_range: [0.0, 8.0],
+        line_width_granularity: 0.125,
+        max_clip_distances: 8,
+        max_cull_distances: 8,
+        max_combined_clip_and_cull_distances: 8,
+        max_fragment_dual_src_attachments: 1,
+        min_interpolation_offset: -2.0,
+        max_interpolation_offset: 2.0,
+        sub_pixel_interpolation_offset_bits: 8,
         standard_sample_locations: vk::TRUE,
         optimal_buffer_copy_offset_alignment: 1,
         optimal_buffer_copy_row_pitch_alignment: 1,
@@ -150,7 +161,7 @@ fn limits(info: &Info) -> vk::PhysicalDeviceLimits {
 }
 
 fn chained(physical: &PhysicalDevice) -> Properties {
-    use vk::SubgroupFeatureFlags as Subgroup;
+    use vk::{ShaderStageFlags as Stages, SubgroupFeatureFlags as Subgroup};
 
     let info = &physical.adapter.info;
     let version = env!("CARGO_PKG_VERSION");
@@ -165,8 +176,12 @@ fn chained(physical: &PhysicalDevice) -> Properties {
         min_subgroup_size: 32,
         max_subgroup_size: 64,
         max_compute_workgroup_subgroups: u32::MAX,
-        required_subgroup_size_stages: vk::ShaderStageFlags::COMPUTE,
-        subgroup_supported_stages: vk::ShaderStageFlags::COMPUTE,
+        required_subgroup_size_stages: Stages::COMPUTE | Stages::TASK_EXT | Stages::MESH_EXT,
+        subgroup_supported_stages: Stages::COMPUTE
+            | Stages::VERTEX
+            | Stages::TASK_EXT
+            | Stages::MESH_EXT
+            | Stages::FRAGMENT,
         subgroup_supported_operations: Subgroup::BASIC
             | Subgroup::VOTE
             | Subgroup::ARITHMETIC
@@ -251,12 +266,6 @@ fn chained(physical: &PhysicalDevice) -> Properties {
         filter_minmax_single_component_formats: true,
         depth_stencil_swizzle_one_support: true,
         optimal_tiling_layout_uuid: uuid(&[version.as_bytes(), &info.chip.addr_config.num_pipes.to_le_bytes()]),
-
-        framebuffer_integer_color_sample_counts: vk::SampleCountFlags::TYPE_1,
-        supported_depth_resolve_modes: vk::ResolveModeFlags::SAMPLE_ZERO,
-        supported_stencil_resolve_modes: vk::ResolveModeFlags::SAMPLE_ZERO,
-        max_multiview_view_count: 8,
-        max_multiview_instance_index: i32::MAX as u32,
-        ..Properties::NONE
+        ..graphics::properties()
     }
 }

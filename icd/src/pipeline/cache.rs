@@ -8,11 +8,10 @@ use std::os::unix::fs::MetadataExt;
 use std::sync::{Arc, LazyLock};
 
 use ash::vk;
-use ochre_compiler::Binary;
 use ochre_hw::Chip;
 use parking_lot::RwLock;
 
-use super::serial;
+use super::serial::{self, Serial};
 use crate::boundary::{Enumeration, In};
 use crate::device::Device;
 use crate::physical::properties;
@@ -23,15 +22,16 @@ pub type Key = [u8; blake3::OUT_LEN];
 const HEADER_BYTES: usize = 32;
 
 #[derive(Default)]
-pub struct PipelineCache(RwLock<BTreeMap<Key, Arc<Binary>>>);
+pub struct PipelineCache(RwLock<BTreeMap<Key, Arc<[u8]>>>);
 
 impl PipelineCache {
-    pub fn get(&self, key: &Key) -> Option<Arc<Binary>> {
-        self.0.read().get(key).cloned()
+    pub fn get<T: Serial>(&self, key: &Key) -> Option<T> {
+        serial::read(self.0.read().get(key)?)
     }
 
-    pub fn insert(&self, key: Key, binary: Arc<Binary>) {
-        self.0.write().insert(key, binary);
+    pub fn insert(&self, key: Key, code: &impl Serial) {
+        let bytes = serial::write(code).into();
+        self.0.write().insert(key, bytes);
     }
 }
 
@@ -50,21 +50,20 @@ fn header(chip: Chip) -> Vec<u8> {
     words.into_iter().flat_map(u32::to_le_bytes).chain(uuid(chip)).collect()
 }
 
-fn write_entry(key: &Key, binary: &Binary) -> Vec<u8> {
-    let body = serial::write(binary);
-    let mut entry = [key, &(body.len() as u32).to_le_bytes()[..], &body].concat();
+fn write_entry(key: &Key, body: &[u8]) -> Vec<u8> {
+    let mut entry = [key, &(body.len() as u32).to_le_bytes()[..], body].concat();
     entry.extend(blake3::hash(&entry).as_bytes());
     entry
 }
 
-fn read_entry(data: &mut &[u8]) -> Option<(Key, Arc<Binary>)> {
+fn read_entry(data: &mut &[u8]) -> Option<(Key, Arc<[u8]>)> {
     let (key, rest) = data.split_first_chunk()?;
     let (length, rest) = rest.split_first_chunk()?;
     let (body, rest) = rest.split_at_checked(u32::from_le_bytes(*length) as usize)?;
     let hashed = &data[..data.len() - rest.len()];
     let (hash, rest) = rest.split_first_chunk()?;
     *data = rest;
-    Some((*key, Arc::new(serial::read((blake3::hash(hashed) == *hash).then_some(body)?)?)))
+    (blake3::hash(hashed) == *hash).then(|| (*key, body.into()))
 }
 
 /// `vkCreatePipelineCache`
@@ -78,7 +77,7 @@ pub fn data(device: &Device, cache: &PipelineCache, out: Enumeration<u8, usize>)
     let room = out.capacity().unwrap_or(usize::MAX);
     let entries = cache.0.read();
     let mut parts =
-        std::iter::once(header(device.chip())).chain(entries.iter().map(|(key, binary)| write_entry(key, binary)));
+        std::iter::once(header(device.chip())).chain(entries.iter().map(|(key, body)| write_entry(key, body)));
     let mut data = Vec::new();
     // Only whole entries are written.
     let outcome = parts

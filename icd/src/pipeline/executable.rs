@@ -1,18 +1,23 @@
-//! What `VK_KHR_pipeline_executable_properties` tells about a pipeline's one shader.
+//! What `VK_KHR_pipeline_executable_properties` tells about each of a pipeline's shaders.
 
-use ash::vk;
+use ash::vk::{self, ShaderStageFlags as Stages};
 use ochre_compiler::Binary;
+use ochre_hw::WaveSize;
 
-use super::Pipeline;
 use crate::boundary::{Enumeration, In, fixed_string};
 use crate::device::Device;
 use crate::{Error, Result};
 
-fn captured(pipeline: &Pipeline) -> Result<&Binary> {
-    pipeline
-        .captured
-        .as_deref()
-        .ok_or_else(|| Error::UNKNOWN.because("the pipeline was created without a capture flag"))
+pub struct Executable {
+    pub stage: Stages,
+    pub wave_size: WaveSize,
+    /// Kept only if the application has said that it will ask about it.
+    pub captured: Option<Box<Binary>>,
+}
+
+fn captured<'a>(info: In<'a, vk::PipelineExecutableInfoKHR<'a>>) -> Result<&'a Binary> {
+    let binary = info.pipeline().executables()[info.executable_index as usize].captured.as_deref();
+    binary.ok_or_else(|| Error::UNKNOWN.because("the pipeline was created without a capture flag"))
 }
 
 /// `vkGetPipelineExecutablePropertiesKHR`
@@ -21,11 +26,18 @@ pub fn properties(
     info: In<vk::PipelineInfoKHR>,
     out: Enumeration<vk::PipelineExecutablePropertiesKHR>,
 ) -> Result {
-    out.fill([&info.pipeline().program], |mut out, program| {
-        out.stages = vk::ShaderStageFlags::COMPUTE;
-        out.name = fixed_string("Compute Shader");
-        out.description = fixed_string("The pipeline's compute shader");
-        out.subgroup_size = if program.initiator.cs_w32_en { 32 } else { 64 };
+    out.fill(info.pipeline().executables(), |mut out, executable| {
+        let name = match executable.stage {
+            Stages::VERTEX => "Vertex",
+            Stages::TASK_EXT => "Task",
+            Stages::MESH_EXT => "Mesh",
+            Stages::FRAGMENT => "Fragment",
+            _ => "Compute",
+        };
+        out.stages = executable.stage;
+        out.name = fixed_string(format!("{name} Shader"));
+        out.description = fixed_string(format!("The pipeline's {} shader", name.to_lowercase()));
+        out.subgroup_size = executable.wave_size.lanes();
     })
 }
 
@@ -35,7 +47,7 @@ pub fn statistics(
     info: In<vk::PipelineExecutableInfoKHR>,
     out: Enumeration<vk::PipelineExecutableStatisticKHR>,
 ) -> Result {
-    out.fill(captured(info.pipeline())?.statistics.iter(), |mut out, statistic| {
+    out.fill(captured(info)?.statistics.iter(), |mut out, statistic| {
         out.name = fixed_string(statistic.name);
         out.description = fixed_string(statistic.description);
         out.format = vk::PipelineExecutableStatisticFormatKHR::UINT64;
@@ -50,7 +62,7 @@ pub fn representations(
     out: Enumeration<vk::PipelineExecutableInternalRepresentationKHR>,
 ) -> Result {
     let mut whole = Ok(());
-    out.fill([captured(info.pipeline())?], |mut out, binary| {
+    out.fill([captured(info)?], |mut out, binary| {
         out.name = fixed_string("Assembly");
         out.description = fixed_string("The machine code, as text that llvm-mc assembles");
         out.is_text = vk::TRUE;

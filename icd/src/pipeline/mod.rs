@@ -3,67 +3,84 @@
 pub mod cache;
 pub mod executable;
 pub mod program;
-mod serial;
+pub mod serial;
 pub mod stage;
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Instant;
 
-use ash::vk::{self, PipelineCreateFlags2KHR as Flags, PipelineCreationFeedbackFlags as Feedback};
+use ash::vk::{self, PipelineCreateFlags2KHR as Flags, PipelineCreationFeedbackFlags as Feedback, TaggedStructure};
 use ochre_compiler::{Binary, settings};
 
 use crate::boundary::{self, In};
 use crate::descriptor::layout::LayoutSizes;
 use crate::device::Device;
+use crate::graphics::pipeline::GraphicsPipeline;
+use crate::graphics::pipeline::description::Description;
 use crate::object::{self, Allocator};
 use crate::{Error, Result};
-use cache::PipelineCache;
+use cache::{Key, PipelineCache};
+use executable::Executable;
 use program::Program;
+use serial::Serial;
 use stage::Stage;
 
 /// Another thread is worth starting for about this much SPIR-V.
 const WORDS_PER_THREAD: usize = 4096;
 
-pub struct Pipeline {
+pub enum Pipeline {
+    Compute(Box<ComputePipeline>),
+    Graphics(Box<GraphicsPipeline>),
+    GraphicsLibrary(Box<Description>),
+}
+
+pub struct ComputePipeline {
     pub program: Program,
     pub sizes: LayoutSizes,
-    /// Kept only if the application has said that it will ask about it.
-    captured: Option<Arc<Binary>>,
+    executable: Executable,
 }
 
-fn flags(info: In<vk::ComputePipelineCreateInfo>) -> Flags {
-    let wide = info.next::<vk::PipelineCreateFlags2CreateInfoKHR>();
-    wide.map_or(Flags::from_raw(info.flags.as_raw().into()), |wide| wide.flags)
-}
-
-fn create_one(
-    device: &Device,
-    cache: Option<&PipelineCache>,
-    info: In<vk::ComputePipelineCreateInfo>,
-) -> Result<Pipeline> {
-    let feedback = info.next::<vk::PipelineCreationFeedbackCreateInfo>().map(|feedback| (feedback, Instant::now()));
-    let flags = flags(info);
-    let layout = info.layout().ok_or_else(|| Error::UNKNOWN.because("a pipeline has no layout"))?;
-    let stage = Stage::new(device, info.stage(), layout, info.next())?;
-
-    let cache = cache.filter(|_| !settings().no_cache && !settings().dumps_shaders()).map(|cache| (cache, stage.key()));
-    let hit = cache.and_then(|(cache, key)| cache.get(&key));
-    let outcome =
-        if hit.is_some() { Feedback::VALID | Feedback::APPLICATION_PIPELINE_CACHE_HIT } else { Feedback::VALID };
-    let binary = match hit {
-        Some(binary) => binary,
-        None if flags.contains(Flags::FAIL_ON_PIPELINE_COMPILE_REQUIRED) => return Err(Error::COMPILE_REQUIRED),
-        None => {
-            let binary = Arc::new(stage.compile()?);
-            cache.inspect(|(cache, key)| cache.insert(*key, binary.clone()));
-            binary
+impl Pipeline {
+    fn executables(&self) -> &[Executable] {
+        match self {
+            Self::Compute(pipeline) => std::slice::from_ref(&pipeline.executable),
+            Self::Graphics(pipeline) => &pipeline.executables,
+            Self::GraphicsLibrary(_) => &[],
         }
-    };
-    let program = Program::new(device, &binary)?;
+    }
+}
 
-    if let Some((feedback, start)) = feedback {
-        let report = vk::PipelineCreationFeedback { flags: outcome, duration: start.elapsed().as_nanos() as u64 };
+/// What the creation of every kind of pipeline shares.
+pub struct Creation<'a> {
+    pub flags: Flags,
+    cache: Option<&'a PipelineCache>,
+    /// Unless nothing has been looked up.
+    was_cached: Option<bool>,
+}
+
+impl Creation<'_> {
+    /// Takes compiled code from the cache, or else compiles it if the application allows.
+    pub fn cached<T: Serial>(&mut self, key: impl FnOnce() -> Key, compile: impl FnOnce() -> Result<T>) -> Result<T> {
+        let cache = self.cache.filter(|_| !settings().no_cache && !settings().dumps_shaders()).map(|it| (it, key()));
+        let hit = cache.and_then(|(cache, key)| cache.get(&key));
+        self.was_cached = Some(hit.is_some() && self.was_cached != Some(false));
+        match hit {
+            Some(code) => Ok(code),
+            None if self.flags.contains(Flags::FAIL_ON_PIPELINE_COMPILE_REQUIRED) => Err(Error::COMPILE_REQUIRED),
+            None => compile().inspect(|code| _ = cache.inspect(|(cache, key)| cache.insert(*key, code))),
+        }
+    }
+
+    pub fn executable(&self, stage: vk::ShaderStageFlags, binary: Binary) -> Executable {
+        let captures = self.flags.intersects(Flags::CAPTURE_STATISTICS | Flags::CAPTURE_INTERNAL_REPRESENTATIONS);
+        Executable { stage, wave_size: binary.wave_size, captured: captures.then(|| Box::new(binary)) }
+    }
+
+    fn report(&self, feedback: In<vk::PipelineCreationFeedbackCreateInfo>, start: Instant) {
+        let hit =
+            if self.was_cached == Some(true) { Feedback::APPLICATION_PIPELINE_CACHE_HIT } else { Feedback::empty() };
+        let report =
+            vk::PipelineCreationFeedback { flags: Feedback::VALID | hit, duration: start.elapsed().as_nanos() as u64 };
         let stages = feedback.pipeline_stage_creation_feedback_count as usize;
         // SAFETY: in a valid input, these point to one report and to that many.
         unsafe {
@@ -71,8 +88,6 @@ fn create_one(
             boundary::slice_mut(feedback.p_pipeline_stage_creation_feedbacks, stages).fill(report);
         }
     }
-    let capture = flags.intersects(Flags::CAPTURE_STATISTICS | Flags::CAPTURE_INTERNAL_REPRESENTATIONS);
-    Ok(Pipeline { program, sizes: layout.sizes, captured: capture.then_some(binary) })
 }
 
 /// Applies `work` to every item on up to `threads` threads, this one included, and returns the results in order.
@@ -96,28 +111,39 @@ fn in_parallel<T: Copy + Sync, R: Send>(items: &[T], threads: usize, work: impl 
     results.into_iter().map(|(_, result)| result).collect()
 }
 
-/// `vkCreateComputePipelines`
-pub fn create_compute(
-    device: &Device,
+/// Creates a batch of pipelines of any kind, on up to `threads` threads.
+pub fn create_all<'a, T: TaggedStructure>(
     cache: Option<&PipelineCache>,
-    infos: In<[vk::ComputePipelineCreateInfo]>,
+    infos: In<'a, [T]>,
+    threads: usize,
     allocator: Allocator,
     out: &mut [vk::Pipeline],
+    narrow_flags: fn(&T) -> vk::PipelineCreateFlags,
+    create: impl Fn(&mut Creation, In<'a, T>) -> Result<Pipeline> + Sync,
 ) -> Result {
+    let flags = |info: In<T>| {
+        let wide = info.next::<vk::PipelineCreateFlags2CreateInfoKHR>();
+        wide.map_or(Flags::from_raw(narrow_flags(&info).as_raw().into()), |wide| wide.flags)
+    };
+    let create_one = |info: In<'a, T>| {
+        let feedback = info.next().map(|feedback| (feedback, Instant::now()));
+        let mut creation = Creation { flags: flags(info), cache, was_cached: None };
+        let pipeline = create(&mut creation, info)?;
+        feedback.inspect(|&(feedback, start)| creation.report(feedback, start));
+        Ok(pipeline)
+    };
     out.fill(vk::Pipeline::null());
     let stops_on_failure = |info| flags(info).contains(Flags::EARLY_RETURN_ON_FAILURE);
-    let words: usize = infos.iter().map(|info| stage::spirv(info.stage()).map_or(0, <[u32]>::len)).sum();
-    let threads = infos.len().min(words / WORDS_PER_THREAD);
+    let threads = threads.min(infos.len());
     let mut made_ahead = Vec::new().into_iter();
     if threads > 1 && !infos.iter().any(stops_on_failure) {
         let threads = threads.min(std::thread::available_parallelism().map_or(1, usize::from));
-        made_ahead =
-            in_parallel(&Vec::from_iter(infos.iter()), threads, |info| create_one(device, cache, info)).into_iter();
+        made_ahead = in_parallel(&Vec::from_iter(infos.iter()), threads, create_one).into_iter();
     }
     // Allocation callbacks may be called only from this thread.
     let mut outcome = Ok(());
     for (info, handle) in infos.iter().zip(out) {
-        let pipeline = made_ahead.next().unwrap_or_else(|| create_one(device, cache, info));
+        let pipeline = made_ahead.next().unwrap_or_else(|| create_one(info));
         if let Err(error) = object::create(pipeline, allocator, handle) {
             if matches!(outcome, Ok(()) | Err(Error::COMPILE_REQUIRED)) {
                 outcome = Err(error);
@@ -130,14 +156,22 @@ pub fn create_compute(
     outcome
 }
 
-/// `vkCreateGraphicsPipelines`
-pub fn create_graphics(
-    _: &Device,
-    _: Option<&PipelineCache>,
-    _: In<[vk::GraphicsPipelineCreateInfo]>,
-    _: Allocator,
+/// `vkCreateComputePipelines`
+pub fn create_compute(
+    device: &Device,
+    cache: Option<&PipelineCache>,
+    infos: In<[vk::ComputePipelineCreateInfo]>,
+    allocator: Allocator,
     out: &mut [vk::Pipeline],
 ) -> Result {
-    out.fill(vk::Pipeline::null());
-    Err(Error::unsupported("creating a graphics pipeline"))
+    let create = |creation: &mut Creation, info: In<vk::ComputePipelineCreateInfo>| {
+        let layout = info.layout().ok_or_else(|| Error::UNKNOWN.because("a pipeline has no layout"))?;
+        let stage = Stage::new(device, info.stage(), layout, info.next())?;
+        let binary = creation.cached(|| stage::key(&stage), || stage.compile())?;
+        let program = Program::new(device, &binary)?;
+        let executable = creation.executable(vk::ShaderStageFlags::COMPUTE, binary);
+        Ok(Pipeline::Compute(Box::new(ComputePipeline { program, sizes: layout.sizes, executable })))
+    };
+    let words: usize = infos.iter().map(|info| stage::spirv(info.stage()).map_or(0, <[u32]>::len)).sum();
+    create_all(cache, infos, words / WORDS_PER_THREAD, allocator, out, |info| info.flags, create)
 }

@@ -1,30 +1,134 @@
-//! A compiled shader as bytes, which only the same build of the driver reads back.
+//! Compiled shaders as bytes, which only the same build of the driver reads back.
 
 use ochre_compiler::{Binary, Statistics};
 use ochre_hw::WaveSize;
+use ochre_hw::regs::ExportFormat;
 use ochre_ir::abi::UserData;
+use ochre_ir::{FragmentModes, MeshInfo, Topology};
+use ochre_stages::{FragmentInterface, GeometryInterface, Linked, Parameter, ParameterKind, Stages};
 
-pub fn write(binary: &Binary) -> Vec<u8> {
-    let Binary { code, rsrc1, rsrc2, rsrc3, wave_size, workgroup_size, scratch_bytes_per_wave, user_data, statistics } =
-        binary;
-    let mut words = vec![*rsrc1, *rsrc2, *rsrc3, wave_size.lanes(), *scratch_bytes_per_wave, user_data.len() as u32];
-    words.extend(workgroup_size);
-    words.extend(statistics.iter().map(|statistic| statistic.value));
-    words.extend(user_data.iter().map(|&data| u32::from_le_bytes(encode(data))));
-    words.extend(code);
-    words.into_iter().flat_map(u32::to_le_bytes).collect()
+type Words<'a> = std::slice::Iter<'a, [u8; 4]>;
+
+/// A value that can be kept as a list of words.
+pub trait Serial: Sized {
+    fn write(&self, bytes: &mut Vec<u8>);
+    fn read(words: &mut Words) -> Option<Self>;
 }
 
-pub fn read(bytes: &[u8]) -> Option<Binary> {
-    let mut words = bytes.as_chunks().0.iter().map(|&word| u32::from_le_bytes(word));
-    let mut next = || words.next();
-    let (rsrc1, rsrc2, rsrc3) = (next()?, next()?, next()?);
-    let (wave_size, scratch_bytes_per_wave, user_registers) = (WaveSize::from_lanes(next()?)?, next()?, next()?);
-    let workgroup_size = [next()?, next()?, next()?];
-    let statistics = Statistics::from_values(&mut next)?;
-    let user_data = (0..user_registers).map(|_| decode(next()?.to_le_bytes())).collect::<Option<_>>()?;
-    let code = words.collect();
-    Some(Binary { code, rsrc1, rsrc2, rsrc3, wave_size, workgroup_size, scratch_bytes_per_wave, user_data, statistics })
+pub fn write(value: &impl Serial) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    value.write(&mut bytes);
+    bytes
+}
+
+pub fn read<T: Serial>(bytes: &[u8]) -> Option<T> {
+    T::read(&mut bytes.as_chunks().0.iter())
+}
+
+/// Types that are one word, each with its conversion to and from that.
+macro_rules! words {
+    ($($type:ty: |$value:ident| $to:expr, |$word:ident| $from:expr;)*) => {$(
+        impl Serial for $type {
+            fn write(&self, bytes: &mut Vec<u8>) {
+                let $value = *self;
+                bytes.extend(u32::to_le_bytes($to));
+            }
+
+            fn read(words: &mut Words) -> Option<Self> {
+                let $word = u32::from_le_bytes(*words.next()?);
+                $from
+            }
+        }
+    )*};
+}
+
+words! {
+    u32: |it| it, |word| Some(word);
+    u8: |it| it.into(), |word| word.try_into().ok();
+    bool: |it| it.into(), |word| Some(word != 0);
+    WaveSize: |it| it.lanes(), |word| Self::from_lanes(word);
+    ExportFormat: |it| it.0.into(), |word| word.try_into().ok().map(Self);
+    FragmentModes: |it| it.bits().into(), |word| Self::from_bits(word.try_into().ok()?);
+    UserData: |it| u32::from_le_bytes(encode(it)), |word| decode(word.to_le_bytes());
+    Topology: |it| it as u32, |word| [Self::Points, Self::Lines, Self::Triangles].into_iter().find(|&it| it as u32 == word);
+    ParameterKind: |it| it as u32,
+        |word| [Self::Smooth, Self::Flat, Self::PointCoord, Self::PerPrimitive].into_iter().find(|&it| it as u32 == word);
+}
+
+/// Structures, each with all of its fields.
+macro_rules! structures {
+    ($($type:ty { $($field:ident),* })*) => {$(
+        impl Serial for $type {
+            fn write(&self, bytes: &mut Vec<u8>) {
+                $(self.$field.write(bytes);)*
+            }
+
+            fn read(words: &mut Words) -> Option<Self> {
+                Some(Self { $($field: Serial::read(words)?),* })
+            }
+        }
+    )*};
+}
+
+structures! {
+    Binary { code, rsrc1, rsrc2, rsrc3, wave_size, workgroup_size, scratch_bytes_per_wave, user_data, statistics }
+    Linked<Binary> { stages, geometry, fragment }
+    Stages<Binary> { task, geometry, fragment }
+    GeometryInterface {
+        attributes, positions, writes_point_size, writes_layer, writes_viewport, layer_per_primitive, clip_distances,
+        cull_distances, vertex_parameters, primitive_parameters, mesh
+    }
+    MeshInfo { is_nv, payload_bytes, topology, max_vertices, max_primitives }
+    FragmentInterface {
+        parameters, inputs, color_formats, color_mask, depth_format, writes_depth, writes_stencil, writes_sample_mask,
+        demotes, writes_memory, modes
+    }
+    Parameter { kind, slot }
+}
+
+impl Serial for Statistics {
+    fn write(&self, bytes: &mut Vec<u8>) {
+        self.iter().for_each(|statistic| statistic.value.write(bytes));
+    }
+
+    fn read(words: &mut Words) -> Option<Self> {
+        Self::from_values(|| u32::read(words))
+    }
+}
+
+fn write_list<T: Serial>(items: &[T], bytes: &mut Vec<u8>) {
+    (items.len() as u32).write(bytes);
+    items.iter().for_each(|item| item.write(bytes));
+}
+
+impl<T: Serial> Serial for Vec<T> {
+    fn write(&self, bytes: &mut Vec<u8>) {
+        write_list(self, bytes);
+    }
+
+    fn read(words: &mut Words) -> Option<Self> {
+        (0..u32::read(words)?).map(|_| T::read(words)).collect()
+    }
+}
+
+impl<T: Serial, const N: usize> Serial for [T; N] {
+    fn write(&self, bytes: &mut Vec<u8>) {
+        write_list(self, bytes);
+    }
+
+    fn read(words: &mut Words) -> Option<Self> {
+        Vec::read(words)?.try_into().ok()
+    }
+}
+
+impl<T: Serial> Serial for Option<T> {
+    fn write(&self, bytes: &mut Vec<u8>) {
+        write_list(self.as_slice(), bytes);
+    }
+
+    fn read(words: &mut Words) -> Option<Self> {
+        Some(Vec::read(words)?.pop())
+    }
 }
 
 fn encode(data: UserData) -> [u8; 4] {
@@ -92,6 +196,6 @@ mod tests {
         };
         let bytes = write(&binary);
         assert_eq!(read(&bytes), Some(binary));
-        assert_eq!(read(&bytes[..40]), None);
+        assert_eq!(read::<Binary>(&bytes[..40]), None);
     }
 }

@@ -5,7 +5,7 @@ use std::hash::{Hash, Hasher};
 use ash::vk::{self, PipelineRobustnessBufferBehaviorEXT as Behavior, PipelineShaderStageCreateFlags as Flags};
 use ochre_compiler::{Binary, Request, Robustness, Specialization, Switches, WaveRequest, settings};
 use ochre_hw::{Chip, WaveSize};
-use ochre_ir::layout as ir;
+use ochre_ir::{Stage as Kind, layout as ir};
 use smallvec::SmallVec;
 
 use super::cache::Key;
@@ -38,6 +38,7 @@ pub fn spirv<'a>(info: In<'a, vk::PipelineShaderStageCreateInfo<'a>>) -> Option<
 #[derive(Hash)]
 pub struct Stage<'a> {
     chip: Chip,
+    kind: Kind,
     spirv: &'a [u32],
     entry: &'a str,
     specialization: SmallVec<[Specialization; 16]>,
@@ -63,6 +64,7 @@ impl<'a> Stage<'a> {
             |choice| if choice == Behavior::DEVICE_DEFAULT { by_default } else { choice != Behavior::DISABLED };
         Ok(Self {
             chip: device.chip(),
+            kind: kind(info.stage)?,
             spirv: spirv(info).ok_or_else(|| {
                 Error::UNKNOWN.because("invalid SPIR-V: the code is empty, or not a whole number of words")
             })?,
@@ -81,26 +83,79 @@ impl<'a> Stage<'a> {
         })
     }
 
-    pub fn key(&self) -> Key {
-        let mut hasher = KeyHasher(blake3::Hasher::new());
-        self.hash(&mut hasher);
-        hasher.0.finalize().into()
-    }
-
-    pub fn compile(&self) -> Result<Binary> {
-        let request = Request {
+    pub fn request(&self) -> Request<'_> {
+        Request {
             chip: self.chip,
             spirv: self.spirv,
             entry: self.entry,
-            stage: ochre_ir::Stage::Compute,
+            stage: self.kind,
             specialization: &self.specialization,
             layout: Some(ir::PipelineLayout { sets: &self.sets }),
             robustness: self.robustness,
             wave: self.wave,
             switches: self.switches,
-        };
-        ochre_compiler::compile(&request).map_err(|error| Error::UNKNOWN.because(error))
+        }
     }
+
+    pub fn compile(&self) -> Result<Binary> {
+        ochre_compiler::compile(&self.request()).map_err(|error| Error::UNKNOWN.because(error))
+    }
+
+    pub fn keep(self) -> KeptStage {
+        let Self { spirv, entry, .. } = self;
+        KeptStage { spirv: spirv.into(), entry: entry.into(), rest: self.borrowing(&[], "", SmallVec::new()) }
+    }
+
+    fn borrowing<'b>(&self, spirv: &'b [u32], entry: &'b str, sets: SmallVec<[ir::SetLayout<'b>; 8]>) -> Stage<'b> {
+        let Self { chip, kind, robustness, wave, switches, .. } = *self;
+        Stage {
+            chip,
+            kind,
+            spirv,
+            entry,
+            specialization: self.specialization.clone(),
+            sets,
+            robustness,
+            wave,
+            switches,
+        }
+    }
+}
+
+/// A stage that outlives its create info, to be compiled with a layout that may not be known yet.
+pub struct KeptStage {
+    spirv: Box<[u32]>,
+    entry: Box<str>,
+    rest: Stage<'static>,
+}
+
+impl KeptStage {
+    pub fn kind(&self) -> Kind {
+        self.rest.kind
+    }
+
+    pub fn with<'a>(&'a self, layout: &'a PipelineLayout) -> Stage<'a> {
+        self.rest.borrowing(&self.spirv, &self.entry, layout.for_compiler())
+    }
+}
+
+/// The cache key of stages, and of whatever else decides their code.
+pub fn key(inputs: &impl Hash) -> Key {
+    let mut hasher = KeyHasher(blake3::Hasher::new());
+    inputs.hash(&mut hasher);
+    hasher.0.finalize().into()
+}
+
+fn kind(stage: vk::ShaderStageFlags) -> Result<Kind> {
+    use vk::ShaderStageFlags as Stages;
+    Ok(match stage {
+        Stages::COMPUTE => Kind::Compute,
+        Stages::VERTEX => Kind::Vertex,
+        Stages::TASK_EXT => Kind::Task,
+        Stages::MESH_EXT => Kind::Mesh,
+        Stages::FRAGMENT => Kind::Fragment,
+        _ => return Err(Error::unsupported(format_args!("the {stage:?} shader stage"))),
+    })
 }
 
 fn constants(info: In<vk::SpecializationInfo>) -> Result<SmallVec<[Specialization; 16]>> {

@@ -141,6 +141,8 @@ fn argument(registry: &Registry, parameter: &Declaration) -> String {
         (0, ..) if base == "VkBool32" => format!("{name} != 0"),
         (0, ..) => name,
         (1, true, _) if base == "char" => format!("boundary::string({name})"),
+        // The one count that is a formula gives the words of a sample mask, and the hardware has only one.
+        (1, true, Some(count)) if count.contains(' ') => format!("*{name}"),
         (1, true, Some(count)) if needs_trust(registry, base) => {
             format!("In::new(boundary::slice({name}, {count} as _))")
         }

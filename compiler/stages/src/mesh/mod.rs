@@ -15,13 +15,12 @@ use ochre_ir::{
 
 use self::storage::Storage;
 use crate::interface::GeometryInterface;
+use crate::limits::{MAX_MESH_INVOCATIONS, MAX_MESH_OUTPUTS, MAX_SHARED_BYTES};
 use crate::link::Linkage;
 use crate::state::State;
-use crate::task::{MAX_SHARED_BYTES, after_first_task, lowered_barrier, synchronise};
+use crate::task::{after_first_task, lowered_barrier, synchronise};
 use crate::{Error, check, ngg, rings};
 
-const MAX_OUTPUTS: u32 = 256;
-const MAX_INVOCATIONS: u32 = 256;
 /// The workgroup's x in the low half, and y in the high.
 const GROUP_XY: Input = Input::Scalar(4);
 const COUNT: Varying = Varying { slot: Slot::Count, word: 0 };
@@ -47,9 +46,9 @@ pub(crate) fn lower(
     optimise: bool,
 ) -> Result<(Shader, GeometryInterface), Error> {
     let info = shader.info.mesh;
-    check(Stage::Mesh, "output vertices", info.max_vertices, MAX_OUTPUTS)?;
-    check(Stage::Mesh, "output primitives", info.max_primitives, MAX_OUTPUTS)?;
-    check(Stage::Mesh, "invocations", shader.info.invocations(), MAX_INVOCATIONS)?;
+    check(Stage::Mesh, "output vertices", info.max_vertices, MAX_MESH_OUTPUTS)?;
+    check(Stage::Mesh, "output primitives", info.max_primitives, MAX_MESH_OUTPUTS)?;
+    check(Stage::Mesh, "invocations", shader.info.invocations(), MAX_MESH_INVOCATIONS)?;
     check(Stage::Mesh, "bytes of payload", info.payload_bytes, rings::MAX_PAYLOAD_BYTES)?;
     let uses = Uses::of(shader);
     let is_payload = |op: Op| op.access().is_some_and(|access| access.space == Space::Payload);

@@ -1,0 +1,101 @@
+//! Multisampling, sample shading and the counting of samples.
+
+use ash::vk;
+use ochre_hw::regs::*;
+use ochre_stages::sample_offsets;
+
+use super::Draw;
+use crate::command::stream::Stream;
+
+/// `SpiBarycCntl::pos_float_location`.
+const AT_SAMPLE: u32 = 2;
+/// The pixels of a quad, each of which has its own sample locations.
+const QUAD: usize = 4;
+
+impl Draw<'_> {
+    /// A Bresenham line covers whole pixels, however many samples they have.
+    fn coverage_samples(&self) -> u32 {
+        let is_bresenham = self.state.line_mode == vk::LineRasterizationModeKHR::BRESENHAM && self.draws_lines();
+        if is_bresenham { 1 } else { self.state.samples }
+    }
+}
+
+pub fn rate(draw: &Draw, stream: &mut Stream) {
+    let samples = draw.coverage_samples();
+    let (log2, is_multisampled) = (samples.ilog2(), samples > 1);
+    let shades_samples = is_multisampled && draw.shaders.is_per_sample;
+    let distances = sample_offsets(samples).as_flattened().iter().map(|offset| offset.unsigned_abs());
+    stream.set(PaScAaConfig {
+        msaa_num_samples: log2,
+        msaa_exposed_samples: log2,
+        max_sample_dist: distances.max().unwrap_or(0).into(),
+        covered_centroid_is_center: is_multisampled,
+        ..Default::default()
+    });
+    stream.set(DbEqaa {
+        max_anchor_samples: log2,
+        ps_iter_samples: if shades_samples { log2 } else { 0 },
+        mask_export_num_samples: log2,
+        alpha_to_mask_num_samples: log2,
+        high_quality_intersections: true,
+        incoherent_eqaa_reads: true,
+        static_anchor_associations: true,
+        ..Default::default()
+    });
+    let coverage = PaScModeCntl0 {
+        msaa_enable: is_multisampled,
+        vport_scissor_enable: true,
+        line_stipple_enable: draw.state.has_stipple,
+        alternate_rbs_per_tile: true,
+    };
+    let walk = PaScModeCntl1 {
+        ps_iter_sample: shades_samples,
+        walk_align8_prim_fits_st: true,
+        walk_fence_enable: true,
+        walk_fence_size: 3,
+        supertile_walk_order_enable: true,
+        tile_walk_order_enable: true,
+        multi_shader_engine_prim_discard_enable: true,
+        force_eov_cntdwn_enable: true,
+        force_eov_rez_enable: true,
+        out_of_order_water_mark: 7,
+        ..Default::default()
+    };
+    stream.set_registers(PaScModeCntl0::REG, &[coverage.bits(), walk.bits()]);
+    stream.set(SpiBarycCntl { pos_float_location: if shades_samples { AT_SAMPLE } else { 0 }, ..Default::default() });
+
+    let counting = DbCountControl {
+        perfect_zpass_counts: true,
+        disable_conservative_zpass_counts: true,
+        sample_rate: log2,
+        zpass_enable: 1,
+        slice_even_enable: 1,
+        slice_odd_enable: 1,
+        zpass_increment_disable: false,
+    };
+    stream.set(if draw.graphics.counts_samples { counting } else { DbCountControl::default() });
+}
+
+pub fn locations(draw: &Draw, stream: &mut Stream) {
+    let offsets = sample_offsets(draw.coverage_samples());
+    let mut pixel = [0; 4];
+    for (register, four) in pixel.iter_mut().zip(offsets.chunks(4)) {
+        let offsets = std::array::from_fn(|i| four.as_flattened().get(i).map_or(0, |&offset| offset.into()));
+        *register = PaScAaSampleLocs { offsets }.bits();
+    }
+    stream.set_registers(PaScAaSampleLocs::REG, [pixel; QUAD].as_flattened());
+
+    let mut nearest_first: [usize; 8] = std::array::from_fn(|sample| sample);
+    let nearest_first = &mut nearest_first[..offsets.len()];
+    nearest_first.sort_by_key(|&sample| offsets[sample].iter().map(|&offset| i32::from(offset).pow(2)).sum::<i32>());
+    let samples = std::array::from_fn(|rank| nearest_first[rank % offsets.len()] as u32);
+    stream.set_registers(PaScCentroidPriority::REG, &[PaScCentroidPriority { samples }.bits(); 2]);
+
+    // Leaving out a pixel's right and bottom edges is allowed unless a sample lies on an edge, and no standard one does.
+    stream.set(PaSuPrimFilterCntl { xmax_right_exclusion: true, ymax_bottom_exclusion: true });
+}
+
+pub fn masks(Draw { state, .. }: &Draw, stream: &mut Stream) {
+    stream.set_registers(PaScAaMask::REG, &[PaScAaMask { masks: [state.sample_mask & 0xffff; 2] }.bits(); 2]);
+    stream.set(DbAlphaToMask { enable: state.alpha_to_coverage, offsets: [3, 1, 0, 2], offset_round: true });
+}

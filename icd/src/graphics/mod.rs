@@ -1,0 +1,196 @@
+//! Drawing: graphics pipelines, their state, rendering, and task and mesh shaders.
+//!
+//! Commands that set state only record it and mark it in one dirty mask. A draw turns what is dirty into registers.
+
+pub mod clear;
+pub mod draw;
+mod emit;
+pub mod gang;
+pub mod mesh;
+pub mod pass;
+pub mod pipeline;
+pub mod preamble;
+pub mod rendering;
+pub mod rings;
+pub mod set;
+mod state;
+pub mod subpass;
+pub mod target;
+pub mod vertex;
+
+use ochre_ir::abi::UserData;
+use ochre_stages::MAX_ATTRIBUTES;
+
+use crate::Error;
+use crate::command::CommandBuffer;
+use crate::command::bindings::BindPoint;
+use crate::descriptor::layout::LayoutSizes;
+use pipeline::GraphicsPipeline;
+use pipeline::shaders::{Shaders, UserRegisters};
+use rendering::Rendering;
+use state::{Dirty, State};
+use vertex::{IndexBuffer, VertexBuffer};
+
+pub const MAX_VIEWPORTS: usize = 16;
+pub const MAX_COLOR_ATTACHMENTS: usize = 8;
+pub const MAX_VERTEX_BUFFERS: usize = MAX_ATTRIBUTES;
+
+/// The graphics side of a command buffer.
+pub struct Graphics {
+    state: State,
+    dirty: Dirty,
+    pipeline: Option<&'static GraphicsPipeline>,
+    /// What the registers describe, if that is known.
+    shaders: Option<&'static Shaders>,
+    vertex_buffers: [VertexBuffer; MAX_VERTEX_BUFFERS],
+    /// The pointer to the descriptors made of them.
+    vertex_attributes: u32,
+    index_buffer: IndexBuffer,
+    rendering: Rendering,
+    pass: subpass::Instance,
+    /// The first vertex, first instance and instance count that the hardware holds, if they are known.
+    draw_parameters: Option<[u32; 3]>,
+    counts_samples: bool,
+    /// Draws may be running, or have results in the colour and depth caches. An earlier command buffer may have drawn.
+    pub is_busy: bool,
+}
+
+impl Default for Graphics {
+    fn default() -> Self {
+        Self {
+            state: State::default(),
+            dirty: Dirty::all(),
+            pipeline: None,
+            shaders: None,
+            vertex_buffers: Default::default(),
+            vertex_attributes: 0,
+            index_buffer: IndexBuffer::default(),
+            rendering: Rendering::default(),
+            pass: subpass::Instance::default(),
+            draw_parameters: None,
+            counts_samples: false,
+            is_busy: true,
+        }
+    }
+}
+
+impl Graphics {
+    pub fn bind(&mut self, pipeline: &'static GraphicsPipeline) {
+        if !self.pipeline.is_some_and(|bound| std::ptr::eq(bound, pipeline)) {
+            self.pipeline = Some(pipeline);
+            self.dirty |= Dirty::PIPELINE;
+        }
+        self.dirty |= self.state.copy(&pipeline.state, pipeline.fixed);
+    }
+
+    pub fn user_data_changed(&mut self) {
+        self.dirty |= Dirty::USER_DATA;
+    }
+
+    /// After a secondary command buffer.
+    pub fn forget_registers(&mut self) {
+        (self.dirty, self.shaders, self.is_busy) = (Dirty::all(), None, true);
+    }
+
+    /// Turns the counting for occlusion queries on or off.
+    pub fn count_samples(&mut self, counts: bool) {
+        self.counts_samples = counts;
+        self.dirty |= Dirty::OCCLUSION;
+    }
+
+    /// How many consecutive queries one use takes.
+    pub fn queries_per_use(&self) -> u32 {
+        self.rendering.formats.view_mask.count_ones().max(1)
+    }
+}
+
+impl CommandBuffer {
+    /// Does all that comes before a draw with the bound pipeline.
+    #[inline]
+    fn prepare_draw(&mut self) -> Option<&'static Shaders> {
+        self.flush();
+        self.graphics.is_busy = true;
+        if self.graphics.dirty.is_empty() {
+            return self.graphics.shaders;
+        }
+        let Some(pipeline) = self.graphics.pipeline else {
+            self.fail(Error::UNKNOWN.because("a draw was recorded with no graphics pipeline bound"));
+            return None;
+        };
+        let shaders = match self.graphics.shaders {
+            Some(shaders) if !self.graphics.dirty.intersects(Dirty::PIPELINE | pipeline.selects_code) => shaders,
+            _ => self.check(pipeline.shaders(self.device, &self.graphics.state))?,
+        };
+        self.emit_state(shaders, pipeline.sizes)?;
+        Some(shaders)
+    }
+
+    /// Writes the registers of everything that is dirty.
+    fn emit_state(&mut self, shaders: &'static Shaders, sizes: LayoutSizes) -> Option<()> {
+        let mut dirty = std::mem::take(&mut self.graphics.dirty);
+        if !self.graphics.shaders.is_some_and(|loaded| std::ptr::eq(loaded, shaders)) {
+            self.needs.attribute_ring = Some(self.check(self.device.rings.attributes(self.device))?);
+            self.needs = self.needs.and(shaders.needs);
+            self.stream.emit(&shaders.packets);
+            self.graphics.shaders = Some(shaders);
+            dirty |= Dirty::SHADERS;
+        }
+        emit::registers(&mut self.stream, &self.graphics, shaders, dirty);
+        let vertex_input = Dirty::SHADERS | Dirty::VERTEX_INPUT | Dirty::STRIDES | Dirty::VERTEX_BUFFERS;
+        if shaders.attributes != 0 && dirty.intersects(vertex_input) {
+            self.graphics.vertex_attributes = self.describe_attributes(shaders.attributes)?;
+            dirty |= Dirty::USER_DATA;
+        }
+        if dirty.intersects(Dirty::SHADERS | Dirty::USER_DATA | Dirty::SAMPLES) {
+            self.graphics.draw_parameters = None;
+            if let Some(task) = &shaders.task {
+                self.load_task_shader(task, sizes)?;
+            }
+            for registers in [&shaders.geometry, &shaders.fragment] {
+                let values = self.user_registers(registers, sizes);
+                registers.write(&mut self.stream, &values);
+            }
+        }
+        Some(())
+    }
+
+    fn user_registers(&mut self, registers: &UserRegisters, sizes: LayoutSizes) -> [u32; UserRegisters::MAX] {
+        let mut values = [0; _];
+        for (value, &data) in values.iter_mut().zip(&registers.contents) {
+            *value = match data {
+                UserData::VertexAttributes => self.graphics.vertex_attributes,
+                UserData::AttributeRing => self.needs.attribute_ring.unwrap_or(0) as u32,
+                UserData::TaskRings => self.needs.task_rings.map_or(0, rings::TaskRings::pointer),
+                UserData::SampleCount => self.graphics.state.samples,
+                _ => self.user_register(BindPoint::Graphics, data, sizes),
+            };
+        }
+        values
+    }
+
+    /// Records a draw once for each view.
+    #[inline]
+    fn for_each_view(&mut self, shaders: &Shaders, mut draw: impl FnMut(&mut Self)) {
+        let view_mask = self.graphics.rendering.formats.view_mask;
+        if view_mask == 0 {
+            draw(self);
+        }
+        for view in bits(view_mask) {
+            for register in [shaders.geometry.view_index, shaders.fragment.view_index].into_iter().flatten() {
+                self.stream.set_registers(register, &[view]);
+            }
+            if let Some(register) = shaders.task.as_ref().and_then(|task| task.registers.view_index) {
+                self.gang.stream.set_registers(register, &[view]);
+            }
+            draw(self);
+        }
+        self.after_launch();
+    }
+}
+
+/// The numbers of the set bits, lowest first.
+fn bits(mask: u32) -> impl Iterator<Item = u32> {
+    std::iter::successors(Some(mask), |rest| Some(rest & rest.wrapping_sub(1)))
+        .take_while(|&rest| rest != 0)
+        .map(u32::trailing_zeros)
+}

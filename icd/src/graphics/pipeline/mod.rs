@@ -1,0 +1,199 @@
+//! Graphics pipelines.
+//!
+//! A library keeps its description, and the stages are compiled together when a whole pipeline is made. Three things
+//! that extensions make dynamic change the code: the rates of vertex attributes, two-source blending and alpha to
+//! coverage. A pipeline that leaves one open is compiled for the usual case, and again when a draw first differs.
+
+pub mod description;
+pub mod shaders;
+
+use std::sync::OnceLock;
+
+use ash::vk::{self, GraphicsPipelineLibraryFlagsEXT as Parts, PipelineCreateFlags2KHR as Flags};
+use ochre_compiler::Binary;
+use ochre_hw::regs::{BlendFactor, ExportFormat, Topology};
+use ochre_stages::{ColorTarget, Linked, Stages, State as CodeState};
+
+use super::state::{Dirty, State};
+use super::target;
+use crate::boundary::In;
+use crate::descriptor::layout::LayoutSizes;
+use crate::device::Device;
+use crate::object::Allocator;
+use crate::pipeline::cache::PipelineCache;
+use crate::pipeline::executable::Executable;
+use crate::pipeline::stage::{self, Stage};
+use crate::pipeline::{Creation, Pipeline, create_all};
+use crate::{Error, Result};
+use description::Description;
+use shaders::Shaders;
+
+pub struct GraphicsPipeline {
+    pub(super) state: State,
+    /// The fields of `state` that binding the pipeline sets.
+    pub(super) fixed: Dirty,
+    /// The dynamic fields that the code depends on.
+    pub(super) selects_code: Dirty,
+    pub(super) sizes: LayoutSizes,
+    variants: Variant,
+    /// Kept only if more variants may be needed.
+    description: Option<Box<Description>>,
+    pub executables: Vec<Executable>,
+}
+
+/// A list that only grows, so draws read it without a lock.
+struct Variant {
+    code_state: CodeState,
+    shaders: Shaders,
+    next: OnceLock<Box<Variant>>,
+}
+
+impl Variant {
+    fn new(device: &Device, code_state: CodeState, linked: &Linked<Binary>) -> Result<Self> {
+        Ok(Self { code_state, shaders: Shaders::new(device, linked)?, next: OnceLock::new() })
+    }
+}
+
+impl GraphicsPipeline {
+    pub(super) fn shaders(&self, device: &Device, state: &State) -> Result<&Shaders> {
+        let mut variant = &self.variants;
+        let Some(description) = &self.description else { return Ok(&variant.shaders) };
+        let wanted = description.code_state(state);
+        while variant.code_state != wanted {
+            variant = match variant.next.get() {
+                Some(next) => next,
+                None => {
+                    let new = Variant::new(device, wanted, &compile(&description.stages()?, &wanted)?)?;
+                    variant.next.get_or_init(|| Box::new(new))
+                }
+            };
+        }
+        Ok(&variant.shaders)
+    }
+}
+
+impl Description {
+    fn stages(&self) -> Result<Stages<Stage<'_>>> {
+        let geometry = self.geometry.as_ref();
+        let geometry =
+            geometry.ok_or_else(|| Error::UNKNOWN.because("a graphics pipeline has no vertex or mesh shader"))?;
+        Stages { task: self.task.as_ref(), geometry, fragment: self.fragment.as_ref() }
+            .try_map(|it| Ok(it.with(&self.layout)))
+    }
+
+    /// Where dynamic state could ask for less, this asks for the most, so that it needs no variant.
+    fn code_state(&self, state: &State) -> CodeState {
+        let is_dynamic = |fields| self.dynamic.intersects(fields);
+        let export = |index: usize| {
+            let covers = index == 0 && state.alpha_to_coverage;
+            let is_written = is_dynamic(Dirty::WRITE_MASKS) || !state.write_masks[index].is_empty();
+            let Some(format) = self.formats.colors[index].filter(|_| is_written) else {
+                let format = if covers { ExportFormat::AR32 } else { ExportFormat::ZERO };
+                return ColorTarget { format, integer_bits: None };
+            };
+            let (blends, equation) = (is_dynamic(Dirty::BLENDS) || state.blends[index], state.equations[index]);
+            let reads_alpha = |factor| {
+                use BlendFactor as F;
+                matches!(
+                    factor,
+                    F::SRC_ALPHA
+                        | F::ONE_MINUS_SRC_ALPHA
+                        | F::SRC_ALPHA_SATURATE
+                        | F::SRC1_ALPHA
+                        | F::ONE_MINUS_SRC1_ALPHA
+                )
+            };
+            let by_alpha = is_dynamic(Dirty::EQUATIONS)
+                || reads_alpha(equation.color_srcblend)
+                || reads_alpha(equation.color_destblend);
+            target::export(format, blends, covers || blends && by_alpha)
+        };
+        let may_be_points = is_dynamic(Dirty::TOPOLOGY | Dirty::POLYGON_MODE)
+            || state.topology == Topology::POINT_LIST && !self.has_mesh_shader()
+            || state.polygon_mode == vk::PolygonMode::POINT;
+        let samples = if is_dynamic(Dirty::SAMPLES) { f32::MAX } else { state.samples as f32 };
+        CodeState {
+            attribute_rates: if self.has_mesh_shader() {
+                Default::default()
+            } else {
+                state.vertex_input.rates_by_location()
+            },
+            never_points: !may_be_points,
+            multiview: self.formats.view_mask != 0,
+            targets: std::array::from_fn(export),
+            dual_source: state.has_dual_source(),
+            alpha_to_coverage: state.alpha_to_coverage,
+            sample_shading: self.min_sample_shading * samples > 1.0,
+        }
+    }
+}
+
+fn compile(stages: &Stages<Stage>, state: &CodeState) -> Result<Linked<Binary>> {
+    let requests = Stages {
+        task: stages.task.as_ref().map(Stage::request),
+        geometry: stages.geometry.request(),
+        fragment: stages.fragment.as_ref().map(Stage::request),
+    };
+    ochre_compiler::compile_graphics(requests, state).map_err(|error| Error::UNKNOWN.because(error))
+}
+
+fn create_one(device: &Device, creation: &mut Creation, info: In<vk::GraphicsPipelineCreateInfo>) -> Result<Pipeline> {
+    let is_library = creation.flags.contains(Flags::LIBRARY);
+    let description = Box::new(Description::new(device, info, is_library)?);
+    if is_library {
+        return Ok(Pipeline::GraphicsLibrary(description));
+    }
+    let mut fixed = Dirty::of_parts(!Parts::empty()) - description.dynamic;
+    if description.has_mesh_shader() {
+        fixed -= Dirty::of_parts(Parts::VERTEX_INPUT_INTERFACE);
+    }
+    let mut state = State::default();
+    state.copy(&description.state, fixed);
+    let (stages, code_state) = (description.stages()?, description.code_state(&state));
+    let linked = creation.cached(|| stage::key(&(&stages, &code_state)), || compile(&stages, &code_state))?;
+    drop(stages);
+
+    let variants = Variant::new(device, code_state, &linked)?;
+    let Stages { task, geometry, fragment } = linked.stages;
+    let geometry_stage =
+        if description.has_mesh_shader() { vk::ShaderStageFlags::MESH_EXT } else { vk::ShaderStageFlags::VERTEX };
+    let binaries = [
+        (vk::ShaderStageFlags::TASK_EXT, task),
+        (geometry_stage, Some(geometry)),
+        (vk::ShaderStageFlags::FRAGMENT, fragment),
+    ];
+    let executables =
+        binaries.into_iter().filter_map(|(stage, binary)| Some(creation.executable(stage, binary?))).collect();
+    let selects_code =
+        description.dynamic & (Dirty::VERTEX_INPUT | Dirty::BLENDS | Dirty::EQUATIONS | Dirty::ALPHA_TO_COVERAGE);
+    let (sizes, description) = (description.layout.sizes, (!selects_code.is_empty()).then_some(description));
+    Ok(Pipeline::Graphics(Box::new(GraphicsPipeline {
+        state,
+        fixed,
+        selects_code,
+        sizes,
+        variants,
+        description,
+        executables,
+    })))
+}
+
+/// `vkCreateGraphicsPipelines`
+pub fn create(
+    device: &Device,
+    cache: Option<&PipelineCache>,
+    infos: In<[vk::GraphicsPipelineCreateInfo]>,
+    allocator: Allocator,
+    out: &mut [vk::Pipeline],
+) -> Result {
+    // Stages may be ignored, and so cannot be measured yet. Any whole pipeline is worth a thread.
+    create_all(
+        cache,
+        infos,
+        infos.len(),
+        allocator,
+        out,
+        |info| info.flags,
+        |creation, info| create_one(device, creation, info),
+    )
+}
