@@ -47,6 +47,7 @@ fn vector_operations_give_known_values() {
         (VCvtPkRtzF16F32, &[f(65535.0), f(1.0) - 1], 0x3bff_7bff),
         (VPackB32F16, &[0x7c01, 0xfe01], 0xfe01_7c01),
         (VCvtPkNormI16F32, &[f(-2.0), f(0.5)], 0x4000_8001),
+        (VPackB32F16, &[0x7c01, 0xffff_0001], 0x0001_7c01),
         (VBfeI32, &[0x0000_0e00, 8, 4], -2i32 as u32),
         (VPermB32, &[0x8899_aabb, 0x1122_3344, 0x0c0b_0400], 0x00ff_bb44),
         (VAlignbitB32, &[0x12, 0x3400_0000, 24], 0x1234),

@@ -114,9 +114,16 @@ fn a_shader_keeps_within_what_it_declares() {
 }
 
 #[test]
-fn registers_are_written_before_they_are_used() {
-    assert_needs(Wave32, &[], &[valu(VMovB32, v(7), &[k(0)])], &[double(v(7))], "v7 is read, but was never written");
-    assert_needs(Wave32, &[], &[salu(SMovB32, s(5), &[k(0)])], &[double(s(5))], "s5 is read, but was never written");
+fn undefined_values_are_followed_to_their_use() {
+    let store = [double(v(7)), global(GlobalStoreB32, 9, 1, 0).into()];
+    let (define, message) = (valu(VMovB32, v(7), &[k(0)]), "the memory access depends on v7, which was never written");
+    assert_needs(Wave32, &[], &[define], &store, message);
+    let exec = |lanes| salu(SMovB32, Operand::EXEC, &[k(lanes)]);
+    assert_needs(Wave32, &[exec(1), define, exec(3)], &[define], &store, message);
+    let branch = [salu(SCmpEqU32, Operand::None, &[s(5), k(0)]), control(SCbranchScc0, 0)];
+    assert_needs(Wave32, &[], &[salu(SMovB32, s(5), &[k(0)])], &branch, "the branch depends on s5");
+    assert_needs(Wave64, &[], &[define], &[valu(VCmpxEqU32, Operand::EXEC, &[k(0), v(7)])], "EXEC depends on v7");
+    Rig::new(Wave32).run(&[double(v(7))]).unwrap();
 }
 
 #[test]

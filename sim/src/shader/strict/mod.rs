@@ -4,17 +4,19 @@
 //! so it never blames code that does not run, and it carries its state across calls.
 
 mod hazards;
+mod undefined;
 mod waits;
 
 use std::ops::Range;
 
 use hazards::Hazards;
-use ochre_hw::isa::{Flags, Inst, Message, Opcode, RegFile, RegUse, Role, Sgpr};
+use ochre_hw::isa::{Inst, Message, Opcode, RegFile, RegUse, Sgpr};
+use undefined::Undefined;
 use waits::Scoreboard;
 
 use super::Program;
 use super::wave::{Wave, slot};
-use crate::fault::{Result, ensure};
+use crate::fault::{Result, ensure, fault};
 
 /// What registers and LDS hold before they are written: as a float a NaN, and as an offset out of range.
 pub const POISON: u32 = 0x7fed_fbad;
@@ -43,30 +45,23 @@ fn name(number: usize) -> String {
     }
 }
 
+#[derive(Default)]
 pub struct Checker {
     /// How many VGPRs the wave has.
     vgprs: usize,
-    written: [bool; REGISTERS],
+    undefined: Undefined,
     scoreboard: Scoreboard,
     hazards: Hazards,
 }
 
-impl Default for Checker {
-    fn default() -> Self {
-        Self { vgprs: 0, written: [false; _], scoreboard: Scoreboard::default(), hazards: Hazards::default() }
-    }
-}
-
 impl Checker {
     pub fn new(program: &Program) -> Self {
-        let mut checker = Self { vgprs: program.vgprs as usize, ..Self::default() };
-        checker.define(RegFile::Scalar, Sgpr::EXEC.0.into()..128);
-        checker
+        Self { vgprs: program.vgprs as usize, ..Self::default() }
     }
 
     /// Notes that registers have been written.
     pub fn define(&mut self, file: RegFile, indices: Range<usize>) {
-        self.written[numbers(file, indices)].fill(true);
+        self.undefined.define(file, indices);
     }
 
     pub fn stores_pending(&self) -> bool {
@@ -74,43 +69,19 @@ impl Checker {
     }
 
     pub fn check(&mut self, inst: &Inst, registers: &[RegUse], wave: &Wave) -> Result<()> {
-        self.scoreboard.check(inst, registers)?;
-        self.hazards.check(inst, registers, wave.halves == 2)?;
-        // An instruction without active lanes uses no value.
-        let uses_values = !only_moves(inst.op()) && (wave.mask(slot::EXEC) != 0 || !inst.op().has(Flags::READS_EXEC));
-        for registers in registers {
-            if registers.file == RegFile::Vector && registers.indices().end > self.vgprs {
-                let last = registers.indices().end - 1;
-                ensure!(self.vgprs > 0, "v{last} is used after the VGPRs were deallocated");
-                ensure!(false, "v{last} is past the {} VGPRs that the shader declares", self.vgprs);
-            }
-            for number in numbers_of(registers) {
-                match registers.role {
-                    Role::Write => self.written[number] = true,
-                    _ => {
-                        ensure!(self.written[number] || !uses_values, "{} is read, but was never written", name(number))
-                    }
-                }
-            }
+        if let Some(beyond) = registers.iter().find(|used| used.file == RegFile::Vector && used.indices().end > self.vgprs) {
+            let last = beyond.indices().end - 1;
+            return Err(match self.vgprs {
+                0 => fault!("v{last} is used after the VGPRs were deallocated"),
+                declared => fault!("v{last} is past the {declared} VGPRs that the shader declares"),
+            });
         }
-        if matches!(inst, Inst::Salu(send) if send.op == Opcode::SSendmsg && Message(send.imm) == Message::DEALLOC_VGPRS)
-        {
-            ensure!(
-                !self.scoreboard.scratch_stores_pending(),
-                "deallocating VGPRs frees scratch, which has stores pending"
-            );
+        if matches!(inst, Inst::Salu(send) if send.op == Opcode::SSendmsg && Message(send.imm) == Message::DEALLOC_VGPRS) {
+            ensure!(!self.scoreboard.scratch_stores_pending(), "deallocating VGPRs frees scratch, which has stores pending");
             self.vgprs = 0;
         }
-        Ok(())
+        self.scoreboard.check(inst, registers)?;
+        self.hazards.check(inst, registers, wave.halves == 2)?;
+        self.undefined.check(inst, registers, wave.mask(slot::EXEC))
     }
-}
-
-/// Compilers copy and select undefined values wherever one path into a join leaves a variable unset, and merge bytes
-/// into registers that are otherwise empty. The poison that such a copy carries still shows in results.
-fn only_moves(op: Opcode) -> bool {
-    use Opcode::*;
-    matches!(op, SMovB32 | SMovB64 | SCselectB32 | SCselectB64 | VMovB32 | VMovB16 | VCndmaskB32 | VCndmaskB16)
-        || matches!(op, VSwapB32 | VSwapB16 | VWritelaneB32 | VPermB32 | VAlignbyteB32 | VPackB32F16 | VBfiB32)
-        || matches!(op, SPackLlB32B16 | SPackLhB32B16 | SPackHlB32B16 | SPackHhB32B16)
-        || op.has(Flags::READS_M0) && op.mnemonic().contains("rel")
 }

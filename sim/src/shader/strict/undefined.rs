@@ -1,0 +1,137 @@
+//! Finds uses of registers that were never written.
+//!
+//! Reading one is not yet a use: compilers copy, mask and compute with undefined values whose results they discard. So
+//! such values are followed through arithmetic, lane by lane, until one decides a branch, EXEC, an address, or what is
+//! stored. Where that is in doubt, as when bits of two values are merged, the result counts as defined.
+
+use std::ops::Range;
+
+use ochre_hw::isa::Opcode::{self, *};
+use ochre_hw::isa::{Dpp, Encoding, Flags, Inst, RegFile, RegUse, Role, Sgpr};
+
+use super::{REGISTERS, name, numbers, numbers_of};
+use crate::fault::{Result, ensure};
+
+/// The lanes in which a value is undefined, and the register that is to blame. A scalar has all lanes or none.
+#[derive(Clone, Copy)]
+struct Taint {
+    lanes: u64,
+    origin: usize,
+}
+
+const CLEAN: Taint = Taint { lanes: 0, origin: 0 };
+
+impl Taint {
+    #[inline(always)]
+    fn or(self, other: Taint) -> Taint {
+        Taint { lanes: self.lanes | other.lanes, origin: if self.lanes != 0 { self.origin } else { other.origin } }
+    }
+
+    #[inline(always)]
+    fn and(self, other: Taint) -> Taint {
+        Taint { lanes: self.lanes & other.lanes, ..self }
+    }
+
+    /// For a value that no longer belongs to one lane: undefined only if all of `lanes` were.
+    #[inline(always)]
+    fn uniform(self, lanes: u64) -> Taint {
+        Taint { lanes: if lanes != 0 && self.lanes & lanes == lanes { u64::MAX } else { 0 }, ..self }
+    }
+
+    fn forbid(self, lanes: u64, what: &str) -> Result<()> {
+        ensure!(self.lanes & lanes == 0, "{what} depends on {}, which was never written", name(self.origin));
+        Ok(())
+    }
+}
+
+pub struct Undefined {
+    registers: [Taint; REGISTERS],
+    scc: Taint,
+}
+
+impl Default for Undefined {
+    fn default() -> Self {
+        let exec = usize::from(Sgpr::EXEC.0)..128;
+        let unwritten = |origin| if exec.contains(&origin) { CLEAN } else { Taint { lanes: u64::MAX, origin } };
+        Self { registers: std::array::from_fn(unwritten), scc: CLEAN }
+    }
+}
+
+impl Undefined {
+    pub fn define(&mut self, file: RegFile, indices: Range<usize>) {
+        self.registers[numbers(file, indices)].fill(CLEAN);
+    }
+
+    /// An operand is undefined where all its dwords are: vectors are often stored with some components unset.
+    #[inline(always)]
+    fn of(&self, operand: &RegUse) -> Taint {
+        self.registers[numbers_of(operand)].iter().copied().reduce(Taint::and).unwrap_or(CLEAN)
+    }
+
+    #[inline(always)]
+    pub fn check(&mut self, inst: &Inst, registers: &[RegUse], exec: u64) -> Result<()> {
+        let op = inst.op();
+        let sources = registers.iter().filter(|used| used.role != Role::Write).map(|used| self.of(used));
+        let mut taint = sources.clone().fold(if op.has(Flags::READS_SCC) { self.scc } else { CLEAN }, Taint::or);
+        if taint.lanes != 0 {
+            taint = match inst {
+                Inst::Salu(_) if op.has(Flags::BRANCH) || matches!(op, SSetpcB64 | SSwappcB64) => return taint.forbid(1, "the branch"),
+                Inst::Valu(inst) if inst.dpp != Dpp::None || op.has(Flags::PERMLANE) => taint.uniform(u64::MAX),
+                Inst::Salu(_) | Inst::Valu(_) if merges(op) => sources.reduce(Taint::and).unwrap_or(CLEAN),
+                Inst::Salu(_) | Inst::Valu(_) if !is_opaque(op) => taint,
+                Inst::Salu(_) | Inst::Valu(_) | Inst::Dual(_) | Inst::Export(_) => CLEAN,
+                _ => self.memory(inst, registers, exec).map(|()| CLEAN)?,
+            };
+        }
+        // These write lanes outside EXEC, or one that the instruction names.
+        let lanes = if op.has(Flags::WMMA) || matches!(op, VWritelaneB32 | LdsParamLoad | LdsDirectLoad) { u64::MAX } else { exec };
+        for written in registers.iter().filter(|used| used.role == Role::Write) {
+            if written.file == RegFile::Scalar {
+                let taint = if op.has(Flags::READS_EXEC) { taint.uniform(exec) } else { taint.uniform(u64::MAX) };
+                taint.forbid(u64::from(written.first >= Sgpr::EXEC.0), "EXEC")?;
+                self.registers[numbers_of(written)].fill(taint);
+                continue;
+            }
+            // Writing half a register says nothing of the other half.
+            let keeps = op.info().dst.is_16_bit() || op.has(Flags::HALF_RESULT);
+            for old in &mut self.registers[numbers_of(written)] {
+                let new = Taint { lanes: taint.lanes & lanes & if keeps { old.lanes } else { u64::MAX }, ..taint };
+                *old = new.or(Taint { lanes: old.lanes & !lanes, ..*old });
+            }
+        }
+        if op.has(Flags::WRITES_SCC) {
+            self.scc = taint.uniform(u64::MAX);
+        }
+        Ok(())
+    }
+
+    /// Spills and shared memory may hold undefined values, so there only the address counts.
+    #[cold]
+    fn memory(&self, inst: &Inst, registers: &[RegUse], exec: u64) -> Result<()> {
+        let op = inst.op();
+        let reads = registers.iter().filter(|used| used.role != Role::Write);
+        let checked = match op.encoding() {
+            _ if op == DsSwizzleB32 => 0,
+            Encoding::Ds => 1,
+            Encoding::Scratch => reads.clone().count() - op.info().sources(),
+            _ => usize::MAX,
+        };
+        let lanes = if op.has(Flags::READS_EXEC) { exec } else { 1 };
+        reads.take(checked).try_for_each(|operand| self.of(operand).forbid(lanes, "the memory access"))
+    }
+}
+
+/// Whether each bit of the result may come from just one of the sources.
+fn merges(op: Opcode) -> bool {
+    matches!(op, SCselectB32 | SCselectB64 | SAndB32 | SAndB64 | SOrB32 | SOrB64 | SAndNot1B32 | SAndNot1B64)
+        || matches!(op, VCndmaskB32 | VCndmaskB16 | VAndB32 | VOrB32 | VAndOrB32 | VLshlOrB32 | VBfiB32)
+        || matches!(op, VPermB32 | VAlignbitB32 | VAlignbyteB32 | VPackB32F16 | VCvtPkRtzF16F32)
+        || matches!(op, SPackLlB32B16 | SPackLhB32B16 | SPackHlB32B16 | SPackHhB32B16)
+}
+
+/// Whether the result comes from lanes or registers other than those that the operands suggest.
+fn is_opaque(op: Opcode) -> bool {
+    op.has(Flags::READS_M0 | Flags::WRITES_SOURCE | Flags::WMMA)
+        || matches!(op, VReadlaneB32 | VWritelaneB32)
+        || op.encoding() == Encoding::Vinterp
+}
