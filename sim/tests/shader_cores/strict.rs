@@ -109,6 +109,8 @@ fn a_shader_keeps_within_what_it_declares() {
     let rig = Rig::new(Wave32);
     assert_faults(&rig, &[valu(VLshlrevB64, v(47), &[k(1), v(0)])], "v48 is past the 48 VGPRs");
     assert_faults(&rig, &[lds(DsStoreB32, 0, 1, 900)], "LDS at 1024, past the 1024 bytes");
+    let copy_out = [lds(DsLoadB32, 2, 1, 900), wait(0, 0), global(GlobalStoreB32, 2, 1, 0).into()];
+    assert_faults(&rig, &copy_out, "depends on a read past the LDS");
     assert_faults(&rig, &[Flat::new(ScratchStoreB64, None, None, 12).into()], "scratch at 12, past the 16 bytes");
     rig.run(&[lds(DsStoreB32, 0, 1, 896), Flat::new(ScratchStoreB64, None, None, 8).into()]).unwrap();
 }

@@ -168,20 +168,32 @@ impl Unit<'_, '_> {
                 12 => memory.gather::<3>(&mut rows),
                 _ => memory.gather::<4>(&mut rows),
             },
-            None => self.load_each(places, transfer.bytes, &mut rows)?,
+            None => self.load_each(places, transfer.bytes, dst, &mut rows)?,
         }
         self.deliver(transfer, dst, &rows, places.lanes, places.half);
         Ok(())
     }
 
     #[inline(never)]
-    fn load_each(&mut self, places: &Places, bytes: u32, rows: &mut [Row; 4]) -> Result<()> {
+    fn load_each(&mut self, places: &Places, bytes: u32, dst: Vgpr, rows: &mut [Row; 4]) -> Result<()> {
         for lane in lanes_of(places.lanes) {
             let (mut element, offset) = ([0u32; 4], places.offsets.0[lane]);
             let wanted = &mut bytemuck::bytes_of_mut(&mut element)[..bytes as usize];
             match places.space {
                 Space::Global(base) => self.port.read_bytes(base.wrapping_add(offset.into()), wanted)?,
-                Space::Lds => self.lds_element(offset, bytes)?.map_or((), |stored| wanted.copy_from_slice(stored)),
+                Space::Lds => {
+                    match (self.lds.get(offset as usize..offset as usize + wanted.len()), &mut self.checker) {
+                        (Some(stored), _) => wanted.copy_from_slice(stored),
+                        (None, Some(checker)) => {
+                            let first = usize::from(dst.0);
+                            checker.loaded_beyond_lds(
+                                first..first + wanted.len().div_ceil(4),
+                                places.half * ROW_LANES + lane,
+                            );
+                        }
+                        (None, None) => {}
+                    }
+                }
             }
             rows.iter_mut().zip(element).for_each(|(row, dword)| row.0[lane] = dword);
         }

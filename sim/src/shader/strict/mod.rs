@@ -64,20 +64,31 @@ impl Checker {
         self.undefined.define(file, indices);
     }
 
+    /// Notes that a lane of some VGPRs was loaded from outside the workgroup's LDS.
+    pub fn loaded_beyond_lds(&mut self, indices: Range<usize>, lane: usize) {
+        self.undefined.loaded_beyond_lds(indices, lane);
+    }
+
     pub fn stores_pending(&self) -> bool {
         self.scoreboard.stores_pending()
     }
 
     pub fn check(&mut self, inst: &Inst, registers: &[RegUse], wave: &Wave) -> Result<()> {
-        if let Some(beyond) = registers.iter().find(|used| used.file == RegFile::Vector && used.indices().end > self.vgprs) {
+        if let Some(beyond) =
+            registers.iter().find(|used| used.file == RegFile::Vector && used.indices().end > self.vgprs)
+        {
             let last = beyond.indices().end - 1;
             return Err(match self.vgprs {
                 0 => fault!("v{last} is used after the VGPRs were deallocated"),
                 declared => fault!("v{last} is past the {declared} VGPRs that the shader declares"),
             });
         }
-        if matches!(inst, Inst::Salu(send) if send.op == Opcode::SSendmsg && Message(send.imm) == Message::DEALLOC_VGPRS) {
-            ensure!(!self.scoreboard.scratch_stores_pending(), "deallocating VGPRs frees scratch, which has stores pending");
+        if matches!(inst, Inst::Salu(send) if send.op == Opcode::SSendmsg && Message(send.imm) == Message::DEALLOC_VGPRS)
+        {
+            ensure!(
+                !self.scoreboard.scratch_stores_pending(),
+                "deallocating VGPRs frees scratch, which has stores pending"
+            );
             self.vgprs = 0;
         }
         self.scoreboard.check(inst, registers)?;

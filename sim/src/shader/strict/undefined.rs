@@ -10,7 +10,7 @@ use ochre_hw::isa::Opcode::{self, *};
 use ochre_hw::isa::{Dpp, Encoding, Flags, Inst, RegFile, RegUse, Role, Sgpr};
 
 use super::{REGISTERS, name, numbers, numbers_of};
-use crate::fault::{Result, ensure};
+use crate::fault::{Result, fault};
 
 /// The lanes in which a value is undefined, and the register that is to blame. A scalar has all lanes or none.
 #[derive(Clone, Copy)]
@@ -19,6 +19,8 @@ struct Taint {
     origin: usize,
 }
 
+/// The origin of a value that was loaded from outside the workgroup's LDS.
+const BEYOND_LDS: usize = REGISTERS;
 const CLEAN: Taint = Taint { lanes: 0, origin: 0 };
 
 impl Taint {
@@ -39,8 +41,11 @@ impl Taint {
     }
 
     fn forbid(self, lanes: u64, what: &str) -> Result<()> {
-        ensure!(self.lanes & lanes == 0, "{what} depends on {}, which was never written", name(self.origin));
-        Ok(())
+        match self.origin {
+            _ if self.lanes & lanes == 0 => Ok(()),
+            BEYOND_LDS => Err(fault!("{what} depends on a read past the LDS that the shader declares")),
+            register => Err(fault!("{what} depends on {}, which was never written", name(register))),
+        }
     }
 }
 
@@ -62,6 +67,13 @@ impl Undefined {
         self.registers[numbers(file, indices)].fill(CLEAN);
     }
 
+    /// RADV's BVH builder reads past its LDS and discards the value, so that too is an error only once it is used.
+    pub fn loaded_beyond_lds(&mut self, indices: Range<usize>, lane: usize) {
+        for taint in &mut self.registers[numbers(RegFile::Vector, indices)] {
+            *taint = Taint { lanes: 1 << lane, origin: BEYOND_LDS }.or(*taint);
+        }
+    }
+
     /// An operand is undefined where all its dwords are: vectors are often stored with some components unset.
     #[inline(always)]
     fn of(&self, operand: &RegUse) -> Taint {
@@ -75,7 +87,9 @@ impl Undefined {
         let mut taint = sources.clone().fold(if op.has(Flags::READS_SCC) { self.scc } else { CLEAN }, Taint::or);
         if taint.lanes != 0 {
             taint = match inst {
-                Inst::Salu(_) if op.has(Flags::BRANCH) || matches!(op, SSetpcB64 | SSwappcB64) => return taint.forbid(1, "the branch"),
+                Inst::Salu(_) if op.has(Flags::BRANCH) || matches!(op, SSetpcB64 | SSwappcB64) => {
+                    return taint.forbid(1, "the branch");
+                }
                 Inst::Valu(inst) if inst.dpp != Dpp::None || op.has(Flags::PERMLANE) => taint.uniform(u64::MAX),
                 Inst::Salu(_) | Inst::Valu(_) if merges(op) => sources.reduce(Taint::and).unwrap_or(CLEAN),
                 Inst::Salu(_) | Inst::Valu(_) if !is_opaque(op) => taint,
@@ -84,7 +98,11 @@ impl Undefined {
             };
         }
         // These write lanes outside EXEC, or one that the instruction names.
-        let lanes = if op.has(Flags::WMMA) || matches!(op, VWritelaneB32 | LdsParamLoad | LdsDirectLoad) { u64::MAX } else { exec };
+        let lanes = if op.has(Flags::WMMA) || matches!(op, VWritelaneB32 | LdsParamLoad | LdsDirectLoad) {
+            u64::MAX
+        } else {
+            exec
+        };
         for written in registers.iter().filter(|used| used.role == Role::Write) {
             if written.file == RegFile::Scalar {
                 let taint = if op.has(Flags::READS_EXEC) { taint.uniform(exec) } else { taint.uniform(u64::MAX) };
@@ -105,7 +123,7 @@ impl Undefined {
         Ok(())
     }
 
-    /// Spills and shared memory may hold undefined values, so there only the address counts.
+    /// Spills, shared memory and the indexed attribute ring may hold undefined values, so there only the address counts.
     #[cold]
     fn memory(&self, inst: &Inst, registers: &[RegUse], exec: u64) -> Result<()> {
         let op = inst.op();
@@ -114,6 +132,9 @@ impl Undefined {
             _ if op == DsSwizzleB32 => 0,
             Encoding::Ds => 1,
             Encoding::Scratch => reads.clone().count() - op.info().sources(),
+            _ if matches!(inst, Inst::Buffer(store) if store.idxen && op.has(Flags::STORE)) => {
+                reads.clone().count() - 1
+            }
             _ => usize::MAX,
         };
         let lanes = if op.has(Flags::READS_EXEC) { exec } else { 1 };
