@@ -81,15 +81,13 @@ pub fn insert(float: bool) -> Kernel {
     }
 }
 
-/// Packs two widened halves. A signalling NaN stays one: ACO uses the instruction to move any 16 bits.
-pub fn repack() -> Kernel {
+/// `v_pack_b32_f16`. It flushes denormals but leaves NaNs alone, so compilers also use it for integers.
+pub fn join() -> Kernel {
     #[inline(always)]
-    fn half(cx: Context, bits: u32) -> u32 {
-        let quiet_bit = 1 << 9;
-        let narrowed = narrowed_float(cx, bits);
-        if f32::from_bits(bits).is_nan() { narrowed & !quiet_bit | bits >> 13 & quiet_bit } else { narrowed }
+    fn flushed(cx: Context, half: u32) -> u32 {
+        if cx.mode.half_and_double().flush_inputs & (half & 0x7c00 == 0) { half & 0x8000 } else { half }
     }
-    fast!(cx, |a: u32, b: u32| half(cx, a) | half(cx, b) << 16)
+    fast!(cx, |a: u32, b: u32| flushed(cx, a) | flushed(cx, b) << 16)
 }
 
 /// Narrows both sources into one register.

@@ -321,7 +321,7 @@ impl<'s> Lowering<'s> {
             _ if op.condition().is_some() => Some(integer::comparison(op.info().src[0])),
             VDivFmasF32 | VDivFmasF64 => Some(real::division_fma_kernel(op)),
             VCvtPkRtzF16F32 => Some(half::pack(true)),
-            VPackB32F16 => Some(half::repack()),
+            VPackB32F16 => Some(half::join()),
             _ => real::kernel(op, self.mode).or_else(|| integer::kernel(op, clamp)),
         }
     }
@@ -345,8 +345,8 @@ impl<'s> Lowering<'s> {
                     _ => Value::At(self.compute(half::rearrange(), &[value], low | high << option::SECOND)),
                 }
             }
-            // A class test looks at the bits as they are.
-            Type::F16 if matches!(op, VCmpClassF16 | VCmpxClassF16) => {
+            // These take the bits as they are.
+            Type::F16 if matches!(op, VCmpClassF16 | VCmpxClassF16 | VPackB32F16) => {
                 self.prepared(value, Type::B16, modifiers(index, high, inst.abs, inst.neg))
             }
             _ => {

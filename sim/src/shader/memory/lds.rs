@@ -120,8 +120,10 @@ impl Unit<'_, '_> {
         let entry = |depth: u32| (packed >> 18 << 2) + depth % entries * 4 * ROW_LANES as u32;
         let mut depth = packed & 0xffff;
 
-        let visited = children.iter().position(|&child| child == last_visited).filter(|_| last_visited != NO_NODE);
-        let mut fresh = children[visited.map_or(0, |index| index + 1)..].iter().filter(|&&child| child != NO_NODE);
+        // Shaders pass a leaf as the last visited node: it is not among the children, so none is taken.
+        let after_visited = children.iter().rposition(|&child| child == last_visited).map_or(4, |index| index + 1);
+        let unvisited = &children[if last_visited == NO_NODE { 0 } else { after_visited }..];
+        let mut fresh = unvisited.iter().filter(|&&child| child != NO_NODE);
         let next = match fresh.next() {
             Some(&nearest) => {
                 for &child in fresh.rev() {

@@ -91,6 +91,7 @@ impl Undefined {
                     return taint.forbid(1, "the branch");
                 }
                 Inst::Valu(inst) if inst.dpp != Dpp::None || op.has(Flags::PERMLANE) => taint.uniform(u64::MAX),
+                _ if merges(op) && sources.clone().count() < op.info().sources() => CLEAN,
                 Inst::Salu(_) | Inst::Valu(_) if merges(op) => sources.reduce(Taint::and).unwrap_or(CLEAN),
                 Inst::Salu(_) | Inst::Valu(_) if !is_opaque(op) => taint,
                 Inst::Salu(_) | Inst::Valu(_) | Inst::Dual(_) | Inst::Export(_) => CLEAN,
@@ -129,7 +130,7 @@ impl Undefined {
         let op = inst.op();
         let reads = registers.iter().filter(|used| used.role != Role::Write);
         let checked = match op.encoding() {
-            _ if op == DsSwizzleB32 => 0,
+            _ if matches!(op, DsSwizzleB32 | DsPermuteB32 | DsBpermuteB32) => 0,
             Encoding::Ds => 1,
             Encoding::Scratch => reads.clone().count() - op.info().sources(),
             _ if matches!(inst, Inst::Buffer(store) if store.idxen && op.has(Flags::STORE)) => {
