@@ -54,16 +54,24 @@ struct Footprint {
 /// Weighted texels, combined by a sampler's reduction.
 struct Mix {
     reduction: Reduction,
-    result: Option<[f32; 4]>,
+    number: NumberType,
+    result: Option<Texel>,
 }
 
 impl Mix {
     fn add(&mut self, texel: Texel, weight: f32) {
-        let new = texel.map(f32::from_bits);
+        let float = f32::from_bits;
+        let is_less = |a: u32, b: u32| match self.number {
+            NumberType::UINT => a < b,
+            NumberType::SINT => (a as i32) < b as i32,
+            _ => float(a) < float(b),
+        };
         self.result = Some(std::array::from_fn(|i| match (self.reduction, self.result) {
-            (Reduction::MIN, old) => old.map_or(new[i], |old| old[i].min(new[i])),
-            (Reduction::MAX, old) => old.map_or(new[i], |old| old[i].max(new[i])),
-            (_, old) => old.map_or(new[i] * weight, |old| new[i].mul_add(weight, old[i])),
+            (Reduction::MIN, Some(old)) if is_less(old[i], texel[i]) => old[i],
+            (Reduction::MAX, Some(old)) if is_less(texel[i], old[i]) => old[i],
+            (Reduction::MIN | Reduction::MAX, _) => texel[i],
+            (_, None) => (float(texel[i]) * weight).to_bits(),
+            (_, Some(old)) => (float(texel[i]) * weight + float(old[i])).to_bits(),
         }));
     }
 }
@@ -130,7 +138,7 @@ impl Sampler {
         let (first, fraction) = self.choose_levels(image, level);
         let filter = if level > 0.0 { self.descriptor.min_filter } else { self.descriptor.mag_filter };
         let is_linear = matches!(filter, Filter::BILINEAR | Filter::ANISO_BILINEAR);
-        if texel::is_integer(image.format.number)
+        if (texel::is_integer(image.format.number) && self.descriptor.reduction == Reduction::BLEND)
             || (!is_linear && fraction == 0.0 && probes == 1 && self.descriptor.z_filter != LevelFilter::LINEAR)
         {
             let (corner, _) = self.locate(image, lookup, first, [false; 3]);
@@ -141,7 +149,7 @@ impl Sampler {
         } else {
             self.descriptor.z_filter == LevelFilter::LINEAR
         };
-        let mut mix = Mix { reduction: self.descriptor.reduction, result: None };
+        let mut mix = Mix { reduction: self.descriptor.reduction, number: image.format.number, result: None };
         for (level, weight) in
             [(first, 1.0 - fraction), (first + 1, fraction)].into_iter().filter(|(_, weight)| *weight > 0.0)
         {
@@ -163,7 +171,7 @@ impl Sampler {
                 }
             }
         }
-        Ok(self.finish(image, lookup, mix.result.unwrap_or_default().map(f32::to_bits)))
+        Ok(self.finish(image, lookup, mix.result.unwrap_or_default()))
     }
 
     /// One channel of the four texels that bilinear filtering would mix, anticlockwise from the bottom left.
@@ -292,11 +300,11 @@ impl Sampler {
         if texel::is_integer(image.format.number) || (inner_x == x || inner_y == y) {
             return self.texel(port, image, lookup, level, [inner_x, inner_y, z]);
         }
-        let mut mix = Mix { reduction: Reduction::BLEND, result: None };
+        let mut mix = Mix { reduction: Reduction::BLEND, number: image.format.number, result: None };
         for position in [[inner_x, inner_y, z], [x, inner_y, z], [inner_x, y, z]] {
             mix.add(self.texel(port, image, lookup, level, position)?, 1.0 / 3.0);
         }
-        Ok(mix.result.unwrap_or_default().map(f32::to_bits))
+        Ok(mix.result.unwrap_or_default())
     }
 
     fn border(&self, image: &Image) -> Texel {
