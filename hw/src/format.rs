@@ -26,6 +26,7 @@ pub struct FormatInfo {
 
 impl FormatInfo {
     /// The size of an element: a pixel, or a block of them.
+    #[inline]
     pub const fn bytes(self) -> u32 {
         match self.encoding {
             Encoding::Plain([x, y, z, w]) => (x + y + z + w) as u32 / 8,
@@ -36,6 +37,7 @@ impl FormatInfo {
     }
 
     /// The width and height of an element, in pixels.
+    #[inline]
     pub const fn block(self) -> [u32; 2] {
         match self.encoding {
             Encoding::Plain(_) | Encoding::SharedExponent => [1, 1],
@@ -51,6 +53,7 @@ macro_rules! formats {
 
         impl Format {
             /// `None` for `INVALID`, and for numbers that have no name.
+            #[inline]
             pub const fn info(self) -> Option<FormatInfo> {
                 use Encoding::*;
                 match self {

@@ -90,11 +90,7 @@ pub fn decode(format: FormatInfo, element: u128, x: u32, y: u32) -> Texel {
 #[inline]
 pub fn encode(format: FormatInfo, texel: Texel) -> Result<u128> {
     match format.encoding {
-        Encoding::Plain(widths) => Ok((0..4).rev().filter(|&index| widths[index] > 0).fold(0, |high, index| {
-            let width = widths[index].into();
-            high << width
-                | u128::from(encode_component(texel[index], width, number_of(format.number, index)) & mask(width))
-        })),
+        Encoding::Plain(widths) => Ok(encode_plain(widths, format.number, texel)),
         Encoding::SharedExponent => Ok(encode_shared_exponent(texel).into()),
         encoding => Err(fault!("the hardware cannot write {encoding:?} formats")),
     }
@@ -115,6 +111,10 @@ fn power_of_two(exponent: i32) -> f32 {
 
 #[inline]
 fn decode_plain(widths: [u8; 4], number: NumberType, mut element: u128) -> Texel {
+    // The commonest format gets code of its own, in which the widths and the type are constants.
+    if widths == [8; 4] && number == NumberType::UNORM {
+        return (element as u32).to_le_bytes().map(|byte| decode_component(byte.into(), 8, NumberType::UNORM));
+    }
     let mut texel = [0, 0, 0, one(number)];
     for (index, width) in widths.map(u32::from).into_iter().enumerate().take_while(|&(_, width)| width > 0) {
         texel[index] = decode_component(element as u32 & mask(width), width, number_of(number, index));
@@ -124,6 +124,21 @@ fn decode_plain(widths: [u8; 4], number: NumberType, mut element: u128) -> Texel
 }
 
 #[inline]
+fn encode_plain(widths: [u8; 4], number: NumberType, texel: Texel) -> u128 {
+    if widths == [8; 4] && number == NumberType::UNORM {
+        return u32::from_le_bytes(texel.map(|component| encode_component(component, 8, NumberType::UNORM) as u8))
+            .into();
+    }
+    let mut element = 0;
+    for index in (0..4).rev().filter(|&index| widths[index] > 0) {
+        let width = widths[index].into();
+        element = element << width
+            | u128::from(encode_component(texel[index], width, number_of(number, index)) & mask(width));
+    }
+    element
+}
+
+#[inline(always)]
 pub fn decode_component(bits: u32, width: u32, number: NumberType) -> u32 {
     let signed = (bits << (32 - width)) as i32 >> (32 - width);
     let value = match number {
@@ -136,17 +151,19 @@ pub fn decode_component(bits: u32, width: u32, number: NumberType) -> u32 {
         NumberType::SRGB => SRGB_TO_LINEAR[bits as usize % 256],
         _ if width == 32 => return bits,
         // The narrower floats are halves without a sign, and with fewer mantissa bits.
-        _ => f16::from_bits((bits << 15u32.saturating_sub(width)) as u16).to_f32(),
+        _ => f16::from_bits((bits << 15u32.saturating_sub(width)) as u16).to_f32_const(),
     };
     value.to_bits()
 }
 
 /// Out-of-range values saturate, and NaN is zero unless the format has one.
-#[inline]
+#[inline(always)]
 pub fn encode_component(component: u32, width: u32, number: NumberType) -> u32 {
     let (value, unsigned_max) = (f32::from_bits(component), mask(width));
     let signed_max = (unsigned_max >> 1) as i32;
-    let scaled = |value: f32, max: u32| (f64::from(value) * f64::from(max)).round_ties_even();
+    // Adding this rounds to nearest even, without the library call that baseline x86-64 would need.
+    const NO_FRACTION: f64 = (3u64 << 51) as f64;
+    let scaled = |value: f32, max: u32| f64::from(value) * f64::from(max) + NO_FRACTION - NO_FRACTION;
     match number {
         NumberType::UINT => component.min(unsigned_max),
         NumberType::SINT => (component as i32).clamp(-signed_max - 1, signed_max) as u32,

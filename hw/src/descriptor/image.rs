@@ -21,6 +21,7 @@ enumerations! {
 }
 
 impl ImageKind {
+    #[inline]
     pub const fn is_multisampled(self) -> bool {
         matches!(self, Self::D2_MSAA | Self::D2_MSAA_ARRAY)
     }

@@ -31,14 +31,26 @@ registers! {
     SpiShaderPgmLoEs = 0xb320 (u32);
     SpiShaderPgmHiEs = 0xb324 (u32);
 
+    // Tessellation is not modelled. Its registers are listed so that it is the draw that is refused, by name.
+    SpiShaderPgmRsrc4Hs = 0xb404 (u32);
     SpiShaderPgmRsrc3Hs = 0xb41c (u32);
     SpiShaderPgmLoHs = 0xb420 (u32);
     SpiShaderPgmHiHs = 0xb424 (u32);
+    SpiShaderPgmRsrc1Hs = 0xb428 (u32);
+    SpiShaderPgmRsrc2Hs = 0xb42c (u32);
+    SpiShaderUserDataHs = 0xb430 [32; 4] (u32);
     SpiShaderUserAccumLshs = 0xb4c8 [4; 4] (u32);
+    SpiShaderPgmLoLs = 0xb520 (u32);
     SpiShaderPgmHiLs = 0xb524 (u32);
     VgtHosMaxTessLevel = 0x28a18 (f32);
     VgtHosMinTessLevel = 0x28a1c (f32);
     VgtTessDistribution = 0x28b50 (u32);
+    VgtLsHsConfig = 0x28b58 (u32);
+    VgtTfParam = 0x28b6c (u32);
+    VgtTfRingSize = 0x30938 (u32);
+    VgtHsOffchipParam = 0x3093c (u32);
+    VgtTfMemoryBase = 0x30940 (u32);
+    VgtTfMemoryBaseHi = 0x30984 (u32);
 
     /// The border colour table, address bits 8 to 39.
     TaBcBaseAddr = 0x28080 (u32);
@@ -73,6 +85,8 @@ registers! {
     VgtEsgsRingItemsize = 0x28aac (u32);
     VgtReuseOff = 0x28ab4 { reuse_off: bool = [0] };
     VgtStrmoutDrawOpaqueOffset = 0x28b28 (u32);
+    VgtStrmoutDrawOpaqueBufferFilledSize = 0x28b2c (u32);
+    VgtStrmoutDrawOpaqueVertexStride = 0x28b30 (u32);
     VgtGsMaxVertOut = 0x28b38 (u32);
     GeNggSubgrpCntl = 0x28b4c { prim_amp_factor: u32 = [0..=8], thds_per_subgrp: u32 = [9..=17] };
     VgtShaderStagesEn = 0x28b54 {

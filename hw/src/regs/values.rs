@@ -51,6 +51,7 @@ enumerations! {
 }
 
 impl CompareFunction {
+    #[inline]
     pub fn passes<T: PartialOrd>(self, reference: T, stored: T) -> bool {
         match reference.partial_cmp(&stored) {
             Some(order) => self.0 >> (order as i8 + 1) & 1 != 0,

@@ -83,18 +83,23 @@ impl PixelExports<'_> {
     }
 }
 
+#[inline]
 fn unpack(format: ExportFormat, [x, y, z, w]: [u32; 4]) -> Texel {
-    let halves =
-        |number| [x & 0xffff, x >> 16, y & 0xffff, y >> 16].map(|bits| texel::decode_component(bits, 16, number));
     match format {
         ExportFormat::R32 => [x, 0, 0, ONE],
         ExportFormat::GR32 => [x, y, 0, ONE],
         ExportFormat::AR32 => [x, 0, 0, y],
-        ExportFormat::FP16 => halves(NumberType::FLOAT),
-        ExportFormat::UNORM16 => halves(NumberType::UNORM),
-        ExportFormat::SNORM16 => halves(NumberType::SNORM),
-        ExportFormat::UINT16 => halves(NumberType::UINT),
-        ExportFormat::SINT16 => halves(NumberType::SINT),
+        ExportFormat::FP16 => halves(x, y, NumberType::FLOAT),
+        ExportFormat::UNORM16 => halves(x, y, NumberType::UNORM),
+        ExportFormat::SNORM16 => halves(x, y, NumberType::SNORM),
+        ExportFormat::UINT16 => halves(x, y, NumberType::UINT),
+        ExportFormat::SINT16 => halves(x, y, NumberType::SINT),
         _ => [x, y, z, w],
     }
+}
+
+#[inline(always)]
+fn halves(x: u32, y: u32, number: NumberType) -> Texel {
+    let decode = |bits| texel::decode_component(bits, 16, number);
+    [decode(x & 0xffff), decode(x >> 16), decode(y & 0xffff), decode(y >> 16)]
 }

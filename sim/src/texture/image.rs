@@ -115,7 +115,10 @@ impl Image {
     }
 
     pub fn load(&mut self, port: &mut Port, at: Coordinates) -> Result<Texel> {
-        self.fetch(port, at).map(|texel| self.swizzle(texel.unwrap_or_default()))
+        // Levels below the view's minimum count as out of range.
+        let is_visible = self.descriptor.base_level.saturating_add(at.level) >= self.descriptor.min_lod >> 8;
+        let texel = if is_visible { self.fetch(port, at)? } else { None };
+        Ok(self.swizzle(texel.unwrap_or_default()))
     }
 
     /// Stores apply the descriptor's swizzle in reverse.

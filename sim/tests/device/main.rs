@@ -4,3 +4,4 @@ mod draws;
 mod harness;
 mod kernel;
 mod packets;
+mod render_node;
