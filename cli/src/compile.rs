@@ -64,7 +64,8 @@ fn compile(options: &Options) -> Result<Vec<u8>> {
     let spirv = read_module(&options.file)?;
     let entry = choose_entry(ochre_compiler::entry_points(&spirv)?, options)?;
     let stage = entry.stage.with_context(|| format!("{} shaders are not supported", entry.model))?;
-    let request = Request::new(options.gpu, &spirv, &entry.name, stage);
+    let node = entry.is_node.then(Default::default);
+    let request = Request { node, ..Request::new(options.gpu, &spirv, &entry.name, stage) };
     let binary = || ochre_compiler::compile(&request);
     Ok(match options.emit {
         Emit::Ir => ochre_compiler::optimised_ir(&request)?.to_string().into(),

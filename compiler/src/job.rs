@@ -6,7 +6,7 @@ use ochre_ir::{Shader, passes};
 
 use crate::dump::Dumper;
 use crate::settings::{Switches, TRANSLATE, settings};
-use crate::{Error, Request};
+use crate::{Error, Request, WaveRequest};
 
 pub(crate) struct Job {
     chip: Chip,
@@ -15,7 +15,7 @@ pub(crate) struct Job {
 }
 
 impl Job {
-    /// Translates and optimises.
+    /// Translates and optimises, and lowers a node.
     pub fn from_spirv(request: &Request) -> Result<(Self, Shader), Error> {
         let dumper = settings().dumps_shaders().then(|| {
             let variant = format!("{:?}", Request { spirv: &[], ..*request });
@@ -29,13 +29,18 @@ impl Job {
             specialization: request.specialization,
             layout: request.layout,
             robustness: request.robustness,
+            node: request.node,
             wave_size: &|facts| match request.stage.is_function() {
                 true => ochre_rays::function::WAVE_SIZE,
                 false => request.wave.choose(facts, request.switches.preferred_wave).lanes(),
             },
         };
-        Self { chip: request.chip, switches: request.switches, dumper }
-            .optimise(ochre_spirv::translate(request.spirv, &options)?)
+        let (mut job, shader) = Self { chip: request.chip, switches: request.switches, dumper }
+            .optimise(ochre_spirv::translate(request.spirv, &options)?)?;
+        let Some(node) = &shader.info.node else { return Ok((job, shader)) };
+        let thread_wave = request.wave.required.or(request.switches.preferred_wave).unwrap_or(WaveRequest::REPORTED);
+        let lowered = ochre_nodes::lower(&shader, node, thread_wave.lanes(), job.options().optimise);
+        job.after(ochre_nodes::PASS, lowered).map(|lowered| (job, lowered))
     }
 
     /// Optimises.

@@ -15,7 +15,7 @@ pub use ochre_amd::{Binary, Statistic, Statistics};
 use ochre_hw::Chip;
 use ochre_ir::layout::PipelineLayout;
 use ochre_ir::{Shader, Stage, passes};
-pub use ochre_spirv::{EntryPoint, Robustness, Specialization, entry_points};
+pub use ochre_spirv::{EntryPoint, NodeRequest, Robustness, Specialization, entry_points};
 pub use ochre_stages::{self as stages, Linked, Stages, State};
 pub use settings::{Settings, Switches, settings};
 pub use wave::WaveRequest;
@@ -32,6 +32,8 @@ pub struct Request<'a> {
     /// `None` lays out the module's own descriptors densely.
     pub layout: Option<PipelineLayout<'a>>,
     pub robustness: Robustness,
+    /// Makes the shader a node of an execution graph.
+    pub node: Option<NodeRequest>,
     pub wave: WaveRequest,
     pub switches: Switches,
 }
@@ -40,7 +42,7 @@ impl<'a> Request<'a> {
     /// A request with no specialization, layout or robustness, and with the switches in `OCHRE_DEBUG`.
     pub fn new(chip: Chip, spirv: &'a [u32], entry: &'a str, stage: Stage) -> Self {
         let (robustness, wave, switches) = (Robustness::default(), WaveRequest::default(), settings().switches);
-        Self { chip, spirv, entry, stage, specialization: &[], layout: None, robustness, wave, switches }
+        Self { chip, spirv, entry, stage, specialization: &[], layout: None, robustness, node: None, wave, switches }
     }
 }
 

@@ -57,7 +57,10 @@ pub fn settings() -> &'static Settings {
 impl Settings {
     fn from_env() -> Self {
         use ochre_hw::WaveSize;
-        let passes = [TRANSLATE, ochre_stages::PASS].iter().chain(ochre_ir::passes::NAMES).chain(ochre_amd::PASSES);
+        let passes = [TRANSLATE, ochre_nodes::PASS, ochre_stages::PASS]
+            .iter()
+            .chain(ochre_ir::passes::NAMES)
+            .chain(ochre_amd::PASSES);
         let words: Vec<_> =
             DUMP_WORDS.iter().copied().chain(passes.map(|&pass| (pass, "the program after this pass"))).collect();
         let debug = DEBUG.from_env();

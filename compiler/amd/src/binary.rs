@@ -1,7 +1,10 @@
 //! A compiled shader, with everything needed to launch and describe it.
 
+use std::sync::Arc;
+
 use ochre_hw::{WaveSize, isa};
 use ochre_ir::abi::UserData;
+use ochre_ir::node::NodeInfo;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Binary {
@@ -18,6 +21,8 @@ pub struct Binary {
     pub scratch_bytes_per_wave: u32,
     /// What each user register must hold.
     pub user_data: Vec<UserData>,
+    /// For a node of an execution graph.
+    pub node: Option<Arc<NodeInfo>>,
     pub statistics: Statistics,
 }
 

@@ -102,6 +102,7 @@ impl Workspace {
             workgroup_size: shader.info.workgroup_size,
             scratch_bytes_per_wave: resources.scratch_bytes_per_wave,
             user_data: shader.info.user_data.clone(),
+            node: shader.info.node.clone(),
             statistics,
         };
         observer.after("encode", &fmt::from_fn(|f| f.write_str(&binary.disassemble())));

@@ -7,6 +7,8 @@ pub const FIRST_TASK_STRIDE: u32 = 16;
 
 pub const MAX_SETS: usize = 32;
 pub const MAX_PUSH_CONSTANT_BYTES: u32 = 256;
+/// The number of [`UserData::Node`] words.
+pub const NODE_WORDS: u8 = 5;
 
 /// A ray-tracing shader has no user registers. This scalar argument points to the push constants, which the set
 /// pointers and then [`UserData::DynamicBuffers`] follow.
@@ -44,6 +46,8 @@ pub enum UserData {
     TaskRings,
     /// The number of samples in a pixel.
     SampleCount,
+    /// This word of what the scheduler of an execution graph tells a node.
+    Node(u8),
     /// This word of the push constants.
     PushWord(u8),
 }

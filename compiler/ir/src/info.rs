@@ -1,7 +1,10 @@
 //! What is known about a shader beside its instructions.
 
+use std::sync::Arc;
+
 use crate::abi::UserData;
 use crate::names::named_enum;
+use crate::node::NodeInfo;
 use crate::op::Float;
 use crate::stage::{FragmentModes, MeshInfo};
 
@@ -40,6 +43,8 @@ pub struct Info {
     pub float_mode: FloatMode,
     pub mesh: MeshInfo,
     pub fragment: FragmentModes,
+    /// For a node of an execution graph.
+    pub node: Option<Arc<NodeInfo>>,
     pub shared_bytes: u32,
     /// For each lane, before spilling.
     pub scratch_bytes: u32,
@@ -61,6 +66,7 @@ impl Info {
             float_mode: FloatMode::default(),
             mesh: MeshInfo::default(),
             fragment: FragmentModes::empty(),
+            node: None,
             shared_bytes: 0,
             scratch_bytes: 0,
             locals: Vec::new(),

@@ -21,6 +21,7 @@ mod info;
 pub mod layout;
 mod memory;
 mod names;
+pub mod node;
 mod observer;
 mod op;
 pub mod passes;

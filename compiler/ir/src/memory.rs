@@ -19,6 +19,10 @@ named_enum! {
         Local = "local",
         /// Base: 0. What a task shader passes to its mesh shaders. Gone before the back end.
         Payload = "payload",
+        /// Base: a Word, the distance of one of a node's input payloads from the first. Gone before the back end.
+        Incoming = "incoming",
+        /// Base: a Word, the start of a payload that a node has allocated. Gone before the back end.
+        Outgoing = "outgoing",
     }
 }
 

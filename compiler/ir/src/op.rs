@@ -3,6 +3,7 @@
 use crate::image::Image;
 use crate::memory::{Access, AccessFlags, AtomicOp, Barrier};
 use crate::names::named_enum;
+use crate::node::NodeOp;
 use crate::ray::RayOp;
 use crate::shader::{Region, Type};
 use crate::stage::{RasterOp, StageOp};
@@ -68,6 +69,7 @@ pub enum Op {
     Stage(StageOp),
     Raster(RasterOp),
     Ray(RayOp),
+    Node(NodeOp),
 
     /// `[condition]`. Always followed by its `Else` and `End`.
     If(Region),
@@ -106,6 +108,7 @@ impl Op {
             Op::Image(image) => image.writes() || image.flags.contains(AccessFlags::VOLATILE),
             Op::Stage(op) => op.has_effect(),
             Op::Ray(op) => op.has_effect(),
+            Op::Node(op) => op.has_effect(),
             Op::Raster(op) => op.ty() == Type::Void,
             _ => false,
         }

@@ -93,6 +93,7 @@ pub(crate) fn result_type(info: &Info, op: Op, operands: &[Type], declared: Type
         Op::Stage(op) => takes(op.operand_types(), op.ty()),
         Op::Raster(op) => op.accepts(operands).then_some(op.ty()),
         Op::Ray(op) => op.accepts(operands).then_some(op.ty()),
+        Op::Node(op) => takes(op.operand_types(), op.ty()).filter(|_| info.node.is_some()),
         Op::If(_) => takes(&[Type::Bool], Type::Void),
         _ => takes(&[], declared),
     }

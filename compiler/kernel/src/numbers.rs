@@ -72,7 +72,7 @@ macro_rules! methods {
     };
 }
 
-methods!(Word -> Word, |b, op, x| b.int(op, &x); min => IntOp::MinU, max => IntOp::MaxU);
+methods!(Word -> Word, |b, op, x| b.int(op, &x); min => IntOp::MinU, max => IntOp::MaxU, sub_sat => IntOp::SubSatU);
 methods!(Word -> Bool, |b, op, x| b.compare(op, &x); eq => IntCmp::Eq, ne => IntCmp::Ne, lt => IntCmp::LtU, le => IntCmp::LeU);
 methods!(Word -> Bool, |b, op, x| b.compare(op, &[x[1], x[0]]); gt => IntCmp::LtU, ge => IntCmp::LeU);
 methods!(Long -> Bool, |b, op, x| b.compare(op, &x); eq => IntCmp::Eq, ne => IntCmp::Ne);
@@ -122,6 +122,12 @@ impl Word {
     /// The low `bits`, with their sign extended.
     pub fn extend_sign(self, bits: u32) -> Self {
         Self(emit(|b| b.field(self.0, 0, bits, true)))
+    }
+
+    /// The sum of the two must not wrap.
+    pub fn div_ceil(self, divisor: impl Into<Self>) -> Self {
+        let divisor = divisor.into();
+        (self + divisor - 1) / divisor
     }
 
     pub fn widening_mul(self, other: impl Into<Self>) -> Long {

@@ -46,6 +46,11 @@ impl Word {
         Self(across_lanes(LaneOp::ReadLane, &[self.0, lane.0]))
     }
 
+    /// The value in an active lane of each lane's own choosing.
+    pub fn shuffle(self, lane: Self) -> Self {
+        Self(across_lanes(LaneOp::Shuffle, &[self.0, lane.0]))
+    }
+
     /// Combines the active lanes' values.
     pub fn reduce(self, op: Reduction) -> Self {
         let lanes = emit(|b| b.info.wave_size as u8);

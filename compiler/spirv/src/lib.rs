@@ -20,7 +20,7 @@ mod translate;
 mod types;
 
 pub use error::{Error, ErrorKind};
-pub use options::{EntryFacts, EntryPoint, Options, Robustness, Specialization};
+pub use options::{EntryFacts, EntryPoint, NodeRequest, Options, Robustness, Specialization};
 
 /// Translates one entry point, and the functions that it calls.
 pub fn translate(words: &[u32], options: &Options) -> Result<ochre_ir::Shader, Error> {
@@ -29,13 +29,23 @@ pub fn translate(words: &[u32], options: &Options) -> Result<ochre_ir::Shader, E
 
 /// Lists a module's entry points, whether or not they can be translated.
 pub fn entry_points(words: &[u32]) -> Result<Vec<EntryPoint>, Error> {
-    let mut found = Vec::new();
+    let (mut found, mut nodes) = (Vec::new(), Vec::new());
     let mut reader = reader::Header::read(words)?.instructions;
     while let Some(inst) = reader.next_inst()? {
         if inst.op == spirv::Op::EntryPoint {
-            let entry = module::Entry::read(inst)?;
-            found.push(EntryPoint { stage: entry.stage(), model: format!("{:?}", entry.model), name: entry.name });
+            found.push(module::Entry::read(inst)?);
+        } else if let (spirv::Op::ExecutionMode | spirv::Op::ExecutionModeId, &[function, mode, ..]) =
+            (inst.op, inst.operands)
+            && spirv::ExecutionMode::from_u32(mode).is_some_and(translate::is_node_mode)
+        {
+            nodes.push(function);
         }
     }
-    Ok(found)
+    let describe = |entry: module::Entry| EntryPoint {
+        stage: entry.stage(),
+        model: format!("{:?}", entry.model),
+        is_node: nodes.contains(&entry.function),
+        name: entry.name,
+    };
+    Ok(found.into_iter().map(describe).collect())
 }

@@ -12,6 +12,8 @@ pub struct Options<'a> {
     /// `None` lays out the module's own descriptors densely, in the order of their first use.
     pub layout: Option<PipelineLayout<'a>>,
     pub robustness: Robustness,
+    /// Makes the shader a node of an execution graph.
+    pub node: Option<NodeRequest>,
     /// Chooses 32 or 64.
     pub wave_size: &'a dyn Fn(&EntryFacts) -> u32,
 }
@@ -20,7 +22,7 @@ impl<'a> Options<'a> {
     /// No specialization, layout or robustness, in wave32.
     pub fn new(entry_point: &'a str, stage: Stage) -> Self {
         let robustness = Robustness::default();
-        Self { entry_point, stage, specialization: &[], layout: None, robustness, wave_size: &|_| 32 }
+        Self { entry_point, stage, specialization: &[], layout: None, robustness, node: None, wave_size: &|_| 32 }
     }
 }
 
@@ -37,6 +39,12 @@ pub struct Specialization {
 pub struct Robustness {
     pub uniform_buffers: bool,
     pub storage_buffers: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct NodeRequest {
+    /// Replaces the module's own `ShaderIndexAMDX`.
+    pub index: Option<u32>,
 }
 
 /// What the choice of a wave size may depend on.
@@ -57,4 +65,6 @@ pub struct EntryPoint {
     pub stage: Option<Stage>,
     /// SPIR-V's name for the execution model.
     pub model: String,
+    /// Whether it has the modes of a node of an execution graph.
+    pub is_node: bool,
 }

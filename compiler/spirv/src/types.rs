@@ -134,6 +134,10 @@ pub enum Kind {
         element: TypeId,
         length: Option<u32>,
     },
+    /// An array of the payloads of a node.
+    Payloads {
+        element: TypeId,
+    },
     /// A run of [`Types::members`].
     Struct {
         first: u32,
@@ -254,6 +258,7 @@ fn handle_slots(kind: Kind) -> &'static [IrType] {
         // A descriptor's words and an offset.
         Kind::Pointer { class: StorageClass::StorageBuffer, .. } => &[WORD; 5],
         Kind::Pointer { class: StorageClass::Workgroup, .. } => &[WORD],
+        Kind::Payloads { .. } => &[WORD, WORD],
         Kind::Sampler | Kind::Image(ImageType { dim: Dim::DimBuffer, .. }) => &[SHORT, WORD],
         Kind::AccelerationStructure => &[IrType::PAIR],
         Kind::RayQuery => &[WORD; ochre_rays::query::Query::WORDS as usize],
@@ -429,6 +434,7 @@ impl Types {
             Kind::Struct { .. } => "struct",
             Kind::Pointer { .. } => "pointer",
             Kind::Image(_) => "image",
+            Kind::Payloads { .. } => "payload array",
             Kind::Sampler => "sampler",
             Kind::AccelerationStructure => "acceleration structure",
             Kind::RayQuery => "ray query",

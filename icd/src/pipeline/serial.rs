@@ -1,9 +1,12 @@
 //! Compiled shaders as bytes, which only the same build of the driver reads back.
 
+use std::sync::Arc;
+
 use ochre_compiler::{Binary, Statistics};
 use ochre_hw::WaveSize;
 use ochre_hw::regs::ExportFormat;
 use ochre_ir::abi::UserData;
+use ochre_ir::node::NodeInfo;
 use ochre_ir::{FragmentModes, MeshInfo, Topology};
 use ochre_stages::{FragmentInterface, GeometryInterface, Linked, Parameter, ParameterKind, Stages};
 
@@ -71,7 +74,7 @@ macro_rules! structures {
 }
 
 structures! {
-    Binary { code, rsrc1, rsrc2, rsrc3, wave_size, workgroup_size, scratch_bytes_per_wave, user_data, statistics }
+    Binary { code, rsrc1, rsrc2, rsrc3, wave_size, workgroup_size, scratch_bytes_per_wave, user_data, node, statistics }
     Linked<Binary> { stages, geometry, fragment }
     Stages<Binary> { task, geometry, fragment }
     GeometryInterface {
@@ -93,6 +96,17 @@ impl Serial for Statistics {
 
     fn read(words: &mut Words) -> Option<Self> {
         Self::from_values(|| u32::read(words))
+    }
+}
+
+/// In its text form.
+impl Serial for Arc<NodeInfo> {
+    fn write(&self, bytes: &mut Vec<u8>) {
+        write_list(self.to_string().as_bytes(), bytes);
+    }
+
+    fn read(words: &mut Words) -> Option<Self> {
+        String::from_utf8(Vec::read(words)?).ok()?.parse().ok().map(Arc::new)
     }
 }
 
@@ -149,6 +163,7 @@ fn encode(data: UserData) -> [u8; 4] {
         UserData::AttributeRing => (13, 0),
         UserData::TaskRings => (14, 0),
         UserData::SampleCount => (15, 0),
+        UserData::Node(word) => (24, word),
     };
     [kind, index, 0, 0]
 }
@@ -162,6 +177,7 @@ fn decode(bytes @ [_, index, ..]: [u8; 4]) -> Option<UserData> {
         PushConstants,
         GridSize(index),
         PushWord(index),
+        Node(index),
         BaseVertex,
         BaseInstance,
         DrawIndex,
@@ -191,7 +207,8 @@ mod tests {
             wave_size: WaveSize::Wave64,
             workgroup_size: [7, 8, 9],
             scratch_bytes_per_wave: 256,
-            user_data: vec![SetTable, Set(3), DynamicBuffers, PushConstants, GridSize(2), PushWord(63)],
+            user_data: vec![SetTable, Set(3), DynamicBuffers, PushConstants, GridSize(2), Node(4), PushWord(63)],
+            node: Some(Arc::new(r#"node index=1 enqueues "b" limit=2"#.parse().unwrap())),
             statistics: Statistics { vgprs: 24, vopd: 2, ..Statistics::default() },
         };
         let bytes = write(&binary);

@@ -92,6 +92,7 @@ impl<'a> Stage<'a> {
             specialization: &self.specialization,
             layout: Some(ir::PipelineLayout { sets: &self.sets }),
             robustness: self.robustness,
+            node: None,
             wave: self.wave,
             switches: self.switches,
         }

@@ -48,7 +48,7 @@ fn look_up(table: &[(u8, BySpace)], access: Access) -> Option<Opcode> {
         Space::Global | Space::Constant => 1,
         Space::Scratch => 2,
         Space::Shared => 3,
-        Space::Local | Space::Payload => return None,
+        Space::Local | Space::Payload | Space::Incoming | Space::Outgoing => return None,
     };
     table.iter().find(|&&(bytes, _)| bytes == access.bytes).map(|(_, opcodes)| opcodes[column])
 }

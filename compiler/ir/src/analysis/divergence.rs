@@ -115,6 +115,7 @@ impl Divergence {
             }
             Op::Input(Input::LaneId | Input::Vector(_)) | Op::Atomic(..) | Op::Stage(_) | Op::Raster(_) => true,
             Op::Ray(op) => op != RayOp::Frame,
+            Op::Node(_) => true,
             Op::Image(image) if image.writes() || image.needs_quad() => true,
             Op::Load(access) if matches!(access.space, Space::Scratch | Space::Local) => true,
             Op::Lanes(LaneOp::Ballot | LaneOp::ReadFirst | LaneOp::ReadLane) => false,

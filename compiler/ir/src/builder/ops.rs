@@ -4,6 +4,7 @@ use super::Builder;
 use crate::abi::{MAX_PUSH_CONSTANT_BYTES, UserData};
 use crate::image::Image;
 use crate::memory::{Access, AccessFlags, AtomicOp, Barrier, Space};
+use crate::node::NodeOp;
 use crate::op::{Clock, Convert, Float, FloatCmp, FloatOp, Input, IntCmp, IntOp, LaneOp, Op};
 use crate::ray::RayOp;
 use crate::shader::{INLINE_OPERANDS, Inst, Type, Value};
@@ -281,6 +282,10 @@ impl Builder {
 
     pub fn raster(&mut self, op: RasterOp, operands: &[Value]) -> Value {
         self.make(Op::Raster(op), op.ty(), operands)
+    }
+
+    pub fn node(&mut self, op: NodeOp, operands: &[Value]) -> Value {
+        self.make(Op::Node(op), op.ty(), operands)
     }
 
     pub fn ray(&mut self, op: RayOp, operands: &[Value]) -> Value {

@@ -27,7 +27,9 @@ pub(crate) fn fold(b: &mut Builder, inst: &mut Inst) -> Option<Value> {
     match inst.op {
         Op::Copy => return Some(inst.args[0]),
         Op::Store(_) | Op::StorePair(_) | Op::Load(_) | Op::LoadPair(_) | Op::Atomic(..) => return None,
-        Op::Barrier(_) | Op::Clock(_) | Op::Image(_) | Op::Stage(_) | Op::Raster(_) | Op::Ray(_) => return None,
+        Op::Barrier(_) | Op::Clock(_) | Op::Image(_) | Op::Stage(_) | Op::Raster(_) | Op::Ray(_) | Op::Node(_) => {
+            return None;
+        }
         Op::Lanes(op) => return lanes(b, op, inst),
         Op::Tuple => return parts::tuple(b, inst),
         Op::Extract(first) => return parts::extract(b, inst.args[0], first, inst.ty.words()),

@@ -8,6 +8,7 @@ use crate::image::{Image, ImageOp};
 use crate::info::{FloatControls, Info};
 use crate::memory::{Access, AtomicOp, Barrier, Modes, Semantics};
 use crate::names::Named;
+use crate::node::{NodeInfo, NodeOp};
 use crate::op::{FloatOp, IntCmp, IntOp, LaneOp, Op};
 use crate::ray::RayOp;
 use crate::shader::{Hint, Inst, RegionKind, Shader, Type, Value};
@@ -25,10 +26,14 @@ type Parsed<T> = Result<T, String>;
 
 pub fn parse(text: &str) -> Result<Shader, ParseError> {
     let uncommented = text.lines().map(|line| line.split(';').next().unwrap_or_default().trim());
-    let mut lines = (1..).zip(uncommented).filter(|(_, line)| !line.is_empty());
+    let mut lines = (1..).zip(uncommented).filter(|(_, line)| !line.is_empty()).peekable();
     let at = |line: usize| move |message: String| ParseError { line, message };
     let (mut number, header) = lines.next().unwrap_or((1, ""));
-    let b = Builder::new(info(header).map_err(at(number))?, 0).without_simplifying();
+    let mut b = Builder::new(info(header).map_err(at(number))?, 0).without_simplifying();
+    let node: Vec<_> = std::iter::from_fn(|| lines.next_if(|line| NodeInfo::is_line(line.1))).map(|it| it.1).collect();
+    if !node.is_empty() {
+        b.info_mut().node = Some(node.join("\n").parse::<NodeInfo>().map_err(at(number + 1))?.into());
+    }
     let mut parser = Parser { b, values: HashMap::new(), open: Vec::new() };
     for line in lines {
         number = line.0;
@@ -198,6 +203,12 @@ impl<'a> Words<'a> {
             "frame" => Op::Ray(RayOp::Frame),
             "call" => Op::Ray(RayOp::Call(self.byte()?)),
             "return" => Op::Ray(RayOp::Return),
+            "allocate_payloads" => Op::Node(NodeOp::Allocate(number(self.next()?)?, self.named()?)),
+            "enqueue" => Op::Node(NodeOp::Enqueue),
+            "is_node_valid" => Op::Node(NodeOp::IsValid(number(self.next()?)?)),
+            "input_count" => Op::Node(NodeOp::InputCount),
+            "recursions" => Op::Node(NodeOp::Recursions),
+            "finish_writing" => Op::Node(NodeOp::FinishWriting),
             "ballot" => Op::Lanes(LaneOp::Ballot),
             "inverse_ballot" => Op::Lanes(LaneOp::InverseBallot),
             "elect" => Op::Lanes(LaneOp::Elect),

@@ -168,6 +168,7 @@ impl Display for Op {
             Op::Stage(op) => op.fmt(f),
             Op::Raster(op) => op.fmt(f),
             Op::Ray(op) => op.fmt(f),
+            Op::Node(op) => op.fmt(f),
             Op::If(_) => f.write_str("if"),
             Op::Else(_) => f.write_str("else"),
             Op::Block(_) => f.write_str("block"),
@@ -243,6 +244,7 @@ impl Printer<'_> {
 impl Display for Shader {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
         writeln!(f, "{}", self.info)?;
+        self.info.node.iter().try_for_each(|node| writeln!(f, "{node}"))?;
         let numbers = vec![0; self.value_count()];
         let mut printer = Printer { shader: self, uses: Uses::of(self), numbers, values: 0, labels: 0 };
         let mut depth = 0;

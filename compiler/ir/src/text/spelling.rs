@@ -38,6 +38,7 @@ pub(super) fn user_data_name(data: UserData) -> String {
         UserData::AttributeRing => "attribute_ring".into(),
         UserData::TaskRings => "task_rings".into(),
         UserData::SampleCount => "sample_count".into(),
+        UserData::Node(index) => format!("node.{index}"),
         UserData::PushWord(index) => format!("push.{index}"),
     }
 }
@@ -48,6 +49,7 @@ pub(super) fn all_user_data() -> impl Iterator<Item = UserData> {
         .into_iter()
         .chain([ViewIndex, VertexAttributes, AttributeRing, TaskRings, SampleCount])
         .chain((0..3).map(UserData::GridSize))
+        .chain((0..crate::abi::NODE_WORDS).map(UserData::Node))
         .chain((0..MAX_SETS as u8).map(UserData::Set))
         .chain((0..(MAX_PUSH_CONSTANT_BYTES / 4) as u8).map(UserData::PushWord))
 }

@@ -8,6 +8,8 @@ use crate::error::{Result, bail};
 const TRANSLATED: &[Capability] = &[
     Matrix, Shader, Int8, Int16, Int64, Float16, Float64, DeviceGroup, UniformDecoration, ExpectAssumeKHR,
     ReplicatedCompositesEXT, ShaderClockKHR, FMAKHR, BitInstructions,
+    // Execution graphs.
+    ShaderEnqueueAMDX,
     // Memory.
     StorageBuffer8BitAccess, UniformAndStorageBuffer8BitAccess, StoragePushConstant8, StorageBuffer16BitAccess,
     UniformAndStorageBuffer16BitAccess, StoragePushConstant16, WorkgroupMemoryExplicitLayoutKHR,

@@ -57,6 +57,8 @@ pub enum Role {
     Function(u32),
     /// A variable, or a pointer into one. Indexes [`Module::variables`].
     Pointer(u32),
+    /// A string constant, with its position.
+    String(u32),
     GlslSet,
     NonSemanticSet,
 }
@@ -134,6 +136,9 @@ impl<'a> Module<'a> {
                 self.declarations.push(inst);
             }
             Op::Undef => self.declarations.push(inst),
+            Op::ConstantStringAMDX | Op::SpecConstantStringAMDX => {
+                self.assign(inst.first::<1>()?[0], Role::String(inst.position))?;
+            }
             // Each extension that matters also brings a capability.
             Op::Extension | Op::MemoryModel => {}
             op if op.is_annotation() => self.index_annotation(inst, budget)?,

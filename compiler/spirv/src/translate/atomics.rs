@@ -135,6 +135,7 @@ impl Translator<'_> {
         ordering.modes |= match pointer.place {
             Place::Memory(Space::Buffer | Space::Global, _) => Modes::BUFFER,
             Place::Memory(Space::Shared, _) => Modes::SHARED,
+            Place::Memory(Space::Incoming | Space::Outgoing, _) => Modes::BUFFER,
             Place::Memory(Space::Payload, _) if self.options.stage == Stage::Task => Modes::PAYLOAD,
             Place::Texel { .. } => Modes::IMAGE,
             _ => bail!(Invalid, "an atomic is not in a buffer, an image, shared memory or a task's payload"),

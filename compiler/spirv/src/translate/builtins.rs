@@ -27,6 +27,7 @@ pub fn size(built_in: BuiltIn, stage: Stage) -> Option<(Scalar, u32)> {
             words(3)
         }
         LocalInvocationIndex | NumSubgroups | SubgroupId if in_workgroup => words(1),
+        ShaderIndexAMDX | RemainingRecursionLevelsAMDX if in_workgroup => words(1),
         VertexIndex | InstanceIndex | BaseVertex | BaseInstance if stage == Stage::Vertex => words(1),
         DrawIndex | MeshViewCountNV if draws => words(1),
         MeshViewIndicesNV if draws => words(u8::MAX.into()),
@@ -92,6 +93,9 @@ impl Translator<'_> {
             SubgroupId => b.input(Input::WaveId),
             SubgroupLocalInvocationId => b.input(Input::LaneId),
             DeviceIndex => b.word(0),
+            ShaderIndexAMDX => b.word(self.nodes.info.index),
+            RemainingRecursionLevelsAMDX if self.nodes.info.recursions == 0 => b.word(0),
+            RemainingRecursionLevelsAMDX => b.node(ochre_ir::node::NodeOp::Recursions, &[]),
             MeshViewCountNV => b.word(1),
             HelperInvocation => b.raster(RasterOp::IsHelper, &[]),
             _ => self.lane_mask(built_in, element),

@@ -60,6 +60,7 @@ impl Translator<'_> {
                 Kind::Array { element: self.ty(element)?, length: Some(length) }
             }
             (Op::TypeRuntimeArray, &[element]) => Kind::Array { element: self.ty(element)?, length: None },
+            (Op::TypeNodePayloadArrayAMDX, &[element]) => Kind::Payloads { element: self.ty(element)? },
             (Op::TypeStruct, members) => return self.declare_struct(id, members),
             (Op::TypeForwardPointer, &[class]) => Kind::Pointer { class: enumerant!(StorageClass, class)?, pointee: 0 },
             (Op::TypePointer, &[class, pointee]) => {

@@ -141,6 +141,7 @@ impl Translator<'_> {
                 self.load_handles(pointer, array, stride)?;
                 Ok(value)
             }
+            Place::Incoming => Ok(self.load_incoming(pointer.pointee)),
             Place::Texel { .. } => bail!(Invalid, "only atomics can use a texel pointer"),
             _ if pointer.layout == Layout::Words => self.load_words(pointer),
             _ => {
@@ -238,8 +239,11 @@ impl Translator<'_> {
         if let Place::Interface(cells) = pointer.place {
             return self.store_cells(cells, pointer, shape, components);
         }
-        let Place::Memory(space @ (Space::Buffer | Space::Global | Space::Shared | Space::Payload), base) =
-            pointer.place
+        let Place::Memory(
+            space
+            @ (Space::Buffer | Space::Global | Space::Shared | Space::Payload | Space::Incoming | Space::Outgoing),
+            base,
+        ) = pointer.place
         else {
             bail!(Invalid, "push constants and uniform data cannot be written");
         };

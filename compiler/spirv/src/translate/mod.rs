@@ -19,6 +19,7 @@ mod images;
 mod interface;
 mod memory;
 mod modes;
+mod nodes;
 mod pointers;
 mod products;
 mod queries;
@@ -38,6 +39,8 @@ use self::control::Flow;
 use self::dominance::Dominance;
 use self::interface::Interface;
 use self::modes::FloatDefaults;
+use self::nodes::Nodes;
+pub use self::nodes::is_mode as is_node_mode;
 use self::pointers::Pointer;
 use self::rays::Rays;
 use self::values::Meaning;
@@ -65,6 +68,7 @@ struct Translator<'a> {
     storage: Storage,
     interface: Interface,
     rays: Rays,
+    nodes: Nodes,
     float_defaults: FloatDefaults,
 }
 
@@ -86,17 +90,21 @@ pub fn run(module: &Module, options: &Options) -> Result<Shader> {
         storage: Storage::default(),
         interface: Interface::default(),
         rays: Rays::default(),
+        nodes: Nodes::default(),
         float_defaults: FloatDefaults::default(),
     };
+    options.node.map_or(Ok(()), |_| nodes::refuse_revision_1(module))?;
     translator.apply_modes(entry, Op::ExecutionMode)?;
     translator.declare_types_and_constants()?;
     translator.apply_modes(entry, Op::ExecutionModeId)?;
     translator.settle_launch(entry)?;
     translator.begin_rays();
+    translator.settle_node(entry)?;
     translator.declare_globals(entry)?;
     translator.walk(entry.function)?;
     translator.export_outputs();
     translator.end_rays();
+    translator.finish_node();
     Ok(translator.b.finish())
 }
 
@@ -127,6 +135,7 @@ impl Translator<'_> {
             | Op::ReportIntersectionKHR
             | Op::ConvertUToAccelerationStructureKHR => self.ray_instruction(inst),
             op if ray_queries::is_ray_query(op) => self.ray_query(inst),
+            op if nodes::is_instruction(op) => self.node_instruction(inst),
             op if atomics::is_atomic(op) => self.atomic(inst),
             op if subgroups::is_subgroup(op) => self.subgroup(inst),
             _ => self.compute(inst),

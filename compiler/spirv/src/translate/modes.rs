@@ -109,6 +109,7 @@ impl Translator<'_> {
             DerivativeGroupLinearKHR => self.interface.quads = Some(QuadShape::Rows),
             // Lanes always meet again at the end of a construct.
             MaximallyReconvergesKHR | SubgroupUniformControlFlowKHR => {}
+            _ if super::is_node_mode(mode) => self.apply_node_mode(mode, operands)?,
             _ => bail!(Unsupported, "the {mode:?} execution mode, in a {:?} shader", self.options.stage),
         }
         Ok(())

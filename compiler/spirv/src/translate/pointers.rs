@@ -36,6 +36,8 @@ pub enum Place {
     /// With the space's base operand.
     Memory(Space, Value),
     PushConstants,
+    /// The whole array of a node's input payloads.
+    Incoming,
     /// Descriptors, of which none is loaded yet. Offsets are into the memory that `array` points to.
     Descriptors {
         array: UserData,
@@ -255,6 +257,11 @@ impl Translator<'_> {
                 *pointer = self.bind(*pointer)?.advanced(member.offsets[layout as usize]);
                 (pointer.pointee, pointer.matrix) = (member.ty, member.matrix);
                 pointer.flags |= member.flags;
+                return Ok(());
+            }
+            (Kind::Payloads { .. }, _) => {
+                let index = self.index_value(index);
+                *pointer = self.nth_payload(*pointer, index)?;
                 return Ok(());
             }
             (Kind::Array { element, .. }, Place::Descriptors { stride, .. }) => (element, stride),

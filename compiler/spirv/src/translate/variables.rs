@@ -149,6 +149,7 @@ impl Translator<'_> {
             }
             StorageClass::PushConstant => Pointer::new(Place::PushConstants, Layout::Explicit, variable.ty, BEST_ALIGN),
             StorageClass::Input | StorageClass::Output => self.place_interface(&variable)?,
+            StorageClass::NodePayloadAMDX => self.place_incoming(variable.ty)?,
             StorageClass::TaskPayloadWorkgroupEXT => self.place_payload(&variable, Layout::Natural)?,
             _ if is_ray_storage(class) && self.flow.calls.is_empty() => self.place_ray_storage(&variable)?,
             _ => bail!(Unsupported, "%{id} is in {class:?} storage, in a {:?} shader", self.options.stage),
