@@ -159,7 +159,7 @@ impl Hazards {
                 if op.has(Flags::READS_VCC) {
                     self.wait(DepCounters::SA_SDST);
                 }
-                self.masks_written_by_salu |= if writes & self.masks != 0 { writes } else { 0 };
+                self.masks_written_by_salu |= if writes & self.masks != 0 { writes & GENERAL } else { 0 };
                 self.exec_writes |= u32::from(writes >> Sgpr::EXEC.0 != 0);
             }
         }
