@@ -78,13 +78,15 @@ impl Builder {
 
     /// Every `begin_` call is closed by [`Builder::end`]. [`Builder::begin_else`] is optional.
     pub fn begin_if(&mut self, condition: Value, hint: Hint) {
-        let known = if self[condition].op == Op::Undef { Some(0) } else { self.constant(condition) };
+        let known = if self[condition].op == Op::Undef { Some(false) } else { self.truth(condition) };
         let frame = if known.is_some() || !self.reachable {
-            let other_arm = Some(self.reachable && known == Some(0));
-            self.reachable &= known == Some(1);
+            let other_arm = Some(self.reachable && known == Some(false));
+            self.reachable &= known == Some(true);
             Frame::Inline { other_arm, joined: false }
         } else {
-            Frame::Then(self.open(RegionKind::If, hint, Op::If, &[condition]))
+            let open = self.open(RegionKind::If, hint, Op::If, &[condition]);
+            self.assume(condition, true);
+            Frame::Then(open)
         };
         self.control.frames.push(frame);
     }
@@ -98,12 +100,14 @@ impl Builder {
                 let edge = self.leave(open, Op::Else(open.region));
                 self.hide_after(self[open.region].begin);
                 self.reachable = true;
-                if edge.is_some() {
+                let frame = if edge.is_some() {
                     Frame::Else(open, edge)
                 } else {
                     self.end_if(open, None);
                     Frame::Inline { other_arm: None, joined: false }
-                }
+                };
+                self.assume(self[self[open.region].begin].args[0], false);
+                frame
             }
             _ => panic!("an else without an if"),
         };

@@ -34,6 +34,9 @@ pub struct Builder {
     hidden: Vec<bool>,
     /// The values whose scope is open and may close, in order.
     in_scope: Vec<Value>,
+    /// What the conditions of ifs are on this path, and since where.
+    truths: hashbrown::HashMap<Value, bool>,
+    truths_since: Vec<(Value, Value)>,
     control: control::Stack,
     variables: variables::Variables,
 }
@@ -64,6 +67,8 @@ impl Builder {
             hasher: DefaultHashBuilder::default(),
             hidden: Vec::with_capacity(capacity),
             in_scope: Vec::with_capacity(capacity),
+            truths: hashbrown::HashMap::new(),
+            truths_since: Vec::new(),
             control: control::Stack::default(),
             variables: variables::Variables::default(),
         };
@@ -96,6 +101,11 @@ impl Builder {
 
     /// Adds an instruction other than a marker or parameter, or returns an equal value.
     pub fn emit(&mut self, mut inst: Inst) -> Value {
+        if let Op::Input(_) = inst.op
+            && Bits::of(self, &inst).max == 0
+        {
+            return self.word(0);
+        }
         if inst.op.floats() {
             return self.number(inst);
         }
@@ -139,6 +149,21 @@ impl Builder {
         while let Some(value) = self.in_scope.pop_if(|value| *value > position) {
             self.hidden[value.index()] = true;
         }
+        while let Some((condition, _)) = self.truths_since.pop_if(|(_, since)| *since > position) {
+            self.truths.remove(&condition);
+        }
+    }
+
+    /// Records a condition's value, for as long as a value made now would be in scope.
+    fn assume(&mut self, condition: Value, truth: bool) {
+        if self.simplifies && self.truths.insert(condition, truth).is_none() {
+            self.truths_since.push((condition, Value(self.value_count() as u32)));
+        }
+    }
+
+    /// A Bool's value, if it is constant or this path has tested it.
+    pub(crate) fn truth(&self, condition: Value) -> Option<bool> {
+        self.constant(condition).map(|bits| bits != 0).or_else(|| self.truths.get(&condition).copied())
     }
 
     /// Whether a value can still be used without passing through a parameter.

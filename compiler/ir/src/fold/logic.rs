@@ -38,10 +38,10 @@ fn not(b: &mut Builder, x: Value) -> Option<Value> {
 }
 
 pub(super) fn select(b: &mut Builder, condition: Value, x: Value, y: Value) -> Option<Value> {
-    if x == y || b[y].op == Op::Undef || b.constant(condition) == Some(1) {
+    if x == y || b[y].op == Op::Undef || b.truth(condition) == Some(true) {
         return Some(x);
     }
-    if b[x].op == Op::Undef || b.constant(condition) == Some(0) {
+    if b[x].op == Op::Undef || b.truth(condition) == Some(false) {
         return Some(y);
     }
     if let Some(opposite) = as_not(b, condition) {

@@ -1,7 +1,7 @@
 //! One sweep that replaces what the back end does not accept, flattens small ifs, and tidies addresses.
 
 use super::rebuild::{Pass, Rebuild, rebuild};
-use super::{address, flatten, user_data, waterfall};
+use super::{address, flatten, hoist, user_data, waterfall};
 use crate::analysis::{Divergence, Uses};
 use crate::memory::{Access, AccessFlags, Space};
 use crate::op::{IntOp, LaneOp, Op};
@@ -21,6 +21,9 @@ pub(super) fn run(shader: &Shader, optimise: bool) -> Shader {
 impl Pass for Expand {
     fn begin(&mut self, r: &mut Rebuild) {
         user_data::assign(r);
+        if self.optimise {
+            hoist::descriptors(r);
+        }
     }
 
     fn flattens(&mut self, r: &Rebuild, region: Region) -> bool {
@@ -49,6 +52,17 @@ impl Pass for Expand {
             Op::Lanes(LaneOp::Shuffle) if is_uniform(1) => {
                 let inst = r.mapped(value);
                 Some(r.b.lanes(LaneOp::ReadLane, inst.operands()))
+            }
+            Op::Int(IntOp::Add) if self.optimise => {
+                // A dot product adds for free.
+                let is_spare = |dot: Value| {
+                    let starts_at_zero = r.old.constant(r.old[dot].args[2]) == Some(0) && r.uses.count(dot) == 1;
+                    matches!(r.old[dot].op, Op::Dot4 { saturate: false, .. }) && starts_at_zero
+                };
+                let side = (0..2).rfind(|&side| is_spare(old.args[side]))?;
+                let mut dot = r.mapped(old.args[side]);
+                dot.args[2] = r.map(old.args[1 - side]);
+                Some(r.b.emit(dot))
             }
             Op::Image(mut image) => {
                 let per_lane = [(0, !is_uniform(0)), (2, image.has_sampler() && !is_uniform(2))];

@@ -3,6 +3,7 @@
 mod address;
 mod expand;
 mod flatten;
+mod hoist;
 mod promote;
 mod rebuild;
 mod unroll;
@@ -35,9 +36,6 @@ pub struct InvalidIr {
 
 type Outcome = Result<Shader, InvalidIr>;
 
-/// Loops that nest deeper than this are unrolled only on request.
-const UNROLL_ROUNDS: usize = 3;
-
 /// Checks and reports the result of a pass.
 pub fn after(pass: &'static str, shader: Shader, options: Options, observer: &mut dyn Observer) -> Outcome {
     if options.validate {
@@ -56,13 +54,7 @@ pub fn run(shader: Shader, options: Options, observer: &mut dyn Observer) -> Out
 /// The passes that come before graphics stages are linked.
 pub fn optimise(mut shader: Shader, options: Options, observer: &mut dyn Observer) -> Outcome {
     if options.optimise {
-        for _ in 0..UNROLL_ROUNDS {
-            let (unrolled, more) = unroll::run(&shader);
-            shader = after("unroll", unrolled, options, observer)?;
-            if !more {
-                break;
-            }
-        }
+        shader = after("unroll", unroll::run(&shader), options, observer)?;
     } else {
         shader = after("simplify", simplify(&shader, false), options, observer)?;
     }
@@ -83,7 +75,7 @@ pub fn run_one(name: &str, shader: &Shader) -> Option<Shader> {
     let scoped = simplify(shader, false);
     Some(match name {
         "simplify" => simplify(shader, true),
-        "unroll" => unroll::run(shader).0,
+        "unroll" => unroll::run(shader),
         "promote" => promote::run(&scoped, true),
         "expand" => expand::run(&scoped, true),
         "vectorise" => vectorise::run(&scoped, true),

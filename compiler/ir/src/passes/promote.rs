@@ -67,22 +67,30 @@ struct Indexing {
     stride: u32,
     step: u32,
     constant: u32,
+    max_index: u32,
 }
 
 impl Indexing {
     fn of(shader: &Shader, offset: Value) -> Option<Self> {
         let (variable, constant) = shader.split_constant(offset);
         let (index, stride) = scaled(shader, variable?).filter(|&(_, by)| by < 1 << 16).unwrap_or((variable?, 1));
-        Some(Self { index, stride, step: 1 << shader.bits(index).trailing_zeros().min(12), constant })
+        Some(Self {
+            index,
+            stride,
+            step: 1 << shader.bits(index).trailing_zeros().min(12),
+            constant,
+            max_index: shader.bits(index).max,
+        })
     }
 
     /// Each word of the array that the offset can name, with the index that does.
     fn choices(&self, bytes: u32) -> impl Iterator<Item = (u32, u32)> {
-        (0..bytes / 4).filter_map(|word| {
+        let reached = (0..bytes / 4).filter_map(|word| {
             let distance = (word * 4).wrapping_sub(self.constant) as i32;
             (distance % (self.stride * self.step).max(1) as i32 == 0)
                 .then(|| (word, (distance / self.stride.max(1) as i32) as u32))
-        })
+        });
+        reached.filter(|&(_, index)| index <= self.max_index)
     }
 }
 

@@ -280,7 +280,7 @@ impl Rebuild<'_> {
             return data.begin.next();
         }
         let in_flat = matches!(self.open.last(), Some((_, Open::Flat { .. })));
-        if in_flat || self.b.constant(condition).is_none() && pass.flattens(self, region) {
+        if in_flat || self.b.truth(condition).is_none() && pass.flattens(self, region) {
             self.open.push((region, Open::Flat { condition, first_arm: SmallVec::new() }));
             return data.begin.next();
         }

@@ -2,7 +2,7 @@
 //!
 //! Counting runs the loop's exit test on constants. It is only a forecast: if the last copy can still repeat, the
 //! loop stays after it, so a wrong count costs size and nothing else. Outer loops go first, which gives inner loops
-//! constant bounds. A loop that is not marked for unrolling waits until it has no inner loop.
+//! constant bounds. But a loop is copied with a loop left inside it only if that frees an array.
 
 use smallvec::SmallVec;
 
@@ -11,7 +11,7 @@ use crate::analysis::Uses;
 use crate::eval::evaluate;
 use crate::memory::Space;
 use crate::op::Op;
-use crate::shader::{Flags, Hint, Region, RegionKind, Shader, Type, Value};
+use crate::shader::{Flags, Hint, Region, Shader, Type, Value};
 
 /// How many iterations, and how many instructions in all.
 #[derive(Clone, Copy)]
@@ -29,21 +29,20 @@ const MAX_GROWTH: usize = 150_000;
 /// An exit test is a few operations away from the induction variables.
 const MAX_DEPTH: u32 = 6;
 
-/// Also tells whether another round could unroll more.
-pub(super) fn run(shader: &Shader) -> (Shader, bool) {
-    let mut pass = Unroll { waiting: Vec::new(), more: false };
-    (rebuild(shader, &Uses::of(shader), true, &mut pass), pass.more)
+/// Counting looks this many loops inwards.
+const MAX_NESTING: u32 = 6;
+
+pub(super) fn run(shader: &Shader) -> Shader {
+    rebuild(shader, &Uses::of(shader), true, &mut Unroll)
 }
 
-struct Unroll {
-    /// Countable loops that have inner loops.
-    waiting: Vec<Region>,
-    more: bool,
-}
+struct Unroll;
 
+#[derive(Default)]
 struct Body {
+    /// Without the inner loops.
     size: u32,
-    has_loop: bool,
+    inner_loops: SmallVec<[Region; 2]>,
     indexes_array: bool,
     /// Conditions, tested in every iteration, with the value on which they leave the loop.
     exit_tests: SmallVec<[(Value, bool); 2]>,
@@ -52,11 +51,14 @@ struct Body {
 impl Body {
     fn of(shader: &Shader, uses: &Uses, region: Region) -> Self {
         let data = shader[region];
-        let mut body = Self { size: 0, has_loop: false, indexes_array: false, exit_tests: SmallVec::new() };
-        let mut conditional_until = data.begin;
+        let mut body = Self::default();
+        let (mut conditional_until, mut inner_until) = (data.begin, data.begin);
         for (value, inst) in shader.range(data.begin.next()..data.end).filter(|&(value, _)| uses.is_live(value)) {
-            body.size += super::flatten::cost(inst);
             match inst.op {
+                Op::Load(access) | Op::Store(access) if access.space == Space::Local => {
+                    body.indexes_array |= inst.args[1] > data.begin && shader.constant(inst.args[1]).is_none();
+                }
+                _ if value <= inner_until => {}
                 Op::If(test) if value > conditional_until => {
                     let leaves = |end: Value| {
                         let last = shader.range(value..end).rfind(|(_, inst)| inst.op.is_marker());
@@ -68,105 +70,119 @@ impl Body {
                     conditional_until = shader[test].end;
                 }
                 Op::Loop(inner) => {
-                    body.has_loop = true;
-                    conditional_until = conditional_until.max(shader[inner].end);
-                }
-                Op::Load(access) | Op::Store(access) if access.space == Space::Local => {
-                    body.indexes_array |= inst.args[1] > data.begin && shader.constant(inst.args[1]).is_none();
+                    body.inner_loops.push(inner);
+                    inner_until = shader[inner].end;
                 }
                 _ => {}
             }
+            body.size += if value > inner_until { super::flatten::cost(inst) } else { 0 };
         }
         body
     }
 }
 
-/// The loop's parameters at the top of one iteration, where they are known.
-struct Simulation<'a, 'b> {
-    r: &'a mut Rebuild<'b>,
-    region: Region,
-    params: SmallVec<[(Value, u64); 4]>,
+/// What a loop will become.
+struct Forecast {
+    /// How many times its top is reached, or 0 if it stays a loop.
+    copies: u32,
+    size: u32,
 }
 
-impl Simulation<'_, '_> {
-    fn value(&mut self, value: Value, depth: u32) -> Option<u64> {
+/// Parameters whose values are known.
+type Known = SmallVec<[(Value, u64); 4]>;
+
+struct Forecaster<'a, 'b> {
+    r: &'a mut Rebuild<'b>,
+    /// Where the outermost loop begins. What comes before has been rebuilt.
+    start: Value,
+}
+
+impl Forecaster<'_, '_> {
+    /// The new value, if there is one yet.
+    fn rebuilt(&mut self, value: Value) -> Option<Value> {
+        let old = self.r.old;
+        let position = if let Op::Param { region, .. } = old[value].op { old[region].begin } else { value };
+        (position < self.start || old[value].op.floats()).then(|| self.r.map(value))
+    }
+
+    fn value(&mut self, value: Value, known: &Known, depth: u32) -> Option<u64> {
         let old = self.r.old;
         let inst = &old[value];
-        let is_outer_param = matches!(inst.op, Op::Param { region, .. }
-            if old[region].kind == RegionKind::Loop && old[region].begin < old[self.region].begin);
-        if value < old[self.region].begin || inst.op.floats() || is_outer_param {
-            let new = self.r.map(value);
+        if let Some(new) = self.rebuilt(value) {
             return self.r.b.wide_constant(new);
         }
         if let Op::Param { .. } = inst.op {
-            return self.params.iter().find(|param| param.0 == value).map(|param| param.1);
+            return known.iter().find(|param| param.0 == value).map(|param| param.1);
         }
         let mut args = [0; 4];
         for (bits, &operand) in args.iter_mut().zip(inst.operands()) {
-            *bits = self.value(operand, depth.checked_sub(1)?)?;
+            *bits = self.value(operand, known, depth.checked_sub(1)?)?;
         }
         evaluate(inst, old.ty(inst.args[0]), args, old.info.float_mode).filter(|_| inst.ty.words() <= 2)
     }
 
     /// How many times the loop's top is reached, if that is at most `limit`.
-    fn count(&mut self, tests: &[(Value, bool)], limit: u32) -> Option<u32> {
+    fn count(&mut self, region: Region, mut known: Known, tests: &[(Value, bool)], limit: u32) -> Option<u32> {
         let old = self.r.old;
         for count in 1..=limit {
-            let results: SmallVec<[_; 2]> =
-                tests.iter().filter_map(|&(test, exits)| Some(self.value(test, MAX_DEPTH)? == exits.into())).collect();
-            if results.into_iter().reduce(|a, b| a || b)? {
+            let leaves = |&(test, exits): &(Value, bool)| Some(self.value(test, &known, MAX_DEPTH)? == exits.into());
+            if tests.iter().filter_map(leaves).reduce(|a, b| a || b)? {
                 return Some(count);
             }
-            let mut next = self.params.clone();
-            next.retain(|(param, bits)| {
-                let Op::Param { index, .. } = old[*param].op else { return false };
-                let argument = old.operands(old[self.region].end)[index as usize];
-                self.value(argument, MAX_DEPTH).map(|new| *bits = new).is_some()
-            });
-            self.params = next;
+            let next = |&(param, _): &(Value, u64)| {
+                let Op::Param { index, .. } = old[param].op else { return None };
+                Some((param, self.value(old.operands(old[region].end)[index as usize], &known, MAX_DEPTH)?))
+            };
+            known = known.iter().filter_map(next).collect();
         }
         None
     }
-}
 
-impl Pass for Unroll {
-    fn peels(&mut self, r: &mut Rebuild, region: Region) -> u32 {
-        let (old, data) = (r.old, r.old[region]);
-        let (mut params, mut guessed) = (SmallVec::<[(Value, u64); 4]>::new(), SmallVec::new());
-        for (&param, &first) in old.params(region).iter().zip(old.operands(data.begin)) {
-            if r.uses.is_live(param) {
-                let first = r.map(first);
-                match r.b.wide_constant(first) {
-                    Some(bits) => params.push((param, bits)),
-                    // `for (i = lane; i < n; i += size)` runs longest for the lowest lane.
-                    None if r.b.ty(first) == Type::WORD && r.b.bits(first).fits(16) => {
-                        guessed.push((param, r.b.bits(first).min.into()));
-                    }
-                    None => {}
-                }
+    fn visits(&mut self, region: Region, tests: &[(Value, bool)], limit: u32) -> Option<u32> {
+        let (old, uses) = (self.r.old, self.r.uses);
+        let (mut known, mut guessed) = (Known::new(), Known::new());
+        let firsts = old.params(region).iter().zip(old.operands(old[region].begin));
+        for (&param, &first) in firsts.filter(|(param, _)| uses.is_live(**param)) {
+            let bits = self.rebuilt(first).map_or(old.bits(first), |new| self.r.b.bits(new));
+            match self.value(first, &Known::new(), MAX_DEPTH) {
+                Some(constant) => known.push((param, constant)),
+                // `for (i = lane; i < n; i += size)` runs longest for the lowest lane.
+                None if old.ty(first) == Type::WORD && bits.fits(16) => guessed.push((param, bits.min.into())),
+                None => {}
             }
         }
-        let body = Body::of(old, r.uses, region);
-        let budget = match data.hint {
+        self.count(region, known, tests, limit).or_else(|| self.count(region, guessed, tests, 2))
+    }
+
+    fn forecast(&mut self, region: Region, nesting: u32) -> Forecast {
+        let (body, hint) = (Body::of(self.r.old, self.r.uses, region), self.r.old[region].hint);
+        let budget = match hint {
             Hint::Never => Budget { iterations: 1, size: u32::MAX },
             Hint::Always => REQUESTED,
             Hint::None if body.indexes_array => INDEXES_ARRAY,
             Hint::None => ORDINARY,
         };
-        let mut count = |params, limit: u32| Simulation { r, region, params }.count(&body.exit_tests, limit);
         // The last visit usually stops at the test.
-        let Some(visits) = count(params, budget.iterations + 1).or_else(|| count(guessed, 2)) else { return 0 };
-        let size = body.size.saturating_mul(visits - 1);
-        let grown = (r.b.value_count() + size as usize).saturating_sub(old.value_count());
-        if visits > 2 && (size > budget.size || grown > MAX_GROWTH) {
-            return 0;
+        let visits = self.visits(region, &body.exit_tests, budget.iterations + 1);
+        let Some(copies) = visits.filter(|_| nesting < MAX_NESTING) else {
+            return Forecast { copies: 0, size: body.size };
+        };
+        let (mut once, mut keeps_loop) = (body.size, false);
+        for &inner in &body.inner_loops {
+            let inner = self.forecast(inner, nesting + 1);
+            (once, keeps_loop) = (once.saturating_add(inner.size), keeps_loop || inner.copies == 0);
         }
-        if visits > 2 && body.has_loop && data.hint != Hint::Always {
-            self.waiting.push(region);
-            return 0;
-        }
-        self.waiting.retain(|&outer| old[outer].contains(data.begin));
-        self.more |= !self.waiting.is_empty();
-        visits
+        let size = once.saturating_mul(copies.max(2) - 1);
+        let pays = size <= budget.size && (!keeps_loop || hint == Hint::Always && body.indexes_array);
+        if copies <= 2 || pays { Forecast { copies, size } } else { Forecast { copies: 0, size: once } }
+    }
+}
+
+impl Pass for Unroll {
+    fn peels(&mut self, r: &mut Rebuild, region: Region) -> u32 {
+        let start = r.old[region].begin;
+        let Forecast { copies, size } = Forecaster { r, start }.forecast(region, 0);
+        let grown = (r.b.value_count() + size as usize).saturating_sub(r.old.value_count());
+        if grown > MAX_GROWTH { 0 } else { copies }
     }
 }

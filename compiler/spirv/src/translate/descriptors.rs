@@ -82,6 +82,8 @@ impl Translator<'_> {
             _ => Place::Descriptors { array, stride: binding.stride },
         };
         let mut pointer = Pointer::new(place, Layout::Explicit, variable.ty, BUFFER_ALIGN).advanced(binding.offset);
+        // Any other may lie past the end of a set of variable size.
+        pointer.flags.set(AccessFlags::ALWAYS_THERE, binding.count == 1 && binding.kind != BindingKind::InlineBlock);
         if is_buffer {
             let is_storage = variable.class == StorageClass::StorageBuffer || element.traits.buffer_block;
             let robustness = self.options.robustness;
@@ -118,7 +120,11 @@ impl Translator<'_> {
     #[inline]
     pub(super) fn load_descriptor(&mut self, array: UserData, pointer: Pointer, bytes: u32) -> Value {
         let (array, offset) = (self.b.user_data(array), self.offset(&pointer));
-        self.b.load(Access::new(Space::Constant, bytes as u8), array, offset)
+        self.b.load(
+            Access::new(Space::Constant, bytes as u8).with(pointer.flags & AccessFlags::ALWAYS_THERE),
+            array,
+            offset,
+        )
     }
 
     /// Pushes the slots of an image or sampler, or of an array of them.

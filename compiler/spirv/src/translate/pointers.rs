@@ -220,7 +220,7 @@ impl Translator<'_> {
         let descriptor = self.load_descriptor(array, pointer, BUFFER_DESCRIPTOR_BYTES);
         let bound =
             Pointer::new(Place::Memory(Space::Buffer, descriptor), Layout::Explicit, pointer.pointee, BUFFER_ALIGN);
-        Ok(Pointer { flags: pointer.flags, object: pointer.object, ..bound })
+        Ok(Pointer { flags: pointer.flags - AccessFlags::ALWAYS_THERE, object: pointer.object, ..bound })
     }
 
     fn advance(&mut self, pointer: &mut Pointer, index: Index, stride: u32) -> Result<()> {
@@ -248,6 +248,13 @@ impl Translator<'_> {
     /// Moves a pointer to a member, element, column or component.
     pub(super) fn step(&mut self, pointer: &mut Pointer, index: Index) -> Result<()> {
         let (ty, layout) = (pointer.pointee, pointer.layout);
+        // A bounded index tells the middle end which elements of a private array it can reach.
+        let index = match (index, self.types[ty].kind, pointer.place) {
+            (Index::Word(word), Kind::Array { length: Some(length @ 1..), .. }, Place::Memory(Space::Local, _)) => {
+                Index::Word(self.b.min_u(word, length - 1))
+            }
+            _ => index,
+        };
         let (part, stride) = match (self.types[ty].kind, pointer.place) {
             _ if pointer.component.is_some() => bail!(Invalid, "a scalar is indexed"),
             (Kind::Struct { .. }, _) => {
