@@ -8,7 +8,7 @@ use hashbrown::HashMap;
 use smallvec::SmallVec;
 
 use super::{Allocation, Place, Step};
-use crate::mir::{Edge, File, Flags, Inst, Kind, Op, Operand, PerFile, Program, Reg, Temp};
+use crate::mir::{Edge, EdgeKind, File, Flags, Inst, Kind, Op, Operand, PerFile, Program, Reg, Temp};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Symbol {
@@ -29,13 +29,22 @@ struct Checker<'a> {
     before_detour: Option<PerFile<Option<Contents>>>,
     at_labels: Vec<PerFile<Option<Contents>>>,
     has_changed: bool,
+    /// Whether a vector was moved since the last instruction.
+    has_moved_vector: bool,
 }
 
 /// Returns a description of the first fault.
 pub fn check(program: &Program, allocation: &Allocation) -> Result<(), String> {
     let at_labels = vec![PerFile::default(); program.labels.len()];
-    let mut checker =
-        Checker { program, allocation, now: PerFile::default(), before_detour: None, at_labels, has_changed: true };
+    let mut checker = Checker {
+        program,
+        allocation,
+        now: PerFile::default(),
+        before_detour: None,
+        at_labels,
+        has_changed: true,
+        has_moved_vector: false,
+    };
     while std::mem::take(&mut checker.has_changed) {
         checker.now = PerFile::from_fn(|_| Some(Contents::default()));
         allocation.steps.iter().try_for_each(|&step| checker.execute(step))?;
@@ -90,6 +99,7 @@ impl Checker<'_> {
         match step {
             Step::Move { to, from } => {
                 let symbols = self.read(from);
+                self.has_moved_vector |= file_of(to) == File::Vector;
                 // Moves that touch a slot may pass through the scalar temporary.
                 if to.reg().is_none() || from.reg().is_none() {
                     self.write(Place::Reg(Reg::MOVE_TEMP), Symbols::new());
@@ -105,7 +115,11 @@ impl Checker<'_> {
             Step::Detour(_) => self.before_detour = Some(self.now.clone()),
             Step::Inst(position) => {
                 let inst = &self.program.insts[position as usize];
+                let is_for_wrong_lanes = std::mem::take(&mut self.has_moved_vector) && self.before_detour.is_none();
                 let verdict = match inst.op {
+                    Op::Edge(edge) if edge.kind == EdgeKind::Fork && is_for_wrong_lanes => {
+                        Err("a vector was moved after its lanes were switched off".into())
+                    }
                     Op::Label(label) => {
                         self.now = self.at_labels[label.index()].clone();
                         Ok(())

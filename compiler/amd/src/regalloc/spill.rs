@@ -8,7 +8,7 @@ use std::collections::BinaryHeap;
 
 use super::{Allocation, Place, Step, Sweep};
 use crate::liveness::Liveness;
-use crate::mir::{File, Label, Op, PerFile, Program, Temp};
+use crate::mir::{EdgeKind, File, Label, Op, PerFile, Program, Temp};
 
 /// Added to the distance of a use that lies beyond the current loop.
 const BEYOND_LOOP: u32 = 1 << 28;
@@ -80,6 +80,8 @@ impl Spills {
         }
         let mut slots = SlotAssigner::new(program, liveness, &self.spilled);
         let mut steps = Vec::with_capacity(result.steps.len() + self.spilled.len());
+        // Where the lanes that are about to fork were last active.
+        let mut before_fork = None;
         for &step in &result.steps {
             match step {
                 Step::Inst(position) => {
@@ -88,9 +90,11 @@ impl Spills {
                         for param in program.params(edge.target).take(program.srcs(inst).len()) {
                             let from = result.param_places[param.index()];
                             let to = slots.slot_of(param).filter(|_| from.reg().is_some());
-                            steps.extend(to.map(|to| Step::Move { to, from }));
+                            let at = before_fork.filter(|_| edge.kind == EdgeKind::Fork).unwrap_or(steps.len());
+                            to.into_iter().for_each(|to| steps.insert(at, Step::Move { to, from }));
                         }
                     }
+                    before_fork = Some(steps.len());
                     steps.push(step);
                     for def in program.defs(inst).iter().filter(|def| def.file().is_some()) {
                         for (offset, temp) in def.temps().enumerate() {
@@ -101,6 +105,10 @@ impl Spills {
                     slots.position = position;
                 }
                 Step::Move { to, from } => steps.push(Step::Move { to: slots.resolve(to), from: slots.resolve(from) }),
+                Step::Detour(_) => {
+                    before_fork = None;
+                    steps.push(step);
+                }
                 _ => steps.push(step),
             }
         }
