@@ -91,8 +91,17 @@ fn an_older_radeon_is_left_to_its_own_driver() -> Result<()> {
 }
 
 #[test]
-fn images_lie_in_memory_exactly_as_under_radv() -> Result<()> {
-    on_the_noop_shim("navi31", || {
+fn images_lie_in_memory_as_under_radv_on_navi31() -> Result<()> {
+    compare_images_with_radv("navi31")
+}
+
+#[test]
+fn images_lie_in_memory_as_under_radv_on_navi33() -> Result<()> {
+    compare_images_with_radv("navi33")
+}
+
+fn compare_images_with_radv(model: &str) -> Result<()> {
+    on_the_noop_shim(model, || {
         let (gpus, mut random) = ([Gpu::open(Driver::Ochre)?, Gpu::open(Driver::Loader)?], fastrand::Rng::with_seed(5));
         let mut compared = 0;
         for _ in 0..400 {
@@ -108,9 +117,9 @@ fn images_lie_in_memory_exactly_as_under_radv() -> Result<()> {
             let ((block, ours), (their_block, theirs)) = (store(&gpus[0])?, store(&gpus[1])?);
             if block == their_block {
                 assert_eq!(ours.len(), theirs.len(), "{info:?}");
-                // In the largest blocks, RADV gives uncompressed 2D and 1D images the render swizzle.
-                let is_compressed = format!("{:?}", info.format).starts_with("BC");
-                if block < 1 << 16 || is_compressed || info.image_type == vk::ImageType::TYPE_3D {
+                // In the largest blocks, RADV gives uncompressed 1D and 2D colour images the render swizzle.
+                let is_plain_color = format!("{:?}", info.format).starts_with('R');
+                if block < 1 << 16 || !is_plain_color || info.image_type == vk::ImageType::TYPE_3D {
                     assert!(ours == theirs, "{info:?}");
                     compared += 1;
                 }

@@ -52,6 +52,7 @@ formats! {
         R8G8_SRGB = RG8_SRGB, R16G16_UNORM = RG16_UNORM, R16G16_SNORM = RG16_SNORM, R16G16_UINT = RG16_UINT,
         R16G16_SINT = RG16_SINT, R16G16_SFLOAT = RG16_FLOAT, R32G32_UINT = RG32_UINT, R32G32_SINT = RG32_SINT,
         R32G32_SFLOAT = RG32_FLOAT, BC5_UNORM_BLOCK = BC5_UNORM, BC5_SNORM_BLOCK = BC5_SNORM;
+    b"xy00": R64_UINT = RG32_UINT, R64_SINT = RG32_SINT;
     b"xyz1": B5G6R5_UNORM_PACK16 = R5G6B5_UNORM, B10G11R11_UFLOAT_PACK32 = R11G11B10_FLOAT,
         E5B9G9R9_UFLOAT_PACK32 = RGB9E5_FLOAT,
         R32G32B32_UINT = RGB32_UINT, R32G32B32_SINT = RGB32_SINT, R32G32B32_SFLOAT = RGB32_FLOAT,
@@ -129,12 +130,16 @@ impl Planes {
 
     pub fn image_features(self, tiling: vk::ImageTiling) -> Features {
         let is_linear = tiling == vk::ImageTiling::LINEAR;
-        let readable = Features::SAMPLED_IMAGE | Features::TRANSFER_SRC | Features::TRANSFER_DST | Features::BLIT_SRC;
+        let readable = Features::SAMPLED_IMAGE
+            | Features::TRANSFER_SRC
+            | Features::TRANSFER_DST
+            | Features::HOST_IMAGE_TRANSFER_EXT;
         let filterable = Features::SAMPLED_IMAGE_FILTER_LINEAR | Features::SAMPLED_IMAGE_FILTER_MINMAX;
         let color = match self {
             Self::DepthStencil { .. } if is_linear => return Features::empty(),
             Self::DepthStencil { depth, .. } => {
                 return readable
+                    | Features::BLIT_SRC
                     | Features::BLIT_DST
                     | Features::DEPTH_STENCIL_ATTACHMENT
                     | when(depth.is_some(), filterable | Features::SAMPLED_IMAGE_DEPTH_COMPARISON);
@@ -142,11 +147,14 @@ impl Planes {
             Self::Color(color) if !color.bytes().is_power_of_two() || (is_linear && color.is_compressed()) => {
                 return Features::empty();
             }
+            Self::Color(color) if color.is_64_bit() => {
+                return readable | Features::STORAGE_IMAGE | Features::STORAGE_IMAGE_ATOMIC | WITHOUT_FORMAT;
+            }
             Self::Color(color) => color,
         };
         let is_plain = matches!(color.info.encoding, Encoding::Plain(_));
         readable
-            | Features::HOST_IMAGE_TRANSFER_EXT
+            | Features::BLIT_SRC
             | when(!color.is_integer(), filterable)
             | when(is_plain, Features::BLIT_DST | Features::COLOR_ATTACHMENT)
             | when(is_plain && !color.is_integer(), Features::COLOR_ATTACHMENT_BLEND)
@@ -174,7 +182,7 @@ fn when(condition: bool, features: Features) -> Features {
 
 impl Format {
     pub fn for_vertices(vulkan: vk::Format) -> Option<Self> {
-        color(vulkan).filter(|color| color.suits_buffers()).or_else(|| only_for_vertices(vulkan))
+        color(vulkan).filter(|color| color.suits_buffers() && !color.is_64_bit()).or_else(|| only_for_vertices(vulkan))
     }
 
     /// A buffer descriptor has room for only the first 64 formats.
@@ -198,8 +206,13 @@ impl Format {
         self.info.number == NumberType::SRGB
     }
 
+    /// Whether its one component has 64 bits. The hardware sees two of 32, and a shader supplies the other three.
+    fn is_64_bit(self) -> bool {
+        self.select == [Select::X, Select::Y, Select::ZERO, Select::ZERO]
+    }
+
     fn has_atomics(self) -> bool {
-        matches!(self.data, Data::R32_UINT | Data::R32_SINT | Data::R32_FLOAT)
+        matches!(self.data, Data::R32_UINT | Data::R32_SINT | Data::R32_FLOAT) || self.is_64_bit()
     }
 
     /// The elements that cover a size or offset in pixels.

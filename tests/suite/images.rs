@@ -9,7 +9,10 @@ use crate::support::{Shader, gpu, words};
 const GENERAL: vk::ImageLayout = vk::ImageLayout::GENERAL;
 
 /// Formats, with the bytes and the width and height of their elements.
-const FORMATS: [(Format, usize, u32); 7] = [
+const FORMATS: [(Format, usize, u32); 10] = [
+    (Format::S8_UINT, 1, 1),
+    (Format::D16_UNORM, 2, 1),
+    (Format::D32_SFLOAT, 4, 1),
     (Format::R8_UINT, 1, 1),
     (Format::R16_UINT, 2, 1),
     (Format::R8G8B8A8_SRGB, 4, 1),
@@ -27,6 +30,7 @@ pub fn random_image(random: &mut fastrand::Rng) -> (vk::ImageCreateInfo<'static>
         (random.u32(1..largest), random.u32(1..largest), random.u32(1..=600 * block / largest));
     let mut info = Image::info(format, width, height).array_layers(count);
     match random.u32(..5) {
+        _ if matches!(format, Format::S8_UINT | Format::D16_UNORM | Format::D32_SFLOAT) => {}
         0 if block == 1 => (info.image_type, info.extent.height) = (vk::ImageType::TYPE_1D, 1),
         1 | 2 => (info.image_type, info.extent.depth, info.array_layers) = (vk::ImageType::TYPE_3D, count, 1),
         _ => {}
@@ -39,6 +43,10 @@ pub fn random_image(random: &mut fastrand::Rng) -> (vk::ImageCreateInfo<'static>
         let mut data =
             vec![0; (width.div_ceil(block) * height.div_ceil(block) * depth * info.array_layers) as usize * bytes];
         random.fill(&mut data);
+        if format == Format::D32_SFLOAT {
+            // Depth must lie between zero and one.
+            data.iter_mut().skip(3).step_by(4).for_each(|exponent| *exponent = 0x3e);
+        }
         data
     };
     (info, (0..info.mip_levels).map(noise).collect())
@@ -78,7 +86,7 @@ fn texels_survive_a_trip_through_the_host_and_the_gpu() -> Result<()> {
             [gpu.image(info)?, gpu.image(info.usage(info.usage & !Usage::HOST_TRANSFER_EXT))?, gpu.image(info)?];
         write_from_host(&gpu, first, &levels)?;
         let buffers = levels.iter().map(|data| gpu.buffer(&vec![0u8; data.len()])).collect::<Result<Vec<_>>>()?;
-        gpu.run(Family::Compute, |commands| {
+        gpu.run(Family::Graphics, |commands| {
             for (level, &buffer) in (0..).zip(&buffers) {
                 let whole = first.level(level);
                 let region = vk::ImageCopy::default()

@@ -1,4 +1,4 @@
-//! The address of each element, for the modes that the CPU reads and writes: linear, display and standard.
+//! The address of each element, for the modes that the CPU reads and writes: linear, display, standard and depth.
 //!
 //! Each bit of an offset within a block is the XOR of a few coordinate bits. So an offset is the XOR of three parts, one
 //! for each coordinate, and a copy can work out each part once.
@@ -29,6 +29,23 @@ pub(super) fn axes(mode: SwizzleMode, element_bytes: u32) -> impl Iterator<Item 
     first_256_bytes.iter().chain(repeating.iter().cycle()).copied()
 }
 
+/// The depth mode follows no short rule: these are the address bits from 8 up that each bit of x, y and z flips.
+#[rustfmt::skip]
+fn depth_flips(pipes_log2: u32, element_bytes: u32) -> [&'static [u8]; 3] {
+    match (pipes_log2, element_bytes) {
+        (3, 1) => [&[0x00, 0x00, 0x00, 0x00, 0x02, 0x80, 0x0c, 0x21, 0x40], &[0x00, 0x00, 0x00, 0x00, 0x03, 0x04, 0x90, 0x41, 0x20], &[0x04, 0x02]],
+        (3, 2) => [&[0x00, 0x00, 0x00, 0x00, 0x02, 0x80, 0x14, 0x21, 0x40], &[0x00, 0x00, 0x00, 0x08, 0x03, 0x04, 0xc0, 0x21], &[0x04, 0x02]],
+        (3, 4) => [&[0x00, 0x00, 0x00, 0x08, 0x02, 0x80, 0x24, 0x41], &[0x00, 0x00, 0x00, 0x10, 0x03, 0x04, 0xc0, 0x21], &[0x04, 0x02]],
+        (4, 1) => [&[0x00, 0x00, 0x00, 0x00, 0x02, 0x08, 0x90, 0x24, 0x41], &[0x00, 0x00, 0x00, 0x00, 0x03, 0x04, 0x80, 0x48, 0x01], &[0x04, 0x02]],
+        (4, 2) => [&[0x00, 0x00, 0x00, 0x00, 0x02, 0x08, 0xa0, 0x44, 0x01], &[0x00, 0x00, 0x00, 0x10, 0x03, 0x04, 0x80, 0x48, 0x01], &[0x04, 0x02]],
+        (4, 4) => [&[0x00, 0x00, 0x00, 0x10, 0x02, 0x08, 0xc0, 0x04, 0x01], &[0x00, 0x00, 0x00, 0x20, 0x03, 0x04, 0x80, 0x48, 0x01], &[0x04, 0x02]],
+        (5, 1) => [&[0x00, 0x00, 0x00, 0x00, 0x02, 0x08, 0x80, 0x30, 0x04, 0x01], &[0x00, 0x00, 0x00, 0x00, 0x03, 0x04, 0x10, 0xc0, 0x08, 0x01], &[0x04, 0x02]],
+        (5, 2) => [&[0x00, 0x00, 0x00, 0x00, 0x02, 0x08, 0x80, 0x50, 0x04, 0x01], &[0x00, 0x00, 0x00, 0x20, 0x03, 0x04, 0x10, 0x80, 0x08, 0x01], &[0x04, 0x02]],
+        (5, 4) => [&[0x00, 0x00, 0x00, 0x20, 0x02, 0x08, 0x80, 0x10, 0x04, 0x01], &[0x00, 0x00, 0x00, 0x40, 0x03, 0x04, 0x10, 0x80, 0x08, 0x01], &[0x04, 0x02]],
+        other => panic!("no chip has these pipes and depth formats: {other:?}"),
+    }
+}
+
 /// The offsets of one level's elements from the start of the surface.
 pub struct Addresses {
     /// What each bit of each coordinate XORs into the offset within a block.
@@ -47,12 +64,12 @@ pub struct Part {
 }
 
 impl Addresses {
-    /// The surface must have been chosen for [`Purpose::Addressable`](super::Purpose) or be linear.
+    /// The surface must have one sample, and not be in a render mode, as [`Purpose::Color`](super::Purpose) may choose.
     pub fn new(surface: &Surface, pipes_log2: u32, level: u32) -> Self {
         use SwizzleMode as Mode;
         let (mode, element_log2) = (surface.mode, surface.shape.element_bytes.ilog2() as usize);
-        assert!(matches!(mode, Mode::LINEAR | Mode::D_4KB_X | Mode::D_64KB_X | Mode::S_4KB_X | Mode::S_64KB_X));
-        let block_log2 = mode.block_log2() as usize;
+        assert!(surface.shape.samples == 1 && mode != Mode::R_64KB_X);
+        let regular_bits = if mode.is_for_depth() { 8 } else { mode.block_log2() as usize };
 
         // The coordinate bit behind each address bit, were there no pipes.
         let mut used = [0; 3];
@@ -63,14 +80,19 @@ impl Addresses {
         }
         let mut flips = [[0; COORDINATE_BITS]; 3];
         let mut flip = |(axis, bit): (usize, usize), address_bit: usize| flips[axis][bit] ^= 1 << address_bit;
-        (element_log2..block_log2).for_each(|bit| flip(plain[bit], bit));
+        (element_log2..regular_bits).for_each(|bit| flip(plain[bit], bit));
 
         // The pipe bits start at bit 8. From the highest down, each also takes in the next bits above them all.
-        let pipes = (pipes_log2 as usize).min(block_log2 - 8);
+        let pipes = (pipes_log2 as usize).min(regular_bits - 8);
         let above = &plain[8 + pipes..];
         for (rank, bit) in (8..8 + pipes).rev().enumerate() {
             let extra = if mode.is_thick() { [above[2 * rank], above[2 * rank + 1]] } else { [above[rank], (Z, rank)] };
             extra.into_iter().for_each(|source| flip(source, bit));
+        }
+        if mode.is_for_depth() {
+            for (axis, upper) in flips.iter_mut().zip(depth_flips(pipes_log2, surface.shape.element_bytes)) {
+                axis.iter_mut().zip(upper).for_each(|(flip, &upper)| *flip ^= u32::from(upper) << 8);
+            }
         }
         let strides = [surface.alignment(), surface.row_bytes(level), surface.slab_bytes];
         Self { flips, start: surface.offset(level), block: surface.block, strides, origin: surface.origin(level) }

@@ -20,17 +20,15 @@ const MAX_SET_BYTES: u64 = 1 << 31;
 
 /// Of every binding and every set.
 pub const ALIGNMENT: u64 = 16;
-const IMAGE_BYTES: u32 = 32;
-const SAMPLER_BYTES: u32 = 16;
 
 /// The bytes that one descriptor takes in a set's memory. For an inline block, a descriptor is a byte.
 pub fn descriptor_bytes(ty: Type, mutable_types: Option<&[Type]>) -> u32 {
     match ty {
         Type::UNIFORM_BUFFER_DYNAMIC | Type::STORAGE_BUFFER_DYNAMIC => 0,
         Type::INLINE_UNIFORM_BLOCK => 1,
-        Type::SAMPLER => SAMPLER_BYTES,
-        Type::SAMPLED_IMAGE | Type::STORAGE_IMAGE | Type::INPUT_ATTACHMENT => IMAGE_BYTES,
-        Type::COMBINED_IMAGE_SAMPLER => IMAGE_BYTES + SAMPLER_BYTES,
+        Type::SAMPLER => ir::SAMPLER_DESCRIPTOR_BYTES,
+        Type::SAMPLED_IMAGE | Type::STORAGE_IMAGE | Type::INPUT_ATTACHMENT => ir::IMAGE_DESCRIPTOR_BYTES,
+        Type::COMBINED_IMAGE_SAMPLER => ir::COMBINED_DESCRIPTOR_BYTES,
         Type::MUTABLE_EXT => {
             let types = mutable_types.unwrap_or(&[Type::COMBINED_IMAGE_SAMPLER]);
             types.iter().map(|&ty| descriptor_bytes(ty, None)).max().unwrap_or(0)
@@ -44,7 +42,7 @@ pub fn descriptor_bytes(ty: Type, mutable_types: Option<&[Type]>) -> u32 {
 pub fn sampler_offset(ty: Type) -> Option<usize> {
     match ty {
         Type::SAMPLER => Some(0),
-        Type::COMBINED_IMAGE_SAMPLER => Some(IMAGE_BYTES as usize),
+        Type::COMBINED_IMAGE_SAMPLER => Some(ir::IMAGE_DESCRIPTOR_BYTES as usize),
         _ => None,
     }
 }

@@ -19,6 +19,8 @@ pub enum Extension {
     ExtExtendedDynamicState2,
     ExtExtendedDynamicState3,
     ExtExternalMemoryHost,
+    ExtGlobalPriority,
+    ExtGlobalPriorityQuery,
     ExtGraphicsPipelineLibrary,
     ExtHostImageCopy,
     ExtHostQueryReset,
@@ -42,6 +44,7 @@ pub enum Extension {
     ExtShaderAtomicFloat,
     ExtShaderAtomicFloat2,
     ExtShaderDemoteToHelperInvocation,
+    ExtShaderImageAtomicInt64,
     ExtShaderViewportIndexLayer,
     ExtSubgroupSizeControl,
     ExtTexelBufferAlignment,
@@ -56,6 +59,7 @@ pub enum Extension {
     KhrBindMemory2,
     KhrBufferDeviceAddress,
     KhrCalibratedTimestamps,
+    KhrComputeShaderDerivatives,
     KhrCopyCommands2,
     KhrCreateRenderpass2,
     KhrDedicatedAllocation,
@@ -127,7 +131,7 @@ pub enum Extension {
     NvMeshShader,
 }
 
-pub const EXTENSION_COUNT: usize = 117;
+pub const EXTENSION_COUNT: usize = 121;
 
 /// Extensions with their names and revisions.
 pub type ExtensionList = &'static [(Extension, &'static CStr, u32)];
@@ -152,6 +156,8 @@ pub const DEVICE_EXTENSIONS: ExtensionList = &[
     (Extension::ExtExtendedDynamicState2, c"VK_EXT_extended_dynamic_state2", 1),
     (Extension::ExtExtendedDynamicState3, c"VK_EXT_extended_dynamic_state3", 2),
     (Extension::ExtExternalMemoryHost, c"VK_EXT_external_memory_host", 1),
+    (Extension::ExtGlobalPriority, c"VK_EXT_global_priority", 2),
+    (Extension::ExtGlobalPriorityQuery, c"VK_EXT_global_priority_query", 1),
     (Extension::ExtGraphicsPipelineLibrary, c"VK_EXT_graphics_pipeline_library", 1),
     (Extension::ExtHostImageCopy, c"VK_EXT_host_image_copy", 1),
     (Extension::ExtHostQueryReset, c"VK_EXT_host_query_reset", 1),
@@ -175,6 +181,7 @@ pub const DEVICE_EXTENSIONS: ExtensionList = &[
     (Extension::ExtShaderAtomicFloat, c"VK_EXT_shader_atomic_float", 1),
     (Extension::ExtShaderAtomicFloat2, c"VK_EXT_shader_atomic_float2", 1),
     (Extension::ExtShaderDemoteToHelperInvocation, c"VK_EXT_shader_demote_to_helper_invocation", 1),
+    (Extension::ExtShaderImageAtomicInt64, c"VK_EXT_shader_image_atomic_int64", 1),
     (Extension::ExtShaderViewportIndexLayer, c"VK_EXT_shader_viewport_index_layer", 1),
     (Extension::ExtSubgroupSizeControl, c"VK_EXT_subgroup_size_control", 2),
     (Extension::ExtTexelBufferAlignment, c"VK_EXT_texel_buffer_alignment", 1),
@@ -189,6 +196,7 @@ pub const DEVICE_EXTENSIONS: ExtensionList = &[
     (Extension::KhrBindMemory2, c"VK_KHR_bind_memory2", 1),
     (Extension::KhrBufferDeviceAddress, c"VK_KHR_buffer_device_address", 1),
     (Extension::KhrCalibratedTimestamps, c"VK_KHR_calibrated_timestamps", 1),
+    (Extension::KhrComputeShaderDerivatives, c"VK_KHR_compute_shader_derivatives", 1),
     (Extension::KhrCopyCommands2, c"VK_KHR_copy_commands2", 1),
     (Extension::KhrCreateRenderpass2, c"VK_KHR_create_renderpass2", 1),
     (Extension::KhrDedicatedAllocation, c"VK_KHR_dedicated_allocation", 3),

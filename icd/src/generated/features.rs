@@ -14,6 +14,8 @@ pub enum Feature {
     BufferDeviceAddressCaptureReplay,
     BufferDeviceAddressMultiDevice,
     ColorWriteEnable,
+    ComputeDerivativeGroupLinear,
+    ComputeDerivativeGroupQuads,
     ComputeFullSubgroups,
     ConditionalRendering,
     DepthBiasClamp,
@@ -147,6 +149,7 @@ pub enum Feature {
     ShaderImageFloat32AtomicMinMax,
     ShaderImageFloat32Atomics,
     ShaderImageGatherExtended,
+    ShaderImageInt64Atomics,
     ShaderInputAttachmentArrayDynamicIndexing,
     ShaderInputAttachmentArrayNonUniformIndexing,
     ShaderInt16,
@@ -198,6 +201,7 @@ pub enum Feature {
     SparseImageFloat32AtomicAdd,
     SparseImageFloat32AtomicMinMax,
     SparseImageFloat32Atomics,
+    SparseImageInt64Atomics,
     SparseResidency16Samples,
     SparseResidency2Samples,
     SparseResidency4Samples,
@@ -246,7 +250,7 @@ pub enum Feature {
     WorkgroupMemoryExplicitLayoutScalarBlockLayout,
 }
 
-pub const FEATURE_COUNT: usize = 236;
+pub const FEATURE_COUNT: usize = 240;
 
 /// The members of `VkPhysicalDeviceFeatures`.
 pub const CORE_FEATURES: &[Feature] = &[
@@ -322,6 +326,8 @@ pub fn chained_features(tag: vk::StructureType) -> &'static [Feature] {
         1000257000 => &[BufferDeviceAddress, BufferDeviceAddressCaptureReplay, BufferDeviceAddressMultiDevice],
         // VkPhysicalDeviceColorWriteEnableFeaturesEXT
         1000381000 => &[ColorWriteEnable],
+        // VkPhysicalDeviceComputeShaderDerivativesFeaturesKHR
+        1000201000 => &[ComputeDerivativeGroupQuads, ComputeDerivativeGroupLinear],
         // VkPhysicalDeviceConditionalRenderingFeaturesEXT
         1000081001 => &[ConditionalRendering, InheritedConditionalRendering],
         // VkPhysicalDeviceDepthClipEnableFeaturesEXT
@@ -494,6 +500,8 @@ pub fn chained_features(tag: vk::StructureType) -> &'static [Feature] {
         1000082000 => &[ShaderFloat16, ShaderInt8],
         // VkPhysicalDeviceShaderFloatControls2Features
         1000528000 => &[ShaderFloatControls2],
+        // VkPhysicalDeviceShaderImageAtomicInt64FeaturesEXT
+        1000234000 => &[ShaderImageInt64Atomics, SparseImageInt64Atomics],
         // VkPhysicalDeviceShaderIntegerDotProductFeatures
         1000280000 => &[ShaderIntegerDotProduct],
         // VkPhysicalDeviceShaderMaximalReconvergenceFeaturesKHR

@@ -127,6 +127,7 @@ pub struct Properties {
     pub max_timeline_semaphore_value_difference: u64,
     pub max_update_after_bind_descriptors_in_all_pools: u32,
     pub max_vertex_attrib_divisor: u32,
+    pub mesh_and_task_shader_derivatives: bool,
     pub mesh_output_per_primitive_granularity: u32,
     pub mesh_output_per_vertex_granularity: u32,
     pub min_imported_host_pointer_alignment: vk::DeviceSize,
@@ -192,6 +193,10 @@ impl Properties {
         // SAFETY: each arm writes the members that the registry gives for its structure type, in order.
         unsafe {
             match out.tag().as_raw() {
+                // VkPhysicalDeviceComputeShaderDerivativesPropertiesKHR
+                1000511000 => {
+                    out.put(u32::from(self.mesh_and_task_shader_derivatives));
+                }
                 // VkPhysicalDeviceDepthStencilResolveProperties
                 1000199000 => {
                     out.put(self.supported_depth_resolve_modes);

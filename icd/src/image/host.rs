@@ -9,10 +9,11 @@ use crate::device::Device;
 use crate::{Error, Result};
 
 /// The image layouts in which the host can copy, which is any.
-pub const LAYOUTS: [vk::ImageLayout; 15] = {
+pub const LAYOUTS: [vk::ImageLayout; 16] = {
     use vk::ImageLayout as Layout;
     [
         Layout::GENERAL,
+        Layout::PREINITIALIZED,
         Layout::COLOR_ATTACHMENT_OPTIMAL,
         Layout::DEPTH_STENCIL_ATTACHMENT_OPTIMAL,
         Layout::DEPTH_STENCIL_READ_ONLY_OPTIMAL,

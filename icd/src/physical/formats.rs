@@ -86,7 +86,7 @@ fn limits(physical: &PhysicalDevice, info: &vk::PhysicalDeviceImageFormatInfo2) 
     };
     let can_multisample = is_optimal
         && info.ty == vk::ImageType::TYPE_2D
-        && own.intersects(ATTACHMENT)
+        && own.intersects(ATTACHMENT | Features::STORAGE_IMAGE)
         && !info.flags.contains(Create::CUBE_COMPATIBLE)
         && !info.usage.contains(Usage::HOST_TRANSFER_EXT);
     Some(vk::ImageFormatProperties {
