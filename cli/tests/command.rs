@@ -64,6 +64,6 @@ fn run_points_the_program_at_a_driver_and_keeps_its_status() {
     assert!(manifest.with_file_name("libvulkan_ochre.so").exists());
 
     let other = manifest.display().to_string();
-    expect(&["run", "--driver", &other, "--", "sh", "-c", "ls /dev/dri"], 0, "renderD");
+    expect(&["run", "--driver", &other, "--", "sh", "-c", "echo /dev/dri/*"], 0, "renderD");
     expect(&["run", "--", "no-such-program"], 1, "cannot run no-such-program");
 }

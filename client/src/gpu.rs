@@ -3,7 +3,7 @@
 use std::ffi::CStr;
 use std::sync::Mutex;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use ash::vk;
 
 use crate::Driver;
@@ -54,6 +54,9 @@ impl Gpu {
             let instance =
                 entry.create_instance(&vk::InstanceCreateInfo::default().application_info(&application), None)?;
             let physical = *instance.enumerate_physical_devices()?.first().context("there is no Vulkan device")?;
+
+            let families = instance.get_physical_device_queue_family_properties(physical);
+            ensure!(families.len() >= Family::ALL.len(), "the device has no compute queue of its own");
 
             let mut v11 = vk::PhysicalDeviceVulkan11Features::default();
             let mut v12 = vk::PhysicalDeviceVulkan12Features::default();

@@ -119,9 +119,9 @@ fn a_wild_pointer_loses_only_its_own_device() -> Result<()> {
 fn a_command_that_is_not_supported_fails_by_name() -> Result<()> {
     let body = || {
         let gpu = gpu()?;
-        let draw = gpu.run(Family::Graphics, |commands| unsafe { gpu.device.cmd_draw(commands.handle, 3, 1, 0, 0) });
-        assert_eq!(code(draw), Some(vk::Result::ERROR_FEATURE_NOT_PRESENT));
+        let outcome = unsafe { gpu.device.queue_bind_sparse(gpu.queue(Family::Graphics), &[], vk::Fence::null()) };
+        assert_eq!(outcome, Err(vk::Result::ERROR_FEATURE_NOT_PRESENT));
         Ok(())
     };
-    in_child(&[], body, |output| assert!(output.contains("vkCmdDraw is not supported"), "{output}"))
+    in_child(&[], body, |output| assert!(output.contains("vkQueueBindSparse is not supported"), "{output}"))
 }

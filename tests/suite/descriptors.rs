@@ -185,7 +185,7 @@ fn a_full_pool_has_room_again_for_what_is_freed() -> Result<()> {
         sets.extend(allocate(&gpu, pool, &vec![layout; freed.len()])?);
     }
     for (digit, &set) in (0..).zip(&sets) {
-        write(&gpu, set, Type::STORAGE_BUFFER, &[gpu.buffer(&[10u32.pow(digit); 64])?.whole()]);
+        write(&gpu, set, Type::STORAGE_BUFFER, &[gpu.buffer(&[10u32.pow(digit); 64])?.whole(); 4]);
     }
     let spirv = sum_of(&Vec::from_iter((1..=8).map(|set| (set, 0))))?;
     assert_eq!(run(&gpu, &spirv, &[layout; 8], &sets, &[])?, [11_111_111; 64]);
