@@ -299,7 +299,7 @@ macro_rules! outcomes_without_errors {
     )*};
 }
 
-outcomes_without_errors!((), u64, vk::PFN_vkVoidFunction);
+outcomes_without_errors!((), u32, u64, vk::PFN_vkVoidFunction);
 
 /// Runs a command. A panic, which has already printed its message, becomes `VK_ERROR_UNKNOWN`.
 pub fn guard<T: Outcome>(command: impl FnOnce() -> T) -> T::Raw {

@@ -15,6 +15,7 @@ const ALIGNMENT: u64 = 16;
 
 pub struct Buffer {
     bytes: u64,
+    alignment: u64,
     /// Zero until memory is bound.
     address: AtomicU64,
 }
@@ -30,9 +31,17 @@ impl Buffer {
     }
 }
 
-fn requirements_for(bytes: u64) -> vk::MemoryRequirements {
-    let size = bytes.checked_next_multiple_of(ALIGNMENT).unwrap_or(u64::MAX);
-    vk::MemoryRequirements { size, alignment: ALIGNMENT, memory_type_bits: ALL_MEMORY_TYPES }
+fn unbound(info: In<vk::BufferCreateInfo>) -> Buffer {
+    let wide = info.next::<vk::BufferUsageFlags2CreateInfoKHR>();
+    let usage = wide.map_or(info.usage, |wide| vk::BufferUsageFlags::from_raw(wide.usage.as_raw() as u32));
+    let holds_structures = usage.contains(vk::BufferUsageFlags::ACCELERATION_STRUCTURE_STORAGE_KHR);
+    let alignment = if holds_structures { crate::rays::structure::ALIGNMENT } else { ALIGNMENT };
+    Buffer { bytes: info.size, alignment, address: AtomicU64::new(0) }
+}
+
+fn requirements_for(buffer: &Buffer) -> vk::MemoryRequirements {
+    let size = buffer.bytes.checked_next_multiple_of(ALIGNMENT).unwrap_or(u64::MAX);
+    vk::MemoryRequirements { size, alignment: buffer.alignment, memory_type_bits: ALL_MEMORY_TYPES }
 }
 
 /// `vkCreateBuffer`
@@ -40,17 +49,17 @@ pub fn create(device: &Device, info: In<vk::BufferCreateInfo>) -> Result<Buffer>
     if info.size > device.physical.memory.largest_allocation() {
         return Err(Error::OUT_OF_DEVICE_MEMORY);
     }
-    Ok(Buffer { bytes: info.size, address: AtomicU64::new(0) })
+    Ok(unbound(info))
 }
 
 /// `vkGetBufferMemoryRequirements`
 pub fn requirements(_: &Device, buffer: &Buffer, out: &mut vk::MemoryRequirements) {
-    *out = requirements_for(buffer.bytes);
+    *out = requirements_for(buffer);
 }
 
 /// `vkGetBufferMemoryRequirements2`
 pub fn requirements2(_: &Device, info: In<vk::BufferMemoryRequirementsInfo2>, out: Out<vk::MemoryRequirements2>) {
-    write_requirements(requirements_for(info.buffer().bytes), out);
+    write_requirements(requirements_for(info.buffer()), out);
 }
 
 /// `vkGetDeviceBufferMemoryRequirements`
@@ -59,7 +68,7 @@ pub fn requirements_in_advance(
     info: In<vk::DeviceBufferMemoryRequirements>,
     out: Out<vk::MemoryRequirements2>,
 ) {
-    write_requirements(requirements_for(info.create_info().size), out);
+    write_requirements(requirements_for(&unbound(info.create_info())), out);
 }
 
 /// `vkBindBufferMemory`

@@ -17,6 +17,7 @@ use crate::physical::PhysicalDevice;
 use crate::physical::features::Features;
 use crate::physical::queues::{FAMILIES, PRIORITIES};
 use crate::queue::Queue;
+use crate::rays::code::BuiltIns;
 use crate::{Error, Result};
 
 pub struct Device {
@@ -26,6 +27,7 @@ pub struct Device {
     pub features: Features,
     pub heaps: Heaps,
     pub kernels: Kernels,
+    pub rays: BuiltIns,
     pub clears: ClearShaders,
     pub rings: Rings,
     /// Whether every dispatch and draw is followed by a full flush, to show up a missing barrier.
@@ -82,6 +84,7 @@ pub fn create(physical: &'static PhysicalDevice, info: In<vk::DeviceCreateInfo>)
         features,
         heaps,
         kernels: Kernels::default(),
+        rays: BuiltIns::default(),
         clears: ClearShaders::default(),
         rings: Rings::default(),
         synchronous,

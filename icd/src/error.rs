@@ -19,6 +19,8 @@ impl Error {
     pub const EVENT_RESET: Self = Self(vk::Result::EVENT_RESET);
     pub const INCOMPLETE: Self = Self(vk::Result::INCOMPLETE);
     pub const COMPILE_REQUIRED: Self = Self(vk::Result::PIPELINE_COMPILE_REQUIRED);
+    pub const OPERATION_DEFERRED: Self = Self(vk::Result::OPERATION_DEFERRED_KHR);
+    pub const THREAD_DONE: Self = Self(vk::Result::THREAD_DONE_KHR);
     pub const OUT_OF_HOST_MEMORY: Self = Self(vk::Result::ERROR_OUT_OF_HOST_MEMORY);
     pub const OUT_OF_DEVICE_MEMORY: Self = Self(vk::Result::ERROR_OUT_OF_DEVICE_MEMORY);
     pub const OUT_OF_POOL_MEMORY: Self = Self(vk::Result::ERROR_OUT_OF_POOL_MEMORY);

@@ -29,6 +29,7 @@ mod preamble;
 mod private_data;
 mod query;
 mod queue;
+mod rays;
 mod sync;
 mod time;
 

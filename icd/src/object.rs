@@ -64,10 +64,12 @@ macro_rules! objects {
 }
 
 objects! {
+    vk::AccelerationStructureKHR => crate::rays::structure::Structure,
     vk::Buffer => crate::buffer::Buffer,
     vk::BufferView => crate::image::view::BufferView,
     vk::CommandBuffer => crate::command::CommandBuffer,
     vk::CommandPool => crate::command::pool::CommandPool,
+    vk::DeferredOperationKHR => crate::rays::deferred::DeferredOperation,
     vk::DescriptorPool => crate::descriptor::pool::DescriptorPool,
     vk::DescriptorSet => crate::descriptor::pool::DescriptorSet,
     vk::DescriptorSetLayout => crate::descriptor::layout::DescriptorSetLayout,

@@ -55,6 +55,11 @@ impl QueryPool {
         [0, 1].map(|half| self.memory.span().part(self.slots + (2 * query as usize + half) * bytes, bytes))
     }
 
+    /// Where to write the result of a query that has only one, and no beginning.
+    pub fn value_address(&self, query: u32) -> u64 {
+        self.slot(query)[1].address()
+    }
+
     fn is_available(&self, query: u32) -> bool {
         self.availability(query, 1).word(0).load(Ordering::Acquire) == AVAILABLE
     }
@@ -88,6 +93,7 @@ pub fn create(device: &Device, info: In<vk::QueryPoolCreateInfo>) -> Result<Quer
                 .filter(|(bit, _)| info.pipeline_statistics.as_raw() >> bit & 1 != 0);
             (STATISTICS, wanted.map(|(_, &place)| place).collect())
         }
+        _ if crate::rays::structure::measurement(kind, 0).is_some() => (1, vec![0]),
         other => return Err(Error::unsupported(format_args!("the query type {other:?}"))),
     };
     let slots = (4 * info.query_count as usize).next_multiple_of(16);
@@ -188,7 +194,7 @@ fn sample(cmd: &mut CommandBuffer, pool: &QueryPool, query: u32, is_beginning: b
 }
 
 /// With several views, the first query has the whole result, and one for each other view has zero.
-fn make_available(cmd: &mut CommandBuffer, pool: &QueryPool, first: u32) {
+pub fn make_available(cmd: &mut CommandBuffer, pool: &QueryPool, first: u32) {
     for query in first..first + cmd.graphics.queries_per_use() {
         if query != first {
             cmd.transfer_by_dma(Source::Repeat(0), pool.slot(query)[0].address(), 0, 16 * pool.counters as u64);

@@ -1,7 +1,7 @@
 //! GPU addresses, which on amdgpu are the process's to assign.
 //!
-//! The space has three parts. Its first 4 GiB are the window that shaders reach with 32-bit pointers. Its upper half is
-//! kept for addresses that a later run may ask for again, so that nothing else can have taken them.
+//! The space has four parts. Its first 4 GiB are the window that shaders reach with 32-bit pointers. Its upper half, and
+//! the end of the window, are kept for addresses that a later run may ask for again, so that nothing else can have taken them.
 
 use std::ops::Range;
 
@@ -13,34 +13,40 @@ pub enum Address {
     Anywhere,
     Window,
     Replayable,
+    ReplayableWindow,
     /// Where a replayable buffer was.
     Exactly(u64),
 }
 
+const REPLAYABLE_WINDOW_BYTES: u64 = 256 << 20;
+
 pub struct AddressSpace {
-    /// The window, the general part and the replayable part, each with its first address.
-    parts: [(u64, Ranges); 3],
+    /// The window, its replayable end, the general part and the replayable part, each with its first address.
+    parts: [(u64, Ranges); 4],
 }
 
 impl AddressSpace {
     pub fn new(all: Range<u64>) -> Self {
         let general = all.start + (1 << 32);
         let replayable = all.start + (all.end - all.start).next_power_of_two() / 2;
+        let window_end = general - REPLAYABLE_WINDOW_BYTES;
         // The window's first pages stay unmapped, so that a null 32-bit pointer faults.
-        let parts = [all.start + 16 * PAGE_BYTES..general, general..replayable, replayable..all.end];
+        let parts =
+            [all.start + 16 * PAGE_BYTES..window_end, window_end..general, general..replayable, replayable..all.end];
         Self { parts: parts.map(|part| (part.start, Ranges::new(part))) }
     }
 
     pub fn take(&mut self, wanted: Address, bytes: u64, alignment: u64) -> Result<u64> {
-        let [(_, window), (_, general), (_, replayable)] = &mut self.parts;
+        let [(_, window), (_, window_end), (_, general), (_, replayable)] = &mut self.parts;
         let part = match wanted {
             Address::Window => window,
             Address::Anywhere => general,
             Address::Replayable => replayable,
+            Address::ReplayableWindow => window_end,
             Address::Exactly(start) => {
                 let end = start.checked_add(bytes).filter(|_| start % PAGE_BYTES == 0);
                 return end
-                    .filter(|&end| replayable.take_exactly(start..end))
+                    .filter(|&end| replayable.take_exactly(start..end) || window_end.take_exactly(start..end))
                     .map(|_| start)
                     .ok_or(Error::AddressTaken);
             }

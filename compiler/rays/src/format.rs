@@ -6,6 +6,9 @@
 
 use ochre_kernel::{Long, Place, Word, record};
 
+/// Must change whenever a structure that was serialised before could no longer be used.
+pub const VERSION: &str = "gfx11 bvh4 1";
+
 pub const TRIANGLE: u32 = 0;
 pub const BOX: u32 = 5;
 pub const INSTANCE: u32 = 6;

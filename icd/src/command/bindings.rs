@@ -29,10 +29,11 @@ impl Default for PushConstants {
 pub enum BindPoint {
     Compute,
     Graphics,
+    Rays,
 }
 
 impl BindPoint {
-    pub const COUNT: usize = 2;
+    pub const COUNT: usize = 3;
 }
 
 /// The descriptors of one bind point.
@@ -111,6 +112,7 @@ impl CommandBuffer {
                 self.graphics.user_data_changed();
                 &mut self.bindings[BindPoint::Graphics as usize]
             }
+            vk::PipelineBindPoint::RAY_TRACING_KHR => &mut self.bindings[BindPoint::Rays as usize],
             _ => {
                 self.stream.fail(Error::unsupported(format_args!("the {point:?} bind point")));
                 return None;
@@ -142,7 +144,11 @@ impl CommandBuffer {
 fn bind_points(stages: vk::ShaderStageFlags) -> impl Iterator<Item = vk::PipelineBindPoint> {
     use vk::{PipelineBindPoint as Point, ShaderStageFlags as Stages};
     let graphics = Stages::ALL_GRAPHICS | Stages::TASK_EXT | Stages::MESH_EXT;
-    let points = [(Stages::COMPUTE, Point::COMPUTE), (graphics, Point::GRAPHICS)];
+    let points = [
+        (Stages::COMPUTE, Point::COMPUTE),
+        (graphics, Point::GRAPHICS),
+        (crate::rays::pipeline::ALL_STAGES, Point::RAY_TRACING_KHR),
+    ];
     points.into_iter().filter(move |(own, _)| stages.intersects(*own)).map(|(_, point)| point)
 }
 

@@ -18,6 +18,14 @@ const USER_REGISTERS: usize = ComputeUserData::INFO.count as usize;
 /// The `SetBase` index of indirect arguments.
 pub const ARGUMENT_BASE: u32 = 1;
 
+/// How much to dispatch.
+#[derive(Clone, Copy)]
+pub enum Grid {
+    Groups([u32; 3]),
+    /// The GPU reads three counts of invocations here.
+    InvocationsAt(u64),
+}
+
 #[derive(Default)]
 pub struct ComputeState {
     pipeline: Option<&'static ComputePipeline>,
@@ -94,7 +102,12 @@ impl CommandBuffer {
     pub fn run_kernel<T: Pod>(&mut self, kernel: Kernel, arguments: &T, invocations: [u32; 3]) {
         let device = self.device;
         let Some(program) = self.check(device.kernels.get(device, kernel)) else { return };
-        let words: &[u32] = bytemuck::cast_slice(std::slice::from_ref(arguments));
+        let groups = std::array::from_fn(|i| invocations[i].div_ceil(program.workgroup_size[i]));
+        self.run_program(program, bytemuck::cast_slice(std::slice::from_ref(arguments)), Grid::Groups(groups));
+    }
+
+    /// Runs one of the driver's own programs, with `words` as its push constants.
+    pub fn run_program(&mut self, program: &Program, words: &[u32], grid: Grid) {
         self.load(program);
         // A kernel has no descriptor sets, so the one pointer that it can want is to its arguments.
         self.set_user_data(program, |cmd, data| match data {
@@ -102,8 +115,27 @@ impl CommandBuffer {
             _ => cmd.upload(words) as u32,
         });
         self.compute.user_data_changed();
-        let groups = std::array::from_fn(|i| invocations[i].div_ceil(program.workgroup_size[i]));
-        self.unconditionally(|cmd| cmd.without_statistics(|cmd| cmd.launch(program, [0; 3], groups)));
+        let launch = |cmd: &mut Self| match grid {
+            Grid::Groups(groups) => cmd.launch(program, [0; 3], groups),
+            Grid::InvocationsAt(address) => cmd.launch_indirect(
+                address,
+                ComputeDispatchInitiator { use_thread_dimensions: true, ..program.initiator },
+            ),
+        };
+        self.unconditionally(|cmd| cmd.without_statistics(launch));
+    }
+
+    fn launch_indirect(&mut self, address: u64, initiator: ComputeDispatchInitiator) {
+        match self.stream.engine() {
+            Engine::Compute => self.launch_packet(pm4::DispatchIndirectCompute { address, initiator }),
+            Engine::Graphics => {
+                let mut base = pm4::SetBase { index: ARGUMENT_BASE, address }.encode();
+                base[0] = Header { compute: true, ..Header::new(pm4::SetBase::OPCODE, base.len() - 1) }.bits();
+                self.stream.emit(&base);
+                self.launch_packet(pm4::DispatchIndirect { offset: 0, initiator });
+            }
+        }
+        self.after_launch();
     }
 }
 
@@ -128,14 +160,5 @@ pub fn dispatch_indirect(cmd: &mut CommandBuffer, buffer: &Buffer, offset: u64) 
     if let Some(register) = grid_size {
         cmd.stream.packet(pm4::LoadShRegIndex { address, first_reg: register.offset(), pairs: false, count: 3 });
     }
-    match cmd.stream.engine() {
-        Engine::Compute => cmd.launch_packet(pm4::DispatchIndirectCompute { address, initiator }),
-        Engine::Graphics => {
-            let mut base = pm4::SetBase { index: ARGUMENT_BASE, address }.encode();
-            base[0] = Header { compute: true, ..Header::new(pm4::SetBase::OPCODE, base.len() - 1) }.bits();
-            cmd.stream.emit(&base);
-            cmd.launch_packet(pm4::DispatchIndirect { offset: 0, initiator });
-        }
-    }
-    cmd.after_launch();
+    cmd.launch_indirect(address, initiator);
 }

@@ -24,6 +24,7 @@ use crate::graphics::Graphics;
 use crate::graphics::gang::Gang;
 use crate::pipeline::Pipeline;
 use crate::preamble::Needs;
+use crate::rays::launch::RayState;
 use crate::{Error, Result};
 use arena::Arena;
 use bindings::{BindPoint, Bindings, PushConstants};
@@ -44,6 +45,7 @@ pub struct CommandBuffer {
     pub condition: Condition,
     pub graphics: Graphics,
     pub gang: Gang,
+    pub rays: RayState,
     /// How many queries of pipeline statistics are active.
     pub statistics_queries: u32,
     is_secondary: bool,
@@ -64,6 +66,7 @@ impl CommandBuffer {
             condition: Condition::default(),
             graphics: Graphics::default(),
             gang: Gang::new(&device.heaps.commands),
+            rays: RayState::default(),
             statistics_queries: 0,
             is_secondary,
             uploads: Arena::new(&device.heaps.commands),
@@ -84,6 +87,7 @@ impl CommandBuffer {
         self.bindings.iter_mut().for_each(Bindings::reset);
         (self.condition, self.graphics, self.statistics_queries) = Default::default();
         self.gang.reset(release);
+        self.rays = RayState::default();
         self.compute = ComputeState::default();
     }
 
@@ -183,6 +187,7 @@ pub fn bind_pipeline(cmd: &mut CommandBuffer, _: vk::PipelineBindPoint, pipeline
     match pipeline {
         Pipeline::Compute(pipeline) => cmd.compute.bind(pipeline),
         Pipeline::Graphics(pipeline) => cmd.graphics.bind(pipeline),
+        Pipeline::Rays(pipeline) => cmd.rays.launcher = pipeline.launcher.as_ref(),
         Pipeline::GraphicsLibrary(_) => cmd.fail(Error::UNKNOWN.because("a pipeline library was bound")),
     }
 }

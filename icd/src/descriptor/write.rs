@@ -12,6 +12,7 @@ use crate::boundary::In;
 use crate::device::Device;
 use crate::image::view::BufferView;
 use crate::object;
+use crate::rays::structure::Structure;
 
 /// Bounds are checked a dword at a time, so a range is rounded up to one.
 #[inline]
@@ -96,6 +97,12 @@ impl<'a> Destination<'a> {
                     unsafe { object::from_handle(source.cast::<vk::BufferView>().read_unaligned()) };
                 self.memory.write(slot.offset, &view.map_or([0; 4], |view| view.0));
             }),
+            Type::ACCELERATION_STRUCTURE_KHR => sources.for_each(|(slot, source)| {
+                // SAFETY: see above.
+                let structure: Option<&Structure> =
+                    unsafe { object::from_handle(source.cast::<vk::AccelerationStructureKHR>().read_unaligned()) };
+                self.memory.write(slot.offset, &[structure.map_or(0, Structure::address)]);
+            }),
             _ => sources.for_each(|(slot, source)| {
                 // SAFETY: see above.
                 unsafe {
@@ -141,6 +148,10 @@ impl<'a> Destination<'a> {
             }
             Type::INLINE_UNIFORM_BLOCK => match write.next::<vk::WriteDescriptorSetInlineUniformBlock>() {
                 Some(block) => (block.data().as_ptr(), 1),
+                None => return,
+            },
+            Type::ACCELERATION_STRUCTURE_KHR => match write.next::<vk::WriteDescriptorSetAccelerationStructureKHR>() {
+                Some(list) => (list.p_acceleration_structures.cast(), size_of::<vk::AccelerationStructureKHR>()),
                 None => return,
             },
             _ => (write.p_image_info.cast(), size_of::<vk::DescriptorImageInfo>()),

@@ -13,6 +13,30 @@ use ash::vk;
 use crate::boundary::{self, In};
 use crate::object::{self, Target};
 
+impl<'a> In<'a, vk::AccelerationStructureBuildGeometryInfoKHR<'a>> {
+    pub unsafe fn src_acceleration_structure(self) -> Option<&'a Target<vk::AccelerationStructureKHR>> {
+        unsafe { object::from_handle(self.src_acceleration_structure) }
+    }
+    pub unsafe fn dst_acceleration_structure(self) -> Option<&'a Target<vk::AccelerationStructureKHR>> {
+        unsafe { object::from_handle(self.dst_acceleration_structure) }
+    }
+    pub fn geometries(self) -> In<'a, [vk::AccelerationStructureGeometryKHR<'a>]> {
+        unsafe { In::new(boundary::slice(self.p_geometries, self.geometry_count as _)) }
+    }
+}
+
+impl<'a> In<'a, vk::AccelerationStructureCreateInfoKHR<'a>> {
+    pub fn buffer(self) -> &'a Target<vk::Buffer> {
+        unsafe { object::from_handle(self.buffer) }
+    }
+}
+
+impl<'a> In<'a, vk::AccelerationStructureDeviceAddressInfoKHR<'a>> {
+    pub fn acceleration_structure(self) -> &'a Target<vk::AccelerationStructureKHR> {
+        unsafe { object::from_handle(self.acceleration_structure) }
+    }
+}
+
 impl<'a> In<'a, vk::ApplicationInfo<'a>> {
     pub fn application_name(self) -> Option<&'a CStr> {
         unsafe { boundary::string(self.p_application_name) }
@@ -151,6 +175,21 @@ impl<'a> In<'a, vk::ConditionalRenderingBeginInfoEXT<'a>> {
     }
 }
 
+impl<'a> In<'a, vk::CopyAccelerationStructureInfoKHR<'a>> {
+    pub fn src(self) -> &'a Target<vk::AccelerationStructureKHR> {
+        unsafe { object::from_handle(self.src) }
+    }
+    pub fn dst(self) -> &'a Target<vk::AccelerationStructureKHR> {
+        unsafe { object::from_handle(self.dst) }
+    }
+}
+
+impl<'a> In<'a, vk::CopyAccelerationStructureToMemoryInfoKHR<'a>> {
+    pub fn src(self) -> &'a Target<vk::AccelerationStructureKHR> {
+        unsafe { object::from_handle(self.src) }
+    }
+}
+
 impl<'a> In<'a, vk::CopyBufferInfo2<'a>> {
     pub fn src_buffer(self) -> &'a Target<vk::Buffer> {
         unsafe { object::from_handle(self.src_buffer) }
@@ -226,6 +265,12 @@ impl<'a> In<'a, vk::CopyImageToMemoryInfoEXT<'a>> {
     }
     pub fn regions(self) -> In<'a, [vk::ImageToMemoryCopyEXT<'a>]> {
         unsafe { In::new(boundary::slice(self.p_regions, self.region_count as _)) }
+    }
+}
+
+impl<'a> In<'a, vk::CopyMemoryToAccelerationStructureInfoKHR<'a>> {
+    pub fn dst(self) -> &'a Target<vk::AccelerationStructureKHR> {
+        unsafe { object::from_handle(self.dst) }
     }
 }
 
@@ -645,6 +690,30 @@ impl<'a> In<'a, vk::PushDescriptorSetWithTemplateInfoKHR<'a>> {
     }
 }
 
+impl<'a> In<'a, vk::RayTracingPipelineCreateInfoKHR<'a>> {
+    pub fn stages(self) -> In<'a, [vk::PipelineShaderStageCreateInfo<'a>]> {
+        unsafe { In::new(boundary::slice(self.p_stages, self.stage_count as _)) }
+    }
+    pub fn groups(self) -> In<'a, [vk::RayTracingShaderGroupCreateInfoKHR<'a>]> {
+        unsafe { In::new(boundary::slice(self.p_groups, self.group_count as _)) }
+    }
+    pub fn library_info(self) -> Option<In<'a, vk::PipelineLibraryCreateInfoKHR<'a>>> {
+        unsafe { In::optional(self.p_library_info) }
+    }
+    pub fn library_interface(self) -> Option<In<'a, vk::RayTracingPipelineInterfaceCreateInfoKHR<'a>>> {
+        unsafe { In::optional(self.p_library_interface) }
+    }
+    pub fn dynamic_state(self) -> Option<In<'a, vk::PipelineDynamicStateCreateInfo<'a>>> {
+        unsafe { In::optional(self.p_dynamic_state) }
+    }
+    pub fn layout(self) -> Option<&'a Target<vk::PipelineLayout>> {
+        unsafe { object::from_handle(self.layout) }
+    }
+    pub unsafe fn base_pipeline_handle(self) -> Option<&'a Target<vk::Pipeline>> {
+        unsafe { object::from_handle(self.base_pipeline_handle) }
+    }
+}
+
 impl<'a> In<'a, vk::RenderPassAttachmentBeginInfo<'a>> {
     pub fn attachments(self) -> In<'a, [vk::ImageView]> {
         unsafe { In::new(boundary::slice(self.p_attachments, self.attachment_count as _)) }
@@ -867,6 +936,12 @@ impl<'a> In<'a, vk::WriteDescriptorSet<'a>> {
     }
     pub unsafe fn texel_buffer_view(self) -> In<'a, [vk::BufferView]> {
         unsafe { In::new(boundary::slice(self.p_texel_buffer_view, self.descriptor_count as _)) }
+    }
+}
+
+impl<'a> In<'a, vk::WriteDescriptorSetAccelerationStructureKHR<'a>> {
+    pub fn acceleration_structures(self) -> In<'a, [vk::AccelerationStructureKHR]> {
+        unsafe { In::new(boundary::slice(self.p_acceleration_structures, self.acceleration_structure_count as _)) }
     }
 }
 

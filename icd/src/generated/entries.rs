@@ -36,6 +36,12 @@ pub const ENTRIES: &[Entry] = &[
         &[Provider::Extension(Extension::KhrBindMemory2)],
     ),
     Entry::new(
+        "vkBuildAccelerationStructuresKHR",
+        vkBuildAccelerationStructuresKHR as _,
+        Level::Device,
+        &[Provider::Extension(Extension::KhrAccelerationStructure)],
+    ),
+    Entry::new(
         "vkCmdBeginConditionalRenderingEXT",
         vkCmdBeginConditionalRenderingEXT as _,
         Level::Device,
@@ -88,9 +94,33 @@ pub const ENTRIES: &[Entry] = &[
         Level::Device,
         &[Provider::Extension(Extension::KhrCopyCommands2)],
     ),
+    Entry::new(
+        "vkCmdBuildAccelerationStructuresIndirectKHR",
+        vkCmdBuildAccelerationStructuresIndirectKHR as _,
+        Level::Device,
+        &[Provider::Extension(Extension::KhrAccelerationStructure)],
+    ),
+    Entry::new(
+        "vkCmdBuildAccelerationStructuresKHR",
+        vkCmdBuildAccelerationStructuresKHR as _,
+        Level::Device,
+        &[Provider::Extension(Extension::KhrAccelerationStructure)],
+    ),
     Entry::new("vkCmdClearAttachments", vkCmdClearAttachments as _, Level::Device, &[Provider::Version(0)]),
     Entry::new("vkCmdClearColorImage", vkCmdClearColorImage as _, Level::Device, &[Provider::Version(0)]),
     Entry::new("vkCmdClearDepthStencilImage", vkCmdClearDepthStencilImage as _, Level::Device, &[Provider::Version(0)]),
+    Entry::new(
+        "vkCmdCopyAccelerationStructureKHR",
+        vkCmdCopyAccelerationStructureKHR as _,
+        Level::Device,
+        &[Provider::Extension(Extension::KhrAccelerationStructure)],
+    ),
+    Entry::new(
+        "vkCmdCopyAccelerationStructureToMemoryKHR",
+        vkCmdCopyAccelerationStructureToMemoryKHR as _,
+        Level::Device,
+        &[Provider::Extension(Extension::KhrAccelerationStructure)],
+    ),
     Entry::new("vkCmdCopyBuffer", vkCmdCopyBuffer as _, Level::Device, &[Provider::Version(0)]),
     Entry::new("vkCmdCopyBuffer2", vkCmdCopyBuffer2 as _, Level::Device, &[Provider::Version(3)]),
     Entry::new(
@@ -122,6 +152,12 @@ pub const ENTRIES: &[Entry] = &[
         vkCmdCopyImageToBuffer2 as _,
         Level::Device,
         &[Provider::Extension(Extension::KhrCopyCommands2)],
+    ),
+    Entry::new(
+        "vkCmdCopyMemoryToAccelerationStructureKHR",
+        vkCmdCopyMemoryToAccelerationStructureKHR as _,
+        Level::Device,
+        &[Provider::Extension(Extension::KhrAccelerationStructure)],
     ),
     Entry::new("vkCmdCopyQueryPoolResults", vkCmdCopyQueryPoolResults as _, Level::Device, &[Provider::Version(0)]),
     Entry::new("vkCmdDispatch", vkCmdDispatch as _, Level::Device, &[Provider::Version(0)]),
@@ -496,6 +532,12 @@ pub const ENTRIES: &[Entry] = &[
         &[Provider::Extension(Extension::ExtExtendedDynamicState2)],
     ),
     Entry::new(
+        "vkCmdSetRayTracingPipelineStackSizeKHR",
+        vkCmdSetRayTracingPipelineStackSizeKHR as _,
+        Level::Device,
+        &[Provider::Extension(Extension::KhrRayTracingPipeline)],
+    ),
+    Entry::new(
         "vkCmdSetSampleMaskEXT",
         vkCmdSetSampleMaskEXT as _,
         Level::Device,
@@ -546,6 +588,24 @@ pub const ENTRIES: &[Entry] = &[
         Level::Device,
         &[Provider::Extension(Extension::ExtExtendedDynamicState)],
     ),
+    Entry::new(
+        "vkCmdTraceRaysIndirect2KHR",
+        vkCmdTraceRaysIndirect2KHR as _,
+        Level::Device,
+        &[Provider::Extension(Extension::KhrRayTracingMaintenance1)],
+    ),
+    Entry::new(
+        "vkCmdTraceRaysIndirectKHR",
+        vkCmdTraceRaysIndirectKHR as _,
+        Level::Device,
+        &[Provider::Extension(Extension::KhrRayTracingPipeline)],
+    ),
+    Entry::new(
+        "vkCmdTraceRaysKHR",
+        vkCmdTraceRaysKHR as _,
+        Level::Device,
+        &[Provider::Extension(Extension::KhrRayTracingPipeline)],
+    ),
     Entry::new("vkCmdUpdateBuffer", vkCmdUpdateBuffer as _, Level::Device, &[Provider::Version(0)]),
     Entry::new("vkCmdWaitEvents", vkCmdWaitEvents as _, Level::Device, &[Provider::Version(0)]),
     Entry::new("vkCmdWaitEvents2", vkCmdWaitEvents2 as _, Level::Device, &[Provider::Version(3)]),
@@ -554,6 +614,12 @@ pub const ENTRIES: &[Entry] = &[
         vkCmdWaitEvents2 as _,
         Level::Device,
         &[Provider::Extension(Extension::KhrSynchronization2)],
+    ),
+    Entry::new(
+        "vkCmdWriteAccelerationStructuresPropertiesKHR",
+        vkCmdWriteAccelerationStructuresPropertiesKHR as _,
+        Level::Device,
+        &[Provider::Extension(Extension::KhrAccelerationStructure)],
     ),
     Entry::new(
         "vkCmdWriteBufferMarker2AMD",
@@ -576,6 +642,18 @@ pub const ENTRIES: &[Entry] = &[
         &[Provider::Extension(Extension::KhrSynchronization2)],
     ),
     Entry::new(
+        "vkCopyAccelerationStructureKHR",
+        vkCopyAccelerationStructureKHR as _,
+        Level::Device,
+        &[Provider::Extension(Extension::KhrAccelerationStructure)],
+    ),
+    Entry::new(
+        "vkCopyAccelerationStructureToMemoryKHR",
+        vkCopyAccelerationStructureToMemoryKHR as _,
+        Level::Device,
+        &[Provider::Extension(Extension::KhrAccelerationStructure)],
+    ),
+    Entry::new(
         "vkCopyImageToImageEXT",
         vkCopyImageToImage as _,
         Level::Device,
@@ -588,15 +666,33 @@ pub const ENTRIES: &[Entry] = &[
         &[Provider::Extension(Extension::ExtHostImageCopy)],
     ),
     Entry::new(
+        "vkCopyMemoryToAccelerationStructureKHR",
+        vkCopyMemoryToAccelerationStructureKHR as _,
+        Level::Device,
+        &[Provider::Extension(Extension::KhrAccelerationStructure)],
+    ),
+    Entry::new(
         "vkCopyMemoryToImageEXT",
         vkCopyMemoryToImage as _,
         Level::Device,
         &[Provider::Extension(Extension::ExtHostImageCopy)],
     ),
+    Entry::new(
+        "vkCreateAccelerationStructureKHR",
+        vkCreateAccelerationStructureKHR as _,
+        Level::Device,
+        &[Provider::Extension(Extension::KhrAccelerationStructure)],
+    ),
     Entry::new("vkCreateBuffer", vkCreateBuffer as _, Level::Device, &[Provider::Version(0)]),
     Entry::new("vkCreateBufferView", vkCreateBufferView as _, Level::Device, &[Provider::Version(0)]),
     Entry::new("vkCreateCommandPool", vkCreateCommandPool as _, Level::Device, &[Provider::Version(0)]),
     Entry::new("vkCreateComputePipelines", vkCreateComputePipelines as _, Level::Device, &[Provider::Version(0)]),
+    Entry::new(
+        "vkCreateDeferredOperationKHR",
+        vkCreateDeferredOperationKHR as _,
+        Level::Device,
+        &[Provider::Extension(Extension::KhrDeferredHostOperations)],
+    ),
     Entry::new("vkCreateDescriptorPool", vkCreateDescriptorPool as _, Level::Device, &[Provider::Version(0)]),
     Entry::new("vkCreateDescriptorSetLayout", vkCreateDescriptorSetLayout as _, Level::Device, &[Provider::Version(0)]),
     Entry::new(
@@ -629,6 +725,12 @@ pub const ENTRIES: &[Entry] = &[
         &[Provider::Extension(Extension::ExtPrivateData)],
     ),
     Entry::new("vkCreateQueryPool", vkCreateQueryPool as _, Level::Device, &[Provider::Version(0)]),
+    Entry::new(
+        "vkCreateRayTracingPipelinesKHR",
+        vkCreateRayTracingPipelinesKHR as _,
+        Level::Device,
+        &[Provider::Extension(Extension::KhrRayTracingPipeline)],
+    ),
     Entry::new("vkCreateRenderPass", vkCreateRenderPass as _, Level::Device, &[Provider::Version(0)]),
     Entry::new("vkCreateRenderPass2", vkCreateRenderPass2 as _, Level::Device, &[Provider::Version(2)]),
     Entry::new(
@@ -646,9 +748,27 @@ pub const ENTRIES: &[Entry] = &[
     ),
     Entry::new("vkCreateSemaphore", vkCreateSemaphore as _, Level::Device, &[Provider::Version(0)]),
     Entry::new("vkCreateShaderModule", vkCreateShaderModule as _, Level::Device, &[Provider::Version(0)]),
+    Entry::new(
+        "vkDeferredOperationJoinKHR",
+        vkDeferredOperationJoinKHR as _,
+        Level::Device,
+        &[Provider::Extension(Extension::KhrDeferredHostOperations)],
+    ),
+    Entry::new(
+        "vkDestroyAccelerationStructureKHR",
+        vkDestroyAccelerationStructureKHR as _,
+        Level::Device,
+        &[Provider::Extension(Extension::KhrAccelerationStructure)],
+    ),
     Entry::new("vkDestroyBuffer", vkDestroyBuffer as _, Level::Device, &[Provider::Version(0)]),
     Entry::new("vkDestroyBufferView", vkDestroyBufferView as _, Level::Device, &[Provider::Version(0)]),
     Entry::new("vkDestroyCommandPool", vkDestroyCommandPool as _, Level::Device, &[Provider::Version(0)]),
+    Entry::new(
+        "vkDestroyDeferredOperationKHR",
+        vkDestroyDeferredOperationKHR as _,
+        Level::Device,
+        &[Provider::Extension(Extension::KhrDeferredHostOperations)],
+    ),
     Entry::new("vkDestroyDescriptorPool", vkDestroyDescriptorPool as _, Level::Device, &[Provider::Version(0)]),
     Entry::new(
         "vkDestroyDescriptorSetLayout",
@@ -740,6 +860,18 @@ pub const ENTRIES: &[Entry] = &[
     Entry::new("vkFreeCommandBuffers", vkFreeCommandBuffers as _, Level::Device, &[Provider::Version(0)]),
     Entry::new("vkFreeDescriptorSets", vkFreeDescriptorSets as _, Level::Device, &[Provider::Version(0)]),
     Entry::new("vkFreeMemory", vkFreeMemory as _, Level::Device, &[Provider::Version(0)]),
+    Entry::new(
+        "vkGetAccelerationStructureBuildSizesKHR",
+        vkGetAccelerationStructureBuildSizesKHR as _,
+        Level::Device,
+        &[Provider::Extension(Extension::KhrAccelerationStructure)],
+    ),
+    Entry::new(
+        "vkGetAccelerationStructureDeviceAddressKHR",
+        vkGetAccelerationStructureDeviceAddressKHR as _,
+        Level::Device,
+        &[Provider::Extension(Extension::KhrAccelerationStructure)],
+    ),
     Entry::new("vkGetBufferDeviceAddress", vkGetBufferDeviceAddress as _, Level::Device, &[Provider::Version(2)]),
     Entry::new(
         "vkGetBufferDeviceAddressKHR",
@@ -790,6 +922,18 @@ pub const ENTRIES: &[Entry] = &[
         &[Provider::Extension(Extension::KhrCalibratedTimestamps)],
     ),
     Entry::new(
+        "vkGetDeferredOperationMaxConcurrencyKHR",
+        vkGetDeferredOperationMaxConcurrencyKHR as _,
+        Level::Device,
+        &[Provider::Extension(Extension::KhrDeferredHostOperations)],
+    ),
+    Entry::new(
+        "vkGetDeferredOperationResultKHR",
+        vkGetDeferredOperationResultKHR as _,
+        Level::Device,
+        &[Provider::Extension(Extension::KhrDeferredHostOperations)],
+    ),
+    Entry::new(
         "vkGetDescriptorSetLayoutSupport",
         vkGetDescriptorSetLayoutSupport as _,
         Level::Device,
@@ -800,6 +944,12 @@ pub const ENTRIES: &[Entry] = &[
         vkGetDescriptorSetLayoutSupport as _,
         Level::Device,
         &[Provider::Extension(Extension::KhrMaintenance3)],
+    ),
+    Entry::new(
+        "vkGetDeviceAccelerationStructureCompatibilityKHR",
+        vkGetDeviceAccelerationStructureCompatibilityKHR as _,
+        Level::Device,
+        &[Provider::Extension(Extension::KhrAccelerationStructure)],
     ),
     Entry::new(
         "vkGetDeviceBufferMemoryRequirements",
@@ -1160,6 +1310,24 @@ pub const ENTRIES: &[Entry] = &[
         &[Provider::Extension(Extension::ExtPrivateData)],
     ),
     Entry::new("vkGetQueryPoolResults", vkGetQueryPoolResults as _, Level::Device, &[Provider::Version(0)]),
+    Entry::new(
+        "vkGetRayTracingCaptureReplayShaderGroupHandlesKHR",
+        vkGetRayTracingCaptureReplayShaderGroupHandlesKHR as _,
+        Level::Device,
+        &[Provider::Extension(Extension::KhrRayTracingPipeline)],
+    ),
+    Entry::new(
+        "vkGetRayTracingShaderGroupHandlesKHR",
+        vkGetRayTracingShaderGroupHandlesKHR as _,
+        Level::Device,
+        &[Provider::Extension(Extension::KhrRayTracingPipeline)],
+    ),
+    Entry::new(
+        "vkGetRayTracingShaderGroupStackSizeKHR",
+        vkGetRayTracingShaderGroupStackSizeKHR as _,
+        Level::Device,
+        &[Provider::Extension(Extension::KhrRayTracingPipeline)],
+    ),
     Entry::new("vkGetRenderAreaGranularity", vkGetRenderAreaGranularity as _, Level::Device, &[Provider::Version(0)]),
     Entry::new(
         "vkGetRenderingAreaGranularityKHR",
@@ -1279,6 +1447,12 @@ pub const ENTRIES: &[Entry] = &[
         Level::Device,
         &[Provider::Extension(Extension::KhrTimelineSemaphore)],
     ),
+    Entry::new(
+        "vkWriteAccelerationStructuresPropertiesKHR",
+        vkWriteAccelerationStructuresPropertiesKHR as _,
+        Level::Device,
+        &[Provider::Extension(Extension::KhrAccelerationStructure)],
+    ),
 ];
 
 unsafe extern "system" fn vkAllocateCommandBuffers(
@@ -1381,6 +1555,16 @@ unsafe extern "system" fn vkBindImageMemory2(
     boundary::guard(|| unsafe {
         crate::image::bind2(object::from_handle(device), In::new(boundary::slice(p_bind_infos, bind_info_count as _)))
     })
+}
+
+unsafe extern "system" fn vkBuildAccelerationStructuresKHR(
+    device: vk::Device,
+    deferred_operation: vk::DeferredOperationKHR,
+    info_count: u32,
+    p_infos: *const vk::AccelerationStructureBuildGeometryInfoKHR,
+    pp_build_range_infos: *const *const vk::AccelerationStructureBuildRangeInfoKHR,
+) -> vk::Result {
+    boundary::guard(|| unsafe { boundary::refuse::<crate::Result>("vkBuildAccelerationStructuresKHR") })
 }
 
 unsafe extern "system" fn vkCmdBeginConditionalRenderingEXT(
@@ -1623,6 +1807,38 @@ unsafe extern "system" fn vkCmdBlitImage2(
     }
 }
 
+unsafe extern "system" fn vkCmdBuildAccelerationStructuresIndirectKHR(
+    command_buffer: vk::CommandBuffer,
+    info_count: u32,
+    p_infos: *const vk::AccelerationStructureBuildGeometryInfoKHR,
+    p_indirect_device_addresses: *const vk::DeviceAddress,
+    p_indirect_strides: *const u32,
+    pp_max_primitive_counts: *const *const u32,
+) {
+    unsafe {
+        boundary::guard_recording(command_buffer, || {
+            boundary::refuse_recording(command_buffer, "vkCmdBuildAccelerationStructuresIndirectKHR")
+        })
+    }
+}
+
+unsafe extern "system" fn vkCmdBuildAccelerationStructuresKHR(
+    command_buffer: vk::CommandBuffer,
+    info_count: u32,
+    p_infos: *const vk::AccelerationStructureBuildGeometryInfoKHR,
+    pp_build_range_infos: *const *const vk::AccelerationStructureBuildRangeInfoKHR,
+) {
+    unsafe {
+        boundary::guard_recording(command_buffer, || {
+            crate::rays::build::build(
+                object::from_handle(command_buffer),
+                In::new(boundary::slice(p_infos, info_count as _)),
+                boundary::slice(pp_build_range_infos, info_count as _),
+            )
+        })
+    }
+}
+
 unsafe extern "system" fn vkCmdClearAttachments(
     command_buffer: vk::CommandBuffer,
     attachment_count: u32,
@@ -1679,6 +1895,28 @@ unsafe extern "system" fn vkCmdClearDepthStencilImage(
                 In::new(&*p_depth_stencil),
                 boundary::slice(p_ranges, range_count as _),
             )
+        })
+    }
+}
+
+unsafe extern "system" fn vkCmdCopyAccelerationStructureKHR(
+    command_buffer: vk::CommandBuffer,
+    p_info: *const vk::CopyAccelerationStructureInfoKHR,
+) {
+    unsafe {
+        boundary::guard_recording(command_buffer, || {
+            crate::rays::structure::copy(object::from_handle(command_buffer), In::new(&*p_info))
+        })
+    }
+}
+
+unsafe extern "system" fn vkCmdCopyAccelerationStructureToMemoryKHR(
+    command_buffer: vk::CommandBuffer,
+    p_info: *const vk::CopyAccelerationStructureToMemoryInfoKHR,
+) {
+    unsafe {
+        boundary::guard_recording(command_buffer, || {
+            crate::rays::structure::serialise(object::from_handle(command_buffer), In::new(&*p_info))
         })
     }
 }
@@ -1810,6 +2048,17 @@ unsafe extern "system" fn vkCmdCopyImageToBuffer2(
                 object::from_handle(command_buffer),
                 In::new(&*p_copy_image_to_buffer_info),
             )
+        })
+    }
+}
+
+unsafe extern "system" fn vkCmdCopyMemoryToAccelerationStructureKHR(
+    command_buffer: vk::CommandBuffer,
+    p_info: *const vk::CopyMemoryToAccelerationStructureInfoKHR,
+) {
+    unsafe {
+        boundary::guard_recording(command_buffer, || {
+            crate::rays::structure::deserialise(object::from_handle(command_buffer), In::new(&*p_info))
         })
     }
 }
@@ -2833,6 +3082,17 @@ unsafe extern "system" fn vkCmdSetRasterizerDiscardEnable(
     }
 }
 
+unsafe extern "system" fn vkCmdSetRayTracingPipelineStackSizeKHR(
+    command_buffer: vk::CommandBuffer,
+    pipeline_stack_size: u32,
+) {
+    unsafe {
+        boundary::guard_recording(command_buffer, || {
+            crate::rays::launch::set_stack_size(object::from_handle(command_buffer), pipeline_stack_size)
+        })
+    }
+}
+
 unsafe extern "system" fn vkCmdSetSampleMaskEXT(
     command_buffer: vk::CommandBuffer,
     samples: vk::SampleCountFlags,
@@ -3007,6 +3267,65 @@ unsafe extern "system" fn vkCmdSetViewportWithCount(
     }
 }
 
+unsafe extern "system" fn vkCmdTraceRaysIndirect2KHR(
+    command_buffer: vk::CommandBuffer,
+    indirect_device_address: vk::DeviceAddress,
+) {
+    unsafe {
+        boundary::guard_recording(command_buffer, || {
+            crate::rays::launch::trace_indirect2(object::from_handle(command_buffer), indirect_device_address)
+        })
+    }
+}
+
+unsafe extern "system" fn vkCmdTraceRaysIndirectKHR(
+    command_buffer: vk::CommandBuffer,
+    p_raygen_shader_binding_table: *const vk::StridedDeviceAddressRegionKHR,
+    p_miss_shader_binding_table: *const vk::StridedDeviceAddressRegionKHR,
+    p_hit_shader_binding_table: *const vk::StridedDeviceAddressRegionKHR,
+    p_callable_shader_binding_table: *const vk::StridedDeviceAddressRegionKHR,
+    indirect_device_address: vk::DeviceAddress,
+) {
+    unsafe {
+        boundary::guard_recording(command_buffer, || {
+            crate::rays::launch::trace_indirect(
+                object::from_handle(command_buffer),
+                In::new(&*p_raygen_shader_binding_table),
+                In::new(&*p_miss_shader_binding_table),
+                In::new(&*p_hit_shader_binding_table),
+                In::new(&*p_callable_shader_binding_table),
+                indirect_device_address,
+            )
+        })
+    }
+}
+
+unsafe extern "system" fn vkCmdTraceRaysKHR(
+    command_buffer: vk::CommandBuffer,
+    p_raygen_shader_binding_table: *const vk::StridedDeviceAddressRegionKHR,
+    p_miss_shader_binding_table: *const vk::StridedDeviceAddressRegionKHR,
+    p_hit_shader_binding_table: *const vk::StridedDeviceAddressRegionKHR,
+    p_callable_shader_binding_table: *const vk::StridedDeviceAddressRegionKHR,
+    width: u32,
+    height: u32,
+    depth: u32,
+) {
+    unsafe {
+        boundary::guard_recording(command_buffer, || {
+            crate::rays::launch::trace(
+                object::from_handle(command_buffer),
+                In::new(&*p_raygen_shader_binding_table),
+                In::new(&*p_miss_shader_binding_table),
+                In::new(&*p_hit_shader_binding_table),
+                In::new(&*p_callable_shader_binding_table),
+                width,
+                height,
+                depth,
+            )
+        })
+    }
+}
+
 unsafe extern "system" fn vkCmdUpdateBuffer(
     command_buffer: vk::CommandBuffer,
     dst_buffer: vk::Buffer,
@@ -3066,6 +3385,27 @@ unsafe extern "system" fn vkCmdWaitEvents2(
                 object::from_handle(command_buffer),
                 In::new(boundary::slice(p_events, event_count as _)),
                 In::new(boundary::slice(p_dependency_infos, event_count as _)),
+            )
+        })
+    }
+}
+
+unsafe extern "system" fn vkCmdWriteAccelerationStructuresPropertiesKHR(
+    command_buffer: vk::CommandBuffer,
+    acceleration_structure_count: u32,
+    p_acceleration_structures: *const vk::AccelerationStructureKHR,
+    query_type: vk::QueryType,
+    query_pool: vk::QueryPool,
+    first_query: u32,
+) {
+    unsafe {
+        boundary::guard_recording(command_buffer, || {
+            crate::rays::structure::write_properties(
+                object::from_handle(command_buffer),
+                In::new(boundary::slice(p_acceleration_structures, acceleration_structure_count as _)),
+                query_type,
+                object::from_handle(query_pool),
+                first_query,
             )
         })
     }
@@ -3147,6 +3487,22 @@ unsafe extern "system" fn vkCmdWriteTimestamp2(
     }
 }
 
+unsafe extern "system" fn vkCopyAccelerationStructureKHR(
+    device: vk::Device,
+    deferred_operation: vk::DeferredOperationKHR,
+    p_info: *const vk::CopyAccelerationStructureInfoKHR,
+) -> vk::Result {
+    boundary::guard(|| unsafe { boundary::refuse::<crate::Result>("vkCopyAccelerationStructureKHR") })
+}
+
+unsafe extern "system" fn vkCopyAccelerationStructureToMemoryKHR(
+    device: vk::Device,
+    deferred_operation: vk::DeferredOperationKHR,
+    p_info: *const vk::CopyAccelerationStructureToMemoryInfoKHR,
+) -> vk::Result {
+    boundary::guard(|| unsafe { boundary::refuse::<crate::Result>("vkCopyAccelerationStructureToMemoryKHR") })
+}
+
 unsafe extern "system" fn vkCopyImageToImage(
     device: vk::Device,
     p_copy_image_to_image_info: *const vk::CopyImageToImageInfoEXT,
@@ -3165,12 +3521,35 @@ unsafe extern "system" fn vkCopyImageToMemory(
     })
 }
 
+unsafe extern "system" fn vkCopyMemoryToAccelerationStructureKHR(
+    device: vk::Device,
+    deferred_operation: vk::DeferredOperationKHR,
+    p_info: *const vk::CopyMemoryToAccelerationStructureInfoKHR,
+) -> vk::Result {
+    boundary::guard(|| unsafe { boundary::refuse::<crate::Result>("vkCopyMemoryToAccelerationStructureKHR") })
+}
+
 unsafe extern "system" fn vkCopyMemoryToImage(
     device: vk::Device,
     p_copy_memory_to_image_info: *const vk::CopyMemoryToImageInfoEXT,
 ) -> vk::Result {
     boundary::guard(|| unsafe {
         crate::image::host::to_image(object::from_handle(device), In::new(&*p_copy_memory_to_image_info))
+    })
+}
+
+unsafe extern "system" fn vkCreateAccelerationStructureKHR(
+    device: vk::Device,
+    p_create_info: *const vk::AccelerationStructureCreateInfoKHR,
+    p_allocator: *const vk::AllocationCallbacks,
+    p_acceleration_structure: *mut vk::AccelerationStructureKHR,
+) -> vk::Result {
+    boundary::guard(|| unsafe {
+        object::create(
+            crate::rays::structure::create(object::from_handle(device), In::new(&*p_create_info)),
+            Allocator::new(p_allocator),
+            &mut *p_acceleration_structure,
+        )
     })
 }
 
@@ -3238,6 +3617,20 @@ unsafe extern "system" fn vkCreateComputePipelines(
             In::new(boundary::slice(p_create_infos, create_info_count as _)),
             Allocator::new(p_allocator),
             boundary::slice_mut(p_pipelines, create_info_count as _),
+        )
+    })
+}
+
+unsafe extern "system" fn vkCreateDeferredOperationKHR(
+    device: vk::Device,
+    p_allocator: *const vk::AllocationCallbacks,
+    p_deferred_operation: *mut vk::DeferredOperationKHR,
+) -> vk::Result {
+    boundary::guard(|| unsafe {
+        object::create(
+            crate::rays::deferred::create(object::from_handle(device)),
+            Allocator::new(p_allocator),
+            &mut *p_deferred_operation,
         )
     })
 }
@@ -3474,6 +3867,27 @@ unsafe extern "system" fn vkCreateQueryPool(
     })
 }
 
+unsafe extern "system" fn vkCreateRayTracingPipelinesKHR(
+    device: vk::Device,
+    deferred_operation: vk::DeferredOperationKHR,
+    pipeline_cache: vk::PipelineCache,
+    create_info_count: u32,
+    p_create_infos: *const vk::RayTracingPipelineCreateInfoKHR,
+    p_allocator: *const vk::AllocationCallbacks,
+    p_pipelines: *mut vk::Pipeline,
+) -> vk::Result {
+    boundary::guard(|| unsafe {
+        crate::rays::create::create(
+            object::from_handle(device),
+            object::from_handle(deferred_operation),
+            object::from_handle(pipeline_cache),
+            In::new(boundary::slice(p_create_infos, create_info_count as _)),
+            Allocator::new(p_allocator),
+            boundary::slice_mut(p_pipelines, create_info_count as _),
+        )
+    })
+}
+
 unsafe extern "system" fn vkCreateRenderPass(
     device: vk::Device,
     p_create_info: *const vk::RenderPassCreateInfo,
@@ -3558,6 +3972,23 @@ unsafe extern "system" fn vkCreateShaderModule(
     })
 }
 
+unsafe extern "system" fn vkDeferredOperationJoinKHR(
+    device: vk::Device,
+    operation: vk::DeferredOperationKHR,
+) -> vk::Result {
+    boundary::guard(|| unsafe {
+        crate::rays::deferred::join(object::from_handle(device), object::from_handle(operation))
+    })
+}
+
+unsafe extern "system" fn vkDestroyAccelerationStructureKHR(
+    device: vk::Device,
+    acceleration_structure: vk::AccelerationStructureKHR,
+    p_allocator: *const vk::AllocationCallbacks,
+) {
+    boundary::guard(|| unsafe { object::destroy(acceleration_structure, Allocator::new(p_allocator)) })
+}
+
 unsafe extern "system" fn vkDestroyBuffer(
     device: vk::Device,
     buffer: vk::Buffer,
@@ -3580,6 +4011,14 @@ unsafe extern "system" fn vkDestroyCommandPool(
     p_allocator: *const vk::AllocationCallbacks,
 ) {
     boundary::guard(|| unsafe { object::destroy(command_pool, Allocator::new(p_allocator)) })
+}
+
+unsafe extern "system" fn vkDestroyDeferredOperationKHR(
+    device: vk::Device,
+    operation: vk::DeferredOperationKHR,
+    p_allocator: *const vk::AllocationCallbacks,
+) {
+    boundary::guard(|| unsafe { object::destroy(operation, Allocator::new(p_allocator)) })
 }
 
 unsafe extern "system" fn vkDestroyDescriptorPool(
@@ -3870,6 +4309,33 @@ unsafe extern "system" fn vkFreeMemory(
     boundary::guard(|| unsafe { object::destroy(memory, Allocator::new(p_allocator)) })
 }
 
+unsafe extern "system" fn vkGetAccelerationStructureBuildSizesKHR(
+    device: vk::Device,
+    build_type: vk::AccelerationStructureBuildTypeKHR,
+    p_build_info: *const vk::AccelerationStructureBuildGeometryInfoKHR,
+    p_max_primitive_counts: *const u32,
+    p_size_info: *mut vk::AccelerationStructureBuildSizesInfoKHR,
+) {
+    boundary::guard(|| unsafe {
+        crate::rays::build::sizes(
+            object::from_handle(device),
+            build_type,
+            In::new(&*p_build_info),
+            boundary::slice(p_max_primitive_counts, (*p_build_info).geometry_count as _),
+            Out::new(&mut *p_size_info),
+        )
+    })
+}
+
+unsafe extern "system" fn vkGetAccelerationStructureDeviceAddressKHR(
+    device: vk::Device,
+    p_info: *const vk::AccelerationStructureDeviceAddressInfoKHR,
+) -> vk::DeviceAddress {
+    boundary::guard(|| unsafe {
+        crate::rays::structure::device_address(object::from_handle(device), In::new(&*p_info))
+    })
+}
+
 unsafe extern "system" fn vkGetBufferDeviceAddress(
     device: vk::Device,
     p_info: *const vk::BufferDeviceAddressInfo,
@@ -3929,6 +4395,24 @@ unsafe extern "system" fn vkGetCalibratedTimestampsKHR(
     })
 }
 
+unsafe extern "system" fn vkGetDeferredOperationMaxConcurrencyKHR(
+    device: vk::Device,
+    operation: vk::DeferredOperationKHR,
+) -> u32 {
+    boundary::guard(|| unsafe {
+        crate::rays::deferred::concurrency(object::from_handle(device), object::from_handle(operation))
+    })
+}
+
+unsafe extern "system" fn vkGetDeferredOperationResultKHR(
+    device: vk::Device,
+    operation: vk::DeferredOperationKHR,
+) -> vk::Result {
+    boundary::guard(|| unsafe {
+        crate::rays::deferred::result(object::from_handle(device), object::from_handle(operation))
+    })
+}
+
 unsafe extern "system" fn vkGetDescriptorSetLayoutSupport(
     device: vk::Device,
     p_create_info: *const vk::DescriptorSetLayoutCreateInfo,
@@ -3939,6 +4423,20 @@ unsafe extern "system" fn vkGetDescriptorSetLayoutSupport(
             object::from_handle(device),
             In::new(&*p_create_info),
             Out::new(&mut *p_support),
+        )
+    })
+}
+
+unsafe extern "system" fn vkGetDeviceAccelerationStructureCompatibilityKHR(
+    device: vk::Device,
+    p_version_info: *const vk::AccelerationStructureVersionInfoKHR,
+    p_compatibility: *mut vk::AccelerationStructureCompatibilityKHR,
+) {
+    boundary::guard(|| unsafe {
+        crate::rays::structure::compatibility(
+            object::from_handle(device),
+            In::new(&*p_version_info),
+            &mut *p_compatibility,
         )
     })
 }
@@ -4562,6 +5060,60 @@ unsafe extern "system" fn vkGetQueryPoolResults(
     })
 }
 
+unsafe extern "system" fn vkGetRayTracingCaptureReplayShaderGroupHandlesKHR(
+    device: vk::Device,
+    pipeline: vk::Pipeline,
+    first_group: u32,
+    group_count: u32,
+    data_size: usize,
+    p_data: *mut c_void,
+) -> vk::Result {
+    boundary::guard(|| unsafe {
+        crate::rays::pipeline::replay_handles(
+            object::from_handle(device),
+            object::from_handle(pipeline),
+            first_group,
+            group_count,
+            boundary::slice_mut(p_data.cast::<u8>(), data_size as _),
+        )
+    })
+}
+
+unsafe extern "system" fn vkGetRayTracingShaderGroupHandlesKHR(
+    device: vk::Device,
+    pipeline: vk::Pipeline,
+    first_group: u32,
+    group_count: u32,
+    data_size: usize,
+    p_data: *mut c_void,
+) -> vk::Result {
+    boundary::guard(|| unsafe {
+        crate::rays::pipeline::handles(
+            object::from_handle(device),
+            object::from_handle(pipeline),
+            first_group,
+            group_count,
+            boundary::slice_mut(p_data.cast::<u8>(), data_size as _),
+        )
+    })
+}
+
+unsafe extern "system" fn vkGetRayTracingShaderGroupStackSizeKHR(
+    device: vk::Device,
+    pipeline: vk::Pipeline,
+    group: u32,
+    group_shader: vk::ShaderGroupShaderKHR,
+) -> vk::DeviceSize {
+    boundary::guard(|| unsafe {
+        crate::rays::pipeline::stack_size(
+            object::from_handle(device),
+            object::from_handle(pipeline),
+            group,
+            group_shader,
+        )
+    })
+}
+
 unsafe extern "system" fn vkGetRenderAreaGranularity(
     device: vk::Device,
     render_pass: vk::RenderPass,
@@ -4894,4 +5446,16 @@ unsafe extern "system" fn vkWaitSemaphores(
     boundary::guard(|| unsafe {
         crate::sync::wait_semaphores(object::from_handle(device), In::new(&*p_wait_info), timeout)
     })
+}
+
+unsafe extern "system" fn vkWriteAccelerationStructuresPropertiesKHR(
+    device: vk::Device,
+    acceleration_structure_count: u32,
+    p_acceleration_structures: *const vk::AccelerationStructureKHR,
+    query_type: vk::QueryType,
+    data_size: usize,
+    p_data: *mut c_void,
+    stride: usize,
+) -> vk::Result {
+    boundary::guard(|| unsafe { boundary::refuse::<crate::Result>("vkWriteAccelerationStructuresPropertiesKHR") })
 }

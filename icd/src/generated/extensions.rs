@@ -34,6 +34,7 @@ pub enum Extension {
     ExtMutableDescriptorType,
     ExtPipelineCreationCacheControl,
     ExtPipelineCreationFeedback,
+    ExtPipelineLibraryGroupHandles,
     ExtPipelineRobustness,
     ExtPrivateData,
     ExtProvokingVertex,
@@ -56,6 +57,7 @@ pub enum Extension {
     GoogleUserType,
     Khr16bitStorage,
     Khr8bitStorage,
+    KhrAccelerationStructure,
     KhrBindMemory2,
     KhrBufferDeviceAddress,
     KhrCalibratedTimestamps,
@@ -63,6 +65,7 @@ pub enum Extension {
     KhrCopyCommands2,
     KhrCreateRenderpass2,
     KhrDedicatedAllocation,
+    KhrDeferredHostOperations,
     KhrDepthStencilResolve,
     KhrDescriptorUpdateTemplate,
     KhrDeviceGroup,
@@ -99,6 +102,10 @@ pub enum Extension {
     KhrPipelineExecutableProperties,
     KhrPipelineLibrary,
     KhrPushDescriptor,
+    KhrRayQuery,
+    KhrRayTracingMaintenance1,
+    KhrRayTracingPipeline,
+    KhrRayTracingPositionFetch,
     KhrRelaxedBlockLayout,
     KhrRobustness2,
     KhrSamplerMirrorClampToEdge,
@@ -131,7 +138,7 @@ pub enum Extension {
     NvMeshShader,
 }
 
-pub const EXTENSION_COUNT: usize = 121;
+pub const EXTENSION_COUNT: usize = 128;
 
 /// Extensions with their names and revisions.
 pub type ExtensionList = &'static [(Extension, &'static CStr, u32)];
@@ -171,6 +178,7 @@ pub const DEVICE_EXTENSIONS: ExtensionList = &[
     (Extension::ExtMutableDescriptorType, c"VK_EXT_mutable_descriptor_type", 1),
     (Extension::ExtPipelineCreationCacheControl, c"VK_EXT_pipeline_creation_cache_control", 3),
     (Extension::ExtPipelineCreationFeedback, c"VK_EXT_pipeline_creation_feedback", 1),
+    (Extension::ExtPipelineLibraryGroupHandles, c"VK_EXT_pipeline_library_group_handles", 1),
     (Extension::ExtPipelineRobustness, c"VK_EXT_pipeline_robustness", 1),
     (Extension::ExtPrivateData, c"VK_EXT_private_data", 1),
     (Extension::ExtProvokingVertex, c"VK_EXT_provoking_vertex", 1),
@@ -193,6 +201,7 @@ pub const DEVICE_EXTENSIONS: ExtensionList = &[
     (Extension::GoogleUserType, c"VK_GOOGLE_user_type", 1),
     (Extension::Khr16bitStorage, c"VK_KHR_16bit_storage", 1),
     (Extension::Khr8bitStorage, c"VK_KHR_8bit_storage", 1),
+    (Extension::KhrAccelerationStructure, c"VK_KHR_acceleration_structure", 13),
     (Extension::KhrBindMemory2, c"VK_KHR_bind_memory2", 1),
     (Extension::KhrBufferDeviceAddress, c"VK_KHR_buffer_device_address", 1),
     (Extension::KhrCalibratedTimestamps, c"VK_KHR_calibrated_timestamps", 1),
@@ -200,6 +209,7 @@ pub const DEVICE_EXTENSIONS: ExtensionList = &[
     (Extension::KhrCopyCommands2, c"VK_KHR_copy_commands2", 1),
     (Extension::KhrCreateRenderpass2, c"VK_KHR_create_renderpass2", 1),
     (Extension::KhrDedicatedAllocation, c"VK_KHR_dedicated_allocation", 3),
+    (Extension::KhrDeferredHostOperations, c"VK_KHR_deferred_host_operations", 4),
     (Extension::KhrDepthStencilResolve, c"VK_KHR_depth_stencil_resolve", 1),
     (Extension::KhrDescriptorUpdateTemplate, c"VK_KHR_descriptor_update_template", 1),
     (Extension::KhrDeviceGroup, c"VK_KHR_device_group", 4),
@@ -231,6 +241,10 @@ pub const DEVICE_EXTENSIONS: ExtensionList = &[
     (Extension::KhrPipelineExecutableProperties, c"VK_KHR_pipeline_executable_properties", 1),
     (Extension::KhrPipelineLibrary, c"VK_KHR_pipeline_library", 1),
     (Extension::KhrPushDescriptor, c"VK_KHR_push_descriptor", 2),
+    (Extension::KhrRayQuery, c"VK_KHR_ray_query", 1),
+    (Extension::KhrRayTracingMaintenance1, c"VK_KHR_ray_tracing_maintenance1", 1),
+    (Extension::KhrRayTracingPipeline, c"VK_KHR_ray_tracing_pipeline", 1),
+    (Extension::KhrRayTracingPositionFetch, c"VK_KHR_ray_tracing_position_fetch", 1),
     (Extension::KhrRelaxedBlockLayout, c"VK_KHR_relaxed_block_layout", 1),
     (Extension::KhrRobustness2, c"VK_KHR_robustness2", 1),
     (Extension::KhrSamplerMirrorClampToEdge, c"VK_KHR_sampler_mirror_clamp_to_edge", 3),

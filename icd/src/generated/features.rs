@@ -8,6 +8,10 @@ use Feature::*;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Feature {
+    AccelerationStructure,
+    AccelerationStructureCaptureReplay,
+    AccelerationStructureHostCommands,
+    AccelerationStructureIndirectBuild,
     AlphaToOne,
     BresenhamLines,
     BufferDeviceAddress,
@@ -22,6 +26,7 @@ pub enum Feature {
     DepthBounds,
     DepthClamp,
     DepthClipEnable,
+    DescriptorBindingAccelerationStructureUpdateAfterBind,
     DescriptorBindingInlineUniformBlockUpdateAfterBind,
     DescriptorBindingPartiallyBound,
     DescriptorBindingSampledImageUpdateAfterBind,
@@ -107,12 +112,22 @@ pub enum Feature {
     OcclusionQueryPrecise,
     PipelineCreationCacheControl,
     PipelineExecutableInfo,
+    PipelineLibraryGroupHandles,
     PipelineRobustness,
     PipelineStatisticsQuery,
     PrimitiveFragmentShadingRateMeshShader,
     PrivateData,
     ProtectedMemory,
     ProvokingVertexLast,
+    RayQuery,
+    RayTracingMaintenance1,
+    RayTracingPipeline,
+    RayTracingPipelineShaderGroupHandleCaptureReplay,
+    RayTracingPipelineShaderGroupHandleCaptureReplayMixed,
+    RayTracingPipelineTraceRaysIndirect,
+    RayTracingPipelineTraceRaysIndirect2,
+    RayTracingPositionFetch,
+    RayTraversalPrimitiveCulling,
     RectangularLines,
     RobustBufferAccess,
     RobustBufferAccess2,
@@ -250,7 +265,7 @@ pub enum Feature {
     WorkgroupMemoryExplicitLayoutScalarBlockLayout,
 }
 
-pub const FEATURE_COUNT: usize = 240;
+pub const FEATURE_COUNT: usize = 255;
 
 /// The members of `VkPhysicalDeviceFeatures`.
 pub const CORE_FEATURES: &[Feature] = &[
@@ -322,6 +337,14 @@ pub fn chained_features(tag: vk::StructureType) -> &'static [Feature] {
         1000340000 => &[FormatA4R4G4B4, FormatA4B4G4R4],
         // VkPhysicalDevice8BitStorageFeatures
         1000177000 => &[StorageBuffer8BitAccess, UniformAndStorageBuffer8BitAccess, StoragePushConstant8],
+        // VkPhysicalDeviceAccelerationStructureFeaturesKHR
+        1000150013 => &[
+            AccelerationStructure,
+            AccelerationStructureCaptureReplay,
+            AccelerationStructureIndirectBuild,
+            AccelerationStructureHostCommands,
+            DescriptorBindingAccelerationStructureUpdateAfterBind,
+        ],
         // VkPhysicalDeviceBufferDeviceAddressFeatures
         1000257000 => &[BufferDeviceAddress, BufferDeviceAddressCaptureReplay, BufferDeviceAddressMultiDevice],
         // VkPhysicalDeviceColorWriteEnableFeaturesEXT
@@ -440,6 +463,8 @@ pub fn chained_features(tag: vk::StructureType) -> &'static [Feature] {
         1000297000 => &[PipelineCreationCacheControl],
         // VkPhysicalDevicePipelineExecutablePropertiesFeaturesKHR
         1000269000 => &[PipelineExecutableInfo],
+        // VkPhysicalDevicePipelineLibraryGroupHandlesFeaturesKHR
+        1000498000 => &[PipelineLibraryGroupHandles],
         // VkPhysicalDevicePipelineRobustnessFeatures
         1000068001 => &[PipelineRobustness],
         // VkPhysicalDevicePrivateDataFeatures
@@ -448,6 +473,20 @@ pub fn chained_features(tag: vk::StructureType) -> &'static [Feature] {
         1000145001 => &[ProtectedMemory],
         // VkPhysicalDeviceProvokingVertexFeaturesEXT
         1000254000 => &[ProvokingVertexLast, TransformFeedbackPreservesProvokingVertex],
+        // VkPhysicalDeviceRayQueryFeaturesKHR
+        1000348013 => &[RayQuery],
+        // VkPhysicalDeviceRayTracingMaintenance1FeaturesKHR
+        1000386000 => &[RayTracingMaintenance1, RayTracingPipelineTraceRaysIndirect2],
+        // VkPhysicalDeviceRayTracingPipelineFeaturesKHR
+        1000347000 => &[
+            RayTracingPipeline,
+            RayTracingPipelineShaderGroupHandleCaptureReplay,
+            RayTracingPipelineShaderGroupHandleCaptureReplayMixed,
+            RayTracingPipelineTraceRaysIndirect,
+            RayTraversalPrimitiveCulling,
+        ],
+        // VkPhysicalDeviceRayTracingPositionFetchFeaturesKHR
+        1000481000 => &[RayTracingPositionFetch],
         // VkPhysicalDeviceRobustness2FeaturesKHR
         1000286000 => &[RobustBufferAccess2, RobustImageAccess2, NullDescriptor],
         // VkPhysicalDeviceSamplerYcbcrConversionFeatures

@@ -71,7 +71,9 @@ pub struct Properties {
     pub max_buffer_size: vk::DeviceSize,
     pub max_combined_image_sampler_descriptor_count: u32,
     pub max_compute_workgroup_subgroups: u32,
+    pub max_descriptor_set_acceleration_structures: u32,
     pub max_descriptor_set_inline_uniform_blocks: u32,
+    pub max_descriptor_set_update_after_bind_acceleration_structures: u32,
     pub max_descriptor_set_update_after_bind_inline_uniform_blocks: u32,
     pub max_descriptor_set_update_after_bind_input_attachments: u32,
     pub max_descriptor_set_update_after_bind_sampled_images: u32,
@@ -82,8 +84,10 @@ pub struct Properties {
     pub max_descriptor_set_update_after_bind_uniform_buffers: u32,
     pub max_descriptor_set_update_after_bind_uniform_buffers_dynamic: u32,
     pub max_draw_mesh_tasks_count: u32,
+    pub max_geometry_count: u64,
     pub max_inline_uniform_block_size: u32,
     pub max_inline_uniform_total_size: u32,
+    pub max_instance_count: u64,
     pub max_memory_allocation_size: vk::DeviceSize,
     pub max_mesh_multiview_view_count: u32,
     pub max_mesh_output_components: u32,
@@ -102,7 +106,9 @@ pub struct Properties {
     pub max_multiview_instance_index: u32,
     pub max_multiview_view_count: u32,
     pub max_per_set_descriptors: u32,
+    pub max_per_stage_descriptor_acceleration_structures: u32,
     pub max_per_stage_descriptor_inline_uniform_blocks: u32,
+    pub max_per_stage_descriptor_update_after_bind_acceleration_structures: u32,
     pub max_per_stage_descriptor_update_after_bind_inline_uniform_blocks: u32,
     pub max_per_stage_descriptor_update_after_bind_input_attachments: u32,
     pub max_per_stage_descriptor_update_after_bind_sampled_images: u32,
@@ -113,7 +119,12 @@ pub struct Properties {
     pub max_per_stage_update_after_bind_resources: u32,
     pub max_preferred_mesh_work_group_invocations: u32,
     pub max_preferred_task_work_group_invocations: u32,
+    pub max_primitive_count: u64,
     pub max_push_descriptors: u32,
+    pub max_ray_dispatch_invocation_count: u32,
+    pub max_ray_hit_attribute_size: u32,
+    pub max_ray_recursion_depth: u32,
+    pub max_shader_group_stride: u32,
     pub max_subgroup_size: u32,
     pub max_task_output_count: u32,
     pub max_task_payload_and_shared_memory_size: u32,
@@ -130,6 +141,7 @@ pub struct Properties {
     pub mesh_and_task_shader_derivatives: bool,
     pub mesh_output_per_primitive_granularity: u32,
     pub mesh_output_per_vertex_granularity: u32,
+    pub min_acceleration_structure_scratch_offset_alignment: u32,
     pub min_imported_host_pointer_alignment: vk::DeviceSize,
     pub min_subgroup_size: u32,
     pub non_strict_single_pixel_wide_lines_use_parallelogram: bool,
@@ -155,6 +167,10 @@ pub struct Properties {
     pub shader_denorm_preserve_float16: bool,
     pub shader_denorm_preserve_float32: bool,
     pub shader_denorm_preserve_float64: bool,
+    pub shader_group_base_alignment: u32,
+    pub shader_group_handle_alignment: u32,
+    pub shader_group_handle_capture_replay_size: u32,
+    pub shader_group_handle_size: u32,
     pub shader_input_attachment_array_non_uniform_indexing_native: bool,
     pub shader_rounding_mode_rte_float16: bool,
     pub shader_rounding_mode_rte_float32: bool,
@@ -193,6 +209,17 @@ impl Properties {
         // SAFETY: each arm writes the members that the registry gives for its structure type, in order.
         unsafe {
             match out.tag().as_raw() {
+                // VkPhysicalDeviceAccelerationStructurePropertiesKHR
+                1000150014 => {
+                    out.put(self.max_geometry_count);
+                    out.put(self.max_instance_count);
+                    out.put(self.max_primitive_count);
+                    out.put(self.max_per_stage_descriptor_acceleration_structures);
+                    out.put(self.max_per_stage_descriptor_update_after_bind_acceleration_structures);
+                    out.put(self.max_descriptor_set_acceleration_structures);
+                    out.put(self.max_descriptor_set_update_after_bind_acceleration_structures);
+                    out.put(self.min_acceleration_structure_scratch_offset_alignment);
+                }
                 // VkPhysicalDeviceComputeShaderDerivativesPropertiesKHR
                 1000511000 => {
                     out.put(u32::from(self.mesh_and_task_shader_derivatives));
@@ -398,6 +425,17 @@ impl Properties {
                 // VkPhysicalDevicePushDescriptorProperties
                 1000080000 => {
                     out.put(self.max_push_descriptors);
+                }
+                // VkPhysicalDeviceRayTracingPipelinePropertiesKHR
+                1000347001 => {
+                    out.put(self.shader_group_handle_size);
+                    out.put(self.max_ray_recursion_depth);
+                    out.put(self.max_shader_group_stride);
+                    out.put(self.shader_group_base_alignment);
+                    out.put(self.shader_group_handle_capture_replay_size);
+                    out.put(self.max_ray_dispatch_invocation_count);
+                    out.put(self.shader_group_handle_alignment);
+                    out.put(self.max_ray_hit_attribute_size);
                 }
                 // VkPhysicalDeviceRobustness2PropertiesKHR
                 1000286001 => {

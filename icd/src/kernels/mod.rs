@@ -10,6 +10,7 @@ pub mod transfer;
 use std::sync::OnceLock;
 
 use ochre_ir::{Builder, Info, Input, Shader, Value};
+use ochre_rays::build;
 
 use crate::device::Device;
 use crate::pipeline::program::Program;
@@ -23,10 +24,11 @@ pub enum Kernel {
     CopyQueries,
     WidenMeshDraws,
     Image(ImageKernel),
+    Rays(build::Kernel),
 }
 
 impl Kernel {
-    const COUNT: usize = 4 + ImageKernel::COUNT;
+    const COUNT: usize = 4 + ImageKernel::COUNT + build::Kernel::ALL.len();
 
     fn index(self) -> usize {
         match self {
@@ -35,6 +37,7 @@ impl Kernel {
             Self::CopyQueries => 2,
             Self::WidenMeshDraws => 3,
             Self::Image(kernel) => 4 + kernel.index(),
+            Self::Rays(kernel) => Self::COUNT - 1 - kernel.index(),
         }
     }
 
@@ -45,6 +48,7 @@ impl Kernel {
             Self::CopyQueries => query::copy(),
             Self::WidenMeshDraws => mesh::widen_draws(),
             Self::Image(kernel) => kernel.build(),
+            Self::Rays(kernel) => kernel.build(),
         }
     }
 }

@@ -43,6 +43,9 @@ fn features(format: vk::Format) -> [Features; 3] {
     if Format::for_vertices(format).is_some() {
         features[2] |= Features::VERTEX_BUFFER;
     }
+    if crate::rays::build::vertex_format(format).is_some() {
+        features[2] |= Features::ACCELERATION_STRUCTURE_VERTEX_BUFFER_KHR;
+    }
     features
 }
 

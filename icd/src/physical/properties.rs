@@ -3,6 +3,7 @@
 use ash::vk;
 use ochre_hw::Chip;
 use ochre_ir::abi::{MAX_PUSH_CONSTANT_BYTES, MAX_SETS};
+use ochre_rays::function::{ATTRIBUTE_WORDS, Handle};
 use ochre_winsys::{Info, PAGE_BYTES};
 
 use super::formats::{MAX_IMAGE_SIZE, MAX_VOLUME_SIZE, SAMPLE_COUNTS};
@@ -13,8 +14,13 @@ use crate::generated::properties::Properties;
 use crate::graphics::MAX_VIEWPORTS;
 use crate::graphics::preamble::MAX_POINT_SIZE;
 use crate::instance::API_VERSION;
+use crate::rays;
 
 const MAX_INLINE_BLOCKS: u32 = 64;
+
+pub fn driver_uuid() -> [u8; vk::UUID_SIZE] {
+    uuid(&[b"ochre", env!("CARGO_PKG_VERSION").as_bytes()])
+}
 
 /// `vkGetPhysicalDeviceProperties`
 pub fn core(physical: &PhysicalDevice, out: &mut vk::PhysicalDeviceProperties) {
@@ -167,7 +173,7 @@ fn chained(physical: &PhysicalDevice) -> Properties {
     let version = env!("CARGO_PKG_VERSION");
     Properties {
         device_uuid: uuid(&[physical.adapter.location().as_bytes(), &info.chip.pci_device_id.to_le_bytes()]),
-        driver_uuid: uuid(&[b"ochre", version.as_bytes()]),
+        driver_uuid: driver_uuid(),
         // Khronos has assigned Ochre no driver ID and granted it no conformance version, so both stay zero.
         driver_name: fixed_string("ochre"),
         driver_info: fixed_string(format!("Ochre {version}")),
@@ -178,6 +184,7 @@ fn chained(physical: &PhysicalDevice) -> Properties {
         max_compute_workgroup_subgroups: u32::MAX,
         required_subgroup_size_stages: Stages::COMPUTE | Stages::TASK_EXT | Stages::MESH_EXT,
         subgroup_supported_stages: Stages::COMPUTE
+            | rays::pipeline::ALL_STAGES
             | Stages::VERTEX
             | Stages::TASK_EXT
             | Stages::MESH_EXT
@@ -261,6 +268,23 @@ fn chained(physical: &PhysicalDevice) -> Properties {
         uniform_texel_buffer_offset_alignment_bytes: 4,
         uniform_texel_buffer_offset_single_texel_alignment: true,
         max_timeline_semaphore_value_difference: u64::MAX,
+
+        max_geometry_count: (1 << 24) - 1,
+        max_instance_count: (1 << 24) - 1,
+        max_primitive_count: (1 << 29) - 1,
+        max_per_stage_descriptor_acceleration_structures: MAX_SET_DESCRIPTORS,
+        max_per_stage_descriptor_update_after_bind_acceleration_structures: MAX_SET_DESCRIPTORS,
+        max_descriptor_set_acceleration_structures: MAX_SET_DESCRIPTORS,
+        max_descriptor_set_update_after_bind_acceleration_structures: MAX_SET_DESCRIPTORS,
+        min_acceleration_structure_scratch_offset_alignment: 16,
+        shader_group_handle_size: size_of::<Handle>() as u32,
+        shader_group_handle_capture_replay_size: size_of::<rays::pipeline::ReplayHandle>() as u32,
+        shader_group_handle_alignment: 16,
+        shader_group_base_alignment: 16,
+        max_shader_group_stride: 1 << 16,
+        max_ray_recursion_depth: 31,
+        max_ray_dispatch_invocation_count: 1 << 30,
+        max_ray_hit_attribute_size: 4 * ATTRIBUTE_WORDS as u32,
 
         filter_minmax_image_component_mapping: true,
         filter_minmax_single_component_formats: true,

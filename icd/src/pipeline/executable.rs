@@ -8,6 +8,7 @@ use crate::boundary::{Enumeration, In, fixed_string};
 use crate::device::Device;
 use crate::{Error, Result};
 
+#[derive(Clone)]
 pub struct Executable {
     pub stage: Stages,
     pub wave_size: WaveSize,
@@ -32,7 +33,14 @@ pub fn properties(
             Stages::TASK_EXT => "Task",
             Stages::MESH_EXT => "Mesh",
             Stages::FRAGMENT => "Fragment",
-            _ => "Compute",
+            Stages::COMPUTE => "Compute",
+            Stages::RAYGEN_KHR => "Ray Generation",
+            Stages::INTERSECTION_KHR => "Intersection",
+            Stages::ANY_HIT_KHR => "Any-Hit",
+            Stages::CLOSEST_HIT_KHR => "Closest-Hit",
+            Stages::MISS_KHR => "Miss",
+            Stages::CALLABLE_KHR => "Callable",
+            _ => "Built-in",
         };
         out.stages = executable.stage;
         out.name = fixed_string(format!("{name} Shader"));

@@ -18,6 +18,7 @@ use crate::device::Device;
 use crate::graphics::pipeline::GraphicsPipeline;
 use crate::graphics::pipeline::description::Description;
 use crate::object::{self, Allocator};
+use crate::rays::pipeline::RayPipeline;
 use crate::{Error, Result};
 use cache::{Key, PipelineCache};
 use executable::Executable;
@@ -32,6 +33,7 @@ pub enum Pipeline {
     Compute(Box<ComputePipeline>),
     Graphics(Box<GraphicsPipeline>),
     GraphicsLibrary(Box<Description>),
+    Rays(Box<RayPipeline>),
 }
 
 pub struct ComputePipeline {
@@ -46,6 +48,7 @@ impl Pipeline {
             Self::Compute(pipeline) => std::slice::from_ref(&pipeline.executable),
             Self::Graphics(pipeline) => &pipeline.executables,
             Self::GraphicsLibrary(_) => &[],
+            Self::Rays(pipeline) => &pipeline.executables,
         }
     }
 }
@@ -91,7 +94,8 @@ impl Creation<'_> {
 }
 
 /// Applies `work` to every item on up to `threads` threads, this one included, and returns the results in order.
-fn in_parallel<T: Copy + Sync, R: Send>(items: &[T], threads: usize, work: impl Fn(T) -> R + Sync) -> Vec<R> {
+pub fn in_parallel<T: Copy + Sync, R: Send>(items: &[T], threads: usize, work: impl Fn(T) -> R + Sync) -> Vec<R> {
+    let threads = threads.min(std::thread::available_parallelism().map_or(1, usize::from));
     let next = AtomicUsize::new(0);
     let take_turns = || {
         let indices = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
@@ -111,6 +115,12 @@ fn in_parallel<T: Copy + Sync, R: Send>(items: &[T], threads: usize, work: impl 
     results.into_iter().map(|(_, result)| result).collect()
 }
 
+/// The flags in a create info's chain, or else its own.
+pub fn flags<T: TaggedStructure>(info: In<T>, narrow: vk::PipelineCreateFlags) -> Flags {
+    let wide = info.next::<vk::PipelineCreateFlags2CreateInfoKHR>();
+    wide.map_or(Flags::from_raw(narrow.as_raw().into()), |wide| wide.flags)
+}
+
 /// Creates a batch of pipelines of any kind, on up to `threads` threads.
 pub fn create_all<'a, T: TaggedStructure>(
     cache: Option<&PipelineCache>,
@@ -121,10 +131,7 @@ pub fn create_all<'a, T: TaggedStructure>(
     narrow_flags: fn(&T) -> vk::PipelineCreateFlags,
     create: impl Fn(&mut Creation, In<'a, T>) -> Result<Pipeline> + Sync,
 ) -> Result {
-    let flags = |info: In<T>| {
-        let wide = info.next::<vk::PipelineCreateFlags2CreateInfoKHR>();
-        wide.map_or(Flags::from_raw(narrow_flags(&info).as_raw().into()), |wide| wide.flags)
-    };
+    let flags = |info: In<T>| flags(info, narrow_flags(&info));
     let create_one = |info: In<'a, T>| {
         let feedback = info.next().map(|feedback| (feedback, Instant::now()));
         let mut creation = Creation { flags: flags(info), cache, was_cached: None };
@@ -137,7 +144,6 @@ pub fn create_all<'a, T: TaggedStructure>(
     let threads = threads.min(infos.len());
     let mut made_ahead = Vec::new().into_iter();
     if threads > 1 && !infos.iter().any(stops_on_failure) {
-        let threads = threads.min(std::thread::available_parallelism().map_or(1, usize::from));
         made_ahead = in_parallel(&Vec::from_iter(infos.iter()), threads, create_one).into_iter();
     }
     // Allocation callbacks may be called only from this thread.

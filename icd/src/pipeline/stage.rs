@@ -155,6 +155,12 @@ fn kind(stage: vk::ShaderStageFlags) -> Result<Kind> {
         Stages::TASK_EXT => Kind::Task,
         Stages::MESH_EXT => Kind::Mesh,
         Stages::FRAGMENT => Kind::Fragment,
+        Stages::RAYGEN_KHR => Kind::RayGeneration,
+        Stages::INTERSECTION_KHR => Kind::Intersection,
+        Stages::ANY_HIT_KHR => Kind::AnyHit,
+        Stages::CLOSEST_HIT_KHR => Kind::ClosestHit,
+        Stages::MISS_KHR => Kind::Miss,
+        Stages::CALLABLE_KHR => Kind::Callable,
         _ => return Err(Error::unsupported(format_args!("the {stage:?} shader stage"))),
     })
 }

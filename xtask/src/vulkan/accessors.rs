@@ -78,7 +78,7 @@ fn method(registry: &Registry, driver: &Driver, member: &Declaration) -> Option<
             ("impl Iterator<Item = &'a CStr>".to_owned(), format!("boundary::strings(self.{field}, {count})"))
         }
         // Counts that are formulas, such as `codeSize / 4`, are left to the driver.
-        (1, ..) if member.length.as_ref().is_some_and(|length| length.contains(' ')) => return None,
+        (1, ..) if member.length.as_ref().is_some_and(|length| length.contains([' ', '*'])) => return None,
         (1, "void", Some(count)) => ("&'a [u8]".to_owned(), format!("boundary::slice(self.{field}.cast(), {count})")),
         (1, _, Some(count)) if trusted => {
             (format!("In<'a, [{element}]>"), format!("In::new(boundary::slice(self.{field}, {count}))"))

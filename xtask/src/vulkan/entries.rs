@@ -153,6 +153,7 @@ fn argument(registry: &Registry, parameter: &Declaration) -> String {
         (1, false, Some(count)) if count.starts_with("p_") => format!("Enumeration::new(&mut *{count}, {pointer})"),
         (1, false, Some(count)) => format!("boundary::slice_mut({pointer}, {count} as _)"),
         (1, false, None) if chained => format!("Out::new(&mut *{name})"),
+        (2, true, Some(count)) => format!("boundary::slice({name}, {count} as _)"),
         _ => format!("&mut *{name}"),
     }
 }

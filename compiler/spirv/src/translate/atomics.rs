@@ -52,7 +52,8 @@ impl Translator<'_> {
     pub(super) fn scope(&mut self, id: Id) -> Result<Scope> {
         Ok(match enumerant!(Scope, self.literal(id)?)? {
             spirv::Scope::Invocation => Scope::Invocation,
-            spirv::Scope::Subgroup => Scope::Subgroup,
+            // A called shader runs in its caller's lane.
+            spirv::Scope::Subgroup | spirv::Scope::ShaderCallKHR => Scope::Subgroup,
             spirv::Scope::Workgroup => Scope::Workgroup,
             _ => Scope::Device,
         })

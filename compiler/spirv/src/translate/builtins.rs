@@ -1,7 +1,7 @@
 //! The built-in inputs, from what the launch provides.
 
 use ochre_ir::abi::UserData;
-use ochre_ir::{Builtin, Input, RasterOp, Stage, StageOp, Value};
+use ochre_ir::{Builtin, Info, Input, RasterOp, Stage, StageOp, Type, Value};
 use spirv::BuiltIn::{self, *};
 
 use super::Translator;
@@ -38,6 +38,11 @@ pub fn size(built_in: BuiltIn, stage: Stage) -> Option<(Scalar, u32)> {
         SampleId | SampleMask if is_fragment => words(1),
         _ => super::rays::built_in_size(built_in, stage),
     }
+}
+
+/// A ray-tracing stage cannot ask for a size, so it is told the device's. The lanes that its wave lacks are inactive.
+pub fn subgroup_size(info: &Info) -> u32 {
+    if info.stage.is_function() { 64 } else { info.wave_size }
 }
 
 /// Those that the lowering of a graphics stage provides.
@@ -88,7 +93,7 @@ impl Translator<'_> {
                 self.int_formula(z, |z| (z * height + z.with(y)) * width + z.with(x))
             }
             LocalInvocationIndex => b.local_index(),
-            SubgroupSize => b.word(b.info.wave_size),
+            SubgroupSize => b.word(subgroup_size(&b.info)),
             NumSubgroups => b.word(b.info.waves()),
             SubgroupId => b.input(Input::WaveId),
             SubgroupLocalInvocationId => b.input(Input::LaneId),
@@ -116,7 +121,8 @@ impl Translator<'_> {
     }
 
     fn lane_mask(&mut self, built_in: BuiltIn, element: u8) -> Value {
-        let (ones, lane) = (self.b.typed_constant(self.b.info.mask_type(), u64::MAX), self.b.input(Input::LaneId));
+        let mask_type = Type::Words((subgroup_size(&self.b.info) / 32) as u8);
+        let (ones, lane) = (self.b.typed_constant(mask_type, u64::MAX), self.b.input(Input::LaneId));
         let mask = self.int_formula(ones, |ones| {
             let lane = ones.with(lane);
             match built_in {

@@ -134,12 +134,13 @@ impl Translator<'_> {
     fn query_mask(&mut self, target: Target, inst: Inst) -> Result<()> {
         let counts = inst.op == Op::GroupNonUniformBallotBitCount;
         let words = self.slots_of(inst.skip(counts.into()).first::<1>()?[0], MASK)?;
-        let (mask, wave) =
-            (self.b.tuple(&words[..self.b.info.mask_type().words().into()]), self.b.info.wave_size as u8);
+        let wave = super::builtins::subgroup_size(&self.b.info) as u8;
+        let mask = self.b.tuple(&words[..usize::from(wave / 32)]);
+        let own_lanes = self.b.tuple(&words[..self.b.info.mask_type().words().into()]);
         let number = match inst.op {
             Op::GroupNonUniformInverseBallot | Op::GroupNonUniformBallotBitExtract => {
                 let bit = if inst.op == Op::GroupNonUniformInverseBallot {
-                    self.b.lanes(LaneOp::InverseBallot, &[mask])
+                    self.b.lanes(LaneOp::InverseBallot, &[own_lanes])
                 } else {
                     let index = self.word(inst.first::<2>()?[1], false)?;
                     self.int_formula(mask, |mask| ((mask >> mask.with(index)).bottom() & 1).differs(0))
@@ -151,8 +152,10 @@ impl Translator<'_> {
             _ => {
                 let operation = enumerant!(GroupOperation, inst.operands[0])?;
                 self.int_formula(mask, |mask| match operation {
-                    GroupOperation::ExclusiveScan => lanes(LaneOp::CountBelow, mask),
-                    GroupOperation::InclusiveScan => lanes(LaneOp::CountBelow, mask >> 1) + (mask.bottom() & 1),
+                    GroupOperation::ExclusiveScan => lanes(LaneOp::CountBelow, mask.with(own_lanes)),
+                    GroupOperation::InclusiveScan => {
+                        lanes(LaneOp::CountBelow, mask.with(own_lanes) >> 1) + (mask.bottom() & 1)
+                    }
                     _ => bits::count(mask, wave),
                 })
             }

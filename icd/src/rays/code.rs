@@ -1,0 +1,122 @@
+//! Ray-tracing shaders in GPU memory, and what they ask of the dispatch that may reach them.
+
+use std::sync::OnceLock;
+
+use ochre_compiler::Binary;
+use ochre_hw::regs::{ComputePgmRsrc1, ComputePgmRsrc2, Register};
+use ochre_ir::Shader;
+use ochre_rays::function::WAVE_SIZE;
+use ochre_winsys::{Address, Block, Buffer, Placement};
+
+use crate::device::Device;
+use crate::{Error, Result};
+
+/// A shader starts on a cache line.
+const ALIGNMENT_WORDS: usize = 32;
+
+/// Some shaders, one after the other.
+pub struct Code {
+    memory: Memory,
+    offsets: Vec<u32>,
+}
+
+enum Memory {
+    Shared(Block),
+    /// At an address that a later run can ask for, so that the handles come out the same.
+    Replayable(Buffer),
+}
+
+impl Code {
+    pub fn new(device: &Device, binaries: &[&Binary], replayable: Option<Address>) -> Result<Self> {
+        let (mut words, mut offsets) = (Vec::<u32>::new(), Vec::new());
+        for binary in binaries {
+            offsets.push(4 * words.len() as u32);
+            words.extend(&binary.code);
+            words.resize(words.len().next_multiple_of(ALIGNMENT_WORDS), 0);
+        }
+        let Some(address) = replayable else {
+            return Ok(Self { memory: Memory::Shared(device.heaps.resident.upload(&words)?), offsets });
+        };
+        let buffer = Buffer::new(&device.gpu, 4 * words.len() as u64, Placement::VisibleVram, address)?;
+        // SAFETY: the buffer is new, and has room for the words.
+        unsafe { buffer.map()?.cast::<u32>().as_ptr().copy_from(words.as_ptr(), words.len()) };
+        Ok(Self { memory: Memory::Replayable(buffer), offsets })
+    }
+
+    pub fn start(&self) -> u64 {
+        match &self.memory {
+            Memory::Shared(block) => block.address(),
+            Memory::Replayable(buffer) => buffer.address(),
+        }
+    }
+
+    /// A shader's 32-bit address.
+    pub fn entry(&self, index: usize) -> u32 {
+        self.start() as u32 + self.offsets[index]
+    }
+}
+
+/// For each lane.
+pub fn frame_bytes(binary: &Binary) -> u32 {
+    binary.scratch_bytes_per_wave / WAVE_SIZE
+}
+
+/// The most VGPRs and shared memory that any of some shaders needs, in the launch registers' units. Every wave has all
+/// the scalar registers.
+#[derive(Clone, Copy, Default)]
+pub struct Demands {
+    vgprs: u32,
+    lds_size: u32,
+}
+
+impl Demands {
+    pub fn of(binary: &Binary) -> Self {
+        let (rsrc1, rsrc2) = (ComputePgmRsrc1::from_bits(binary.rsrc1), ComputePgmRsrc2::from_bits(binary.rsrc2));
+        Self { vgprs: rsrc1.vgprs, lds_size: rsrc2.lds_size }
+    }
+
+    pub fn and(self, other: Self) -> Self {
+        Self { vgprs: self.vgprs.max(other.vgprs), lds_size: self.lds_size.max(other.lds_size) }
+    }
+
+    /// The prolog, with launch registers that meet these demands too.
+    pub fn met_by(self, prolog: &Binary) -> Binary {
+        let Self { vgprs, lds_size } = self.and(Self::of(prolog));
+        let rsrc1 = ComputePgmRsrc1 { vgprs, ..Register::from_bits(prolog.rsrc1) }.bits();
+        let rsrc2 = ComputePgmRsrc2 { lds_size, scratch_en: true, ..Register::from_bits(prolog.rsrc2) }.bits();
+        Binary { rsrc1, rsrc2, ..prolog.clone() }
+    }
+}
+
+pub struct BuiltIn {
+    pub binary: Binary,
+    pub code: Code,
+}
+
+/// The driver's own shaders for ray-tracing pipelines, each compiled when a device first needs it.
+#[derive(Default)]
+pub struct BuiltIns {
+    prolog: OnceLock<Binary>,
+    traversals: [OnceLock<BuiltIn>; 2],
+}
+
+fn get_or_make<T>(slot: &OnceLock<T>, make: impl FnOnce() -> Result<T>) -> Result<&T> {
+    slot.get().map_or_else(|| make().map(|made| slot.get_or_init(|| made)), Ok)
+}
+
+fn compile(device: &Device, shader: Shader) -> Result<Binary> {
+    ochre_compiler::compile_ir(device.chip(), shader).map_err(|error| Error::UNKNOWN.because(error))
+}
+
+impl BuiltIns {
+    pub fn prolog(&self, device: &Device) -> Result<&Binary> {
+        get_or_make(&self.prolog, || compile(device, ochre_rays::pipeline::prolog()))
+    }
+
+    pub fn traversal(&self, device: &Device, calls_on_the_way: bool) -> Result<&BuiltIn> {
+        get_or_make(&self.traversals[usize::from(calls_on_the_way)], || {
+            let binary = compile(device, ochre_rays::pipeline::traversal(calls_on_the_way))?;
+            Ok(BuiltIn { code: Code::new(device, &[&binary], None)?, binary })
+        })
+    }
+}

@@ -1,0 +1,215 @@
+//! Ray-tracing pipelines and libraries. Linking shares the libraries' code, and compiles nothing of the application's.
+
+use std::sync::Arc;
+
+use ash::vk::{self, PipelineCreateFlags2KHR as Flags, ShaderGroupShaderKHR as Role, ShaderStageFlags as Stages};
+use bytemuck::Zeroable;
+use ochre_compiler::Binary;
+use ochre_rays::function::Handle;
+use ochre_rays::walk::flag;
+use ochre_winsys::Address;
+
+use super::code::{Code, Demands, frame_bytes};
+use crate::boundary::In;
+use crate::descriptor::layout::{LayoutSizes, PipelineLayout};
+use crate::device::Device;
+use crate::pipeline::executable::Executable;
+use crate::pipeline::program::Program;
+use crate::pipeline::{Creation, Pipeline};
+use crate::{Error, Result};
+
+pub type Info<'a> = In<'a, vk::RayTracingPipelineCreateInfoKHR<'a>>;
+
+/// What it takes to replay a group's handle: where its pipeline's code was.
+pub type ReplayHandle = u64;
+
+/// In the order of [`Contents::frames`].
+const STAGES: [Stages; 6] = [
+    Stages::RAYGEN_KHR,
+    Stages::CLOSEST_HIT_KHR,
+    Stages::MISS_KHR,
+    Stages::INTERSECTION_KHR,
+    Stages::ANY_HIT_KHR,
+    Stages::CALLABLE_KHR,
+];
+
+pub const ALL_STAGES: Stages = Stages::from_raw(0x3f * Stages::RAYGEN_KHR.as_raw());
+
+#[derive(Clone, Copy)]
+struct Group {
+    handle: Handle,
+    replay: ReplayHandle,
+    /// By `VkShaderGroupShaderKHR`.
+    frames: [u32; 4],
+}
+
+/// What a library gives to those that link it.
+#[derive(Default)]
+struct Contents {
+    code: Vec<Arc<Code>>,
+    groups: Vec<Group>,
+    demands: Demands,
+    stages: Stages,
+    /// The largest frame in each stage.
+    frames: [u32; STAGES.len()],
+}
+
+pub struct RayPipeline {
+    contents: Contents,
+    pub executables: Vec<Executable>,
+    /// A library has none.
+    pub launcher: Option<Launcher>,
+}
+
+pub struct Launcher {
+    pub prolog: Program,
+    pub traversal: u32,
+    pub sizes: LayoutSizes,
+    /// Ray flags that every ray gets.
+    pub skipped: u32,
+    /// The stack that the application's shaders need, unless that is dynamic state.
+    pub stack_bytes: Option<u32>,
+    /// What the driver's shaders add to it.
+    pub own_stack_bytes: u32,
+}
+
+impl Contents {
+    fn new(device: &Device, info: Info, flags: Flags, binaries: &[Binary]) -> Result<Self> {
+        let mut contents = Self::default();
+        for (stage, binary) in info.stages().iter().zip(binaries) {
+            contents.add_demands(
+                stage.stage,
+                Demands::of(binary),
+                STAGES.map(|own| u32::from(own == stage.stage) * frame_bytes(binary)),
+            );
+        }
+        let replayed = |group: In<vk::RayTracingShaderGroupCreateInfoKHR>| {
+            // SAFETY: in a valid input that allows replay, this is null or points to a replay handle.
+            unsafe { group.p_shader_group_capture_replay_handle.cast::<[u8; 8]>().as_ref() }
+                .map(|&it| ReplayHandle::from_ne_bytes(it))
+        };
+        let replayable = (flags.contains(Flags::RAY_TRACING_SHADER_GROUP_HANDLE_CAPTURE_REPLAY)
+            && !binaries.is_empty())
+        .then(|| info.groups().iter().find_map(replayed).map_or(Address::ReplayableWindow, Address::Exactly));
+        let code = Code::new(device, &Vec::from_iter(binaries), replayable)?;
+
+        for group in info.groups().iter() {
+            let shaders =
+                [group.general_shader, group.closest_hit_shader, group.any_hit_shader, group.intersection_shader];
+            let shaders = shaders.map(|index| {
+                binaries.get(index as usize).map(|binary| (code.entry(index as usize), frame_bytes(binary)))
+            });
+            let [general, closest_hit, any_hit, intersection] = shaders.map(|shader| shader.unwrap_or_default().0);
+            let handle = Handle { main: general | closest_hit, any_hit, intersection, ..Zeroable::zeroed() };
+            contents.groups.push(Group {
+                handle,
+                replay: code.start(),
+                frames: shaders.map(|shader| shader.unwrap_or_default().1),
+            });
+        }
+        contents.code.push(Arc::new(code));
+        Ok(contents)
+    }
+
+    fn add_demands(&mut self, stages: Stages, demands: Demands, frames: [u32; STAGES.len()]) {
+        (self.stages, self.demands) = (self.stages | stages, self.demands.and(demands));
+        self.frames.iter_mut().zip(frames).for_each(|(largest, frame)| *largest = frame.max(*largest));
+    }
+
+    fn link(&mut self, library: &Self) {
+        self.code.extend_from_slice(&library.code);
+        self.groups.extend_from_slice(&library.groups);
+        self.add_demands(library.stages, library.demands, library.frames);
+    }
+
+    /// What the application's shaders need when no size is set, without [`Contents::search_bytes`].
+    fn stack_bytes(&self, depth: u32) -> u32 {
+        let [generation, closest_hit, miss, _, _, callable] = self.frames;
+        generation + depth * closest_hit.max(miss) + 2 * callable
+    }
+
+    /// An intersection shader and the any-hit shader that it asks. Vulkan's formula for the stack leaves them out of
+    /// all but the first ray, so the driver always adds them.
+    fn search_bytes(&self) -> u32 {
+        let [_, _, _, intersection, any_hit, _] = self.frames;
+        intersection + any_hit
+    }
+}
+
+impl RayPipeline {
+    /// `binaries` are those of the pipeline's own stages.
+    pub fn new(device: &Device, creation: &Creation, info: Info, binaries: Vec<Binary>) -> Result<Self> {
+        let mut contents = Contents::new(device, info, creation.flags, &binaries)?;
+        let own = info.stages().iter().zip(binaries).map(|(stage, binary)| creation.executable(stage.stage, binary));
+        let mut executables: Vec<_> = own.collect();
+        for library in info.library_info().into_iter().flat_map(|list| list.libraries().objects().flatten()) {
+            let library = of(library)?;
+            contents.link(&library.contents);
+            executables.extend_from_slice(&library.executables);
+        }
+        if creation.flags.contains(Flags::LIBRARY) {
+            return Ok(Self { contents, executables, launcher: None });
+        }
+
+        let calls_on_the_way = contents.stages.intersects(Stages::ANY_HIT_KHR | Stages::INTERSECTION_KHR);
+        let (prolog, traversal) = (device.rays.prolog(device)?, device.rays.traversal(device, calls_on_the_way)?);
+        executables
+            .extend([prolog, &traversal.binary].map(|binary| creation.executable(Stages::empty(), binary.clone())));
+        let depth = info.max_pipeline_ray_recursion_depth.max(1);
+        let dynamic = info.dynamic_state().map_or(&[][..], |state| state.dynamic_states());
+        let skips = [
+            (Flags::RAY_TRACING_SKIP_TRIANGLES, flag::SKIP_TRIANGLES),
+            (Flags::RAY_TRACING_SKIP_AABBS, flag::SKIP_PROCEDURAL),
+        ];
+        let launcher = Launcher {
+            prolog: Program::new(device, &contents.demands.and(Demands::of(&traversal.binary)).met_by(prolog))?,
+            traversal: traversal.code.entry(0),
+            sizes: layout(info)?.sizes,
+            skipped: skips.iter().filter(|skip| creation.flags.contains(skip.0)).map(|skip| skip.1).sum(),
+            stack_bytes: (!dynamic.contains(&vk::DynamicState::RAY_TRACING_PIPELINE_STACK_SIZE_KHR))
+                .then(|| contents.stack_bytes(depth)),
+            own_stack_bytes: frame_bytes(prolog) + depth * frame_bytes(&traversal.binary) + contents.search_bytes(),
+        };
+        Ok(Self { contents, executables, launcher: Some(launcher) })
+    }
+}
+
+pub fn layout<'a>(info: Info<'a>) -> Result<&'a PipelineLayout> {
+    info.layout().ok_or_else(|| Error::UNKNOWN.because("a pipeline has no layout"))
+}
+
+fn of(pipeline: &Pipeline) -> Result<&RayPipeline> {
+    match pipeline {
+        Pipeline::Rays(pipeline) => Ok(pipeline),
+        _ => Err(Error::UNKNOWN.because("the pipeline is not for ray tracing")),
+    }
+}
+
+fn write_groups<T: bytemuck::Pod>(
+    pipeline: &Pipeline,
+    first: u32,
+    count: u32,
+    out: &mut [u8],
+    part: fn(&Group) -> T,
+) -> Result {
+    let groups = of(pipeline)?.contents.groups.iter().skip(first as usize).take(count as usize);
+    out.chunks_exact_mut(size_of::<T>())
+        .zip(groups)
+        .for_each(|(out, group)| out.copy_from_slice(bytemuck::bytes_of(&part(group))));
+    Ok(())
+}
+
+/// `vkGetRayTracingShaderGroupHandlesKHR`
+pub fn handles(_: &Device, pipeline: &Pipeline, first: u32, count: u32, out: &mut [u8]) -> Result {
+    write_groups(pipeline, first, count, out, |group| group.handle)
+}
+
+/// `vkGetRayTracingCaptureReplayShaderGroupHandlesKHR`
+pub fn replay_handles(_: &Device, pipeline: &Pipeline, first: u32, count: u32, out: &mut [u8]) -> Result {
+    write_groups(pipeline, first, count, out, |group| group.replay)
+}
+
+/// `vkGetRayTracingShaderGroupStackSizeKHR`
+pub fn stack_size(_: &Device, pipeline: &Pipeline, group: u32, role: Role) -> u64 {
+    of(pipeline).map_or(0, |pipeline| pipeline.contents.groups[group as usize].frames[role.as_raw() as usize].into())
+}
