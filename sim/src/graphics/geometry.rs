@@ -247,6 +247,10 @@ impl<'j> GeometryStage<'j> {
                 .and_then(|index| (0..4).filter(|&meaning| present[meaning]).nth(index.into()));
             let meaning =
                 meaning.ok_or_else(|| fault!("PA_CL_VS_OUT_CNTL expects no export to target {}", export.target.0))?;
+            // Pixel waves may start at once. RADV's mesh shaders do not wait, so only vertex shaders are held to this.
+            let is_early =
+                export.done && export.stores_pending && self.slots > 0 && matches!(input, Input::Vertices(_));
+            ensure!(!is_early, "the last position is exported before the attribute stores are waited for");
             for (row, values) in rows(vertex_count) {
                 let (vertex, floats) = (&mut vertices[row], values.map(f32::from_bits));
                 match meaning {

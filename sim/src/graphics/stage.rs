@@ -27,6 +27,8 @@ pub struct Export {
     pub exec: u64,
     pub done: bool,
     pub is_empty: bool,
+    /// Known only in strict mode.
+    pub stores_pending: bool,
     components: [[u32; 64]; 4],
 }
 
@@ -61,6 +63,7 @@ impl shader::Outputs for Record {
             exec: export.exec,
             done: export.done,
             is_empty: (0..4).all(|index| export.component(index).is_none()),
+            stores_pending: export.stores_pending,
             components,
         });
         Ok(())
