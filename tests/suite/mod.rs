@@ -3,6 +3,7 @@
 mod descriptors;
 mod dispatch;
 pub mod images;
+mod instructions;
 mod memory;
 pub mod pipelines;
 mod queries;

@@ -38,7 +38,7 @@ pub use info::{Denormals, FloatControls, FloatMode, Info, Stage};
 pub use memory::{Access, AccessFlags, AtomicOp, Barrier, Modes, Scope, Semantics, Space};
 pub use names::Named;
 pub use observer::Observer;
-pub use op::{Clock, Convert, Float, FloatCmp, FloatOp, Input, IntCmp, IntOp, LaneOp, Op, Reduction};
+pub use op::{Clock, Convert, Float, FloatCmp, FloatOp, Input, IntCmp, IntOp, LaneOp, MatrixFormat, Op, Reduction};
 pub use ray::RayOp;
 pub use shader::{Flags, Hint, Inst, Region, RegionData, RegionKind, Shader, Type, Value};
 pub use stage::{Builtin, FragmentModes, Interpolation, MeshInfo, RasterOp, Slot, Spot, StageOp, Topology, Varying};

@@ -444,6 +444,40 @@ pub enum LaneOp {
     Reduce(Reduction, u8),
     InclusiveScan(Reduction),
     ExclusiveScan(Reduction),
+    /// `[a, b, c]`: `a * b + c` for 16x16 matrices, with every lane active. Lane `i` holds row `i % 16` of `a` and
+    /// that column of `b`, packed. Word `j` of `c` is in column `i % 16` and row `j * (lanes / 16) + i / 16`.
+    MultiplyMatrices(MatrixFormat),
+}
+
+named_enum! {
+    /// The types of the two factors, and of the sum.
+    pub enum MatrixFormat {
+        F16ToF32 = "f32.f16",
+        /// Each sum lies in the low half of a word.
+        F16ToF16 = "f16.f16",
+        U8U8 = "u8.u8",
+        S8U8 = "s8.u8",
+        U8S8 = "u8.s8",
+        S8S8 = "s8.s8",
+        /// These four saturate as signed numbers.
+        U8U8Saturating = "u8.u8.sat",
+        S8U8Saturating = "s8.u8.sat",
+        U8S8Saturating = "u8.s8.sat",
+        S8S8Saturating = "s8.s8.sat",
+    }
+}
+
+impl MatrixFormat {
+    pub fn of_bytes([a_signed, b_signed]: [bool; 2], saturate: bool) -> Self {
+        let index = usize::from(a_signed) + 2 * usize::from(b_signed) + 4 * usize::from(saturate);
+        <Self as crate::Named>::NAMES[Self::U8U8 as usize + index].0
+    }
+
+    /// The reverse of [`MatrixFormat::of_bytes`]. `None` for floats.
+    pub fn as_bytes(self) -> Option<([bool; 2], bool)> {
+        let index = (self as u8).checked_sub(Self::U8U8 as u8)?;
+        Some(([index & 1 != 0, index & 2 != 0], index & 4 != 0))
+    }
 }
 
 named_enum! {

@@ -76,6 +76,11 @@ pub(crate) fn result_type(info: &Info, op: Op, operands: &[Type], declared: Type
         Op::Lanes(op) => match op {
             LaneOp::Ballot => takes(&[Type::Bool], info.mask_type()),
             LaneOp::InverseBallot => takes(&[info.mask_type()], Type::Bool),
+            LaneOp::MultiplyMatrices(format) => {
+                let factor = Type::Words(if format.as_bytes().is_some() { 4 } else { 8 });
+                let sum = Type::Words((16 * 16 / info.wave_size) as u8);
+                takes(&[factor, factor, sum], sum)
+            }
             LaneOp::Elect => takes(&[], Type::Bool),
             LaneOp::CountBelow => takes(&[info.mask_type()], WORD),
             LaneOp::ReadFirst | LaneOp::ShuffleXor(_) | LaneOp::QuadPermute(_) => all(1, &[WORD]),

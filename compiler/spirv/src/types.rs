@@ -9,7 +9,7 @@ use std::ops::Index;
 
 use hashbrown::HashMap;
 use ochre_ir::{AccessFlags, Float, Type as IrType};
-use spirv::{Dim, StorageClass};
+use spirv::{CooperativeMatrixUse, Dim, StorageClass};
 
 use crate::error::{Result, bail};
 use crate::limits;
@@ -198,6 +198,8 @@ pub struct Traits {
     pub array_stride: Option<u32>,
     pub block: bool,
     pub buffer_block: bool,
+    /// A cooperative matrix is the array of one lane's share of it.
+    pub cooperative: Option<CooperativeMatrixUse>,
 }
 
 #[derive(Clone, Copy)]
@@ -430,6 +432,7 @@ impl Types {
             Kind::Scalar { scalar, .. } => return scalar.times(1).to_string(),
             Kind::Vector { shape, .. } => return shape.to_string(),
             Kind::Matrix { .. } => "matrix",
+            _ if self[ty].traits.cooperative.is_some() => "cooperative matrix",
             Kind::Array { .. } => "array",
             Kind::Struct { .. } => "struct",
             Kind::Pointer { .. } => "pointer",

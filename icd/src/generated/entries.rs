@@ -1110,6 +1110,12 @@ pub const ENTRIES: &[Entry] = &[
         &[Provider::Extension(Extension::KhrCalibratedTimestamps)],
     ),
     Entry::new(
+        "vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR",
+        vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR as _,
+        Level::PhysicalDevice,
+        &[Provider::Extension(Extension::KhrCooperativeMatrix)],
+    ),
+    Entry::new(
         "vkGetPhysicalDeviceExternalBufferProperties",
         vkGetPhysicalDeviceExternalBufferProperties as _,
         Level::PhysicalDevice,
@@ -4722,6 +4728,19 @@ unsafe extern "system" fn vkGetPhysicalDeviceCalibrateableTimeDomainsKHR(
         crate::time::domains(
             object::from_handle(physical_device),
             Enumeration::new(&mut *p_time_domain_count, p_time_domains),
+        )
+    })
+}
+
+unsafe extern "system" fn vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR(
+    physical_device: vk::PhysicalDevice,
+    p_property_count: *mut u32,
+    p_properties: *mut vk::CooperativeMatrixPropertiesKHR,
+) -> vk::Result {
+    boundary::guard(|| unsafe {
+        crate::physical::properties::cooperative_matrices(
+            object::from_handle(physical_device),
+            Enumeration::new(&mut *p_property_count, p_properties),
         )
     })
 }

@@ -62,6 +62,7 @@ pub enum Extension {
     KhrBufferDeviceAddress,
     KhrCalibratedTimestamps,
     KhrComputeShaderDerivatives,
+    KhrCooperativeMatrix,
     KhrCopyCommands2,
     KhrCreateRenderpass2,
     KhrDedicatedAllocation,
@@ -136,9 +137,10 @@ pub enum Extension {
     KhrWorkgroupMemoryExplicitLayout,
     KhrZeroInitializeWorkgroupMemory,
     NvMeshShader,
+    ValveShaderMixedFloatDotProduct,
 }
 
-pub const EXTENSION_COUNT: usize = 128;
+pub const EXTENSION_COUNT: usize = 130;
 
 /// Extensions with their names and revisions.
 pub type ExtensionList = &'static [(Extension, &'static CStr, u32)];
@@ -206,6 +208,7 @@ pub const DEVICE_EXTENSIONS: ExtensionList = &[
     (Extension::KhrBufferDeviceAddress, c"VK_KHR_buffer_device_address", 1),
     (Extension::KhrCalibratedTimestamps, c"VK_KHR_calibrated_timestamps", 1),
     (Extension::KhrComputeShaderDerivatives, c"VK_KHR_compute_shader_derivatives", 1),
+    (Extension::KhrCooperativeMatrix, c"VK_KHR_cooperative_matrix", 2),
     (Extension::KhrCopyCommands2, c"VK_KHR_copy_commands2", 1),
     (Extension::KhrCreateRenderpass2, c"VK_KHR_create_renderpass2", 1),
     (Extension::KhrDedicatedAllocation, c"VK_KHR_dedicated_allocation", 3),
@@ -275,4 +278,5 @@ pub const DEVICE_EXTENSIONS: ExtensionList = &[
     (Extension::KhrWorkgroupMemoryExplicitLayout, c"VK_KHR_workgroup_memory_explicit_layout", 1),
     (Extension::KhrZeroInitializeWorkgroupMemory, c"VK_KHR_zero_initialize_workgroup_memory", 1),
     (Extension::NvMeshShader, c"VK_NV_mesh_shader", 1),
+    (Extension::ValveShaderMixedFloatDotProduct, c"VK_VALVE_shader_mixed_float_dot_product", 1),
 ];

@@ -22,6 +22,8 @@ pub enum Feature {
     ComputeDerivativeGroupQuads,
     ComputeFullSubgroups,
     ConditionalRendering,
+    CooperativeMatrix,
+    CooperativeMatrixRobustBufferAccess,
     DepthBiasClamp,
     DepthBounds,
     DepthClamp,
@@ -172,6 +174,10 @@ pub enum Feature {
     ShaderInt8,
     ShaderIntegerDotProduct,
     ShaderMaximalReconvergence,
+    ShaderMixedFloatDotProductBFloat16Acc,
+    ShaderMixedFloatDotProductFloat16AccFloat16,
+    ShaderMixedFloatDotProductFloat16AccFloat32,
+    ShaderMixedFloatDotProductFloat8AccFloat32,
     ShaderOutputLayer,
     ShaderOutputViewportIndex,
     ShaderRelaxedExtendedInstruction,
@@ -265,7 +271,7 @@ pub enum Feature {
     WorkgroupMemoryExplicitLayoutScalarBlockLayout,
 }
 
-pub const FEATURE_COUNT: usize = 255;
+pub const FEATURE_COUNT: usize = 261;
 
 /// The members of `VkPhysicalDeviceFeatures`.
 pub const CORE_FEATURES: &[Feature] = &[
@@ -353,6 +359,8 @@ pub fn chained_features(tag: vk::StructureType) -> &'static [Feature] {
         1000201000 => &[ComputeDerivativeGroupQuads, ComputeDerivativeGroupLinear],
         // VkPhysicalDeviceConditionalRenderingFeaturesEXT
         1000081001 => &[ConditionalRendering, InheritedConditionalRendering],
+        // VkPhysicalDeviceCooperativeMatrixFeaturesKHR
+        1000506000 => &[CooperativeMatrix, CooperativeMatrixRobustBufferAccess],
         // VkPhysicalDeviceDepthClipEnableFeaturesEXT
         1000102000 => &[DepthClipEnable],
         // VkPhysicalDeviceDescriptorIndexingFeatures
@@ -545,6 +553,13 @@ pub fn chained_features(tag: vk::StructureType) -> &'static [Feature] {
         1000280000 => &[ShaderIntegerDotProduct],
         // VkPhysicalDeviceShaderMaximalReconvergenceFeaturesKHR
         1000434000 => &[ShaderMaximalReconvergence],
+        // VkPhysicalDeviceShaderMixedFloatDotProductFeaturesVALVE
+        1000673000 => &[
+            ShaderMixedFloatDotProductFloat16AccFloat32,
+            ShaderMixedFloatDotProductFloat16AccFloat16,
+            ShaderMixedFloatDotProductBFloat16Acc,
+            ShaderMixedFloatDotProductFloat8AccFloat32,
+        ],
         // VkPhysicalDeviceShaderRelaxedExtendedInstructionFeaturesKHR
         1000558000 => &[ShaderRelaxedExtendedInstruction],
         // VkPhysicalDeviceShaderSubgroupExtendedTypesFeatures

@@ -11,6 +11,7 @@ use crate::boundary::Members;
 pub struct Properties {
     pub block_texel_view_compatible_multiple_layers: bool,
     pub conformance_version: vk::ConformanceVersion,
+    pub cooperative_matrix_supported_stages: vk::ShaderStageFlags,
     pub default_robustness_images: vk::PipelineRobustnessImageBehaviorEXT,
     pub default_robustness_storage_buffers: vk::PipelineRobustnessBufferBehaviorEXT,
     pub default_robustness_uniform_buffers: vk::PipelineRobustnessBufferBehaviorEXT,
@@ -223,6 +224,10 @@ impl Properties {
                 // VkPhysicalDeviceComputeShaderDerivativesPropertiesKHR
                 1000511000 => {
                     out.put(u32::from(self.mesh_and_task_shader_derivatives));
+                }
+                // VkPhysicalDeviceCooperativeMatrixPropertiesKHR
+                1000506002 => {
+                    out.put(self.cooperative_matrix_supported_stages);
                 }
                 // VkPhysicalDeviceDepthStencilResolveProperties
                 1000199000 => {

@@ -74,10 +74,14 @@ const SUPPORTED: Features = Features::of(&[
     // Other instructions
     ComputeDerivativeGroupLinear,
     ComputeDerivativeGroupQuads,
+    CooperativeMatrix,
+    CooperativeMatrixRobustBufferAccess,
     ShaderDeviceClock,
     ShaderExpectAssume,
     ShaderFloatControls2,
     ShaderIntegerDotProduct,
+    ShaderMixedFloatDotProductFloat16AccFloat16,
+    ShaderMixedFloatDotProductFloat16AccFloat32,
     ShaderRelaxedExtendedInstruction,
     ShaderSubgroupClock,
     // Descriptors

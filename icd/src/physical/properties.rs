@@ -263,6 +263,8 @@ fn chained(physical: &PhysicalDevice) -> Properties {
         max_buffer_size: physical.memory.largest_allocation(),
         max_memory_allocation_size: physical.memory.largest_allocation(),
         min_imported_host_pointer_alignment: PAGE_BYTES,
+        cooperative_matrix_supported_stages: vk::ShaderStageFlags::COMPUTE,
+        mesh_and_task_shader_derivatives: true,
         storage_texel_buffer_offset_alignment_bytes: 4,
         storage_texel_buffer_offset_single_texel_alignment: true,
         uniform_texel_buffer_offset_alignment_bytes: 4,
@@ -292,4 +294,22 @@ fn chained(physical: &PhysicalDevice) -> Properties {
         optimal_tiling_layout_uuid: uuid(&[version.as_bytes(), &info.chip.addr_config.num_pipes.to_le_bytes()]),
         ..graphics::properties()
     }
+}
+
+/// `vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR`
+pub fn cooperative_matrices(
+    _: &PhysicalDevice,
+    out: Enumeration<vk::CooperativeMatrixPropertiesKHR>,
+) -> crate::error::Result {
+    use vk::ComponentTypeKHR as Type;
+    let mut products = [Type::FLOAT16, Type::FLOAT32].map(|sum| (Type::FLOAT16, Type::FLOAT16, sum, false)).to_vec();
+    for (a, b) in [Type::UINT8, Type::SINT8].into_iter().flat_map(|a| [(a, Type::UINT8), (a, Type::SINT8)]) {
+        // The hardware saturates only as a signed number.
+        products.extend([(a, b, Type::UINT32, false), (a, b, Type::SINT32, false), (a, b, Type::SINT32, true)]);
+    }
+    out.fill(products, |mut out, (a, b, sum, saturates)| {
+        (out.m_size, out.n_size, out.k_size, out.scope) = (16, 16, 16, vk::ScopeKHR::SUBGROUP);
+        (out.a_type, out.b_type, out.c_type, out.result_type) = (a, b, sum, sum);
+        out.saturating_accumulation = saturates.into();
+    })
 }

@@ -7,6 +7,7 @@
 //! | Mask write, wave64 | an SGPR is read as a lane mask, then written, then read |
 //! | Parameter load | its destination is still in use by the vector ALU, or by a memory instruction |
 //! | Permlane | it is the next vector instruction after a `v_cmpx` |
+//! | WMMA | a factor is the result of a WMMA that is the previous vector instruction |
 //!
 //! The rules are those of LLVM's `GCNHazardRecognizer` and of ACO's `README-ISA.md`. The allocator keeps the result of
 //! `v_mad_u64_u32` clear of its sources, and the encoder pads the end of the code.
@@ -44,6 +45,8 @@ struct Hazards {
     /// Whether any of `writes` can still be part of a hazard without a further write of EXEC.
     is_alert: bool,
     follows_cmpx: bool,
+    /// The VGPRs that the previous vector instruction wrote, if it was a WMMA. Each bit stands for four.
+    matrix_results: u64,
     /// SGPRs that were read as lane masks; and those that were then written, by each ALU.
     masks: u128,
     masks_written_by_salu: u128,
@@ -111,7 +114,22 @@ fn scalars<'a>(spans: impl IntoIterator<Item = &'a Span>) -> u128 {
     scalars.fold(0, |set, span| set | ((1 << span.count) - 1) << span.first)
 }
 
+/// The groups of four VGPRs that `spans` touch.
+fn quartets<'a>(spans: impl Iterator<Item = &'a Span>) -> u64 {
+    spans.flat_map(|span| span.registers()).fold(0, |set, register| set | 1 << (register / 4 % 64))
+}
+
 impl Hazards {
+    #[inline]
+    fn track_matrices(&mut self, node: &mut Node) {
+        let previous = std::mem::take(&mut self.matrix_results);
+        if node.inst.op().has(Flags::WMMA) {
+            node.needs_vector_nop |=
+                previous & quartets(node.reads().iter().filter(|span| span.is_vector()).take(2)) != 0;
+            self.matrix_results = quartets(node.writes().iter());
+        }
+    }
+
     fn reads_too_soon(&self, node: &Node) -> bool {
         let read = || self.writes.iter().filter(|write| node.reads().iter().any(|span| span.overlaps(write.span)));
         let is_split = |first: &Write, second: &Write| {
@@ -178,7 +196,13 @@ impl Hazards {
 impl State for Hazards {
     fn merge(&mut self, other: &Self) -> bool {
         let summary = |this: &Self| {
-            (this.writes.len(), this.follows_cmpx, this.masks, this.masks_written_by_salu, this.masks_written_by_valu)
+            (
+                this.writes.len(),
+                (this.follows_cmpx, this.matrix_results),
+                this.masks,
+                this.masks_written_by_salu,
+                this.masks_written_by_valu,
+            )
         };
         let before = summary(self);
         for write in &other.writes {
@@ -188,6 +212,7 @@ impl State for Hazards {
         }
         self.is_alert |= other.is_alert;
         self.follows_cmpx |= other.follows_cmpx;
+        self.matrix_results |= other.matrix_results;
         self.masks |= other.masks;
         self.masks_written_by_salu |= other.masks_written_by_salu;
         self.masks_written_by_valu |= other.masks_written_by_valu;
@@ -205,6 +230,7 @@ impl State for Hazards {
                     self.writes.clear();
                 }
                 node.needs_vector_nop = self.follows_cmpx && node.inst.op().has(Flags::PERMLANE);
+                self.track_matrices(node);
                 self.record_vector(node);
             }
             Class::Control if node.leaves_shader() => {

@@ -319,8 +319,13 @@ impl Selector<'_> {
         if let Some(packed) = self.write_high_half(a, high).filter(|_| !is_high[0]) {
             return packed;
         }
-        // `v_pack_b32_f16` is a float instruction, which would flush denormals.
-        if self.shader.info.float_mode.keeps_denormals(Float::F16) {
+        // `v_pack_b32_f16` is a float instruction: it may flush denormals, and quiets an integer that looks like a NaN.
+        let is_float = |half: Value| match self.shader[half].op {
+            ir::Op::Float(op, _) => op != FloatOp::Exponent,
+            ir::Op::Convert(conversion) => !matches!(conversion, Convert::F16ToU16 | Convert::F16ToS16),
+            _ => false,
+        };
+        if is_float(low) && is_float(high) && self.shader.info.float_mode.keeps_denormals(Float::F16) {
             let srcs = [self.float_source(low, Float::F16), self.float_source(high, Float::F16)];
             return self.valu(VPackB32F16, &srcs);
         }

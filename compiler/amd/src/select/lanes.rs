@@ -91,6 +91,7 @@ impl Selector<'_> {
         Some(match op {
             Ballot => self.lanes_where(a, true),
             InverseBallot => self.scalar_register(a),
+            MultiplyMatrices(format) => self.multiply_matrices(format, inst),
             Elect => {
                 let first = self.mask_op([SCtzI32B32, SCtzI32B64], &[self.exec()]);
                 self.tables.values[value.index()].masked_in = self.exec_epoch;

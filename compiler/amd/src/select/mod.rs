@@ -13,6 +13,7 @@ mod image;
 mod integer;
 mod lanes;
 mod launch;
+mod matrix;
 mod memory;
 mod raster;
 mod rays;
@@ -155,6 +156,7 @@ impl Selector<'_> {
             Select => Some(self.choose(inst)),
             Int(op) => self.integer(op, inst),
             IntCmp(_) | FloatCmp(..) => self.compare(value),
+            Dot2 => Some(self.dot2(inst)),
             Dot4 { a_signed, b_signed, saturate } => Some(self.dot4(inst, [a_signed, b_signed], saturate)),
             Float(op, format) => self.float(op, format, inst),
             Convert(conversion) => Some(self.convert(value, conversion, inst)),

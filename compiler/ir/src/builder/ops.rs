@@ -265,6 +265,7 @@ impl Builder {
             LaneOp::Ballot => self.info.mask_type(),
             LaneOp::InverseBallot | LaneOp::Elect => Type::Bool,
             LaneOp::CountBelow => Type::WORD,
+            LaneOp::MultiplyMatrices(_) => self.ty(operands[2]),
             _ => self.ty(operands[0]),
         };
         self.make(Op::Lanes(op), ty, operands)

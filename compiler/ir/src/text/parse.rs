@@ -211,6 +211,7 @@ impl<'a> Words<'a> {
             "finish_writing" => Op::Node(NodeOp::FinishWriting),
             "ballot" => Op::Lanes(LaneOp::Ballot),
             "inverse_ballot" => Op::Lanes(LaneOp::InverseBallot),
+            "multiply_matrices" => Op::Lanes(LaneOp::MultiplyMatrices(self.named()?)),
             "elect" => Op::Lanes(LaneOp::Elect),
             "count_below" => Op::Lanes(LaneOp::CountBelow),
             "read_first" => Op::Lanes(LaneOp::ReadFirst),

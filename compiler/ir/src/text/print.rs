@@ -59,6 +59,7 @@ impl Display for LaneOp {
         match *self {
             Self::Ballot => f.write_str("ballot"),
             Self::InverseBallot => f.write_str("inverse_ballot"),
+            Self::MultiplyMatrices(format) => write!(f, "multiply_matrices {}", format.name()),
             Self::Elect => f.write_str("elect"),
             Self::CountBelow => f.write_str("count_below"),
             Self::ReadFirst => f.write_str("read_first"),

@@ -27,10 +27,10 @@ fn lifted(x: Real, op: FloatOp, undo: f64) -> Real {
 }
 
 /// The hardware's f64 results have an f32's precision, and each Newton step doubles that. At zero and infinity the
-/// steps make a NaN, and the rough result is exact.
+/// steps make a NaN or lose a sign, and the rough result is exact.
 fn refined<'e>(rough: Real<'e>, step: impl Fn(Real<'e>) -> Real<'e>) -> Real<'e> {
     let fine = rough.flagged(Flags::SPECIALS, || step(rough));
-    fine.when(fine.compare(FloatCmp::Ordered, fine), rough)
+    fine.when(fine.compare(FloatCmp::LessOrGreater, 0.0), rough)
 }
 
 fn reciprocal(x: Real) -> Real {
@@ -161,7 +161,10 @@ pub fn asin(x: Real) -> Real {
 
 /// The angle of a point with no negative coordinate, within 2e-5 (Abramowitz and Stegun, 4.4.47). The origin's is 0.
 fn first_quadrant<'e>(y: Real<'e>, x: Real<'e>) -> Real<'e> {
-    let t = (y.min(x) / y.max(x)).unary(FloatOp::Saturate);
+    let mut t = (y.min(x) / y.max(x)).unary(FloatOp::Saturate);
+    if x.has(Flags::SPECIALS) {
+        t = t.when(y.min(x).less(f64::INFINITY), 1.0);
+    }
     let angle = t * polynomial(t * t, &[0.020_835_1, -0.085_133, 0.180_141, -0.330_299_5, 0.999_866]);
     (-angle + FRAC_PI_2).when(x.less(y), angle)
 }

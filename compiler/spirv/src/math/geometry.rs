@@ -3,6 +3,7 @@
 use ochre_ir::Float;
 
 use super::Real;
+use super::convert::flush_if_asked;
 use super::elementary::{inverse_sqrt, sqrt};
 use crate::few::Few;
 
@@ -37,7 +38,7 @@ pub fn dot<'e>(a: Vector<'e>, b: Vector<'e>) -> Real<'e> {
 }
 
 pub fn length(v: Vector) -> Real {
-    if v.len() == 1 && v[0].format != Float::F16x2 { v[0].abs() } else { sqrt(dot(v, v)) }
+    if v.len() == 1 && v[0].format != Float::F16x2 { flush_if_asked(v[0].abs()) } else { sqrt(dot(v, v)) }
 }
 
 pub fn normalize(v: Vector) -> Vector {

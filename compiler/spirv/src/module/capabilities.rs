@@ -34,7 +34,7 @@ const TRANSLATED: &[Capability] = &[
 const SUBGROUP: &[Capability] = &[
     GroupNonUniform, GroupNonUniformVote, GroupNonUniformArithmetic, GroupNonUniformBallot, GroupNonUniformShuffle,
     GroupNonUniformShuffleRelative, GroupNonUniformClustered, GroupNonUniformQuad, GroupNonUniformRotateKHR,
-    QuadControlKHR, SubgroupBallotKHR, SubgroupVoteKHR,
+    QuadControlKHR, CooperativeMatrixKHR, SubgroupBallotKHR, SubgroupVoteKHR,
 ];
 
 #[rustfmt::skip]

@@ -7,6 +7,7 @@ use super::Translator;
 use super::values::{Meaning, Operand, Target};
 use crate::error::{Result, bail, ensure};
 use crate::few::Few;
+use crate::limits;
 use crate::reader::{Id, Inst};
 use crate::types::{Kind, Scalar, Shape, TypeId};
 
@@ -22,6 +23,8 @@ struct Part {
 impl Translator<'_> {
     pub(super) fn composite(&mut self, target: Target, inst: Inst) -> Result<()> {
         match inst.op {
+            // No instruction could use it, but it may be declared.
+            Op::Undef if self.types[target.ty].slots() > limits::VALUE_SCALARS => Ok(()),
             Op::Undef => {
                 let value = self.filled(target.ty, false)?;
                 self.define(target.id, value)
@@ -100,6 +103,9 @@ impl Translator<'_> {
             ensure!(all.len() == shape.len(), "{} components are given for {shape}", all.len());
             return self.define_components(target, Few::of(&all), shape);
         }
+        if self.types[target.ty].traits.cooperative.is_some() {
+            return self.fill_matrix(target, parts);
+        }
         let count = self.types.part_count(target.ty);
         let is_composite = count > 0 || matches!(self.types[target.ty].kind, Kind::Struct { .. });
         let fits = is_composite && parts.len() == count as usize;
@@ -125,6 +131,11 @@ impl Translator<'_> {
                 let fits = index < shape.count.into() && position + 1 == indices.len();
                 ensure!(fits, "{shape} has no part {:?}", &indices[position..]);
                 return Ok(Part { ty, start, component: Some((shape, index as usize)) });
+            }
+            if let Some(shape) = self.paired_elements(ty) {
+                ensure!(position + 1 == indices.len(), "a scalar is indexed");
+                let (pair, offset) = self.types.part(ty, index / 2)?;
+                return Ok(Part { ty: pair, start: start + offset, component: Some((shape, index as usize % 2)) });
             }
             let (part, offset) = self.types.part(ty, index)?;
             (ty, start) = (part, start + offset);

@@ -8,6 +8,7 @@ use super::Translator;
 use super::values::{Meaning, Target};
 use super::variables::access_flags;
 use crate::error::{Result, bail, ensure};
+
 use crate::reader::{Id, Inst, enumerant};
 use crate::types::{ImageType, Kind, Layout, MatrixLayout, Member, Scalar, Traits};
 
@@ -61,6 +62,7 @@ impl Translator<'_> {
             }
             (Op::TypeRuntimeArray, &[element]) => Kind::Array { element: self.ty(element)?, length: None },
             (Op::TypeNodePayloadArrayAMDX, &[element]) => Kind::Payloads { element: self.ty(element)? },
+            (Op::TypeCooperativeMatrixKHR, _) => return self.declare_cooperative_matrix(inst),
             (Op::TypeStruct, members) => return self.declare_struct(id, members),
             (Op::TypeForwardPointer, &[class]) => Kind::Pointer { class: enumerant!(StorageClass, class)?, pointee: 0 },
             (Op::TypePointer, &[class, pointee]) => {
@@ -138,8 +140,9 @@ impl Translator<'_> {
             Op::ConstantCompositeReplicateEXT | Op::SpecConstantCompositeReplicateEXT => {
                 self.replicate(target, operands)
             }
-            Op::ConstantNull | Op::Undef => {
-                let value = self.filled(target.ty, inst.op == Op::ConstantNull)?;
+            Op::Undef => self.composite(target, operands),
+            Op::ConstantNull => {
+                let value = self.filled(target.ty, true)?;
                 self.define(target.id, value)
             }
             Op::SpecConstantOp => {

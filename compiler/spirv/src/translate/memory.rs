@@ -59,7 +59,11 @@ pub fn access(pointer: &Pointer, space: Space, shape: Shape) -> Access {
 
 impl Translator<'_> {
     /// Applies one set of memory operands, and returns the words after it.
-    fn apply_memory_operands<'w>(&mut self, pointer: &mut Pointer, operands: &'w [u32]) -> Result<&'w [u32]> {
+    pub(super) fn apply_memory_operands<'w>(
+        &mut self,
+        pointer: &mut Pointer,
+        operands: &'w [u32],
+    ) -> Result<&'w [u32]> {
         let Some((&mask, rest)) = operands.split_first() else { return Ok(operands) };
         let (mask, mut rest) = (MemoryAccess::from_bits_retain(mask), rest.iter());
         let mut argument = || rest.next().copied().ok_or_else(|| error!(Invalid, "a memory operand is missing"));
@@ -203,7 +207,7 @@ impl Translator<'_> {
         }
     }
 
-    fn load_leaf(&mut self, pointer: Pointer, shape: Shape) -> Result<()> {
+    pub(super) fn load_leaf(&mut self, pointer: Pointer, shape: Shape) -> Result<()> {
         if let Place::Interface(cells) = pointer.place {
             return self.load_cells(cells, pointer, shape);
         }
@@ -234,7 +238,7 @@ impl Translator<'_> {
         Ok(())
     }
 
-    fn store_leaf(&mut self, pointer: Pointer, shape: Shape, slots: Few<Value>) -> Result<()> {
+    pub(super) fn store_leaf(&mut self, pointer: Pointer, shape: Shape, slots: Few<Value>) -> Result<()> {
         let components = self.unpack(slots, shape);
         if let Place::Interface(cells) = pointer.place {
             return self.store_cells(cells, pointer, shape, components);

@@ -9,6 +9,7 @@ mod calls;
 mod composites;
 mod control;
 mod conversions;
+mod cooperative;
 mod declarations;
 mod descriptors;
 mod dominance;
@@ -47,7 +48,7 @@ use self::values::Meaning;
 use self::variables::Storage;
 use crate::error::{Result, bail, ensure};
 use crate::limits::Budget;
-use crate::module::Module;
+use crate::module::{Entry, Module};
 use crate::options::Options;
 use crate::reader::Inst;
 use crate::types::{Scalar, Types};
@@ -74,15 +75,33 @@ struct Translator<'a> {
 
 pub fn run(module: &Module, options: &Options) -> Result<Shader> {
     let entry = module.entry(options.entry_point, options.stage)?;
+    let mut translator = prepare(module, options, entry, 64)?;
+    // A cooperative matrix's type depends on the wave size, which in turn may depend on constants.
+    let wave_size = translator.b.info.wave_size;
+    if wave_size != 64 && module.declarations.iter().any(|inst| inst.op == Op::TypeCooperativeMatrixKHR) {
+        translator = prepare(module, options, entry, wave_size)?;
+    }
+    translator.begin_rays();
+    translator.settle_node(entry)?;
+    translator.declare_globals(entry)?;
+    translator.walk(entry.function)?;
+    translator.export_outputs();
+    translator.end_rays();
+    translator.finish_node();
+    Ok(translator.b.finish())
+}
+
+/// Reads the modes, types and constants, with a guess at the wave size.
+fn prepare<'a>(module: &'a Module, options: &'a Options, entry: &Entry, wave_size: u32) -> Result<Translator<'a>> {
     let capacity = (module.reader.word_count() / 4).min(1 << 16);
     let mut translator = Translator {
         module,
         options,
         // The real sizes may depend on constants, which the builder itself evaluates.
-        b: Builder::new(Info { stage: options.stage, ..Info::compute(&entry.name, [1; 3], 32) }, capacity),
+        b: Builder::new(Info { stage: options.stage, ..Info::compute(&entry.name, [1; 3], wave_size) }, capacity),
         budget: Budget::new(),
         types: Types::default(),
-        meanings: vec![Meaning::None; module.bound()],
+        meanings: vec![Meaning::None; module.bound() + cooperative::SPARE_IDS],
         slots: Vec::with_capacity(capacity),
         pointers: Vec::with_capacity(capacity / 8),
         dominance: Dominance::new(),
@@ -98,14 +117,7 @@ pub fn run(module: &Module, options: &Options) -> Result<Shader> {
     translator.declare_types_and_constants()?;
     translator.apply_modes(entry, Op::ExecutionModeId)?;
     translator.settle_launch(entry)?;
-    translator.begin_rays();
-    translator.settle_node(entry)?;
-    translator.declare_globals(entry)?;
-    translator.walk(entry.function)?;
-    translator.export_outputs();
-    translator.end_rays();
-    translator.finish_node();
-    Ok(translator.b.finish())
+    Ok(translator)
 }
 
 impl Translator<'_> {
@@ -124,6 +136,9 @@ impl Translator<'_> {
             Op::SelectionMerge | Op::LoopMerge | Op::AssumeTrueKHR => Ok(()),
             _ if self.module.is_non_semantic(inst) => Ok(()),
             Op::ExtInst => self.extended(inst),
+            Op::CooperativeMatrixLoadKHR => self.load_matrix(inst),
+            Op::CooperativeMatrixStoreKHR => self.store_matrix(inst),
+            Op::CooperativeMatrixMulAddKHR => self.multiply_matrices(inst),
             Op::ImageTexelPointer => self.texel_pointer(inst),
             op if (Op::SampledImage..=Op::ImageQuerySamples).contains(&op) => self.image_instruction(inst),
             op if (Op::DPdx..=Op::FwidthCoarse).contains(&op) => self.derivative(inst),
@@ -163,12 +178,16 @@ impl Translator<'_> {
             Dot | VectorTimesScalar | MatrixTimesScalar | VectorTimesMatrix | MatrixTimesVector | MatrixTimesMatrix
             | OuterProduct | Transpose => Self::float_product,
             SDot | UDot | SUDot | SDotAccSat | UDotAccSat | SUDotAccSat => Self::integer_dot,
+            CooperativeMatrixLengthKHR => Self::matrix_length,
             op => match arithmetic::translation(op) {
                 Some(translate) => translate,
                 None => bail!(Unsupported, "this instruction, in a {:?} shader", self.options.stage),
             },
         };
         let (target, operands) = self.target(inst)?;
+        if self.types[target.ty].traits.cooperative.is_some() && cooperative::is_elementwise(inst.op) {
+            return self.each_element(translate, target, operands);
+        }
         translate(self, target, operands)
     }
 

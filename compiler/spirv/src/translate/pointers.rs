@@ -223,7 +223,7 @@ impl Translator<'_> {
         Ok(Pointer { flags: pointer.flags - AccessFlags::ALWAYS_THERE, object: pointer.object, ..bound })
     }
 
-    fn advance(&mut self, pointer: &mut Pointer, index: Index, stride: u32) -> Result<()> {
+    pub(super) fn advance(&mut self, pointer: &mut Pointer, index: Index, stride: u32) -> Result<()> {
         match index {
             Index::Constant(index) => pointer.constant = pointer.constant.wrapping_add(index.wrapping_mul(stride)),
             Index::Word(_) if pointer.layout == Layout::Slots => bail!(Invalid, "a pointer is used before it is made"),
@@ -363,7 +363,14 @@ impl Translator<'_> {
                 }
                 _ => {}
             }
-            let index = self.index(id)?;
+            let mut index = self.index(id)?;
+            if self.paired_elements(pointer.pointee).is_some() {
+                let element = self.index_value(index);
+                let halves = [self.b.shr_u(element, 1), self.b.and(element, 1)];
+                let [pair, half] = halves.map(|part| self.b.constant(part).map_or(Index::Word(part), Index::Constant));
+                self.step(&mut pointer, pair)?;
+                index = half;
+            }
             self.step(&mut pointer, index)?;
         }
         self.define_pointer(target, pointer)

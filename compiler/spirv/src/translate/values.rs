@@ -72,8 +72,8 @@ impl Translator<'_> {
 
     #[inline]
     pub(super) fn assign(&mut self, id: Id, meaning: Meaning) -> Result<()> {
-        let bound = self.meanings.len();
-        match self.meanings.get_mut(id as usize) {
+        let bound = self.module.bound();
+        match self.meanings[..bound].get_mut(id as usize) {
             None => bail!(Invalid, "%{id} is not below the id bound, {bound}"),
             Some(Meaning::Type(_)) => bail!(Invalid, "%{id} is defined twice"),
             Some(entry) => *entry = meaning,

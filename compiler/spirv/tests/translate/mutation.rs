@@ -47,6 +47,7 @@ fn modules() -> Vec<Vec<u32>> {
         include_str!("modules/memory.spvasm"),
         include_str!("modules/fragment.spvasm"),
         include_str!("modules/mesh.spvasm"),
+        include_str!("modules/cooperative.spvasm"),
     ];
     texts.into_iter().map(module).chain([16, 32, 64].map(arithmetic)).collect()
 }
