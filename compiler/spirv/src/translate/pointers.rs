@@ -396,7 +396,10 @@ impl Translator<'_> {
     fn element_stride(&self, id: Id, pointer: &Pointer) -> Result<u32> {
         match self.meaning(id) {
             Meaning::Pointer { ty, .. } | Meaning::Value(Operand { ty, .. }, _) => {
-                self.stride(pointer.layout, ty, pointer.pointee)
+                // A difference of pointers need not have a stride, and then counts whole pointees.
+                Ok(self
+                    .stride(pointer.layout, ty, pointer.pointee)
+                    .unwrap_or(self.types[pointer.pointee].size(pointer.layout)))
             }
             _ => Err(self.unusable(id)),
         }

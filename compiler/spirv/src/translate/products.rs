@@ -20,7 +20,9 @@ impl Translator<'_> {
             Op::Dot if inst.operands.len() > 2 => self.mixed_dot(target, inst),
             Op::Dot => self.measure(target, inst, |[a, b]| dot(a, b)),
             // Part of a cooperative matrix.
-            Op::MatrixTimesScalar if let Some(shape @ Shape { scalar: Scalar::Int(_), .. }) = self.types[target.ty].shape() => {
+            Op::MatrixTimesScalar
+                if let Some(shape @ Shape { scalar: Scalar::Int(_), .. }) = self.types[target.ty].shape() =>
+            {
                 let factor = self.slots_of(inst.first::<2>()?[1], shape.scalar.times(1))?[0];
                 self.ints(target, inst, |[x], _| x * x.with(factor))
             }
