@@ -58,9 +58,18 @@ pub enum Error {
     BackEnd(#[from] ochre_amd::Error),
 }
 
+/// A graphics stage is compiled as if its neighbours used all its inputs and outputs; see [`compile_graphics`].
 pub fn compile(request: &Request) -> Result<Binary, Error> {
-    let (job, shader) = Job::from_spirv(request)?;
+    let (job, shader) = start_alone(request)?;
     job.finish(shader)
+}
+
+fn start_alone(request: &Request) -> Result<(Job, Shader), Error> {
+    let (mut job, mut shader) = Job::from_spirv(request)?;
+    if let Some(lowered) = ochre_stages::lower_alone(&shader, job.options().optimise)? {
+        shader = job.after(ochre_stages::PASS, lowered)?;
+    }
+    Ok((job, shader))
 }
 
 /// Compiles a shader that was made with the IR's builder, such as a built-in kernel.
@@ -101,6 +110,6 @@ fn link(started: Stages<(Job, Shader)>, state: &State) -> Result<Linked<Binary>,
 
 /// The IR as the back end would receive it.
 pub fn optimised_ir(request: &Request) -> Result<Shader, Error> {
-    let (mut job, shader) = Job::from_spirv(request)?;
+    let (mut job, shader) = start_alone(request)?;
     job.legalise(shader)
 }

@@ -78,10 +78,29 @@ fn inputs(shader: &Shader) -> BTreeSet<(Varying, bool)> {
 
 impl Linkage {
     pub fn between(geometry: &Shader, fragment: Option<&Shader>) -> Result<Self, Error> {
-        let (written, read) = (outputs(geometry), fragment.map(inputs).unwrap_or_default());
+        Self::new(geometry.info.stage, outputs(geometry), fragment.map(inputs).unwrap_or_default())
+    }
+
+    /// As if the other side wrote all that the shader reads, or read all that it writes.
+    pub fn around(shader: &Shader) -> Result<Self, Error> {
+        let written =
+            outputs(shader).into_keys().filter(|varying| matches!(varying.slot, Slot::Generic | Slot::PerPrimitive));
+        let read = if shader.info.stage == Stage::Fragment {
+            inputs(shader)
+        } else {
+            written.map(|varying| (varying, false)).collect()
+        };
+        Self::new(shader.info.stage, read.iter().map(|&(varying, _)| (varying, Written::Own(varying))).collect(), read)
+    }
+
+    fn new(
+        producer: Stage,
+        written: BTreeMap<Varying, Written>,
+        read: BTreeSet<(Varying, bool)>,
+    ) -> Result<Self, Error> {
         let kind_of = |&(varying, flat): &(Varying, bool)| match varying.slot {
             Slot::PointCoord => ParameterKind::PointCoord,
-            Slot::Viewport if geometry.info.stage == Stage::Vertex => ParameterKind::Flat,
+            Slot::Viewport if producer == Stage::Vertex => ParameterKind::Flat,
             slot if is_per_primitive(slot) => ParameterKind::PerPrimitive,
             _ if flat => ParameterKind::Flat,
             _ => ParameterKind::Smooth,

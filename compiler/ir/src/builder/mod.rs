@@ -27,6 +27,8 @@ pub struct Builder {
     pub float_flags: Flags,
     /// Whether to apply algebraic rules. Constants always fold.
     pub(crate) simplifies: bool,
+    /// How many rules are building their replacements.
+    pub(crate) fold_depth: u32,
     reachable: bool,
     numbered: HashTable<Value>,
     hasher: DefaultHashBuilder,
@@ -62,6 +64,7 @@ impl Builder {
             shader: Shader::new(info, capacity),
             float_flags: Flags::empty(),
             simplifies: true,
+            fold_depth: 0,
             reachable: true,
             numbered: HashTable::with_capacity(capacity),
             hasher: DefaultHashBuilder::default(),
@@ -112,7 +115,10 @@ impl Builder {
         if !self.reachable {
             return self.undef(inst.ty);
         }
-        match fold::fold(self, &mut inst) {
+        self.fold_depth += 1;
+        let folded = fold::fold(self, &mut inst);
+        self.fold_depth -= 1;
+        match folded {
             Some(value) => value,
             None if inst.op.is_pure() => self.number(inst),
             None => self.append_scoped(inst),

@@ -21,6 +21,9 @@ use crate::eval::evaluate;
 use crate::op::{LaneOp, Op};
 use crate::shader::{Inst, Type, Value};
 
+/// A rule can walk down a chain as long as the shader. This bounds its stack and its time.
+const MAX_DEPTH: u32 = 16;
+
 /// Returns a replacement, or leaves `inst` in canonical order.
 #[inline]
 pub(crate) fn fold(b: &mut Builder, inst: &mut Inst) -> Option<Value> {
@@ -49,7 +52,7 @@ pub(crate) fn fold(b: &mut Builder, inst: &mut Inst) -> Option<Value> {
             inst.args.swap(0, 1);
         }
     }
-    if !b.simplifies {
+    if !b.simplifies || b.fold_depth > MAX_DEPTH {
         return None;
     }
     let [x, y, z, _] = inst.args;

@@ -100,3 +100,13 @@ fn rules_and_known_bits_keep_every_value() {
         }
     }
 }
+
+#[test]
+fn a_rule_does_not_follow_a_long_chain_to_its_end() {
+    let mut b = Builder::new(Info::compute("test", [64, 1, 1], 64), 0);
+    let [start, other] = [0, 1].map(|word| b.user_data(UserData::PushWord(word)));
+    let high = b.shl(other, 16);
+    let chain = (0..200_000).fold(start, |chain, _| b.add(chain, high));
+    let low = b.and(chain, 0xffff);
+    assert_eq!(run(&b.finish(), [0x1234_5678, 3, 0], 0)[low.index()], Some(0x5678));
+}
