@@ -14,6 +14,7 @@ pub enum WaveSize {
 }
 
 impl WaveSize {
+    #[inline]
     pub const fn lanes(self) -> u32 {
         match self {
             Self::Wave32 => 32,
@@ -22,6 +23,7 @@ impl WaveSize {
     }
 
     /// How many scalar registers hold a lane mask.
+    #[inline]
     pub const fn mask_dwords(self) -> u8 {
         (self.lanes() / 32) as u8
     }

@@ -15,10 +15,12 @@ impl WaitCounts {
     /// The largest counts, which wait for nothing.
     pub const NONE: WaitCounts = WaitCounts { vm: 63, exp: 7, lgkm: 63 };
 
+    #[inline]
     pub const fn encode(self) -> u16 {
         (self.vm as u16) << 10 | (self.lgkm as u16) << 4 | self.exp as u16
     }
 
+    #[inline]
     pub const fn decode(imm: u16) -> WaitCounts {
         WaitCounts { vm: (imm >> 10) as u8, exp: imm as u8 & 7, lgkm: (imm >> 4) as u8 & 63 }
     }
@@ -43,11 +45,13 @@ impl DepCounters {
     /// Scalar ALU writes of SGPRs.
     pub const SA_SDST: DepCounters = DepCounters(0xfffe);
 
+    #[inline]
     pub const fn and(self, other: DepCounters) -> DepCounters {
         DepCounters(self.0 & other.0)
     }
 
     /// Whether this waits for all that `other` waits for.
+    #[inline]
     pub const fn covers(self, other: DepCounters) -> bool {
         self.0 & !other.0 == 0
     }
@@ -73,6 +77,7 @@ pub enum Dependency {
 }
 
 impl Dependency {
+    #[inline]
     const fn encode(self) -> u16 {
         match self {
             Dependency::None => 0,
@@ -83,6 +88,7 @@ impl Dependency {
         }
     }
 
+    #[inline]
     fn decode(code: u8) -> Option<Dependency> {
         Some(match code {
             0 => Dependency::None,
@@ -104,10 +110,12 @@ pub struct AluDelay {
 }
 
 impl AluDelay {
+    #[inline]
     pub const fn encode(self) -> u16 {
         self.first.encode() | (self.skip as u16) << 4 | self.second.encode() << 7
     }
 
+    #[inline]
     pub fn decode(imm: u16) -> Option<AluDelay> {
         let (first, second) = (Dependency::decode(imm as u8 & 15)?, Dependency::decode((imm >> 7) as u8 & 15)?);
         let skip = (imm >> 4) as u8 & 7;
@@ -132,10 +140,12 @@ impl HwRegField {
     pub const HW_ID2: u8 = 24;
     pub const SHADER_CYCLES: u8 = 29;
 
+    #[inline]
     pub const fn encode(self) -> u16 {
         self.register as u16 | (self.offset as u16) << 6 | (self.bits as u16 - 1) << 11
     }
 
+    #[inline]
     pub const fn decode(imm: u16) -> HwRegField {
         HwRegField { register: imm as u8 & 63, offset: (imm >> 6) as u8 & 31, bits: (imm >> 11) as u8 + 1 }
     }

@@ -34,6 +34,7 @@ into_inst!(Salu, Smem, Valu, Dual, LdsDir, Ds, Buffer, Flat, Image, Export);
 
 impl Inst {
     /// The opcode; of a dual-issue pair, the first.
+    #[inline]
     pub fn op(&self) -> Opcode {
         match *self {
             Inst::Salu(Salu { op, .. })

@@ -68,6 +68,7 @@ pub enum Type {
 
 impl Type {
     /// The size in bytes, per lane for vector operands.
+    #[inline]
     pub const fn bytes(self, wave: WaveSize) -> u8 {
         use Type::*;
         match self {
@@ -86,23 +87,28 @@ impl Type {
     }
 
     /// How many registers hold the operand.
+    #[inline]
     pub const fn dwords(self, wave: WaveSize) -> u8 {
         self.bytes(wave).div_ceil(4)
     }
 
     /// Whether an ALU operand of this type is half a register.
+    #[inline]
     pub const fn is_16_bit(self) -> bool {
         matches!(self, Type::B16 | Type::I16 | Type::U16 | Type::F16 | Type::Bf16)
     }
 
+    #[inline]
     pub const fn is_64_bit(self) -> bool {
         matches!(self, Type::B64 | Type::I64 | Type::U64 | Type::F64)
     }
 
+    #[inline]
     pub const fn is_float(self) -> bool {
         matches!(self, Type::F16 | Type::Bf16 | Type::F32 | Type::F64 | Type::PkF16 | Type::PkBf16)
     }
 
+    #[inline]
     pub const fn is_signed(self) -> bool {
         matches!(self, Type::I8 | Type::I16 | Type::I32 | Type::I64)
     }
@@ -256,6 +262,7 @@ static BY_NUMBER: [[Option<Opcode>; NUMBERS]; ENCODINGS] = {
 
 impl OpInfo {
     /// The opcode's number in the VOP3 encoding, if it has one.
+    #[inline]
     pub const fn vop3_number(&self) -> Option<u16> {
         match self.encoding {
             _ if self.flags.contains(Flags::SHORT_ONLY) => None,
@@ -267,6 +274,7 @@ impl OpInfo {
     }
 
     /// How many source slots the opcode uses.
+    #[inline]
     pub const fn sources(&self) -> usize {
         match self.src {
             [Type::None, Type::None, Type::None] => 0,

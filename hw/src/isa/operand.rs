@@ -71,6 +71,7 @@ impl Inline {
     }
 
     /// The value that an operand of type `ty` reads, zero-extended.
+    #[inline]
     pub fn bits(self, ty: Type) -> u64 {
         let bits = match self.as_int() {
             Some(value) => value as u64,
@@ -80,6 +81,7 @@ impl Inline {
     }
 
     /// The value, unless it is one of the floating-point constants.
+    #[inline]
     pub const fn as_int(self) -> Option<i64> {
         match self.0 {
             128..=192 => Some(self.0 as i64 - 128),
@@ -88,6 +90,7 @@ impl Inline {
         }
     }
 
+    #[inline]
     const fn width(ty: Type) -> u32 {
         match ty {
             _ if ty.is_16_bit() => 16,
@@ -97,6 +100,7 @@ impl Inline {
     }
 
     /// 16-bit integer operands see the low half of the f32 constants. Packed floats see zero in their high half.
+    #[inline]
     const fn floats(ty: Type) -> &'static [u64; 9] {
         match ty {
             Type::F16 | Type::PkF16 => &INLINE_F16,

@@ -29,10 +29,12 @@ pub struct RegUse {
 }
 
 impl RegUse {
+    #[inline]
     pub fn indices(self) -> std::ops::Range<usize> {
         usize::from(self.first)..usize::from(self.first) + usize::from(self.count)
     }
 
+    #[inline]
     pub fn overlaps(self, other: RegUse) -> bool {
         let (a, b) = (self.indices(), other.indices());
         self.file == other.file && a.start < b.end && b.start < a.end
@@ -40,20 +42,24 @@ impl RegUse {
 }
 
 /// Whether a memory instruction writes registers: atomics do so only on request.
+#[inline]
 fn returns(op: Opcode, cache: CachePolicy) -> bool {
     op.has(Flags::LOAD) || (op.has(Flags::ATOMIC) && cache.contains(CachePolicy::GLC))
 }
 
 impl Buffer {
+    #[inline]
     pub fn returns(&self) -> bool {
         returns(self.op, self.cache)
     }
 
+    #[inline]
     pub fn addr_dwords(&self) -> u8 {
         u8::from(self.offen) + u8::from(self.idxen)
     }
 
     /// The width of `data`, with the residency status.
+    #[inline]
     pub fn data_dwords(&self) -> u8 {
         let info = self.op.info();
         let ty = if self.op.has(Flags::LOAD) { info.dst } else { info.src[0] };
@@ -62,10 +68,12 @@ impl Buffer {
 }
 
 impl Flat {
+    #[inline]
     pub fn returns(&self) -> bool {
         returns(self.op, self.cache)
     }
 
+    #[inline]
     pub fn addr_dwords(&self) -> u8 {
         if self.op.encoding() == Encoding::Scratch || self.base.is_some() { 1 } else { 2 }
     }
@@ -76,11 +84,13 @@ impl Flat {
 }
 
 impl Image {
+    #[inline]
     pub fn returns(&self) -> bool {
         returns(self.op, self.cache)
     }
 
     /// The width of `data`, with the residency status.
+    #[inline]
     pub fn data_dwords(&self) -> u8 {
         let components = if self.op.has(Flags::GATHER) { 4 } else { (self.dmask.count_ones() as u8).max(1) };
         components.div_ceil(1 + u8::from(self.d16)) + u8::from(self.tfe || self.lwe)
@@ -96,6 +106,7 @@ impl Image {
         [node, 1, 3, 3, if self.a16 { 0 } else { 3 }]
     }
 
+    #[inline]
     pub fn addr_dwords(&self) -> u8 {
         let count = |flags| u8::from(self.op.has(flags));
         let packed = |values: u8, halves: bool| values.div_ceil(1 + u8::from(halves));

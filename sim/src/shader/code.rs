@@ -7,9 +7,10 @@ use std::ops::Range;
 
 use hashbrown::HashMap;
 use ochre_hw::WaveSize;
-use ochre_hw::isa::{self, Flags, Inst, Opcode, RegUse};
+use ochre_hw::isa::{self, Flags, Inst, Opcode};
 
 use super::alu::{Lowering, Step};
+use super::strict::Operands;
 use super::wave::FloatMode;
 use crate::fault::{Fault, Result};
 use crate::memory::{Access, Port};
@@ -42,8 +43,6 @@ pub struct Op {
     pub next: u64,
     /// Whether `inst` remains to be executed after the steps.
     pub has_effect: bool,
-    /// The registers of `inst`, if the block is stepwise.
-    pub registers: Range<usize>,
 }
 
 /// Straight-line code. Only its last instruction can branch, wait at a barrier, or change the float mode.
@@ -51,7 +50,8 @@ pub struct Block {
     pub key: Key,
     pub ops: Vec<Op>,
     pub steps: Vec<Step>,
-    pub registers: Vec<RegUse>,
+    /// Those of each op, if the block is stepwise.
+    pub operands: Vec<Operands>,
     pub instructions: u64,
     /// What happens to a wave that runs off the end, if the block was cut short by something that cannot execute.
     pub fault: Option<Fault>,
@@ -68,9 +68,9 @@ impl Block {
     }
 
     fn decode(key: Key, port: &mut Port) -> Block {
-        let (ops, steps, registers, words) = Default::default();
+        let (ops, steps, operands, words) = Default::default();
         let mut block =
-            Block { key, ops, steps, registers, instructions: 0, fault: None, words, launch: 0, successors: [0; 2] };
+            Block { key, ops, steps, operands, instructions: 0, fault: None, words, launch: 0, successors: [0; 2] };
         while block.instructions < LONGEST_BLOCK {
             match block.append(port) {
                 Ok(inst) if ends_block(inst.op()) => break,
@@ -108,12 +108,10 @@ impl Block {
         let merged = self.ops.pop_if(|op| !op.has_effect && !self.key.stepwise);
         let first_step = merged.map_or(self.steps.len(), |op| op.steps.start);
         let has_effect = !is_hint(inst.op()) && !Lowering::new(&mut self.steps, wave, self.key.mode).lower(&inst);
-        let first_register = self.registers.len();
         if self.key.stepwise {
-            inst.registers(wave, |registers| self.registers.push(registers));
+            self.operands.push(Operands::of(&inst, wave));
         }
-        let (steps, registers) = (first_step..self.steps.len(), first_register..self.registers.len());
-        self.ops.push(Op { steps, inst, address, next: self.end(), has_effect, registers });
+        self.ops.push(Op { steps: first_step..self.steps.len(), inst, address, next: self.end(), has_effect });
         Ok(inst)
     }
 

@@ -9,7 +9,7 @@ use ochre_hw::isa::{RegFile, Role, Sgpr, Vgpr};
 
 use super::code::{Block, CodeCache, Key, Op};
 use super::control::{Flow, Unit};
-use super::strict::{Checker, POISON};
+use super::strict::{Checker, Operands, POISON};
 use super::wave::{ROW_LANES, Row, Wave, slot};
 use super::{Launch, Outputs};
 use crate::fault::{Fault, Result, ensure};
@@ -122,7 +122,7 @@ impl Core {
         }
         self.lds[..parameters.len()].copy_from_slice(parameters);
         while self.residents.len() < group.waves {
-            self.residents.push(Resident { wave: Wave::new(), checker: Checker::default(), state: State::Ready });
+            self.residents.push(Resident { wave: Wave::new(), checker: Checker::new(program), state: State::Ready });
         }
         for (index, Resident { wave, checker, state }) in self.residents[..group.waves].iter_mut().enumerate() {
             (wave.halves, wave.mode, wave.pc) = (program.wave.mask_dwords().into(), program.mode, program.address);
@@ -239,10 +239,10 @@ impl Unit<'_, '_> {
     #[inline(always)]
     fn run<'b, const STEPWISE: bool>(&mut self, block: &'b Block) -> Result<Flow, (Fault, &'b Op)> {
         let mut flow = Flow::Next;
-        for op in &block.ops {
+        for (index, op) in block.ops.iter().enumerate() {
             if STEPWISE && let Some(checker) = &mut self.checker {
                 checker
-                    .check(&op.inst, &block.registers[op.registers.clone()], self.wave)
+                    .check(&op.inst, &block.operands[index], self.wave)
                     .map_err(|fault| (fault, op))?;
             }
             for step in &block.steps[op.steps.clone()] {
@@ -252,7 +252,7 @@ impl Unit<'_, '_> {
                 flow = self.execute(&op.inst, op.next).map_err(|fault| (fault, op))?;
             }
             if STEPWISE && self.launch.environment.settings.instructions {
-                self.print(block, op);
+                self.print(op, &block.operands[index]);
             }
         }
         Ok(flow)
@@ -260,10 +260,10 @@ impl Unit<'_, '_> {
 
     /// Shows an instruction that has run, with what it wrote: for a VGPR, in the first active lane.
     #[cold]
-    fn print(&self, block: &Block, op: &Op) {
+    fn print(&self, op: &Op, operands: &Operands) {
         let (wave, exec) = (&*self.wave, self.wave.mask(slot::EXEC));
         let lane = exec.trailing_zeros() as usize % (wave.halves * ROW_LANES);
-        let written = block.registers[op.registers.clone()].iter().filter(|registers| registers.role == Role::Write);
+        let written = operands.list.iter().filter(|registers| registers.role == Role::Write);
         let values = written.flat_map(|registers| {
             registers.indices().map(move |index| match registers.file {
                 RegFile::Scalar => wave.sgprs[index],

@@ -43,14 +43,22 @@ mod x86 {
     }
 }
 
+/// `K::run` itself would be called through a shim, which is compiled without the caller's features.
+#[cfg(target_arch = "x86_64")]
+#[inline(always)]
+fn inlined<K: WideKernel>() -> impl FnOnce(&mut Wave, &Step) {
+    #[inline(always)]
+    |wave, step| K::run(wave, step)
+}
+
 /// The best version of a kernel for this host.
 pub fn select<K: WideKernel>() -> Kernel {
     #[cfg(target_arch = "x86_64")]
     match *x86::LEVEL {
         // SAFETY: the host has these features.
-        x86::Level::Avx512 => return |wave, step| unsafe { x86::avx512(wave, step, K::run) },
+        x86::Level::Avx512 => return |wave, step| unsafe { x86::avx512(wave, step, inlined::<K>()) },
         // SAFETY: as above.
-        x86::Level::Avx2 => return |wave, step| unsafe { x86::avx2(wave, step, K::run) },
+        x86::Level::Avx2 => return |wave, step| unsafe { x86::avx2(wave, step, inlined::<K>()) },
         x86::Level::Baseline => {}
     }
     K::run

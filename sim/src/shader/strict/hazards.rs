@@ -4,7 +4,7 @@
 
 use ochre_hw::isa::{DepCounters, Flags, Inst, LdsDir, Message, Opcode, RegFile, RegUse, Role, Sgpr, WaitCounts};
 
-use super::name;
+use super::{Operands, name};
 use crate::fault::{Result, ensure};
 
 const VCC: u128 = 3 << Sgpr::VCC.0;
@@ -68,23 +68,13 @@ fn vgprs(registers: &[RegUse], writes: bool) -> impl Iterator<Item = usize> + Cl
     chosen.flat_map(|used| used.indices()).map(|index| index % 256)
 }
 
-/// The SGPRs that an instruction reads, reads as a lane mask, and writes.
-#[inline(always)]
-fn sgprs(registers: &[RegUse]) -> [u128; 3] {
-    let mut sets = [0; 3];
-    for used in registers.iter().filter(|used| used.file == RegFile::Scalar) {
-        sets[used.role as usize] |= ((1 << used.count) - 1) << (used.first % 128);
-    }
-    [sets[0] | sets[1], sets[1], sets[2]]
-}
-
 impl Hazards {
     #[inline(always)]
-    pub fn check(&mut self, inst: &Inst, registers: &[RegUse], wave64: bool) -> Result<()> {
-        let op = inst.op();
+    pub fn check(&mut self, inst: &Inst, operands: &Operands, wave64: bool) -> Result<()> {
+        let (op, registers) = (operands.op, &operands.list[..]);
         match inst {
-            Inst::Valu(_) | Inst::Dual(_) => self.valu(op, registers, wave64)?,
-            Inst::Salu(inst) => self.salu(op, inst.imm, registers, wave64)?,
+            Inst::Valu(_) | Inst::Dual(_) => self.valu(op, registers, wave64.then_some(&operands.sgprs))?,
+            Inst::Salu(inst) => self.salu(op, inst.imm, wave64.then_some(&operands.sgprs))?,
             Inst::LdsDir(inst) => self.lds_direct(inst)?,
             Inst::Smem(_) => self.wait(DepCounters::SA_SDST.and(DepCounters::VA_SDST).and(DepCounters::VA_VCC)),
             Inst::Export(_) => self.wait(DepCounters::VA_VDST.and(DepCounters::VM_VSRC)),
@@ -128,7 +118,9 @@ impl Hazards {
         }
     }
 
-    fn salu(&mut self, op: Opcode, imm: u16, registers: &[RegUse], wave64: bool) -> Result<()> {
+    /// The hazards that concern SGPRs exist only in wave64, so wave32 passes no `sgprs`.
+    #[inline(always)]
+    fn salu(&mut self, op: Opcode, imm: u16, sgprs: Option<&[u128; 3]>) -> Result<()> {
         match op {
             Opcode::SWaitcntDepctr => self.wait(DepCounters(imm)),
             Opcode::SWaitcnt => {
@@ -146,9 +138,8 @@ impl Hazards {
                 );
             }
             Opcode::SCbranchScc0 | Opcode::SCbranchScc1 => self.wait(DepCounters::SA_SDST),
-            _ if !wave64 => {}
             _ => {
-                let [reads, _, writes] = sgprs(registers);
+                let Some(&[reads, _, writes]) = sgprs else { return Ok(()) };
                 // The scalar ALU itself waits for the vector ALU's writes to the kind of register that it touches.
                 for (kind, counter) in [(VCC, DepCounters::VA_VCC), (GENERAL & !VCC, DepCounters::VA_SDST)] {
                     if (reads | writes) & kind != 0 {
@@ -184,7 +175,7 @@ impl Hazards {
     }
 
     #[inline(always)]
-    fn valu(&mut self, op: Opcode, registers: &[RegUse], wave64: bool) -> Result<()> {
+    fn valu(&mut self, op: Opcode, registers: &[RegUse], sgprs: Option<&[u128; 3]>) -> Result<()> {
         let after_cmpx = self.previous_valu.has(Flags::WRITES_EXEC);
         ensure!(
             !(after_cmpx && op.has(Flags::PERMLANE)),
@@ -197,11 +188,11 @@ impl Hazards {
         if self.last_transcendental > self.drained && self.now - self.last_transcendental <= 5 {
             self.transcendental_use(registers)?;
         }
-        if wave64 {
+        if let Some(&sgprs) = sgprs {
             if self.exec_writes & 0xfe != 0 {
                 self.partial_forwarding(registers)?;
             }
-            self.valu_masks(registers)?;
+            self.valu_masks(sgprs)?;
         }
 
         (self.now, self.exec_writes, self.previous_valu) = (self.now + 1, self.exec_writes << 1, op);
@@ -254,8 +245,7 @@ impl Hazards {
     }
 
     #[inline(always)]
-    fn valu_masks(&mut self, registers: &[RegUse]) -> Result<()> {
-        let [reads, masks, writes] = sgprs(registers);
+    fn valu_masks(&mut self, [reads, masks, writes]: [u128; 3]) -> Result<()> {
         self.mask_read(reads)?;
         if writes != 0 {
             self.wait(DepCounters::SA_SDST);

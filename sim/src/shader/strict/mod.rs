@@ -10,7 +10,8 @@ mod waits;
 use std::ops::Range;
 
 use hazards::Hazards;
-use ochre_hw::isa::{Inst, Message, Opcode, RegFile, RegUse, Sgpr};
+use ochre_hw::isa::{Inst, Message, Opcode, RegFile, RegUse, Sgpr, WaveSize};
+use smallvec::SmallVec;
 use undefined::Undefined;
 use waits::Scoreboard;
 
@@ -45,7 +46,50 @@ fn name(number: usize) -> String {
     }
 }
 
-#[derive(Default)]
+/// A set of registers, by their common numbers.
+#[derive(Clone, Copy, Default)]
+struct RegisterSet([u64; REGISTERS / 64]);
+
+impl RegisterSet {
+    #[inline(always)]
+    fn set(&mut self, number: usize, present: bool) {
+        let word = &mut self.0[number / 64];
+        *word = *word & !(1 << (number % 64)) | u64::from(present) << (number % 64);
+    }
+
+    #[inline(always)]
+    fn intersects(&self, other: &RegisterSet) -> bool {
+        self.0.iter().zip(&other.0).fold(0, |common, (a, b)| common | a & b) != 0
+    }
+}
+
+/// The registers of an instruction, summarised when it is decoded, so that most checks are one intersection.
+pub struct Operands {
+    op: Opcode,
+    pub list: SmallVec<[RegUse; 6]>,
+    all: RegisterSet,
+    /// The SGPRs that it reads in any way, reads as a lane mask, and writes.
+    sgprs: [u128; 3],
+    /// The index after its last VGPR.
+    vgpr_end: usize,
+}
+
+impl Operands {
+    pub fn of(inst: &Inst, wave: WaveSize) -> Operands {
+        let mut operands = Operands { op: inst.op(), list: SmallVec::new(), all: RegisterSet::default(), sgprs: [0; 3], vgpr_end: 0 };
+        inst.registers(wave, |used| {
+            operands.list.push(used);
+            numbers_of(&used).for_each(|number| operands.all.set(number, true));
+            match used.file {
+                RegFile::Scalar => operands.sgprs[used.role as usize] |= ((1 << used.count) - 1) << (used.first % 128),
+                RegFile::Vector => operands.vgpr_end = operands.vgpr_end.max(used.indices().end),
+            }
+        });
+        operands.sgprs[0] |= operands.sgprs[1];
+        operands
+    }
+}
+
 pub struct Checker {
     /// How many VGPRs the wave has.
     vgprs: usize,
@@ -56,7 +100,7 @@ pub struct Checker {
 
 impl Checker {
     pub fn new(program: &Program) -> Self {
-        Self { vgprs: program.vgprs as usize, ..Self::default() }
+        Self { vgprs: program.vgprs as usize, undefined: Undefined::new(program.wave), scoreboard: Scoreboard::default(), hazards: Hazards::default() }
     }
 
     /// Notes that registers have been written.
@@ -73,11 +117,10 @@ impl Checker {
         self.scoreboard.stores_pending()
     }
 
-    pub fn check(&mut self, inst: &Inst, registers: &[RegUse], wave: &Wave) -> Result<()> {
-        if let Some(beyond) =
-            registers.iter().find(|used| used.file == RegFile::Vector && used.indices().end > self.vgprs)
-        {
-            let last = beyond.indices().end - 1;
+    #[inline(always)]
+    pub fn check(&mut self, inst: &Inst, operands: &Operands, wave: &Wave) -> Result<()> {
+        if operands.vgpr_end > self.vgprs {
+            let last = operands.vgpr_end - 1;
             return Err(match self.vgprs {
                 0 => fault!("v{last} is used after the VGPRs were deallocated"),
                 declared => fault!("v{last} is past the {declared} VGPRs that the shader declares"),
@@ -91,8 +134,8 @@ impl Checker {
             );
             self.vgprs = 0;
         }
-        self.scoreboard.check(inst, registers)?;
-        self.hazards.check(inst, registers, wave.halves == 2)?;
-        self.undefined.check(inst, registers, wave.mask(slot::EXEC))
+        self.scoreboard.check(inst, operands)?;
+        self.hazards.check(inst, operands, wave.halves == 2)?;
+        self.undefined.check(inst, operands, wave.mask(slot::EXEC))
     }
 }

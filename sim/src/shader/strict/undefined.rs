@@ -7,9 +7,9 @@
 use std::ops::Range;
 
 use ochre_hw::isa::Opcode::{self, *};
-use ochre_hw::isa::{Dpp, Encoding, Flags, Inst, RegFile, RegUse, Role, Sgpr};
+use ochre_hw::isa::{Dpp, Encoding, Flags, Inst, RegFile, RegUse, Role, Sgpr, WaveSize};
 
-use super::{REGISTERS, name, numbers, numbers_of};
+use super::{Operands, REGISTERS, RegisterSet, name, numbers, numbers_of};
 use crate::fault::{Result, fault};
 
 /// The lanes in which a value is undefined, and the register that is to blame. A scalar has all lanes or none.
@@ -51,26 +51,36 @@ impl Taint {
 
 pub struct Undefined {
     registers: [Taint; REGISTERS],
+    /// Those with any undefined lane.
+    tainted: RegisterSet,
     scc: Taint,
-}
-
-impl Default for Undefined {
-    fn default() -> Self {
-        let exec = usize::from(Sgpr::EXEC.0)..128;
-        let unwritten = |origin| if exec.contains(&origin) { CLEAN } else { Taint { lanes: u64::MAX, origin } };
-        Self { registers: std::array::from_fn(unwritten), scc: CLEAN }
-    }
+    /// The lanes that the wave has.
+    lanes: u64,
 }
 
 impl Undefined {
+    pub fn new(wave: WaveSize) -> Self {
+        let lanes = u64::MAX >> (64 - wave.lanes());
+        let registers = std::array::from_fn(|origin| Taint { lanes, origin });
+        let mut undefined = Self { registers, tainted: RegisterSet([u64::MAX; _]), scc: CLEAN, lanes };
+        undefined.define(RegFile::Scalar, Sgpr::EXEC.0.into()..128);
+        undefined
+    }
+
+    #[inline(always)]
+    fn set(&mut self, number: usize, taint: Taint) {
+        self.registers[number] = taint;
+        self.tainted.set(number, taint.lanes != 0);
+    }
+
     pub fn define(&mut self, file: RegFile, indices: Range<usize>) {
-        self.registers[numbers(file, indices)].fill(CLEAN);
+        numbers(file, indices).for_each(|number| self.set(number, CLEAN));
     }
 
     /// RADV's BVH builder reads past its LDS and discards the value, so that too is an error only once it is used.
     pub fn loaded_beyond_lds(&mut self, indices: Range<usize>, lane: usize) {
-        for taint in &mut self.registers[numbers(RegFile::Vector, indices)] {
-            *taint = Taint { lanes: 1 << lane, origin: BEYOND_LDS }.or(*taint);
+        for number in numbers(RegFile::Vector, indices) {
+            self.set(number, Taint { lanes: 1 << lane, origin: BEYOND_LDS }.or(self.registers[number]));
         }
     }
 
@@ -81,7 +91,12 @@ impl Undefined {
     }
 
     #[inline(always)]
-    pub fn check(&mut self, inst: &Inst, registers: &[RegUse], exec: u64) -> Result<()> {
+    pub fn check(&mut self, inst: &Inst, operands: &Operands, exec: u64) -> Result<()> {
+        let is_clean = !self.tainted.intersects(&operands.all) && self.scc.lanes == 0;
+        if is_clean { Ok(()) } else { self.follow(inst, &operands.list, exec) }
+    }
+
+    fn follow(&mut self, inst: &Inst, registers: &[RegUse], exec: u64) -> Result<()> {
         let op = inst.op();
         let sources = registers.iter().filter(|used| used.role != Role::Write).map(|used| self.of(used));
         let mut taint = sources.clone().fold(if op.has(Flags::READS_SCC) { self.scc } else { CLEAN }, Taint::or);
@@ -90,7 +105,7 @@ impl Undefined {
                 Inst::Salu(_) if op.has(Flags::BRANCH) || matches!(op, SSetpcB64 | SSwappcB64) => {
                     return taint.forbid(1, "the branch");
                 }
-                Inst::Valu(inst) if inst.dpp != Dpp::None || op.has(Flags::PERMLANE) => taint.uniform(u64::MAX),
+                Inst::Valu(inst) if inst.dpp != Dpp::None || op.has(Flags::PERMLANE) => taint.uniform(self.lanes),
                 _ if merges(op) && sources.clone().count() < op.info().sources() => CLEAN,
                 Inst::Salu(_) | Inst::Valu(_) if merges(op) => sources.reduce(Taint::and).unwrap_or(CLEAN),
                 Inst::Salu(_) | Inst::Valu(_) if !is_opaque(op) => taint,
@@ -100,26 +115,27 @@ impl Undefined {
         }
         // These write lanes outside EXEC, or one that the instruction names.
         let lanes = if op.has(Flags::WMMA) || matches!(op, VWritelaneB32 | LdsParamLoad | LdsDirectLoad) {
-            u64::MAX
+            self.lanes
         } else {
             exec
         };
         for written in registers.iter().filter(|used| used.role == Role::Write) {
             if written.file == RegFile::Scalar {
-                let taint = if op.has(Flags::READS_EXEC) { taint.uniform(exec) } else { taint.uniform(u64::MAX) };
+                let taint = if op.has(Flags::READS_EXEC) { taint.uniform(exec) } else { taint.uniform(self.lanes) };
                 taint.forbid(u64::from(written.first >= Sgpr::EXEC.0), "EXEC")?;
-                self.registers[numbers_of(written)].fill(taint);
+                numbers_of(written).for_each(|number| self.set(number, taint));
                 continue;
             }
             // Writing half a register says nothing of the other half.
             let keeps = op.info().dst.is_16_bit() || op.has(Flags::HALF_RESULT);
-            for old in &mut self.registers[numbers_of(written)] {
+            for number in numbers_of(written) {
+                let old = self.registers[number];
                 let new = Taint { lanes: taint.lanes & lanes & if keeps { old.lanes } else { u64::MAX }, ..taint };
-                *old = new.or(Taint { lanes: old.lanes & !lanes, ..*old });
+                self.set(number, new.or(Taint { lanes: old.lanes & !lanes, ..old }));
             }
         }
         if op.has(Flags::WRITES_SCC) {
-            self.scc = taint.uniform(u64::MAX);
+            self.scc = taint.uniform(self.lanes);
         }
         Ok(())
     }

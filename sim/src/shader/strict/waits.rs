@@ -5,7 +5,7 @@
 
 use ochre_hw::isa::{Encoding, Flags, Inst, Opcode, RegFile, RegUse, Role, WaitCounts};
 
-use super::{REGISTERS, name, numbers_of};
+use super::{Operands, REGISTERS, RegisterSet, name, numbers_of};
 use crate::fault::{Fault, Result, fault};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -102,12 +102,14 @@ pub struct Scoreboard {
     complete: [u32; QUEUES.len()],
     /// The last operation to write each register, or to export it.
     tickets: [Ticket; REGISTERS],
+    /// The registers whose tickets are not yet known to be complete.
+    watched: RegisterSet,
     last_scratch_store: u32,
 }
 
 impl Default for Scoreboard {
     fn default() -> Self {
-        Self { issued: [0; _], complete: [0; _], tickets: [NO_TICKET; _], last_scratch_store: 0 }
+        Self { issued: [0; _], complete: [0; _], tickets: [NO_TICKET; _], watched: RegisterSet::default(), last_scratch_store: 0 }
     }
 }
 
@@ -120,6 +122,7 @@ impl Scoreboard {
         self.last_scratch_store > self.complete[Queue::Store as usize]
     }
 
+    #[inline(always)]
     fn wait(&mut self, counter: Counter, count: u32) {
         for (queue, _) in
             QUEUES.into_iter().filter(|&(queue, own)| own == counter && (count == 0 || queue.is_ordered()))
@@ -163,9 +166,19 @@ impl Scoreboard {
     }
 
     #[inline(always)]
-    pub fn check(&mut self, inst: &Inst, registers: &[RegUse]) -> Result<()> {
+    pub fn check(&mut self, inst: &Inst, operands: &Operands) -> Result<()> {
         self.apply_waits(inst);
-        let (op, queue) = (inst.op(), Queue::of(inst));
+        let queue = Queue::of(inst);
+        if self.watched.intersects(&operands.all) {
+            self.ensure_free(operands.op, queue, &operands.list)?;
+        }
+        if let Some(queue) = queue {
+            self.issue(operands.op, queue, &operands.list);
+        }
+        Ok(())
+    }
+
+    fn ensure_free(&mut self, op: Opcode, queue: Option<Queue>, registers: &[RegUse]) -> Result<()> {
         for registers in registers {
             for number in numbers_of(registers) {
                 let ticket = self.tickets[number];
@@ -177,13 +190,12 @@ impl Scoreboard {
                     }
                     _ => ticket.op == Opcode::Exp,
                 };
-                if self.is_pending(ticket) && !is_harmless() {
+                if !self.is_pending(ticket) {
+                    self.watched.set(number, false);
+                } else if !is_harmless() {
                     return Err(self.missing_wait(number, ticket));
                 }
             }
-        }
-        if let Some(queue) = queue {
-            self.issue(op, queue, registers);
         }
         Ok(())
     }
@@ -192,13 +204,17 @@ impl Scoreboard {
         self.issued[queue as usize] += 1;
         self.issued[Queue::FlatAsLds as usize] = self.issued[Queue::FlatAsLoad as usize];
         let (place, counter) = (self.issued[queue as usize], QUEUES[queue as usize].1);
-        self.wait(counter, Self::limit(counter));
+        if queue.is_ordered() {
+            let complete = &mut self.complete[queue as usize];
+            *complete = place.saturating_sub(Self::limit(counter)).max(*complete);
+        }
         if op.encoding() == Encoding::Scratch && queue == Queue::Store {
             self.last_scratch_store = place;
         }
         let is_held = |held: &&RegUse| held.role == Role::Write || op == Opcode::Exp && held.file == RegFile::Vector;
-        for held in registers.iter().filter(is_held) {
-            self.tickets[numbers_of(held)].fill(Ticket { place, op, queue });
+        for number in registers.iter().filter(is_held).flat_map(numbers_of) {
+            self.tickets[number] = Ticket { place, op, queue };
+            self.watched.set(number, true);
         }
     }
 
