@@ -241,9 +241,7 @@ impl Unit<'_, '_> {
         let mut flow = Flow::Next;
         for (index, op) in block.ops.iter().enumerate() {
             if STEPWISE && let Some(checker) = &mut self.checker {
-                checker
-                    .check(&op.inst, &block.operands[index], self.wave)
-                    .map_err(|fault| (fault, op))?;
+                checker.check(&op.inst, &block.operands[index], self.wave).map_err(|fault| (fault, op))?;
             }
             for step in &block.steps[op.steps.clone()] {
                 (step.kernel)(self.wave, step);

@@ -76,7 +76,8 @@ pub struct Operands {
 
 impl Operands {
     pub fn of(inst: &Inst, wave: WaveSize) -> Operands {
-        let mut operands = Operands { op: inst.op(), list: SmallVec::new(), all: RegisterSet::default(), sgprs: [0; 3], vgpr_end: 0 };
+        let mut operands =
+            Operands { op: inst.op(), list: SmallVec::new(), all: RegisterSet::default(), sgprs: [0; 3], vgpr_end: 0 };
         inst.registers(wave, |used| {
             operands.list.push(used);
             numbers_of(&used).for_each(|number| operands.all.set(number, true));
@@ -100,7 +101,12 @@ pub struct Checker {
 
 impl Checker {
     pub fn new(program: &Program) -> Self {
-        Self { vgprs: program.vgprs as usize, undefined: Undefined::new(program.wave), scoreboard: Scoreboard::default(), hazards: Hazards::default() }
+        Self {
+            vgprs: program.vgprs as usize,
+            undefined: Undefined::new(program.wave),
+            scoreboard: Scoreboard::default(),
+            hazards: Hazards::default(),
+        }
     }
 
     /// Notes that registers have been written.

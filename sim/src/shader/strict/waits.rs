@@ -109,7 +109,13 @@ pub struct Scoreboard {
 
 impl Default for Scoreboard {
     fn default() -> Self {
-        Self { issued: [0; _], complete: [0; _], tickets: [NO_TICKET; _], watched: RegisterSet::default(), last_scratch_store: 0 }
+        Self {
+            issued: [0; _],
+            complete: [0; _],
+            tickets: [NO_TICKET; _],
+            watched: RegisterSet::default(),
+            last_scratch_store: 0,
+        }
     }
 }
 
