@@ -32,7 +32,7 @@ impl Job {
             node: request.node,
             wave_size: &|facts| match request.stage.is_function() {
                 true => ochre_rays::function::WAVE_SIZE,
-                false => request.wave.choose(facts, request.switches.preferred_wave).lanes(),
+                false => request.wave.choose(request.stage, facts, request.switches.preferred_wave).lanes(),
             },
         };
         let (mut job, shader) = Self { chip: request.chip, switches: request.switches, dumper }

@@ -1,6 +1,7 @@
 //! Chooses a shader's wave size.
 
 use ochre_hw::WaveSize;
+use ochre_ir::Stage;
 use ochre_spirv::EntryFacts;
 
 /// What the application asks of the subgroup size.
@@ -15,10 +16,11 @@ impl WaveRequest {
     /// The device's `subgroupSize`.
     pub const REPORTED: WaveSize = WaveSize::Wave64;
 
-    pub(crate) fn choose(self, facts: &EntryFacts, preferred: Option<WaveSize>) -> WaveSize {
+    pub(crate) fn choose(self, stage: Stage, facts: &EntryFacts, preferred: Option<WaveSize>) -> WaveSize {
         let may_vary = self.allow_varying || facts.spirv_version >= (1, 6);
+        let has_workgroup = !matches!(stage, Stage::Vertex | Stage::Fragment);
+        let is_small = has_workgroup && facts.workgroup_size.iter().map(|&size| u64::from(size)).product::<u64>() <= 32;
         // Applications that use subgroups often assume the reported size, even where they have allowed another.
-        let is_small = facts.workgroup_size.iter().map(|&size| u64::from(size)).product::<u64>() <= 32;
         let natural = if is_small && !facts.uses_subgroups { WaveSize::Wave32 } else { Self::REPORTED };
         match self.required {
             Some(required) => required,

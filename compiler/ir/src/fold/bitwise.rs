@@ -196,7 +196,7 @@ pub(super) fn bit_select(b: &mut Builder, mask: Value, x: Value, y: Value) -> Op
         _ if x == y => Some(x),
         Some(0) => Some(y),
         Some(u32::MAX) => Some(x),
-        _ if b.constant(y) == Some(0) || b[y].op == Op::Undef => Some(b.and(x, mask)),
+        _ if b.constant(y) == Some(0) => Some(b.and(x, mask)),
         Some(bits) => {
             let inner = [agreeing_operand(b, x, bits), agreeing_operand(b, y, !bits)];
             (inner != [None, None])

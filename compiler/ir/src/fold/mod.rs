@@ -41,6 +41,14 @@ pub(crate) fn fold(b: &mut Builder, inst: &mut Inst) -> Option<Value> {
         }
         _ => {}
     }
+    if matches!(inst.op, Op::Int(_) | Op::IntCmp(_) | Op::Float(..) | Op::FloatCmp(..) | Op::Convert(_)) {
+        // Zero folds the furthest, and is what shaders that forget to initialise expect.
+        for operand in inst.operands_mut() {
+            if b[*operand].op == Op::Undef {
+                *operand = b.typed_constant(b.ty(*operand), 0);
+            }
+        }
+    }
     if let Some(bits) = constant(b, inst) {
         return Some(b.typed_constant(inst.ty, bits));
     }

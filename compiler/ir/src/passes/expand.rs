@@ -1,6 +1,7 @@
 //! One sweep that replaces what the back end does not accept, flattens small ifs, and tidies addresses.
 
 use super::rebuild::{Pass, Rebuild, rebuild};
+use super::traffic::Traffic;
 use super::{address, flatten, hoist, user_data, waterfall};
 use crate::analysis::{Divergence, Uses};
 use crate::memory::{Access, AccessFlags, Space};
@@ -9,13 +10,20 @@ use crate::shader::{Inst, Region, Shader, Value};
 
 struct Expand {
     divergence: Divergence,
+    traffic: Traffic,
     addresses: address::Splitter,
     optimise: bool,
 }
 
 pub(super) fn run(shader: &Shader, optimise: bool) -> Shader {
-    let mut pass = Expand { divergence: Divergence::of(shader), addresses: address::Splitter::default(), optimise };
-    rebuild(shader, &Uses::of(shader), optimise, &mut pass)
+    let uses = Uses::of(shader);
+    let (divergence, traffic) = (Divergence::of(shader), Traffic::of(shader, &uses));
+    let mut pass = Expand { divergence, traffic, addresses: address::Splitter::default(), optimise };
+    let mut expanded = rebuild(shader, &uses, optimise, &mut pass);
+    if optimise {
+        expanded.info.shared_bytes = expanded.info.shared_bytes.min(traffic.shared_end);
+    }
+    expanded
 }
 
 impl Pass for Expand {
@@ -73,9 +81,13 @@ impl Pass for Expand {
                 Some(waterfall::emit(&mut r.b, inst, &operands, differ))
             }
             op => {
-                let access = op.access()?;
+                let mut access = op.access()?;
                 let mut inst = r.mapped(value);
                 if self.optimise {
+                    if access.space == Space::Shared && self.traffic.shared_end == 0 {
+                        return Some(r.b.undef(inst.ty));
+                    }
+                    access = self.traffic.refined(access);
                     self.addresses.tidy(&mut r.b, access, &mut inst);
                 }
                 let operands: &[usize] = if access.space == Space::Buffer && !is_uniform(0) { &[0] } else { &[] };

@@ -6,7 +6,10 @@ use crate::shader::{Hint, Inst, Region, Shader};
 
 /// A branch costs about this many instructions, counting what it does to scheduling.
 const ORDINARY_LIMIT: u32 = 8;
+const NESTED_IF_SAVING: u32 = 5;
 const REQUESTED_LIMIT: u32 = 64;
+/// However many ifs they are spread over.
+const MAX_INSTRUCTIONS: usize = 128;
 
 /// Roughly how many machine instructions this becomes.
 pub(super) fn cost(inst: &Inst) -> u32 {
@@ -26,13 +29,18 @@ pub(super) fn is_worthwhile(shader: &Shader, uses: &Uses, region: Region) -> boo
         Hint::Always => REQUESTED_LIMIT,
         Hint::Never => 0,
     };
-    shader.range(data.begin.next()..data.end).filter(|&(value, _)| uses.is_live(value)).all(|(_, inst)| {
+    let mut live = shader.range(data.begin.next()..data.end).filter(|&(value, _)| uses.is_live(value));
+    let fits = live.by_ref().take(MAX_INSTRUCTIONS).all(|(_, inst)| {
         let harmless = match inst.op {
-            Op::If(inner) => shader[inner].hint != Hint::Never,
+            Op::If(inner) => {
+                budget += NESTED_IF_SAVING;
+                shader[inner].hint != Hint::Never
+            }
             Op::Else(_) | Op::End(_) | Op::Param { .. } => true,
             Op::Load(_) | Op::Image(_) => false,
             op => op.is_pure(),
         };
         harmless && budget.checked_sub(cost(inst)).map(|left| budget = left).is_some()
-    })
+    });
+    fits && live.next().is_none()
 }

@@ -6,6 +6,7 @@ mod flatten;
 mod hoist;
 mod promote;
 mod rebuild;
+mod traffic;
 mod unroll;
 mod user_data;
 mod vectorise;

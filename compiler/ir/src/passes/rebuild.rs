@@ -2,7 +2,7 @@
 //!
 //! That alone removes dead code, folds branches and simplifies. Parameters become the builder's variables, so a pass
 //! can change control flow without repairing SSA. The sweep also puts ifs in canonical form: an arm that exits comes
-//! first, an empty arm comes last, and a block with one conditional exit becomes an if.
+//! first, an empty arm comes last, and a block with a few conditional exits becomes nested ifs.
 
 use smallvec::SmallVec;
 
@@ -10,6 +10,9 @@ use crate::analysis::{Uses, uses_out_of_scope};
 use crate::builder::{Builder, Label, Variable};
 use crate::op::Op;
 use crate::shader::{Flags, Inst, Region, RegionKind, Shader, Value};
+
+/// Each nested if holds a lane mask, where a block needs only one.
+const MAX_NESTED_EXITS: usize = 4;
 
 pub trait Pass {
     fn begin(&mut self, _: &mut Rebuild) {}
@@ -46,12 +49,9 @@ enum Open {
         first_arm: SmallVec<[Value; 8]>,
     },
     Block,
-    /// A block that becomes the if that holds its only exit. `begun`: that if has been reached.
-    BlockAsIf {
-        with: Region,
-        begun: bool,
-    },
-    /// The if that a block becomes. The rest of the block is its second arm, and the block's end closes it.
+    /// A block that becomes nested ifs, one for each exit, of which this many have begun.
+    BlockAsIfs(u32),
+    /// One of the ifs that a block becomes. The rest of the block is its second arm, and the block's end closes it.
     FirstArmOfBlock,
     Loop,
     Peeling {
@@ -63,7 +63,7 @@ enum Open {
 struct Target {
     /// The first of the variables that stand for the region's live parameters.
     variables: Option<Variable>,
-    /// A block's label, unless it becomes an if.
+    /// A block's label, unless it becomes ifs.
     label: Option<Label>,
 }
 
@@ -154,8 +154,8 @@ impl Rebuild<'_> {
             Op::If(region) => self.begin_if(region, pass),
             Op::Else(region) | Op::End(region) => self.end_path(region, position),
             Op::Block(region) => {
-                if let Some(with) = self.sole_exit(region) {
-                    self.open(region, Open::BlockAsIf { with, begun: false });
+                if self.can_become_ifs(region) {
+                    self.open(region, Open::BlockAsIfs(0));
                 } else {
                     self.open(region, Open::Block);
                     self.targets[region.index()].label = Some(self.b.begin_block());
@@ -233,23 +233,24 @@ impl Rebuild<'_> {
         });
     }
 
-    /// The if whose first arm holds a block's only exit, if it stands directly in the block.
-    fn sole_exit(&self, block: Region) -> Option<Region> {
+    /// Whether a block has few exits, each of which ends an if that stands directly in it and has no second arm.
+    fn can_become_ifs(&self, block: Region) -> bool {
         let (old, data) = (self.old, self.old[block]);
-        let &[exit, end] = old.edges(block) else { return None };
-        let next_live = |from: Value| old.range(from..data.end).find(|&(value, inst)| self.has_place(value, inst));
-        let Op::Else(region) = next_live(exit.next()).filter(|_| end == data.end)?.1.op else { return None };
-        if !old.params(region).is_empty() || !self.is_empty(old[region].middle, old[region].end) {
-            return None;
-        }
         let mut position = data.begin;
-        while position < old[region].begin {
-            position = match old[position.next()].op {
-                Op::If(other) | Op::Block(other) | Op::Loop(other) if other != region => old[other].end,
-                _ => position.next(),
-            };
-        }
-        (position == old[region].begin).then_some(region)
+        let mut ends_own_if = |exit: Value| {
+            let next_live = old.range(exit.next()..data.end).find(|&(value, inst)| self.has_place(value, inst));
+            let Some((_, &Inst { op: Op::Else(region), .. })) = next_live else { return false };
+            while position < old[region].begin {
+                position = match old[position.next()].op {
+                    Op::If(other) | Op::Block(other) | Op::Loop(other) if other != region => old[other].end,
+                    _ => position.next(),
+                };
+            }
+            let is_direct = std::mem::replace(&mut position, old[region].end) == old[region].begin;
+            is_direct && old.params(region).is_empty() && self.is_empty(old[region].middle, old[region].end)
+        };
+        let edges = old.edges(block);
+        edges.len() <= MAX_NESTED_EXITS + 1 && edges.iter().all(|&edge| edge == data.end || ends_own_if(edge))
     }
 
     fn has_place(&self, value: Value, inst: &Inst) -> bool {
@@ -264,11 +265,10 @@ impl Rebuild<'_> {
     fn begin_if(&mut self, region: Region, pass: &mut impl Pass) -> Value {
         let data = self.old[region];
         let condition = self.map(self.old[data.begin].args[0]);
-        if let Some((block, Open::BlockAsIf { with, begun })) = self.open.last_mut()
-            && *with == region
+        if let Some(&mut (block, Open::BlockAsIfs(ref mut begun))) = self.open.last_mut()
+            && let Some(&exit) = self.old.edges(block).iter().find(|&&edge| data.contains(edge))
         {
-            *begun = true;
-            let (block, exit) = (*block, self.old.edges(*block)[0]);
+            *begun += 1;
             if self.is_empty(data.begin, exit) {
                 self.pass_arguments(exit, block);
                 let stays = self.b.not(condition);
@@ -326,7 +326,8 @@ impl Rebuild<'_> {
                 return if swapped { data.begin.next() } else { marker.next() };
             }
             Open::Peeling { .. } if self.b.is_reachable() => return self.begin_iteration(region),
-            Open::Peeling { .. } | Open::BlockAsIf { begun: false, .. } => {}
+            Open::Peeling { .. } => {}
+            Open::BlockAsIfs(begun) => (0..begun).for_each(|_| self.b.end()),
             _ => self.b.end(),
         }
         self.update_escapes(data.begin, data.end);
