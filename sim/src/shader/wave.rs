@@ -26,43 +26,62 @@ impl Row {
         row
     }
 
+    /// All ones in the lanes of `mask`. Testing bits lane by lane would keep the callers' loops from vectorising.
+    #[inline(always)]
+    pub fn of_mask(mask: u32) -> Row {
+        static EIGHT_LANES: [[u32; 8]; 256] = {
+            let mut table = [[0; 8]; 256];
+            let mut index = 0;
+            while index < 256 * 8 {
+                table[index / 8][index % 8] = ((index as u32 / 8) >> (index % 8) & 1).wrapping_neg();
+                index += 1;
+            }
+            table
+        };
+        let [a, b, c, d] = mask.to_le_bytes();
+        let eight = |byte: u8| EIGHT_LANES[usize::from(byte)];
+        Row(bytemuck::cast([eight(a), eight(b), eight(c), eight(d)]))
+    }
+
     /// Takes the lanes of `mask` from `other`.
     #[inline(always)]
     pub fn blend(&mut self, other: &Row, mask: u32) {
         if mask == u32::MAX {
             *self = *other;
         } else {
-            *self = Row::from_fn(
-                #[inline(always)]
-                |lane| if has_lane(mask, lane) { other.0[lane] } else { self.0[lane] },
-            );
+            let taken = Row::of_mask(mask);
+            *self = Row::from_fn(|lane| self.0[lane] ^ (self.0[lane] ^ other.0[lane]) & taken.0[lane]);
         }
     }
 }
 
-/// The bit of each lane. Tests against a table vectorise better than shifts by the lane number.
-const LANE_BITS: [u32; ROW_LANES] = {
-    let mut bits = [1; ROW_LANES];
-    let mut lane = 0;
-    while lane < ROW_LANES {
-        bits[lane] <<= lane;
-        lane += 1;
-    }
-    bits
-};
-
 #[inline(always)]
 pub fn has_lane(mask: u32, lane: usize) -> bool {
-    mask & LANE_BITS[lane] != 0
+    mask >> lane & 1 != 0
 }
 
 #[inline(always)]
 pub fn mask_where(mut test: impl FnMut(usize) -> bool) -> u32 {
-    let mut mask = 0;
-    for (lane, bit) in LANE_BITS.iter().enumerate() {
-        mask |= u32::from(test(lane)).wrapping_neg() & bit;
+    let mut bytes = [0u8; ROW_LANES];
+    for (lane, byte) in bytes.iter_mut().enumerate() {
+        *byte = u8::from(test(lane)).wrapping_neg();
     }
-    mask
+    sign_bits(bytes)
+}
+
+#[cfg(target_arch = "x86_64")]
+#[inline(always)]
+fn sign_bits(bytes: [u8; ROW_LANES]) -> u32 {
+    use std::arch::x86_64::{__m128i, _mm_movemask_epi8};
+    let [low, high]: [__m128i; 2] = bytemuck::cast(bytes);
+    // SAFETY: every x86-64 processor has SSE2.
+    unsafe { (_mm_movemask_epi8(low) | _mm_movemask_epi8(high) << 16) as u32 }
+}
+
+#[cfg(not(target_arch = "x86_64"))]
+#[inline(always)]
+fn sign_bits(bytes: [u8; ROW_LANES]) -> u32 {
+    bytes.iter().rev().fold(0, |mask, &byte| mask << 1 | u32::from(byte >> 7))
 }
 
 /// The lanes of a mask, in ascending order.

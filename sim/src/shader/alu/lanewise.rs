@@ -5,7 +5,7 @@
 
 use super::Step;
 use super::float::Float;
-use crate::shader::wave::{FloatMode, ROW_LANES, Row, Wave, has_lane, mask_where, slot};
+use crate::shader::wave::{FloatMode, ROW_LANES, Row, Wave, mask_where, slot};
 
 /// What a lane function may know beside its operands.
 #[derive(Clone, Copy)]
@@ -17,10 +17,10 @@ pub struct Context {
 }
 
 pub trait Source: Copy {
-    type Place<'w>: Copy;
+    type Place<'w>;
 
     fn locate(wave: &Wave, operand: u16, half: usize) -> Self::Place<'_>;
-    fn read(place: Self::Place<'_>, lane: usize, mode: FloatMode) -> Self;
+    fn read(place: &Self::Place<'_>, lane: usize, mode: FloatMode) -> Self;
 }
 
 pub trait Outcome: Copy {
@@ -45,7 +45,7 @@ macro_rules! lane_types {
             }
 
             #[inline(always)]
-            fn read(rows: Self::Place<'_>, lane: usize, $mode: FloatMode) -> Self {
+            fn read(rows: &Self::Place<'_>, lane: usize, $mode: FloatMode) -> Self {
                 let $bits = u64::from(rows[$dwords - 1].0[lane]) << 32 | u64::from(rows[0].0[lane]);
                 $read
             }
@@ -81,20 +81,20 @@ impl Source for () {
     fn locate(_: &Wave, _: u16, _: usize) {}
 
     #[inline(always)]
-    fn read((): (), _: usize, _: FloatMode) {}
+    fn read((): &(), _: usize, _: FloatMode) {}
 }
 
 impl Source for bool {
-    type Place<'w> = u32;
+    type Place<'w> = Row;
 
     #[inline(always)]
-    fn locate(wave: &Wave, operand: u16, half: usize) -> u32 {
-        wave.sgprs[usize::from(operand) + half]
+    fn locate(wave: &Wave, operand: u16, half: usize) -> Row {
+        Row::of_mask(wave.sgprs[usize::from(operand) + half])
     }
 
     #[inline(always)]
-    fn read(mask: u32, lane: usize, _: FloatMode) -> bool {
-        has_lane(mask, lane)
+    fn read(mask: &Row, lane: usize, _: FloatMode) -> bool {
+        mask.0[lane] != 0
     }
 }
 
@@ -155,7 +155,7 @@ pub fn for_each_lane<A: Source, B: Source, C: Source, R: Outcome>(
                 |lane| {
                     let context = Context { mode, option, lane: (half * ROW_LANES + lane) as u32 };
                     let result =
-                        function(context, A::read(a, lane, mode), B::read(b, lane, mode), C::read(c, lane, mode));
+                        function(context, A::read(&a, lane, mode), B::read(&b, lane, mode), C::read(&c, lane, mode));
                     let (bits, flag) = result.split(mode);
                     (low.0[lane], high.0[lane]) = (bits as u32, (bits >> 32) as u32);
                     flag

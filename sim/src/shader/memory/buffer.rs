@@ -126,7 +126,7 @@ impl Unit<'_, '_> {
                 let (places, beyond) = addressing.places(exec, skip, part.bytes);
                 self.transfer(&places, part)?;
                 if let Some(dst) = part.dst {
-                    self.deliver(part, dst, &[Row::ZERO; 4], beyond, half);
+                    self.deliver(part, dst, &[Row::ZERO; 2], beyond, half);
                 }
             }
         }

@@ -10,8 +10,9 @@ use ochre_hw::isa::{Flags, Opcode, Vgpr};
 use super::atomic::Atomic;
 use crate::fault::{Result, ensure};
 use crate::memory::Access;
+use crate::shader::alu::simd::vectorised;
 use crate::shader::control::Unit;
-use crate::shader::wave::{ROW_LANES, Row, has_lane, lanes_of};
+use crate::shader::wave::{ROW_LANES, Row, lanes_of};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Space {
@@ -67,10 +68,9 @@ impl Transfer {
 #[inline(always)]
 pub fn span(offsets: &Row, lanes: u32) -> (u32, u32) {
     let (mut least, mut greatest) = (u32::MAX, 0);
-    for lane in 0..ROW_LANES {
-        let active = u32::from(has_lane(lanes, lane)).wrapping_neg();
-        least = least.min(offsets.0[lane] | !active);
-        greatest = greatest.max(offsets.0[lane] & active);
+    for (offset, active) in offsets.0.iter().zip(&Row::of_mask(lanes).0) {
+        least = least.min(offset | !active);
+        greatest = greatest.max(offset & active);
     }
     (least, greatest)
 }
@@ -79,6 +79,8 @@ pub fn span(offsets: &Row, lanes: u32) -> (u32, u32) {
 struct Contiguous {
     host: *mut u8,
     offsets: Row,
+    /// All lanes have the same element.
+    is_uniform: bool,
 }
 
 impl Contiguous {
@@ -96,9 +98,11 @@ impl Contiguous {
     }
 
     #[inline(always)]
-    fn gather<const DWORDS: usize>(&self, rows: &mut [Row; 4]) {
+    fn gather<const DWORDS: usize>(&self) -> [Row; DWORDS] {
         let mut elements = [[0u32; DWORDS]; ROW_LANES];
-        if self.is_dense(4 * DWORDS as u32) {
+        if self.is_uniform {
+            elements = [self.read(0); ROW_LANES];
+        } else if self.is_dense(4 * DWORDS as u32) {
             // SAFETY: the lanes' elements, which were checked, are exactly these bytes.
             elements = unsafe { self.host.cast::<[[u32; DWORDS]; ROW_LANES]>().read_unaligned() };
         } else {
@@ -106,9 +110,11 @@ impl Contiguous {
                 *element = self.read(lane);
             }
         }
-        for (dword, row) in rows[..DWORDS].iter_mut().enumerate() {
+        let mut rows = [Row::ZERO; DWORDS];
+        for (dword, row) in rows.iter_mut().enumerate() {
             *row = Row::from_fn(|lane| elements[lane][dword]);
         }
+        rows
     }
 
     #[inline(always)]
@@ -121,21 +127,26 @@ impl Contiguous {
 }
 
 impl Unit<'_, '_> {
-    #[inline(always)]
+    #[inline(never)]
     pub(super) fn transfer(&mut self, places: &Places, transfer: Transfer) -> Result<()> {
         if places.lanes == 0 {
             return Ok(());
         }
-        crate::shader::alu::simd::vectorised(
-            self,
-            (places, transfer),
-            #[inline(always)]
-            |unit, (places, transfer)| match transfer.dst {
-                _ if transfer.op.has(Flags::ATOMIC) => unit.atomics(places, transfer),
-                Some(dst) => unit.load(places, transfer, dst),
-                None => unit.store(places, transfer),
-            },
-        )
+        match transfer.dst {
+            _ if transfer.op.has(Flags::ATOMIC) => self.atomics(places, transfer),
+            Some(dst) => vectorised(
+                self,
+                places,
+                #[inline(always)]
+                |unit, places| unit.load(places, transfer, dst),
+            ),
+            None => vectorised(
+                self,
+                places,
+                #[inline(always)]
+                |unit, places| unit.store(places, transfer),
+            ),
+        }
     }
 
     #[inline(always)]
@@ -149,33 +160,31 @@ impl Unit<'_, '_> {
                 self.port.window(first, access)?.host(first, length)
             }
         };
-        let offsets = Row::from_fn(
-            #[inline(always)]
-            |lane| if has_lane(places.lanes, lane) { places.offsets.0[lane].wrapping_sub(least) } else { 0 },
-        );
-        Ok(host.map(|host| Contiguous { host, offsets }))
+        let active = Row::of_mask(places.lanes);
+        let offsets = Row::from_fn(|lane| places.offsets.0[lane].wrapping_sub(least) & active.0[lane]);
+        Ok(host.map(|host| Contiguous { host, offsets, is_uniform: least == greatest }))
     }
 
     #[inline(always)]
     fn load(&mut self, places: &Places, transfer: Transfer, dst: Vgpr) -> Result<()> {
-        let mut rows = [Row::ZERO; 4];
-        match self.contiguous(places, transfer.bytes, Access::Read)? {
-            Some(memory) => match transfer.bytes {
-                1 => rows[0] = Row::from_fn(|lane| memory.read::<u8>(lane).into()),
-                2 => rows[0] = Row::from_fn(|lane| memory.read::<u16>(lane).into()),
-                4 => memory.gather::<1>(&mut rows),
-                8 => memory.gather::<2>(&mut rows),
-                12 => memory.gather::<3>(&mut rows),
-                _ => memory.gather::<4>(&mut rows),
-            },
-            None => self.load_each(places, transfer.bytes, dst, &mut rows)?,
+        let Some(memory) = self.contiguous(places, transfer.bytes, Access::Read)? else {
+            return self.load_each(places, transfer, dst);
+        };
+        let (lanes, half) = (places.lanes, places.half);
+        match transfer.bytes {
+            1 => self.deliver(transfer, dst, &[Row::from_fn(|lane| memory.read::<u8>(lane).into())], lanes, half),
+            2 => self.deliver(transfer, dst, &[Row::from_fn(|lane| memory.read::<u16>(lane).into())], lanes, half),
+            4 => self.deliver(transfer, dst, &memory.gather::<1>(), lanes, half),
+            8 => self.deliver(transfer, dst, &memory.gather::<2>(), lanes, half),
+            12 => self.deliver(transfer, dst, &memory.gather::<3>(), lanes, half),
+            _ => self.deliver(transfer, dst, &memory.gather::<4>(), lanes, half),
         }
-        self.deliver(transfer, dst, &rows, places.lanes, places.half);
         Ok(())
     }
 
     #[inline(never)]
-    fn load_each(&mut self, places: &Places, bytes: u32, dst: Vgpr, rows: &mut [Row; 4]) -> Result<()> {
+    fn load_each(&mut self, places: &Places, transfer: Transfer, dst: Vgpr) -> Result<()> {
+        let (bytes, mut rows) = (transfer.bytes, [Row::ZERO; 4]);
         for lane in lanes_of(places.lanes) {
             let (mut element, offset) = ([0u32; 4], places.offsets.0[lane]);
             let wanted = &mut bytemuck::bytes_of_mut(&mut element)[..bytes as usize];
@@ -197,12 +206,13 @@ impl Unit<'_, '_> {
             }
             rows.iter_mut().zip(element).for_each(|(row, dword)| row.0[lane] = dword);
         }
+        self.deliver(transfer, dst, &rows, places.lanes, places.half);
         Ok(())
     }
 
     /// Writes loaded elements to registers: extended, or into one half.
     #[inline(always)]
-    pub(super) fn deliver(&mut self, transfer: Transfer, dst: Vgpr, rows: &[Row; 4], lanes: u32, half: usize) {
+    pub(super) fn deliver(&mut self, transfer: Transfer, dst: Vgpr, rows: &[Row], lanes: u32, half: usize) {
         if transfer.bytes >= 4 {
             for (dword, row) in rows.iter().enumerate().take(transfer.bytes as usize / 4) {
                 self.wave.vgpr_mut(dst, dword, half).blend(row, lanes);
@@ -262,7 +272,7 @@ impl Unit<'_, '_> {
     fn atomics(&mut self, places: &Places, transfer: Transfer) -> Result<()> {
         let (bytes, half) = (transfer.bytes, places.half);
         let atomic = Atomic::new(transfer.op, bytes, self.wave.mode, places.space == Space::Lds)?;
-        let mut rows = [Row::ZERO; 4];
+        let mut rows = [Row::ZERO; 2];
         for lane in lanes_of(places.lanes) {
             let operands = transfer.data.map(|first| self.lane_value(first, bytes, half, lane));
             let offset = places.offsets.0[lane];
