@@ -17,7 +17,7 @@ pub struct Context {
 }
 
 pub trait Source: Copy {
-    type Place<'w>;
+    type Place<'w>: Copy;
 
     fn locate(wave: &Wave, operand: u16, half: usize) -> Self::Place<'_>;
     fn read(place: &Self::Place<'_>, lane: usize, mode: FloatMode) -> Self;
