@@ -164,11 +164,12 @@ fn elementary_functions_are_as_precise_as_vulkan_asks() -> Result<()> {
     type Function = (&'static str, fn(f64, f64) -> f64, [f64; 2], f64, f64);
     const ULP: f64 = f32::EPSILON as f64;
     #[rustfmt::skip]
-    let functions: [Function; 14] = [
+    let functions: [Function; 15] = [
         ("Asin %a", |x, _| x.asin(), [-1.0, 1.0], 0.0, 2048.0 * ULP),
         ("Acos %a", |x, _| x.acos(), [-1.0, 1.0], 0.0, 2048.0 * ULP),
         ("Atan %a", |x, _| x.atan(), [-8.0, 8.0], 0.0, 2048.0 * ULP),
         ("Atan2 %a %b", f64::atan2, [-8.0, 8.0], 0.0, 2048.0 * ULP),
+        ("Atan2 %a %b", f64::atan2, [-3e38, 3e38], 0.0, 2048.0 * ULP),
         ("Sin %a", |x, _| x.sin(), [-3.0, 3.0], 4096.0 * ULP, 0.0),
         ("Cos %a", |x, _| x.cos(), [-3.0, 3.0], 4096.0 * ULP, 0.0),
         ("Exp %a", |x, _| x.exp(), [-4.0, 4.0], 0.0, 6.0 * ULP),

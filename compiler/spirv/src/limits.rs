@@ -6,8 +6,8 @@ use crate::error::{Result, bail};
 pub const IDS: u32 = 0x3f_ffff;
 /// Composite types inside one another.
 pub const TYPE_DEPTH: u32 = 255;
-/// Selections, loops, switches and calls inside one another.
-pub const NESTING: usize = 2048;
+/// Regions inside one another. A call takes one, a selection two and a loop four.
+pub const NESTING: usize = 4096;
 /// Scalars in one value.
 pub const VALUE_SCALARS: u32 = 1 << 18;
 /// Instructions read and scalars handled, counting a function again for each call.

@@ -179,8 +179,15 @@ pub fn atan(x: Real) -> Real {
 }
 
 pub fn atan2<'e>(y: Real<'e>, x: Real<'e>) -> Real<'e> {
+    let may_be_huge = x.format == Float::F32;
     through_f32([y, x], |[y, x]| {
-        let angle = first_quadrant(y.abs(), x.abs());
+        let (mut rise, mut run) = (y.abs(), x.abs());
+        if may_be_huge {
+            // The reciprocal of one of the largest numbers would be flushed to zero.
+            let scale = x.like(0.25).when(x.like(LIFT).less(rise.max(run)), 1.0);
+            (rise, run) = (rise * scale, run * scale);
+        }
+        let angle = first_quadrant(rise, run);
         unless_unordered((-angle + PI).when(x.less(0.0), angle).with_sign_of(y), y, x)
     })
 }
