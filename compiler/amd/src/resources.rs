@@ -112,11 +112,16 @@ impl<'a> Limits<'a> {
     pub fn budget(&self, program: &Program, pressure: Pressure, reserved: u16, force_spill: bool) -> Budget {
         let vectors = |wanted: u16| self.free_up_to(wanted.saturating_add(reserved)).saturating_sub(reserved).max(1);
         let scalars = if program.uses_stack { Reg::STACK.index() as u16 } else { File::Scalar.capacity() };
-        let (target, spill_above) = match force_spill {
+        let (target, spill_above): (Pressure, Pressure) = match force_spill {
             true => (FORCED_SPILL, FORCED_SPILL),
             false => [pressure[File::Vector], u16::MAX].map(|wanted| PerFile([scalars, vectors(wanted)])).into(),
         };
-        Budget { target, spill_above, alternate_banks: self.wave == WaveSize::Wave32 }
+        // Registers that cost this shader no waves could still serve another one that shares the SIMD.
+        let ample = (u32::from(pressure[File::Vector]) * 3 / 2 + 8)
+            .next_multiple_of(self.chip.vgpr_allocation_granule(self.wave));
+        let mut initial: Pressure = target;
+        initial[File::Vector] = ample.saturating_sub(reserved.into()).clamp(1, target[File::Vector].into()) as u16;
+        Budget { initial, target, spill_above, alternate_banks: self.wave == WaveSize::Wave32 }
     }
 
     pub fn max_vgprs(&self) -> u32 {

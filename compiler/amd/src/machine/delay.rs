@@ -4,7 +4,7 @@
 
 use ochre_hw::isa::Dependency;
 
-use super::{Class, Node};
+use super::{Class, Node, SCC};
 use crate::mir::Reg;
 
 #[derive(Clone, Copy, Default)]
@@ -44,7 +44,8 @@ impl Delays {
         if matches!(node.class, Class::VectorMemory | Class::Shared) || node.depends.va_vdst() == 0 {
             self.cycle += DRAINED;
         }
-        let dependencies = if node.class.is_valu() { self.stall(node) } else { [Dependency::None; 2] };
+        let dependencies =
+            if node.class.is_valu() || node.class == Class::Salu { self.stall(node) } else { [Dependency::None; 2] };
         let unit = match node.class {
             Class::Transcendental => Some(Unit::Transcendental),
             Class::Valu => Some(Unit::Vector),
@@ -66,9 +67,13 @@ impl Delays {
     fn stall(&mut self, node: &Node) -> [Dependency; 2] {
         let mut nearest = [u32::MAX; 3];
         let mut resume_at = self.cycle;
-        for span in node.reads() {
+        // SCC is forwarded at once.
+        for span in node.reads().iter().filter(|span| span.first != SCC) {
             for result in self.results[span.registers()].iter().filter(|result| result.ready_at > self.cycle) {
-                let Some(unit) = result.unit else { continue };
+                // The scalar ALU waits for a vector result without holding up other waves.
+                let Some(unit) = result.unit.filter(|&unit| unit == Unit::Scalar || node.class.is_valu()) else {
+                    continue;
+                };
                 let (distance, reach) = match unit {
                     Unit::Transcendental => (self.transcendental_count - result.number + 1, 3),
                     Unit::Vector => (self.vector_count - result.number + 1, 4),

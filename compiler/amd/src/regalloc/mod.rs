@@ -56,6 +56,8 @@ pub enum Step {
 /// How many registers the allocator may use.
 #[derive(Clone, Copy, Debug)]
 pub struct Budget {
+    /// Where to start. The file grows from there when nothing is free.
+    pub initial: PerFile<u16>,
     /// Exceeded only when a value would otherwise be spilled.
     pub target: PerFile<u16>,
     /// Exceeded only when a single instruction needs more.
@@ -123,7 +125,7 @@ impl Allocator {
 
         let deaths_left = liveness.edge_deaths.len();
         let mut sweep = Sweep { state: self, program, liveness, budget, position: 0, current_loop: None, deaths_left };
-        File::ALL.into_iter().for_each(|file| sweep.set_limit(file, budget.target[file]));
+        File::ALL.into_iter().for_each(|file| sweep.set_limit(file, budget.initial[file]));
         for position in 0..sweep.program.insts.len() as u32 {
             sweep.position = position;
             sweep.visit(sweep.program.insts[position as usize]);
@@ -392,6 +394,10 @@ impl Sweep<'_> {
             let pinned = if avoid_operands { bank.locked } else { bank.locked & bank.occupied };
             if let Some(base) = bank.choose(file, size, bank.free() & !pinned, None) {
                 return Reg::new(file, base);
+            }
+            if self.state.limit[file] < self.budget.target[file] {
+                self.set_limit(file, self.budget.target[file].min(self.state.limit[file] + size as u16));
+                continue;
             }
             // Moving part of a tuple may cost a gather later.
             let cost = |index| match bank.occupied.contains(index) {

@@ -223,6 +223,11 @@ impl Selector<'_> {
         if mask.kind != Kind::Scalar {
             mask = self.scalar_register(condition);
         }
+        // `c ? x + 1 : x`, with which every division ends, is an addition of the carry `c`.
+        if self.shader.as_op_with_constant(arms[0], IntOp::Add) == Some((arms[1], 1)) && self.combine {
+            let x = self.operand(arms[1]);
+            return self.valu(VAddCoCiU32, &[Operand::ZERO, x, mask]);
+        }
         let def = self.program.new_temps(File::Vector, size);
         for offset in 0..size {
             let [if_true, if_false] = arms.map(|arm| match inst.ty {

@@ -136,7 +136,7 @@ impl Selector<'_> {
             }
             _ => {}
         }
-        if matches!(op, FloatOp::Add | FloatOp::Mul) && format == Float::F32 && self.favours_mix(&[a, b], 1) {
+        if matches!(op, FloatOp::Add | FloatOp::Mul) && format == Float::F32 && self.favours_mix(&[a, b]) {
             let (a, b) = (self.mixed_source(a), self.mixed_source(b));
             let (one, minus_zero) = (Operand::constant(1f32.to_bits()), Operand::ZERO.with(Mods::NEG));
             return Some(self.valu(VFmaMixF32, &if op == FloatOp::Add { [a, one, b] } else { [a, b, minus_zero] }));
@@ -150,16 +150,41 @@ impl Selector<'_> {
         Some(self.valu(opcode, &srcs[..op.operand_count()]))
     }
 
+    /// Notes which operands `inst` could absorb: products in a sum, and conversions from f16.
+    pub(super) fn count_absorbers(&mut self, op: FloatOp, format: Float, inst: &ir::Inst) {
+        for &operand in inst.operands() {
+            let inner = self.peel_signs(operand, format).0;
+            let can_absorb = match self.shader[inner].op {
+                ir::Op::Float(FloatOp::Mul, _) => op == FloatOp::Add && !inst.flags.contains(ir::Flags::EXACT),
+                ir::Op::Convert(Convert::F16ToF32) => matches!(op, FloatOp::Add | FloatOp::Mul | FloatOp::Fma),
+                _ => false,
+            };
+            if can_absorb && (inner == operand || self.uses.count(operand) == 1) {
+                let absorbers = &mut self.tables.values[inner.index()].absorbers;
+                *absorbers = absorbers.saturating_add(1);
+            }
+        }
+    }
+
+    /// Whether the instruction of `value` disappears if each of its users absorbs it.
+    fn is_absorbed_by_all(&self, value: Value) -> bool {
+        let uses = self.uses.count(value);
+        self.is_near(value) && (uses == 1 || uses == self.tables.values[value.index()].absorbers.into())
+    }
+
     /// The factors of a product that may be fused, and its sign.
     fn as_product(&self, value: Value, format: Float) -> Option<([Value; 2], Mods)> {
         let (product, mods) = self.peel_signs(value, format);
-        let [x, y, ..] = self.absorb(product, ir::Op::Float(FloatOp::Mul, format))?;
+        let [x, y, ..] = self
+            .shader
+            .as_op(product, ir::Op::Float(FloatOp::Mul, format))
+            .filter(|_| self.is_absorbed_by_all(product))?;
         let is_allowed = !self.shader[product].flags.contains(ir::Flags::EXACT) && !mods.contains(Mods::ABS);
         is_allowed.then_some(([x, y], mods))
     }
 
     fn multiply_add(&mut self, format: Float, values: [Value; 3], product_sign: Mods) -> Option<Operand> {
-        let is_mixed = format == Float::F32 && self.favours_mix(&values, if self.is_wave64() { u32::MAX } else { 2 });
+        let is_mixed = format == Float::F32 && self.favours_mix(&values);
         let mut srcs =
             values.map(|value| if is_mixed { self.mixed_source(value) } else { self.float_source(value, format) });
         srcs[0] = compose(srcs[0], product_sign);
@@ -168,14 +193,29 @@ impl Selector<'_> {
         Some(result)
     }
 
-    /// Whether one of `values` is widened from an f16 for at most `max_uses` users. Mixed-precision instructions make
-    /// the conversion needless, but cannot be dual-issued.
-    fn favours_mix(&self, values: &[Value], max_uses: u32) -> bool {
+    /// Whether mixed-precision instructions would make a conversion of one of `values` needless. They cannot be
+    /// dual-issued, so in wave32 a conversion with many users is worth keeping.
+    fn favours_mix(&self, values: &[Value]) -> bool {
         values.iter().map(|&value| self.peel_signs(value, Float::F32).0).any(|value| {
-            self.shader[value].op == ir::Op::Convert(Convert::F16ToF32)
-                && self.is_near(value)
-                && self.uses.count(value) <= max_uses
+            let is_widened = self.shader[value].op == ir::Op::Convert(Convert::F16ToF32);
+            is_widened && self.is_absorbed_by_all(value) && (self.is_wave64() || self.uses.count(value) <= 2)
         })
+    }
+
+    /// Repeats a multiplication or multiply-add with an f16 result, in place of converting its f32 one.
+    fn narrow_in_place(&mut self, value: Value) -> Option<Operand> {
+        let mode = self.shader.info.float_mode;
+        let is_free = !self.shader[value].flags.contains(ir::Flags::EXACT)
+            && mode.keeps_denormals(Float::F16)
+            && !mode.f16_f64.round_to_zero
+            && !mode.f32.round_to_zero;
+        let inst = *self.amendable(value).filter(|inst| is_free && inst.dpp == isa::Dpp::None)?;
+        let srcs = match (inst.opcode().filter(|_| self.is_near(value))?, self.program.srcs(&inst)) {
+            (VFmaF32 | VFmaMixF32, &[a, b, c]) => [a, b, c],
+            (VMulF32, &[a, b]) => [a, b, Operand::ZERO.with(Mods::NEG)],
+            _ => return None,
+        };
+        Some(self.valu(VFmaMixloF16, &srcs))
     }
 
     fn mixed_source(&mut self, value: Value) -> Operand {
@@ -243,6 +283,12 @@ impl Selector<'_> {
             && let Some((word, byte)) = self.as_byte(a)
         {
             return self.valu_of([VCvtF32Ubyte0, VCvtF32Ubyte1, VCvtF32Ubyte2, VCvtF32Ubyte3][byte], [word]);
+        }
+        if conversion == F32ToF16
+            && !inst.flags.contains(ir::Flags::EXACT)
+            && let Some(narrowed) = self.narrow_in_place(a)
+        {
+            return narrowed;
         }
         let (opcode, format) = match conversion {
             F32ToF16x2Zero => (VCvtPkRtzF16F32, Some(Float::F32)),
@@ -336,11 +382,15 @@ impl Selector<'_> {
     /// Repeats the instruction that makes `high`, so that it writes the upper half of the register that holds `low`.
     fn write_high_half(&mut self, low: Operand, high: Value) -> Option<Operand> {
         let inst = *self.amendable(high).filter(|inst| low.kind == Kind::Vector && inst.dpp == isa::Dpp::None)?;
-        let opcode = inst.opcode().filter(|opcode| opcode.info().dst == isa::Type::F16 && self.is_near(high))?;
+        let (opcode, half) = match inst.opcode().filter(|_| self.is_near(high))? {
+            VFmaMixloF16 => (VFmaMixhiF16, Mods::empty()),
+            opcode if opcode.info().dst == isa::Type::F16 => (opcode, Mods::HIGH),
+            _ => return None,
+        };
         let mut srcs = smallvec::SmallVec::<[Operand; 4]>::from_slice(self.program.srcs(&inst));
         srcs.push(low);
         let def = self.program.new_temps(File::Vector, 1);
-        self.push(opcode, &[def.with(Mods::HIGH)], &srcs).flags |= Flags::TIED | inst.flags & Flags::CLAMP;
+        self.push(opcode, &[def.with(half)], &srcs).flags |= Flags::TIED | inst.flags & Flags::CLAMP;
         Some(def)
     }
 }

@@ -5,11 +5,11 @@
 //! steps work on ordinary temporaries.
 
 use ochre_hw::isa::Opcode::{self, *};
-use ochre_hw::isa::{Dpp, DppControl};
+use ochre_hw::isa::{Dpp, DppControl, Encoding};
 use ochre_ir::{self as ir, Float, FloatOp, LaneOp, Reduction, Type, Value};
 
 use super::Selector;
-use crate::mir::{File, Flags, Kind, Operand};
+use crate::mir::{File, Flags, Kind, Op, Operand};
 
 /// The lanes of one DPP row.
 const ROW: u32 = 16;
@@ -142,6 +142,44 @@ impl Selector<'_> {
         let def = self.program.new_temps(File::Vector, 1);
         self.push(VMovB32, &[def], &[word]).dpp = Dpp::row(control);
         def
+    }
+
+    /// Lets the instruction just emitted for `inst` read another lane itself, if an operand is only such a read.
+    pub(super) fn absorb_lane_move(&mut self, inst: &ir::Inst) {
+        const REACH: usize = 32;
+        let is_move = |&value: &Value| {
+            matches!(self.shader[value].op, ir::Op::Lanes(LaneOp::ShuffleXor(_) | LaneOp::QuadPermute(_)))
+        };
+        let operands = inst.operands().iter().copied();
+        let Some(moved) = operands.rev().find(is_move) else { return };
+        let Some(&mut source) = self.amendable(moved).filter(|source| source.dpp != Dpp::None) else { return };
+        let since = &self.program.insts[self.tables.values[moved.index()].site as usize..];
+        let Some(user) =
+            since.last().copied().filter(|user| user.dpp == Dpp::None && !user.flags.contains(Flags::CLAMP))
+        else {
+            return;
+        };
+        if since.len() > REACH || since.iter().any(|between| between.flags.contains(Flags::FENCE)) {
+            return;
+        }
+        let (copy, original) = (self.program.defs(&source)[0].id, self.program.srcs(&source)[0].id);
+        let Some(opcode) = user.opcode().filter(|opcode| opcode.encoding() == Encoding::Vop2 && opcode.allows_dpp())
+        else {
+            return;
+        };
+        let [a, b] = self.program.operands_mut(&user).1 else { return };
+        let opcode = match [&a, &b].map(|src| (src.kind == Kind::Vector).then_some(src.id == copy)) {
+            [Some(true), Some(false)] => opcode,
+            [Some(false), Some(true)] if let Some(swapped) = opcode.swapped() => {
+                std::mem::swap(a, b);
+                swapped
+            }
+            _ => return,
+        };
+        a.id = original;
+        if let Some(user) = self.program.insts.last_mut() {
+            (user.op, user.dpp) = (Op::Machine(opcode), source.dpp);
+        }
     }
 
     fn shuffle_xor(&mut self, word: Operand, mask: u32) -> Operand {

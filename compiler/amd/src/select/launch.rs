@@ -32,7 +32,7 @@ pub struct Launch {
 }
 
 impl Selector<'_> {
-    /// Gives operands to constants and inputs.
+    /// Gives operands to constants and inputs. As it sees every instruction first, it also counts absorbers.
     pub(super) fn floating_values(&mut self) -> Result<Launch, Error> {
         let mut launch = Launch::default();
         let mut scalar_arguments = 0;
@@ -61,6 +61,10 @@ impl Selector<'_> {
                 }
                 ir::Op::Ray(ir::RayOp::Call(_)) => {
                     self.program.uses_stack = true;
+                    continue;
+                }
+                ir::Op::Float(op, format) if self.uses.is_live(value) => {
+                    self.count_absorbers(op, format, inst);
                     continue;
                 }
                 _ => continue,

@@ -56,11 +56,13 @@ struct Selected {
     masked_in: u32,
     /// For a Bool: its bits are all set or all clear.
     is_whole: bool,
+    /// How many of its users could absorb its instruction.
+    absorbers: u16,
 }
 
 const UNBUILT: Operand = Operand::new(Kind::Undefined, 0, 0);
 const UNSELECTED: Selected =
-    Selected { operand: UNBUILT, site: u32::MAX, copies: [0; 2], masked_in: 0, is_whole: false };
+    Selected { operand: UNBUILT, site: u32::MAX, copies: [0; 2], masked_in: 0, is_whole: false, absorbers: 0 };
 
 /// The selector's tables, kept between shaders.
 #[derive(Default)]
@@ -182,6 +184,9 @@ impl Selector<'_> {
             && self.program.defs(last).first() == Some(&result)
         {
             selected.site = self.program.insts.len() as u32 - 1;
+            if matches!(inst.op, Int(_) | Float(..)) {
+                self.absorb_lane_move(inst);
+            }
         }
         Ok(())
     }
