@@ -130,7 +130,8 @@ impl Translator<'_> {
     /// Pushes the slots of an image or sampler, or of an array of them.
     pub(super) fn load_handles(&mut self, pointer: Pointer, array: UserData, stride: u32) -> Result<()> {
         let push = |this: &mut Self, pointer: Pointer, bytes| {
-            let slots = [this.load_descriptor(array, pointer, bytes), this.b.word(pointer.flags.bits().into())];
+            let texel_flags = pointer.flags - AccessFlags::ALWAYS_THERE;
+            let slots = [this.load_descriptor(array, pointer, bytes), this.b.word(texel_flags.bits().into())];
             this.slots.extend(slots);
         };
         // A sampler variable may name the sampler of a combined descriptor.
