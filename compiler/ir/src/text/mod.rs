@@ -13,9 +13,11 @@
 //! Constants and inputs stand where they are used: `7`, `0x3c00:half`, `true`, `undef:w2`, `lane_id`. A region's
 //! parameters stand before its beginning. `else`, `end`, `loop` and `exit @label` are followed by their arguments.
 
+mod cases;
 mod node;
 mod parse;
 mod print;
 mod spelling;
 
+pub use cases::check_cases;
 pub use parse::{ParseError, parse};
