@@ -6,13 +6,13 @@ use ochre_ir::abi::UserData;
 use ochre_ir::analysis::Uses;
 use ochre_ir::passes::{Pass, Rebuild, rebuild};
 use ochre_ir::{
-    Builder, Builtin, Float, FloatCmp, FloatOp, FragmentModes, Input, Interpolation, Op, RasterOp, Shader, Slot, Space,
-    Spot, StageOp, Type, Value, Varying,
+    Builder, Builtin, Convert, Float, FloatCmp, FloatOp, FragmentModes, Input, IntOp, Interpolation, Op, RasterOp,
+    Shader, Slot, Space, Spot, StageOp, Type, Value, Varying,
 };
 
 use crate::interface::FragmentInterface;
 use crate::link::{Linkage, Source};
-use crate::state::State;
+use crate::state::{SMOOTHING_SAMPLES, State};
 use crate::{ngg, targets};
 
 /// The registers that each bit of `SPI_PS_INPUT_ENA` fills. The enabled ones lie together, in this order.
@@ -58,6 +58,7 @@ pub(crate) fn lower(shader: &Shader, linkage: &Linkage, state: &State, optimise:
     for (_, inst) in shader.iter().filter(|&(value, _)| uses.is_live(value)) {
         pass.survey(inst.op);
     }
+    pass.interface.inputs |= u32::from(state.targets.iter().any(|target| target.is_smoothed)) << COVERAGE;
     // The hardware needs some barycentrics, and perspective ones for the position's w.
     let inputs = &mut pass.interface.inputs;
     let allowed_registers = if *inputs >> POSITION_W & 1 == 1 { FIRST_LINEAR } else { POSITION_X };
@@ -155,6 +156,19 @@ impl Fragment<'_> {
         Some(b.tuple(&weights))
     }
 
+    fn smooth(&mut self, b: &mut Builder) {
+        let coverage = self.register(COVERAGE, 0);
+        for (location, _) in (0..).zip(self.state.targets).filter(|(_, target)| target.is_smoothed) {
+            let Some(alpha) = self.outputs.get_mut(&Varying::new(Slot::Color, 4 * location + 3)) else { continue };
+            let mask = b.input(coverage);
+            let count = b.int(IntOp::BitCount, &[mask]);
+            let count = b.convert(Convert::U32ToF32, &[count]);
+            let share = b.float_constant(Float::F32, f64::from(SMOOTHING_SAMPLES).recip());
+            let covered = b.fmul(Float::F32, count, share);
+            *alpha = b.fmul(Float::F32, *alpha, covered);
+        }
+    }
+
     fn varying(&self, b: &mut Builder, varying: Varying, weights: Option<Value>) -> Option<Value> {
         Some(match (*self.linkage.sources.get(&(varying, weights.is_none()))?, weights) {
             (Source::Constant(bits), _) => b.word(bits),
@@ -215,6 +229,7 @@ impl Pass for Fragment<'_> {
     }
 
     fn end(&mut self, r: &mut Rebuild) {
+        self.smooth(&mut r.b);
         targets::export(&mut r.b, &self.outputs, self.state, &mut self.interface);
     }
 }

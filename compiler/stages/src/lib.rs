@@ -21,7 +21,7 @@ mod vertex;
 pub use fragment::sample_offsets;
 pub use interface::{FragmentInterface, GeometryInterface, Parameter, ParameterKind};
 use ochre_ir::{Shader, Stage};
-pub use state::{ColorTarget, MAX_ATTRIBUTES, Rate, State};
+pub use state::{ColorTarget, MAX_ATTRIBUTES, Rate, SMOOTHING_SAMPLES, State};
 pub use task::lower as lower_task;
 
 /// The name under which the lowered stages are dumped.

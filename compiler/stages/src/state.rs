@@ -3,12 +3,14 @@
 use ochre_hw::regs::ExportFormat;
 
 pub const MAX_ATTRIBUTES: usize = 32;
+/// The hardware measures the coverage of a smooth line with this many samples.
+pub const SMOOTHING_SAMPLES: u32 = 4;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct State {
     /// By location.
     pub attribute_rates: [Rate; MAX_ATTRIBUTES],
-    /// The point size is never used.
+    /// The point size is never used, unless a mesh shader's own primitives are points.
     pub never_points: bool,
     /// Each view is a draw of its own, to the layer of that number.
     pub multiview: bool,
@@ -34,4 +36,6 @@ pub struct ColorTarget {
     pub format: ExportFormat,
     /// For `UINT16` and `SINT16` exports: the attachment's 8 or 10 bits a channel, to which the shader must clamp.
     pub integer_bits: Option<u8>,
+    /// Alpha is scaled by how much of the pixel a smooth line covers.
+    pub is_smoothed: bool,
 }

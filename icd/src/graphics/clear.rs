@@ -76,7 +76,7 @@ impl ClearShaders {
             return Ok(shaders);
         }
         let mut state = ochre_stages::State { never_points: true, ..Default::default() };
-        state.targets[index] = ColorTarget { format, integer_bits: None };
+        state.targets[index] = ColorTarget { format, ..Default::default() };
         let stages = Stages { task: None, geometry: rectangle(), fragment: Some(constant_color(index as u8)) };
         let linked = ochre_compiler::compile_graphics_ir(device.chip(), stages, &state);
         let shaders = Shaders::new(device, &linked.map_err(|error| Error::UNKNOWN.because(error))?)?;

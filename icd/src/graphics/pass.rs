@@ -64,19 +64,16 @@ impl Subpass {
     fn new(
         colors: impl Iterator<Item = u32>,
         resolves: impl Iterator<Item = u32>,
+        mut inputs: impl Iterator<Item = u32>,
         depth_stencil: Option<u32>,
         view_mask: u32,
     ) -> Self {
         let colors: SmallVec<_> = colors.collect();
         let resolves =
             colors.iter().zip(resolves).map(|(&from, to)| (from, to, Aspects::COLOR, Mode::AVERAGE)).collect();
-        Self {
-            colors,
-            depth_stencil,
-            resolves,
-            formats: Formats { view_mask, ..Formats::default() },
-            ..Self::default()
-        }
+        let is_depth_read = inputs.any(|input| input != vk::ATTACHMENT_UNUSED && Some(input) == depth_stencil);
+        let formats = Formats { view_mask, is_depth_read, ..Formats::default() };
+        Self { colors, depth_stencil, resolves, formats, ..Self::default() }
     }
 }
 
@@ -93,8 +90,9 @@ impl RenderPass {
             let format = |index| described(index).map_or(vk::Format::UNDEFINED, |it| it.format);
             let (depth_stencil, view_mask) =
                 (subpass.depth_stencil.map_or(vk::Format::UNDEFINED, format), subpass.formats.view_mask);
-            subpass.formats =
+            let formats =
                 Formats::new(subpass.colors.iter().copied().map(format), depth_stencil, depth_stencil, view_mask);
+            subpass.formats = Formats { is_depth_read: subpass.formats.is_depth_read, ..formats };
             let drawn = subpass.colors.iter().copied().chain(subpass.depth_stencil);
             subpass.samples = drawn.clone().find_map(described).map_or(1, |it| it.samples.as_raw());
             for attachment in drawn.chain(subpass.resolves.iter().map(|resolve| resolve.1)) {
@@ -132,6 +130,7 @@ macro_rules! subpass {
         Subpass::new(
             $info.color_attachments().iter().map(|it| it.attachment),
             $info.resolve_attachments().iter().map(|it| it.attachment),
+            $info.input_attachments().iter().map(|it| it.attachment),
             $info.depth_stencil_attachment().map(|it| it.attachment),
             $view_mask,
         )

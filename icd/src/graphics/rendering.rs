@@ -69,6 +69,7 @@ impl CommandBuffer {
             has_depth: has(depth, Aspects::DEPTH),
             has_stencil: has(stencil, Aspects::STENCIL),
             view_mask,
+            ..Formats::default()
         };
         let any = colors.into_iter().chain([depth, stencil]).flatten().next();
         self.continue_rendering(formats, any.map_or(1, |it| it.image.shape().samples));

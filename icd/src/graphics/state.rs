@@ -1,7 +1,9 @@
 //! The fixed-function state. A pipeline holds one copy and a command buffer another; every field may be dynamic.
 
 use ash::vk::{self, GraphicsPipelineLibraryFlagsEXT as Parts};
-use ochre_hw::regs::{BlendFactor, BlendFunction, CbBlendControl, CompareFunction, StencilOp, Topology};
+use ochre_hw::regs::{
+    BlendFactor, BlendFunction, CbBlendControl, CompareFunction, OutputPrimitive, StencilOp, Topology,
+};
 
 use super::vertex::VertexInput;
 use super::{MAX_COLOR_ATTACHMENTS as COLORS, MAX_VERTEX_BUFFERS, MAX_VIEWPORTS};
@@ -125,6 +127,31 @@ state! {
 }
 
 impl State {
+    /// What reaches the rasteriser, given what a mesh shader makes if there is one.
+    pub fn primitive(&self, of_mesh: Option<OutputPrimitive>) -> OutputPrimitive {
+        of_mesh.unwrap_or(match self.topology {
+            Topology::POINT_LIST => OutputPrimitive::POINTS,
+            Topology::LINE_LIST | Topology::LINE_STRIP => OutputPrimitive::LINES,
+            Topology::LINE_LIST_ADJACENCY | Topology::LINE_STRIP_ADJACENCY => OutputPrimitive::LINES,
+            Topology::RECTANGLE_LIST => OutputPrimitive::RECTANGLES,
+            _ => OutputPrimitive::TRIANGLES,
+        })
+    }
+
+    /// What a primitive is drawn as.
+    pub fn shape(&self, primitive: OutputPrimitive) -> OutputPrimitive {
+        match (primitive, self.polygon_mode) {
+            (OutputPrimitive::TRIANGLES, vk::PolygonMode::POINT) => OutputPrimitive::POINTS,
+            (OutputPrimitive::TRIANGLES, vk::PolygonMode::LINE) => OutputPrimitive::LINES,
+            _ => primitive,
+        }
+    }
+
+    /// The line mode, if it applies to a primitive.
+    pub fn line_mode_of(&self, primitive: OutputPrimitive) -> Option<vk::LineRasterizationModeKHR> {
+        (self.shape(primitive) == OutputPrimitive::LINES).then_some(self.line_mode)
+    }
+
     /// Whether the first attachment's blending reads the shader's second colour.
     pub fn has_dual_source(&self) -> bool {
         let CbBlendControl { color_srcblend, color_destblend, alpha_srcblend, alpha_destblend, .. } = self.equations[0];

@@ -20,6 +20,8 @@ pub struct Formats {
     pub colors: [Option<Format>; MAX_COLOR_ATTACHMENTS],
     pub has_depth: bool,
     pub has_stencil: bool,
+    /// The depth and stencil attachment is also an input attachment.
+    pub is_depth_read: bool,
     pub view_mask: u32,
 }
 
@@ -188,5 +190,5 @@ pub fn export(format: Format, blends: bool, needs_alpha: bool) -> ColorTarget {
         (16, NumberType::SNORM) => ExportFormat::SNORM16,
         _ => ExportFormat::FP16,
     };
-    ColorTarget { format: export, integer_bits: (format.is_integer() && bits < 16).then_some(bits) }
+    ColorTarget { format: export, integer_bits: (format.is_integer() && bits < 16).then_some(bits), is_smoothed: false }
 }

@@ -159,6 +159,7 @@ const SUPPORTED: Features = Features::of(&[
     ShaderCullDistance,
     ShaderOutputLayer,
     ShaderOutputViewportIndex,
+    SmoothLines,
     StippledBresenhamLines,
     WideLines,
     // Fragments

@@ -62,7 +62,7 @@ pub(crate) fn lower(
     let shared_bytes = shared_counts.map_or(storage.shared_end, |start| start + 8);
     check(Stage::Mesh, "bytes of shared memory and outputs", shared_bytes, MAX_SHARED_BYTES)?;
 
-    let state = &State { never_points: info.topology != Topology::Points, ..*state };
+    let state = &State { never_points: state.never_points && info.topology != Topology::Points, ..*state };
     let interface =
         GeometryInterface { mesh: Some(info), ..GeometryInterface::new(&storage.written(), linkage, state, true) };
     let mut pass = Mesh { linkage, state, interface, storage, has_task, counts: None, shared_counts };

@@ -5,7 +5,7 @@ mod raster;
 mod samples;
 mod viewport;
 
-use ash::vk;
+use ash::vk::LineRasterizationModeKHR as LineMode;
 use ochre_hw::pm4::set_register_indexed;
 use ochre_hw::regs::*;
 
@@ -47,7 +47,7 @@ const GROUPS: [Group; 14] = [
         | PROVOKING_VERTEX | LINE_MODE),
     group!(raster::lines: SHADERS | TOPOLOGY | LINE_WIDTH | LINE_MODE | STIPPLE),
     group!(raster::depth_bias: DEPTH_BIAS),
-    group!(samples::rate: SHADERS | TOPOLOGY | POLYGON_MODE | LINE_MODE | HAS_STIPPLE | SAMPLES | OCCLUSION),
+    group!(samples::rate: SHADERS | LINE_MODE | HAS_STIPPLE | SAMPLES | OCCLUSION),
     group!(samples::locations: SAMPLES | LINE_MODE),
     group!(samples::masks: SAMPLE_MASK | ALPHA_TO_COVERAGE),
     group!(output::depth_stencil: ATTACHMENTS | DEPTH_TEST | DEPTH_WRITE | DEPTH_COMPARE | BOUNDS_TEST | DEPTH_BOUNDS
@@ -59,15 +59,9 @@ const GROUPS: [Group; 14] = [
 
 pub fn registers(stream: &mut Stream, graphics: &Graphics, shaders: &Shaders, mut dirty: Dirty) {
     let Graphics { state, rendering, .. } = graphics;
-    let primitive = shaders.mesh_primitive.unwrap_or(match state.topology {
-        Topology::POINT_LIST => OutputPrimitive::POINTS,
-        Topology::LINE_LIST | Topology::LINE_STRIP => OutputPrimitive::LINES,
-        Topology::LINE_LIST_ADJACENCY | Topology::LINE_STRIP_ADJACENCY => OutputPrimitive::LINES,
-        Topology::RECTANGLE_LIST => OutputPrimitive::RECTANGLES,
-        _ => OutputPrimitive::TRIANGLES,
-    });
-    // Only in this mode does the kind of primitive decide where samples lie.
-    if state.line_mode == vk::LineRasterizationModeKHR::BRESENHAM
+    let primitive = state.primitive(shaders.mesh_primitive);
+    // Only in these modes does the kind of primitive decide where samples lie.
+    if matches!(state.line_mode, LineMode::BRESENHAM | LineMode::RECTANGULAR_SMOOTH)
         && dirty.intersects(Dirty::SHADERS | Dirty::TOPOLOGY | Dirty::POLYGON_MODE)
     {
         dirty |= Dirty::LINE_MODE;
@@ -81,15 +75,6 @@ pub fn registers(stream: &mut Stream, graphics: &Graphics, shaders: &Shaders, mu
 }
 
 impl Draw<'_> {
-    /// Whether primitives are drawn as `shape`, which `mode` turns triangles into.
-    fn draws(&self, shape: OutputPrimitive, mode: vk::PolygonMode) -> bool {
-        self.primitive == shape || self.primitive == OutputPrimitive::TRIANGLES && self.state.polygon_mode == mode
-    }
-
-    fn draws_lines(&self) -> bool {
-        self.draws(OutputPrimitive::LINES, vk::PolygonMode::LINE)
-    }
-
     fn clips_depth(&self) -> bool {
         self.state.depth_clip.unwrap_or(!self.state.depth_clamp)
     }

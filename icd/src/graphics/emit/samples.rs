@@ -1,8 +1,8 @@
 //! Multisampling, sample shading and the counting of samples.
 
-use ash::vk;
+use ash::vk::LineRasterizationModeKHR as LineMode;
 use ochre_hw::regs::*;
-use ochre_stages::sample_offsets;
+use ochre_stages::{SMOOTHING_SAMPLES, sample_offsets};
 
 use super::Draw;
 use crate::command::stream::Stream;
@@ -13,17 +13,21 @@ const AT_SAMPLE: u32 = 2;
 const QUAD: usize = 4;
 
 impl Draw<'_> {
-    /// A Bresenham line covers whole pixels, however many samples they have.
+    /// Bresenham and smooth lines cover whole pixels, however many samples those have.
     fn coverage_samples(&self) -> u32 {
-        let is_bresenham = self.state.line_mode == vk::LineRasterizationModeKHR::BRESENHAM && self.draws_lines();
-        if is_bresenham { 1 } else { self.state.samples }
+        match self.state.line_mode_of(self.primitive) {
+            Some(LineMode::BRESENHAM) => 1,
+            Some(LineMode::RECTANGULAR_SMOOTH) => SMOOTHING_SAMPLES,
+            _ => self.state.samples,
+        }
     }
 }
 
 pub fn rate(draw: &Draw, stream: &mut Stream) {
     let samples = draw.coverage_samples();
     let (log2, is_multisampled) = (samples.ilog2(), samples > 1);
-    let shades_samples = is_multisampled && draw.shaders.is_per_sample;
+    let is_smooth = draw.state.line_mode_of(draw.primitive) == Some(LineMode::RECTANGULAR_SMOOTH);
+    let shades_samples = is_multisampled && !is_smooth && draw.shaders.is_per_sample;
     let distances = sample_offsets(samples).as_flattened().iter().map(|offset| offset.unsigned_abs());
     stream.set(PaScAaConfig {
         msaa_num_samples: log2,
@@ -37,6 +41,7 @@ pub fn rate(draw: &Draw, stream: &mut Stream) {
         ps_iter_samples: if shades_samples { log2 } else { 0 },
         mask_export_num_samples: log2,
         alpha_to_mask_num_samples: log2,
+        overrasterization_amount: if is_smooth { log2 } else { 0 },
         high_quality_intersections: true,
         incoherent_eqaa_reads: true,
         static_anchor_associations: true,

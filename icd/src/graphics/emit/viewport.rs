@@ -1,6 +1,5 @@
 //! Viewports, scissors and the guard band.
 
-use ash::vk;
 use ochre_hw::regs::*;
 
 use super::Draw;
@@ -51,10 +50,10 @@ pub fn scissors(draw: &Draw, stream: &mut Stream) {
 
 /// Sets, in half viewports from the centre, where clipping starts and beyond where a primitive can be dropped.
 pub fn guard_band(draw: &Draw, stream: &mut Stream) {
-    let width = match draw.draws(OutputPrimitive::POINTS, vk::PolygonMode::POINT) {
-        true => MAX_POINT_SIZE,
-        false if draw.draws_lines() => draw.state.line_width,
-        false => 0.0,
+    let width = match draw.state.shape(draw.primitive) {
+        OutputPrimitive::POINTS => MAX_POINT_SIZE,
+        OutputPrimitive::LINES => draw.state.line_width,
+        _ => 0.0,
     };
     let bands = [1, 0].map(|axis| {
         let (clip, discard) = draw.viewports().fold((f32::MAX, 1f32), |(clip, discard), (_, viewport)| {

@@ -1,17 +1,20 @@
 //! Graphics pipelines.
 //!
-//! A library keeps its description, and the stages are compiled together when a whole pipeline is made. Three things
-//! that extensions make dynamic change the code: the rates of vertex attributes, two-source blending and alpha to
-//! coverage. A pipeline that leaves one open is compiled for the usual case, and again when a draw first differs.
+//! A library keeps its description, and the stages are compiled together when a whole pipeline is made. Four things
+//! that extensions make dynamic change the code: the rates of vertex attributes, two-source blending, alpha to coverage
+//! and smooth lines. A pipeline that leaves one open is compiled for the usual case, and again when a draw differs.
 
 pub mod description;
 pub mod shaders;
 
 use std::sync::OnceLock;
 
-use ash::vk::{self, GraphicsPipelineLibraryFlagsEXT as Parts, PipelineCreateFlags2KHR as Flags};
+use ash::vk::{
+    self, GraphicsPipelineLibraryFlagsEXT as Parts, LineRasterizationModeKHR as LineMode,
+    PipelineCreateFlags2KHR as Flags,
+};
 use ochre_compiler::Binary;
-use ochre_hw::regs::{BlendFactor, ExportFormat, Topology};
+use ochre_hw::regs::{BlendFactor, ExportFormat, OutputPrimitive, Topology, ZOrder};
 use ochre_stages::{ColorTarget, Linked, Stages, State as CodeState};
 
 use super::state::{Dirty, State};
@@ -32,7 +35,7 @@ pub struct GraphicsPipeline {
     pub(super) state: State,
     /// The fields of `state` that binding the pipeline sets.
     pub(super) fixed: Dirty,
-    /// The dynamic fields that the code depends on.
+    /// The fields that the code depends on.
     pub(super) selects_code: Dirty,
     pub(super) sizes: LayoutSizes,
     variants: Variant,
@@ -49,8 +52,13 @@ struct Variant {
 }
 
 impl Variant {
-    fn new(device: &Device, code_state: CodeState, linked: &Linked<Binary>) -> Result<Self> {
-        Ok(Self { code_state, shaders: Shaders::new(device, linked)?, next: OnceLock::new() })
+    fn new(device: &Device, description: &Description, code_state: CodeState, linked: &Linked<Binary>) -> Result<Self> {
+        let mut shaders = Shaders::new(device, linked)?;
+        // The shader must read the attachment as it was before its own fragment's tests.
+        if description.formats.is_depth_read && !shaders.depth_control.depth_before_shader {
+            shaders.depth_control.z_order = ZOrder::LATE;
+        }
+        Ok(Self { code_state, shaders, next: OnceLock::new() })
     }
 }
 
@@ -58,12 +66,12 @@ impl GraphicsPipeline {
     pub(super) fn shaders(&self, device: &Device, state: &State) -> Result<&Shaders> {
         let mut variant = &self.variants;
         let Some(description) = &self.description else { return Ok(&variant.shaders) };
-        let wanted = description.code_state(state);
+        let wanted = description.code_state(state, variant.shaders.mesh_primitive);
         while variant.code_state != wanted {
             variant = match variant.next.get() {
                 Some(next) => next,
                 None => {
-                    let new = Variant::new(device, wanted, &compile(&description.stages()?, &wanted)?)?;
+                    let new = Variant::new(device, description, wanted, &compile(&description.stages()?, &wanted)?)?;
                     variant.next.get_or_init(|| Box::new(new))
                 }
             };
@@ -81,15 +89,26 @@ impl Description {
             .try_map(|it| Ok(it.with(&self.layout)))
     }
 
+    /// The fields whose change can call for another variant.
+    fn selects_code(&self) -> Dirty {
+        let mut fields = Dirty::VERTEX_INPUT | Dirty::BLENDS | Dirty::EQUATIONS | Dirty::ALPHA_TO_COVERAGE;
+        fields &= self.dynamic;
+        if self.dynamic.contains(Dirty::LINE_MODE) || self.state.line_mode == LineMode::RECTANGULAR_SMOOTH {
+            fields |= Dirty::LINE_MODE | Dirty::TOPOLOGY | Dirty::POLYGON_MODE;
+        }
+        fields
+    }
+
     /// Where dynamic state could ask for less, this asks for the most, so that it needs no variant.
-    fn code_state(&self, state: &State) -> CodeState {
+    fn code_state(&self, state: &State, mesh_primitive: Option<OutputPrimitive>) -> CodeState {
         let is_dynamic = |fields| self.dynamic.intersects(fields);
+        let is_smooth = state.line_mode_of(state.primitive(mesh_primitive)) == Some(LineMode::RECTANGULAR_SMOOTH);
         let export = |index: usize| {
             let covers = index == 0 && state.alpha_to_coverage;
             let is_written = is_dynamic(Dirty::WRITE_MASKS) || !state.write_masks[index].is_empty();
             let Some(format) = self.formats.colors[index].filter(|_| is_written) else {
                 let format = if covers { ExportFormat::AR32 } else { ExportFormat::ZERO };
-                return ColorTarget { format, integer_bits: None };
+                return ColorTarget { format, ..Default::default() };
             };
             let (blends, equation) = (is_dynamic(Dirty::BLENDS) || state.blends[index], state.equations[index]);
             let reads_alpha = |factor| {
@@ -106,18 +125,17 @@ impl Description {
             let by_alpha = is_dynamic(Dirty::EQUATIONS)
                 || reads_alpha(equation.color_srcblend)
                 || reads_alpha(equation.color_destblend);
-            target::export(format, blends, covers || blends && by_alpha)
+            let is_smoothed = is_smooth && !format.is_integer();
+            ColorTarget { is_smoothed, ..target::export(format, blends, covers || blends && by_alpha) }
         };
+        // The command buffer can hold vertex input from an earlier pipeline, which a mesh shader ignores.
+        let vertex_state = if self.has_mesh_shader() { &State::default() } else { state };
         let may_be_points = is_dynamic(Dirty::TOPOLOGY | Dirty::POLYGON_MODE)
-            || state.topology == Topology::POINT_LIST && !self.has_mesh_shader()
+            || vertex_state.topology == Topology::POINT_LIST
             || state.polygon_mode == vk::PolygonMode::POINT;
         let samples = if is_dynamic(Dirty::SAMPLES) { f32::MAX } else { state.samples as f32 };
         CodeState {
-            attribute_rates: if self.has_mesh_shader() {
-                Default::default()
-            } else {
-                state.vertex_input.rates_by_location()
-            },
+            attribute_rates: vertex_state.vertex_input.rates_by_location(),
             never_points: !may_be_points,
             multiview: self.formats.view_mask != 0,
             targets: std::array::from_fn(export),
@@ -149,11 +167,11 @@ fn create_one(device: &Device, creation: &mut Creation, info: In<vk::GraphicsPip
     }
     let mut state = State::default();
     state.copy(&description.state, fixed);
-    let (stages, code_state) = (description.stages()?, description.code_state(&state));
+    let (stages, code_state) = (description.stages()?, description.code_state(&state, None));
     let linked = creation.cached(|| stage::key(&(&stages, &code_state)), || compile(&stages, &code_state))?;
     drop(stages);
 
-    let variants = Variant::new(device, code_state, &linked)?;
+    let variants = Variant::new(device, &description, code_state, &linked)?;
     let Stages { task, geometry, fragment } = linked.stages;
     let geometry_stage =
         if description.has_mesh_shader() { vk::ShaderStageFlags::MESH_EXT } else { vk::ShaderStageFlags::VERTEX };
@@ -164,8 +182,7 @@ fn create_one(device: &Device, creation: &mut Creation, info: In<vk::GraphicsPip
     ];
     let executables =
         binaries.into_iter().filter_map(|(stage, binary)| Some(creation.executable(stage, binary?))).collect();
-    let selects_code =
-        description.dynamic & (Dirty::VERTEX_INPUT | Dirty::BLENDS | Dirty::EQUATIONS | Dirty::ALPHA_TO_COVERAGE);
+    let selects_code = description.selects_code();
     let (sizes, description) = (description.layout.sizes, (!selects_code.is_empty()).then_some(description));
     Ok(Pipeline::Graphics(Box::new(GraphicsPipeline {
         state,
