@@ -4,5 +4,6 @@
 #![allow(clippy::undocumented_unsafe_blocks)]
 
 mod ochre;
+mod stages;
 mod suite;
 mod support;

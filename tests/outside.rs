@@ -3,6 +3,8 @@
 // Every unsafe block here is a Vulkan call, which the validation layer checks.
 #![allow(clippy::undocumented_unsafe_blocks)]
 
+#[allow(dead_code, reason = "the NV shaders are for Ochre alone")]
+mod stages;
 mod suite;
 mod support;
 

@@ -24,6 +24,7 @@ impl Gpu {
             Usage::STORAGE_BUFFER | Usage::UNIFORM_BUFFER | Usage::STORAGE_TEXEL_BUFFER | Usage::UNIFORM_TEXEL_BUFFER;
         let usage =
             shaders | Usage::TRANSFER_SRC | Usage::TRANSFER_DST | Usage::INDIRECT_BUFFER | Usage::SHADER_DEVICE_ADDRESS;
+        let usage = usage | Usage::VERTEX_BUFFER | Usage::INDEX_BUFFER | Usage::CONDITIONAL_RENDERING_EXT;
         let families = Family::ALL.map(|family| family as u32);
         let info = vk::BufferCreateInfo::default().size(bytes).usage(usage);
         let info = info.sharing_mode(vk::SharingMode::CONCURRENT).queue_family_indices(&families);

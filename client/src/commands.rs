@@ -72,10 +72,13 @@ impl Commands<'_> {
 
     /// Binds a pipeline, and `buffers` as its set 0, which must then be a [`Gpu::storage_layout`].
     pub fn bind(&self, pipeline: Pipeline, buffers: &[Buffer]) {
+        self.bind_at(vk::PipelineBindPoint::COMPUTE, pipeline, buffers);
+    }
+
+    pub(crate) fn bind_at(&self, point: vk::PipelineBindPoint, pipeline: Pipeline, buffers: &[Buffer]) {
         let infos: Vec<_> = buffers.iter().map(Buffer::whole).collect();
         let write =
             vk::WriteDescriptorSet::default().descriptor_type(vk::DescriptorType::STORAGE_BUFFER).buffer_info(&infos);
-        let point = vk::PipelineBindPoint::COMPUTE;
         // SAFETY: the buffer is being recorded, and the objects live as long as the `Gpu`.
         unsafe {
             self.gpu.device.cmd_bind_pipeline(self.handle, point, pipeline.handle);
@@ -89,9 +92,19 @@ impl Commands<'_> {
     pub fn push<T: Pod>(&self, pipeline: Pipeline, constants: &[T]) {
         let bytes = bytemuck::cast_slice(constants);
         // SAFETY: the buffer is being recorded.
-        unsafe {
-            self.gpu.device.cmd_push_constants(self.handle, pipeline.layout, vk::ShaderStageFlags::COMPUTE, 0, bytes)
-        }
+        unsafe { self.gpu.device.cmd_push_constants(self.handle, pipeline.layout, vk::ShaderStageFlags::ALL, 0, bytes) }
+    }
+
+    /// Records commands that run only if the buffer's first word is not zero, or if inverted, only if it is.
+    pub fn conditionally(&self, predicate: Buffer, is_inverted: bool, record: impl FnOnce()) {
+        let extension = ash::ext::conditional_rendering::Device::new(&self.gpu.instance, &self.gpu.device);
+        let flags = if is_inverted { vk::ConditionalRenderingFlagsEXT::INVERTED } else { Default::default() };
+        let info = vk::ConditionalRenderingBeginInfoEXT::default().buffer(predicate.handle).flags(flags);
+        // SAFETY: the buffer is being recorded.
+        unsafe { (extension.fp().cmd_begin_conditional_rendering_ext)(self.handle, &info) };
+        record();
+        // SAFETY: as above.
+        unsafe { (extension.fp().cmd_end_conditional_rendering_ext)(self.handle) };
     }
 
     pub fn dispatch(&self, [x, y, z]: [u32; 3]) {

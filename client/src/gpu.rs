@@ -11,9 +11,11 @@ use crate::Driver;
 /// Enabled where the device has them.
 const EXTENSIONS: &[&CStr] = &[
     ash::amd::buffer_marker::NAME,
+    ash::ext::conditional_rendering::NAME,
     ash::ext::external_memory_host::NAME,
     ash::ext::host_image_copy::NAME,
     ash::ext::memory_budget::NAME,
+    ash::ext::mesh_shader::NAME,
     ash::ext::robustness2::NAME,
     ash::khr::calibrated_timestamps::NAME,
     ash::khr::external_fence_fd::NAME,
@@ -21,6 +23,7 @@ const EXTENSIONS: &[&CStr] = &[
     ash::khr::external_semaphore_fd::NAME,
     ash::khr::pipeline_executable_properties::NAME,
     ash::khr::push_descriptor::NAME,
+    ash::nv::mesh_shader::NAME,
 ];
 
 /// The first two queue families of a Radeon, under any of its drivers.
@@ -69,6 +72,11 @@ impl Gpu {
             let mut features =
                 features.push_next(&mut robustness).push_next(&mut host_copies).push_next(&mut executables);
             instance.get_physical_device_features2(physical, &mut features);
+            let mut conditions =
+                vk::PhysicalDeviceConditionalRenderingFeaturesEXT::default().conditional_rendering(true);
+            let meshes = vk::PhysicalDeviceMeshShaderFeaturesEXT::default().task_shader(true).mesh_shader(true);
+            let mut meshes = meshes.mesh_shader_queries(true).multiview_mesh_shader(true);
+            let mut features = features.push_next(&mut conditions).push_next(&mut meshes);
 
             let offered = instance.enumerate_device_extension_properties(physical)?;
             let is_offered = |name: &&CStr| offered.iter().any(|offer| offer.extension_name_as_c_str() == Ok(name));

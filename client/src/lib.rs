@@ -6,6 +6,7 @@ mod buffer;
 mod commands;
 mod driver;
 mod gpu;
+mod graphics;
 mod image;
 mod pipeline;
 
@@ -13,5 +14,6 @@ pub use buffer::Buffer;
 pub use commands::Commands;
 pub use driver::{DRIVER_FILE, Driver, SIMULATOR_FILE, find_library, manifest};
 pub use gpu::{Family, Gpu};
+pub use graphics::{Canvas, GraphicsInfo, clear_color};
 pub use image::Image;
 pub use pipeline::{Pipeline, PipelineInfo};

@@ -52,7 +52,7 @@ impl Gpu {
             binding,
             descriptor_type,
             descriptor_count,
-            stage_flags: vk::ShaderStageFlags::COMPUTE,
+            stage_flags: vk::ShaderStageFlags::ALL,
             ..Default::default()
         };
         let bindings: Vec<_> = (0..).zip(bindings).map(describe).collect();
@@ -74,13 +74,16 @@ impl Gpu {
         )
     }
 
+    pub(crate) fn pipeline_layout(&self, sets: &[vk::DescriptorSetLayout]) -> Result<vk::PipelineLayout> {
+        let push =
+            [vk::PushConstantRange { stage_flags: vk::ShaderStageFlags::ALL, offset: 0, size: PUSH_CONSTANT_BYTES }];
+        let info = vk::PipelineLayoutCreateInfo::default().set_layouts(sets).push_constant_ranges(&push);
+        // SAFETY: the call is valid.
+        unsafe { Ok(self.own(self.device.create_pipeline_layout(&info, None)?, ash::Device::destroy_pipeline_layout)) }
+    }
+
     pub fn pipeline(&self, info: PipelineInfo) -> Result<Pipeline> {
-        let push = [vk::PushConstantRange {
-            stage_flags: vk::ShaderStageFlags::COMPUTE,
-            offset: 0,
-            size: PUSH_CONSTANT_BYTES,
-        }];
-        let layout = vk::PipelineLayoutCreateInfo::default().set_layouts(info.sets).push_constant_ranges(&push);
+        let layout = self.pipeline_layout(info.sets)?;
         let entry = |id| vk::SpecializationMapEntry { constant_id: id, offset: 4 * id, size: 4 };
         let entries: Vec<_> = (0..info.constants.len() as u32).map(entry).collect();
         let constants =
@@ -90,8 +93,6 @@ impl Gpu {
         let mut subgroup = info.subgroup_size.map(require);
         // SAFETY: the calls are valid if the shader is, and Ochre checks the shader.
         unsafe {
-            let layout =
-                self.own(self.device.create_pipeline_layout(&layout, None)?, ash::Device::destroy_pipeline_layout);
             let module =
                 self.device.create_shader_module(&vk::ShaderModuleCreateInfo::default().code(info.spirv), None)?;
             let stage = vk::PipelineShaderStageCreateInfo::default().stage(vk::ShaderStageFlags::COMPUTE);

@@ -125,3 +125,14 @@ fn a_command_that_is_not_supported_fails_by_name() -> Result<()> {
     };
     in_child(&[], body, |output| assert!(output.contains("vkQueueBindSparse is not supported"), "{output}"))
 }
+
+#[test]
+fn a_draw_with_no_pipeline_fails_the_recording() -> Result<()> {
+    let body = || {
+        let gpu = gpu()?;
+        let draw = gpu.run(Family::Graphics, |commands| unsafe { gpu.device.cmd_draw(commands.handle, 3, 1, 0, 0) });
+        assert_eq!(code(draw), Some(vk::Result::ERROR_UNKNOWN));
+        Ok(())
+    };
+    in_child(&[], body, |output| assert!(output.contains("no graphics pipeline bound"), "{output}"))
+}

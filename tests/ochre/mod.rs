@@ -2,6 +2,7 @@
 
 mod bad_input;
 mod matrices;
+mod meshes;
 mod objects;
 mod random_shaders;
 mod settings;

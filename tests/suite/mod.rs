@@ -2,9 +2,11 @@
 
 mod descriptors;
 mod dispatch;
+mod draws;
 pub mod images;
 mod instructions;
 mod memory;
+pub mod meshes;
 pub mod pipelines;
 mod queries;
 mod sharing;

@@ -1,0 +1,163 @@
+//! Graphics pipelines, and a canvas to draw on with dynamic rendering.
+
+use std::ffi::CStr;
+
+use anyhow::Result;
+use ash::vk::{self, ImageUsageFlags as Usage};
+
+use crate::{Buffer, Commands, Family, Gpu, Image, Pipeline};
+
+const COLOR: vk::Format = vk::Format::R8G8B8A8_UNORM;
+const DEPTH: vk::Format = vk::Format::D32_SFLOAT;
+
+/// An RGBA8 attachment with depth. With more than one sample, it is resolved at the end of each rendering.
+#[derive(Clone, Copy)]
+pub struct Canvas {
+    pub area: vk::Rect2D,
+    samples: vk::SampleCountFlags,
+    view_mask: u32,
+    picture: Image,
+    /// The picture, the colour that is drawn to, and the depth.
+    views: [vk::ImageView; 3],
+}
+
+/// What differs between the pipelines of the demos and tests.
+#[derive(Clone, Copy, Default)]
+pub struct GraphicsInfo<'a> {
+    /// Each with its module and entry point.
+    pub stages: &'a [(vk::ShaderStageFlags, &'a [u32], &'a CStr)],
+    pub sets: &'a [vk::DescriptorSetLayout],
+    pub vertex_input: vk::PipelineVertexInputStateCreateInfo<'a>,
+    pub topology: vk::PrimitiveTopology,
+    pub cull: vk::CullModeFlags,
+    pub depth_test: Option<vk::CompareOp>,
+    pub skipped_samples: u32,
+    pub dynamic: &'a [vk::DynamicState],
+    pub cache: vk::PipelineCache,
+}
+
+impl Gpu {
+    /// It has a layer for each view up to the last in the mask.
+    pub fn canvas(&self, [width, height]: [u32; 2], samples: u32, view_mask: u32) -> Result<Canvas> {
+        let (samples, array_layers) = (vk::SampleCountFlags::from_raw(samples), view_mask.max(1).ilog2() + 1);
+        let attachment = |format, samples, usage| -> Result<_> {
+            let info = vk::ImageCreateInfo { samples, usage, array_layers, ..Image::info(format, width, height) };
+            let image = self.image(info)?;
+            Ok((image, self.view(image, vk::ImageViewType::TYPE_2D_ARRAY, image.whole())?))
+        };
+        let single = vk::SampleCountFlags::TYPE_1;
+        let (picture, resolved) = attachment(COLOR, single, Usage::COLOR_ATTACHMENT | Usage::TRANSFER_SRC)?;
+        let color = if samples == single { resolved } else { attachment(COLOR, samples, Usage::COLOR_ATTACHMENT)?.1 };
+        let depth = attachment(DEPTH, samples, Usage::DEPTH_STENCIL_ATTACHMENT)?.1;
+        let area = vk::Extent2D { width, height }.into();
+        Ok(Canvas { area, samples, view_mask, picture, views: [resolved, color, depth] })
+    }
+
+    pub fn graphics_pipeline(&self, canvas: &Canvas, info: GraphicsInfo) -> Result<Pipeline> {
+        let layout = self.pipeline_layout(info.sets)?;
+        let stage = |&(stage, spirv, entry)| -> Result<_> {
+            // SAFETY: the call is valid if the shader is, and Ochre checks the shader.
+            let module = unsafe {
+                let module =
+                    self.device.create_shader_module(&vk::ShaderModuleCreateInfo::default().code(spirv), None)?;
+                self.own(module, ash::Device::destroy_shader_module)
+            };
+            Ok(vk::PipelineShaderStageCreateInfo::default().stage(stage).module(module).name(entry))
+        };
+        let stages = info.stages.iter().map(stage).collect::<Result<Vec<_>>>()?;
+        let vk::Extent2D { width, height } = canvas.area.extent;
+        let viewports = [vk::Viewport::default().width(width as f32).height(height as f32).max_depth(1.0)];
+        let (scissors, sample_mask) = ([canvas.area], [!info.skipped_samples]);
+        let blend = [vk::PipelineColorBlendAttachmentState::default().color_write_mask(vk::ColorComponentFlags::RGBA)];
+
+        let assembly = vk::PipelineInputAssemblyStateCreateInfo::default().topology(info.topology);
+        let viewport = vk::PipelineViewportStateCreateInfo::default().viewports(&viewports).scissors(&scissors);
+        let raster = vk::PipelineRasterizationStateCreateInfo::default().cull_mode(info.cull).line_width(1.0);
+        let samples = vk::PipelineMultisampleStateCreateInfo::default()
+            .rasterization_samples(canvas.samples)
+            .sample_mask(&sample_mask);
+        let depth = vk::PipelineDepthStencilStateCreateInfo::default()
+            .depth_test_enable(info.depth_test.is_some())
+            .depth_write_enable(true)
+            .depth_compare_op(info.depth_test.unwrap_or_default());
+        let blend = vk::PipelineColorBlendStateCreateInfo::default().attachments(&blend);
+        let dynamic = vk::PipelineDynamicStateCreateInfo::default().dynamic_states(info.dynamic);
+        let mut rendering = vk::PipelineRenderingCreateInfo::default()
+            .color_attachment_formats(&[COLOR])
+            .depth_attachment_format(DEPTH)
+            .view_mask(canvas.view_mask);
+        let create = vk::GraphicsPipelineCreateInfo::default()
+            .stages(&stages)
+            .layout(layout)
+            .vertex_input_state(&info.vertex_input)
+            .input_assembly_state(&assembly)
+            .viewport_state(&viewport)
+            .rasterization_state(&raster)
+            .multisample_state(&samples)
+            .depth_stencil_state(&depth)
+            .color_blend_state(&blend)
+            .dynamic_state(&dynamic)
+            .push_next(&mut rendering);
+        // SAFETY: as for the modules.
+        unsafe {
+            let created =
+                self.device.create_graphics_pipelines(info.cache, &[create], None).map_err(|(_, error)| error)?;
+            Ok(Pipeline { handle: self.own(created[0], ash::Device::destroy_pipeline), layout })
+        }
+    }
+
+    /// Records commands that draw on the canvas, runs them, and returns its layers' pixels.
+    pub fn paint(&self, canvas: &Canvas, record: impl FnOnce(&Commands)) -> Result<Vec<u32>> {
+        let vk::ImageCreateInfo { extent, array_layers, .. } = canvas.picture.info;
+        let pixels = self.buffer(&vec![0u32; (extent.width * extent.height * array_layers) as usize])?;
+        self.run(Family::Graphics, |commands| {
+            record(commands);
+            commands.barrier();
+            commands.copy_from_image(canvas.picture, pixels, canvas.picture.level(0));
+        })?;
+        Ok(pixels.read())
+    }
+}
+
+impl Commands<'_> {
+    /// Clears the canvas to `background` and the farthest depth, and then records draws on it.
+    pub fn render(&self, canvas: &Canvas, background: u32, draw: impl FnOnce()) {
+        let [resolved, color, depth] = canvas.views;
+        let cleared = |view, value| {
+            let attachment =
+                vk::RenderingAttachmentInfo::default().image_view(view).image_layout(vk::ImageLayout::GENERAL);
+            attachment.load_op(vk::AttachmentLoadOp::CLEAR).clear_value(value)
+        };
+        let mut colors = [cleared(color, clear_color(background))];
+        if color != resolved {
+            colors[0] = colors[0].resolve_mode(vk::ResolveModeFlags::AVERAGE).resolve_image_view(resolved);
+            colors[0].resolve_image_layout = vk::ImageLayout::GENERAL;
+        }
+        let depth =
+            cleared(depth, vk::ClearValue { depth_stencil: vk::ClearDepthStencilValue { depth: 1.0, stencil: 0 } });
+        let info = vk::RenderingInfo::default().render_area(canvas.area).layer_count(1).view_mask(canvas.view_mask);
+        // SAFETY: the buffer is being recorded, and the canvas lives as long as the `Gpu`.
+        unsafe {
+            self.gpu.device.cmd_begin_rendering(self.handle, &info.color_attachments(&colors).depth_attachment(&depth))
+        };
+        draw();
+        // SAFETY: as above.
+        unsafe { self.gpu.device.cmd_end_rendering(self.handle) };
+    }
+
+    /// Like [`Commands::bind`], for a graphics pipeline.
+    pub fn bind_graphics(&self, pipeline: Pipeline, buffers: &[Buffer]) {
+        self.bind_at(vk::PipelineBindPoint::GRAPHICS, pipeline, buffers);
+    }
+
+    pub fn draw_meshes(&self, [x, y, z]: [u32; 3]) {
+        let meshes = ash::ext::mesh_shader::Device::new(&self.gpu.instance, &self.gpu.device);
+        // SAFETY: the buffer is being recorded.
+        unsafe { meshes.cmd_draw_mesh_tasks(self.handle, x, y, z) }
+    }
+}
+
+/// The clear value that gives a pixel these four bytes.
+pub fn clear_color(pixel: u32) -> vk::ClearValue {
+    vk::ClearValue { color: vk::ClearColorValue { float32: pixel.to_le_bytes().map(|level| f32::from(level) / 255.0) } }
+}
