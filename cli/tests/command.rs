@@ -34,6 +34,11 @@ fn the_demo_checks_and_writes_its_picture() {
 }
 
 #[test]
+fn the_mesh_demo_checks_its_picture() {
+    expect(&["demo", "mesh", "--width", "100", "-o", &temporary("mesh.png")], 0, "all 6200 pixels equal");
+}
+
+#[test]
 fn compile_gives_each_form() {
     expect(&["compile", FRACTAL, "-e", "escape"], 0, "s_endpgm");
     expect(&["compile", FRACTAL, "-e", "palette", "--emit", "IR", "-s", "Compute"], 0, "barrier");

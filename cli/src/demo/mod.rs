@@ -1,6 +1,7 @@
 //! `ochre demo`: each demo draws a picture on the GPU and on the CPU, and the two must be the same.
 
 mod fractal;
+mod knot;
 
 use std::fs::File;
 use std::io::BufWriter;
@@ -30,6 +31,8 @@ pub struct Options {
 enum Demo {
     /// A Julia set, coloured by its own histogram in three compute passes.
     Compute,
+    /// A knot of meshlets, which a task shader culls and a mesh shader draws.
+    Mesh,
 }
 
 pub fn run(options: &Options) -> Result<()> {
@@ -40,6 +43,7 @@ pub fn run(options: &Options) -> Result<()> {
     let start = Instant::now();
     let (picture, elapsed, expected) = match options.demo {
         Demo::Compute => (fractal::on_gpu(&gpu, size)?, start.elapsed(), fractal::on_cpu(size)),
+        Demo::Mesh => (knot::on_gpu(&gpu, size)?, start.elapsed(), knot::on_cpu(size)),
     };
     println!("Drew:    {width} x {height} pixels in {:.2} s, compiling included", elapsed.as_secs_f64());
     write_png(&options.output, size, &picture).with_context(|| format!("cannot write {}", options.output.display()))?;
