@@ -81,6 +81,11 @@ formats! {
 
 formats! {
     only_for_vertices:
+    // Shaders fetch 64-bit components as words.
+    b"xy00": R64_UINT = RG32_UINT, R64_SINT = RG32_UINT, R64_SFLOAT = RG32_UINT;
+    b"xyzw": R64G64_UINT = RGBA32_UINT, R64G64_SINT = RGBA32_UINT, R64G64_SFLOAT = RGBA32_UINT,
+        R64G64B64_UINT = RGBA32_UINT, R64G64B64_SINT = RGBA32_UINT, R64G64B64_SFLOAT = RGBA32_UINT,
+        R64G64B64A64_UINT = RGBA32_UINT, R64G64B64A64_SINT = RGBA32_UINT, R64G64B64A64_SFLOAT = RGBA32_UINT;
     b"x001": R8_USCALED = R8_USCALED, R8_SSCALED = R8_SSCALED, R16_USCALED = R16_USCALED, R16_SSCALED = R16_SSCALED;
     b"xy01": R8G8_USCALED = RG8_USCALED, R8G8_SSCALED = RG8_SSCALED, R16G16_USCALED = RG16_USCALED,
         R16G16_SSCALED = RG16_SSCALED;
@@ -92,6 +97,12 @@ formats! {
     b"zyxw": B8G8R8A8_USCALED = RGBA8_USCALED, B8G8R8A8_SSCALED = RGBA8_SSCALED,
         A2R10G10B10_SNORM_PACK32 = RGB10A2_SNORM, A2R10G10B10_SINT_PACK32 = RGB10A2_SINT,
         A2R10G10B10_USCALED_PACK32 = RGB10A2_USCALED, A2R10G10B10_SSCALED_PACK32 = RGB10A2_SSCALED;
+}
+
+formats! {
+    second_location:
+    b"xy00": R64G64B64_UINT = RG32_UINT, R64G64B64_SINT = RG32_UINT, R64G64B64_SFLOAT = RG32_UINT;
+    b"xyzw": R64G64B64A64_UINT = RGBA32_UINT, R64G64B64A64_SINT = RGBA32_UINT, R64G64B64A64_SFLOAT = RGBA32_UINT;
 }
 
 /// The planes of a format. Depth and stencil are stored apart.
@@ -182,7 +193,12 @@ fn when(condition: bool, features: Features) -> Features {
 
 impl Format {
     pub fn for_vertices(vulkan: vk::Format) -> Option<Self> {
-        color(vulkan).filter(|color| color.suits_buffers() && !color.is_64_bit()).or_else(|| only_for_vertices(vulkan))
+        only_for_vertices(vulkan).or_else(|| color(vulkan).filter(|color| color.suits_buffers()))
+    }
+
+    /// An attribute of over 16 bytes takes two locations. This is the format of the second.
+    pub fn for_second_location(vulkan: vk::Format) -> Option<Self> {
+        second_location(vulkan)
     }
 
     /// A buffer descriptor has room for only the first 64 formats.

@@ -81,7 +81,7 @@ pub fn link(stages: Stages<&Shader>, state: &State, optimise: bool) -> Result<Li
 /// Lowers a shader that has no pipeline, for looking at: all its inputs and outputs count, and colours are 32-bit.
 /// `None` if it is not of a graphics stage.
 pub fn lower_alone(shader: &Shader, optimise: bool) -> Result<Option<Shader>, Error> {
-    let target = ColorTarget { format: ochre_hw::regs::ExportFormat::ABGR32, integer_bits: None };
+    let target = ColorTarget { format: ochre_hw::regs::ExportFormat::ABGR32, ..ColorTarget::default() };
     let (state, linkage) = (State { targets: [target; 8], ..State::default() }, || link::Linkage::around(shader));
     Ok(Some(match shader.info.stage {
         Stage::Vertex => vertex::lower(shader, &linkage()?, &state, optimise).0,

@@ -7,7 +7,7 @@ use ochre_winsys::Span;
 use super::CommandBuffer;
 use crate::Error;
 use crate::boundary::In;
-use crate::descriptor::layout::{LayoutSizes, MAX_DYNAMIC_BUFFERS, PipelineLayout};
+use crate::descriptor::layout::{LayoutSizes, PipelineLayout};
 use crate::descriptor::template::UpdateTemplate;
 use crate::descriptor::write::{Destination, buffer_descriptor};
 
@@ -40,7 +40,7 @@ impl BindPoint {
 pub struct Bindings {
     sets: [u32; MAX_SETS],
     sets_uploaded: Uploaded,
-    dynamic: [[u32; 4]; MAX_DYNAMIC_BUFFERS],
+    dynamic: Vec<[u32; 4]>,
     dynamic_uploaded: Uploaded,
     /// The latest contents of the push descriptor set.
     pushed: Span<'static>,
@@ -48,7 +48,7 @@ pub struct Bindings {
 
 impl Default for Bindings {
     fn default() -> Self {
-        Self { sets: [0; _], sets_uploaded: None, dynamic: [[0; 4]; _], dynamic_uploaded: None, pushed: Span::EMPTY }
+        Self { sets: [0; _], sets_uploaded: None, dynamic: Vec::new(), dynamic_uploaded: None, pushed: Span::EMPTY }
     }
 }
 
@@ -57,6 +57,12 @@ impl Bindings {
     pub(super) fn reset(&mut self) {
         (self.sets_uploaded, self.dynamic_uploaded, self.pushed) = (None, None, Span::EMPTY);
     }
+}
+
+/// Grows the table of dynamic buffers to the size that a layout gives it.
+fn at_least(dynamic: &mut Vec<[u32; 4]>, length: usize) -> &mut [[u32; 4]] {
+    dynamic.resize(dynamic.len().max(length), [0; 4]);
+    dynamic
 }
 
 impl CommandBuffer {
@@ -75,7 +81,7 @@ impl CommandBuffer {
             }),
             UserData::DynamicBuffers => self.table(4 * sizes.dynamic_buffers, |cmd| {
                 let Bindings { dynamic_uploaded, dynamic, .. } = &mut cmd.bindings[point];
-                (dynamic_uploaded, dynamic.as_flattened())
+                (dynamic_uploaded, at_least(dynamic, sizes.dynamic_buffers).as_flattened())
             }),
             _ => 0,
         }
@@ -168,7 +174,8 @@ pub fn bind_sets(
         bindings.sets[number] = set.memory.address() as u32;
         for (index, (buffer, &offset)) in set.dynamic.iter().zip(&mut offsets).enumerate() {
             let (address, bytes) = buffer.get();
-            bindings.dynamic[layout.sets[number].first_dynamic as usize + index] = match address {
+            at_least(&mut bindings.dynamic, layout.sizes.dynamic_buffers)
+                [layout.sets[number].first_dynamic as usize + index] = match address {
                 0 => [0; 4],
                 _ => buffer_descriptor(address + u64::from(offset), bytes),
             };

@@ -168,6 +168,8 @@ pub fn set_layout_support(
 pub struct PipelineLayout {
     pub sets: Vec<PipelineSet>,
     pub sizes: LayoutSizes,
+    /// Any set may be bound with a layout that leaves the others out, so each has a fixed place for its dynamic buffers.
+    is_independent: bool,
 }
 
 #[derive(Clone)]
@@ -185,23 +187,30 @@ pub struct LayoutSizes {
 }
 
 impl PipelineLayout {
-    fn new<'a>(sets: impl Iterator<Item = Option<&'a DescriptorSetLayout>>, push_constant_words: usize) -> Self {
+    fn new<'a>(
+        sets: impl Iterator<Item = Option<&'a DescriptorSetLayout>>,
+        push_constant_words: usize,
+        is_independent: bool,
+    ) -> Self {
         let mut dynamic_buffers = 0;
-        let place = |layout: Option<&DescriptorSetLayout>| {
-            let first_dynamic = dynamic_buffers as u32;
-            dynamic_buffers += layout.map_or(0, |layout| layout.dynamic_buffers);
-            PipelineSet { layout: layout.cloned(), first_dynamic }
+        let place = |(number, layout): (usize, Option<&DescriptorSetLayout>)| {
+            let first = if is_independent { number * MAX_DYNAMIC_BUFFERS } else { dynamic_buffers };
+            if let Some(layout) = layout.filter(|layout| layout.dynamic_buffers > 0) {
+                dynamic_buffers = first + layout.dynamic_buffers;
+            }
+            PipelineSet { layout: layout.cloned(), first_dynamic: first as u32 }
         };
-        let sets = sets.map(place).collect();
-        Self { sets, sizes: LayoutSizes { push_constant_words, dynamic_buffers } }
+        let sets = sets.enumerate().map(place).collect();
+        Self { sets, sizes: LayoutSizes { push_constant_words, dynamic_buffers }, is_independent }
     }
 
-    /// Takes from a library's layout the sets that this one leaves out or empty.
+    /// Takes the sets that this layout leaves out or empty. The last layout to be merged is the one that sets are bound with.
     pub fn merge(&mut self, other: &Self) {
         let layouts = [&*self, other];
         let given = |set: usize| layouts.iter().filter_map(move |it| it.sets.get(set)?.layout.as_ref());
         let sets = (0..self.sets.len().max(other.sets.len())).map(|set| given(set).max_by_key(|it| it.bindings.len()));
-        *self = Self::new(sets, self.sizes.push_constant_words.max(other.sizes.push_constant_words));
+        *self =
+            Self::new(sets, self.sizes.push_constant_words.max(other.sizes.push_constant_words), other.is_independent);
     }
 
     pub fn for_compiler(&self) -> SmallVec<[ir::SetLayout<'_>; 8]> {
@@ -214,5 +223,6 @@ impl PipelineLayout {
 /// `vkCreatePipelineLayout`
 pub fn create_pipeline_layout(_: &Device, info: In<vk::PipelineLayoutCreateInfo>) -> Result<PipelineLayout> {
     let push_bytes = info.push_constant_ranges().iter().map(|range| range.offset + range.size).max().unwrap_or(0);
-    Ok(PipelineLayout::new(info.set_layouts().objects(), push_bytes.div_ceil(4) as usize))
+    let is_independent = info.flags.contains(vk::PipelineLayoutCreateFlags::INDEPENDENT_SETS_EXT);
+    Ok(PipelineLayout::new(info.set_layouts().objects(), push_bytes.div_ceil(4) as usize, is_independent))
 }

@@ -51,10 +51,19 @@ impl State {
     }
 
     pub(super) fn set_attribute(&mut self, location: u32, binding: u32, format: vk::Format, offset: u32) -> Result {
-        let Format { data, select, info } = Format::for_vertices(format)
+        let first = Format::for_vertices(format)
             .ok_or_else(|| Error::unsupported(format_args!("a vertex attribute of format {format:?}")))?;
-        self.vertex_input.attributes[location as usize] =
-            Attribute { offset, binding: binding as u8, bytes: info.bytes() as u8, data, select };
+        let parts = [(first, offset)]
+            .into_iter()
+            .chain(Format::for_second_location(format).map(|it| (it, offset + first.bytes())));
+        let attribute = |(Format { data, select, info }, offset)| Attribute {
+            offset,
+            binding: binding as u8,
+            bytes: info.bytes() as u8,
+            data,
+            select,
+        };
+        fill(&mut self.vertex_input.attributes, location, parts.map(attribute));
         Ok(())
     }
 }

@@ -48,6 +48,10 @@ impl Description {
         }
         let implied = if is_library || libraries.is_some() { Parts::empty() } else { ALL_PARTS };
         let parts = info.next::<vk::GraphicsPipelineLibraryCreateInfoEXT>().map_or(implied, |it| it.flags);
+        if !is_library || parts.intersects(Parts::PRE_RASTERIZATION_SHADERS | Parts::FRAGMENT_SHADER) {
+            // SAFETY: the layout is ignored only by a library that has no shaders of its own.
+            unsafe { info.layout() }.inspect(|layout| description.layout.merge(layout));
+        }
         description.read(device, info, parts & !description.parts)?;
         Ok(description)
     }
@@ -82,10 +86,6 @@ impl Description {
         let dynamic = info.dynamic_state().map_or(&[][..], |it| it.dynamic_states());
         self.dynamic |= dynamic.iter().copied().map(Dirty::of_dynamic).collect::<Dirty>() & Dirty::of_parts(parts);
         self.parts |= parts;
-        if parts.intersects(Parts::PRE_RASTERIZATION_SHADERS | Parts::FRAGMENT_SHADER) || parts.is_empty() {
-            // SAFETY: the layout is ignored only by the two interface parts.
-            unsafe { info.layout() }.inspect(|layout| self.layout.merge(layout));
-        }
         if parts.contains(Parts::PRE_RASTERIZATION_SHADERS) {
             self.read_stages(device, info, !ShaderStageFlags::FRAGMENT)?;
             // SAFETY: it belongs to this part.
