@@ -52,7 +52,7 @@ formats! {
         R8G8_SRGB = RG8_SRGB, R16G16_UNORM = RG16_UNORM, R16G16_SNORM = RG16_SNORM, R16G16_UINT = RG16_UINT,
         R16G16_SINT = RG16_SINT, R16G16_SFLOAT = RG16_FLOAT, R32G32_UINT = RG32_UINT, R32G32_SINT = RG32_SINT,
         R32G32_SFLOAT = RG32_FLOAT, BC5_UNORM_BLOCK = BC5_UNORM, BC5_SNORM_BLOCK = BC5_SNORM;
-    b"xy00": R64_UINT = RG32_UINT, R64_SINT = RG32_SINT;
+    b"xy10": R64_UINT = RG32_UINT, R64_SINT = RG32_SINT;
     b"xyz1": B5G6R5_UNORM_PACK16 = R5G6B5_UNORM, B10G11R11_UFLOAT_PACK32 = R11G11B10_FLOAT,
         E5B9G9R9_UFLOAT_PACK32 = RGB9E5_FLOAT,
         R32G32B32_UINT = RGB32_UINT, R32G32B32_SINT = RGB32_SINT, R32G32B32_SFLOAT = RGB32_FLOAT,
@@ -222,9 +222,9 @@ impl Format {
         self.info.number == NumberType::SRGB
     }
 
-    /// Whether its one component has 64 bits. The hardware sees two of 32, and a shader supplies the other three.
+    /// Whether its one component has 64 bits. The hardware sees two of 32, and a shader takes the third as alpha.
     fn is_64_bit(self) -> bool {
-        self.select == [Select::X, Select::Y, Select::ZERO, Select::ZERO]
+        self.select == [Select::X, Select::Y, Select::ONE, Select::ZERO]
     }
 
     fn has_atomics(self) -> bool {

@@ -225,13 +225,15 @@ impl Translator<'_> {
         let (handle, extra) = (self.handle(image)?, self.image_operands(inst.skip(2))?);
         let (mut image, address) = self.locate_texel(ImageOp::Load, handle, coordinates, &extra)?;
         let is_wide = shape.scalar == Scalar::Int(64);
-        image.channels = if is_wide { 0b11 } else { (1 << shape.count) - 1 };
+        image.channels = if is_wide { 0b111 } else { (1 << shape.count) - 1 };
         let texel = self.b.image(image, handle.descriptor, &address, None);
         if !is_wide {
             return self.define_texel(target, texel);
         }
-        // The 64-bit formats have one channel.
-        let components = Few::from_fn(shape.len(), |i| if i == 0 { texel } else { self.b.pair(u32::from(i == 3), 0) });
+        // The 64-bit formats have one channel. Their descriptors select a third word of 1, which a null one lacks.
+        let (value, alpha, zero) = (self.b.slice(texel, 0, 2), self.b.extract(texel, 2), self.b.pair(0, 0));
+        let channels = [value, zero, zero, self.b.pair(alpha, 0)];
+        let components = Few::from_fn(shape.len(), |i| channels.get(i).copied().unwrap_or(zero));
         self.define_components(target, components, shape)
     }
 
