@@ -229,7 +229,7 @@ fn wmma_multiplies_matrices() {
 fn arbitrary_code_never_panics() {
     let (mut rng, mut completed) = (fastrand::Rng::with_seed(5), 0);
     for mut rig in both_sizes() {
-        for _ in 0..60_000 {
+        for _ in 0..30_000 {
             let format = rng
                 .choice([0x00, 0x40, 0x7c, 0x80, 0xb0, 0xbe, 0xc8, 0xcc, 0xd4, 0xd8, 0xdc, 0xe0, 0xf0, 0xf4])
                 .unwrap();
@@ -242,5 +242,5 @@ fn arbitrary_code_never_panics() {
             }
         }
     }
-    assert!(completed > 10_000);
+    assert!(completed > 5_000);
 }

@@ -144,3 +144,24 @@ fn a_fault_names_the_shader_and_the_instruction() {
         rig.run(&[control(SBranch, 14)]).unwrap_err().to_string().contains("0xffffffff is in no instruction format")
     );
 }
+
+#[test]
+fn the_bvh_stack_visits_children_in_order() {
+    const NONE: u32 = u32::MAX;
+    let rig = Rig::new(WaveSize::Wave32);
+    // The last visited node, the children, and the node to visit next.
+    let visits = [
+        (NONE, [8, 16, NONE, 24], 8),
+        (8, [1, 2, 3, 4], 16),
+        (40, [32, 40, 48, NONE], 48),
+        (NONE, [NONE; 4], 24),
+        (NONE, [NONE; 4], NONE - 1),
+    ];
+    let mut code = vec![valu(VLshlrevB32, v(3), &[k(18), v(0)])];
+    for (last, children, next) in visits {
+        code.extend((4..).zip([last].into_iter().chain(children)).map(|(index, node)| valu(VMovB32, v(index), &[k(node)])));
+        code.push(Ds { dst: Vgpr(2), data: [Vgpr(4), Vgpr(5)], ..Ds::new(DsBvhStackRtnB32, Vgpr(3), 0) }.into());
+        code.push(wait(0, 0));
+        assert_eq!(rig.lanes(&code), rig.each(|_| next));
+    }
+}

@@ -82,6 +82,9 @@ fn wave64_lane_masks_go_stale_when_overwritten() {
         let message = format!("needs s_waitcnt_depctr {:#x}", cure.0);
         assert_needs(Wave64, &[&select(mask)[..], &[writer]].concat(), &[depctr(cure)], &[double(mask)], &message);
     }
+    // Saving EXEC over a mask does not make EXEC itself stale.
+    let save = [salu(SAndSaveexecB64, s(8), &[k(1)]), control(SCbranchExecz, 0)];
+    Rig::new(Wave64).run(&[select(s(8)), save].concat()).unwrap();
 }
 
 #[test]
@@ -126,6 +129,8 @@ fn undefined_values_are_followed_to_their_use() {
     assert_needs(Wave32, &[], &[salu(SMovB32, s(5), &[k(0)])], &branch, "the branch depends on s5");
     assert_needs(Wave64, &[], &[define], &[valu(VCmpxEqU32, Operand::EXEC, &[k(0), v(7)])], "EXEC depends on v7");
     Rig::new(Wave32).run(&[double(v(7))]).unwrap();
+    let insert_byte = valu(VPermB32, v(7), &[v(7), k(1), k(0x0706_0500)]);
+    Rig::new(Wave32).run(&[insert_byte, global(GlobalStoreB8, 7, 1, 0).into()]).unwrap();
 }
 
 #[test]

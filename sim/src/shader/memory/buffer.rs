@@ -8,7 +8,7 @@ use ochre_hw::format::Format;
 use ochre_hw::isa::{Buffer, Encoding, Flags, Smem, Type};
 
 use super::components::Components;
-use super::transfer::{Places, Space, Transfer, span};
+use super::transfer::{Places, Space, Transfer};
 use crate::fault::{Result, ensure, fault};
 use crate::shader::alu::simd::vectorised;
 use crate::shader::control::Unit;
@@ -93,22 +93,22 @@ impl Unit<'_, '_> {
         let is_plain = !inst.idxen && !inst.tfe && !inst.op.has(Flags::FORMAT);
         let is_raw =
             buffer.bounds_check == BoundsCheck::RAW && buffer.swizzle == 0 && !buffer.add_tid && !is_null(&buffer);
+        // The common case needs one comparison per lane: with the last offset at which the whole access is in range.
+        let room = buffer.num_records.checked_sub(soffset).filter(|_| is_plain && is_raw);
+        let last_offset = room.and_then(|room| room.checked_sub(transfer.bytes));
         for (half, exec) in self.wave.active_halves() {
             ensure!(buffer.kind == 0, "the resource is not a buffer descriptor");
             let own = if inst.offen { self.wave.vgpr(inst.addr, inst.idxen.into(), half) } else { &Row::ZERO };
-            let (offsets, greatest) = vectorised(
+            let (offsets, beyond) = vectorised(
                 own,
                 exec,
                 #[inline(always)]
                 |own, exec| {
                     let offsets = Row::from_fn(|lane| own.0[lane].wrapping_add(inst.offset.into()));
-                    (offsets, span(&offsets, exec).1)
+                    (offsets, exec & mask_where(|lane| offsets.0[lane] > last_offset.unwrap_or(0)))
                 },
             );
-            if is_plain
-                && is_raw
-                && u64::from(greatest) + u64::from(soffset) + u64::from(transfer.bytes) <= buffer.num_records.into()
-            {
+            if last_offset.is_some() && beyond == 0 {
                 let space = Space::Global(buffer.address + u64::from(soffset));
                 self.transfer(&Places { offsets, space, lanes: exec, half }, transfer)?;
                 continue;
