@@ -159,7 +159,9 @@ fn the_bvh_stack_visits_children_in_order() {
     ];
     let mut code = vec![valu(VLshlrevB32, v(3), &[k(18), v(0)])];
     for (last, children, next) in visits {
-        code.extend((4..).zip([last].into_iter().chain(children)).map(|(index, node)| valu(VMovB32, v(index), &[k(node)])));
+        code.extend(
+            (4..).zip([last].into_iter().chain(children)).map(|(index, node)| valu(VMovB32, v(index), &[k(node)])),
+        );
         code.push(Ds { dst: Vgpr(2), data: [Vgpr(4), Vgpr(5)], ..Ds::new(DsBvhStackRtnB32, Vgpr(3), 0) }.into());
         code.push(wait(0, 0));
         assert_eq!(rig.lanes(&code), rig.each(|_| next));
