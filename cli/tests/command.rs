@@ -39,6 +39,11 @@ fn the_mesh_demo_checks_its_picture() {
 }
 
 #[test]
+fn the_graph_demo_draws_through_mesh_nodes() {
+    expect(&["demo", "graph", "--width", "320", "-o", &temporary("graph.png")], 0, "all 64000 pixels equal");
+}
+
+#[test]
 fn compile_gives_each_form() {
     expect(&["compile", FRACTAL, "-e", "escape"], 0, "s_endpgm");
     expect(&["compile", FRACTAL, "-e", "palette", "--emit", "IR", "-s", "Compute"], 0, "barrier");

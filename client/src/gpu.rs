@@ -11,6 +11,7 @@ use crate::Driver;
 /// Enabled where the device has them.
 const EXTENSIONS: &[&CStr] = &[
     ash::amd::buffer_marker::NAME,
+    vk::AMDX_SHADER_ENQUEUE_NAME,
     ash::ext::conditional_rendering::NAME,
     ash::ext::external_memory_host::NAME,
     ash::ext::host_image_copy::NAME,
@@ -21,7 +22,9 @@ const EXTENSIONS: &[&CStr] = &[
     ash::khr::external_fence_fd::NAME,
     ash::khr::external_memory_fd::NAME,
     ash::khr::external_semaphore_fd::NAME,
+    ash::khr::maintenance5::NAME,
     ash::khr::pipeline_executable_properties::NAME,
+    ash::khr::pipeline_library::NAME,
     ash::khr::push_descriptor::NAME,
     ash::nv::mesh_shader::NAME,
 ];
@@ -71,6 +74,12 @@ impl Gpu {
                 vk::PhysicalDeviceFeatures2::default().push_next(&mut v11).push_next(&mut v12).push_next(&mut v13);
             let mut features =
                 features.push_next(&mut robustness).push_next(&mut host_copies).push_next(&mut executables);
+            let offered = instance.enumerate_device_extension_properties(physical)?;
+            let is_offered = |name: &&CStr| offered.iter().any(|offer| offer.extension_name_as_c_str() == Ok(name));
+            let mut graphs = crate::graph::Features::default();
+            if is_offered(&vk::AMDX_SHADER_ENQUEUE_NAME) {
+                features = features.push_next(&mut graphs);
+            }
             instance.get_physical_device_features2(physical, &mut features);
             let mut conditions =
                 vk::PhysicalDeviceConditionalRenderingFeaturesEXT::default().conditional_rendering(true);
@@ -78,8 +87,6 @@ impl Gpu {
             let mut meshes = meshes.mesh_shader_queries(true).multiview_mesh_shader(true);
             let mut features = features.push_next(&mut conditions).push_next(&mut meshes);
 
-            let offered = instance.enumerate_device_extension_properties(physical)?;
-            let is_offered = |name: &&CStr| offered.iter().any(|offer| offer.extension_name_as_c_str() == Ok(name));
             let extensions: Vec<_> = EXTENSIONS.iter().copied().filter(is_offered).map(CStr::as_ptr).collect();
             let queue = |family| {
                 vk::DeviceQueueCreateInfo::default().queue_family_index(family as u32).queue_priorities(&[1.0])

@@ -7,6 +7,7 @@ mod commands;
 mod driver;
 mod gpu;
 mod graphics;
+mod graph;
 mod image;
 mod pipeline;
 
@@ -15,5 +16,6 @@ pub use commands::Commands;
 pub use driver::{DRIVER_FILE, Driver, SIMULATOR_FILE, find_library, manifest};
 pub use gpu::{Family, Gpu};
 pub use graphics::{Canvas, GraphicsInfo, clear_color};
+pub use graph::{GraphInfo, GraphInput, NodeInfo, Scratch, ScratchSizes};
 pub use image::Image;
 pub use pipeline::{Pipeline, PipelineInfo};

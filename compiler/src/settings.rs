@@ -25,6 +25,7 @@ const DUMP_WORDS: &[(&str, &str)] = &[
     ("stats", "registers, instructions and occupancy"),
     ("time", "the time that each pass takes"),
     ("pm4", "each submission's packets"),
+    ("graph", "each linked execution graph, for Graphviz"),
 ];
 
 /// The name under which the front end is dumped and timed.
@@ -90,6 +91,6 @@ impl Settings {
 
     /// Whether a cached shader would hide a dump that was asked for.
     pub fn dumps_shaders(&self) -> bool {
-        self.dumps.iter().any(|word| word != "pm4")
+        self.dumps.iter().any(|word| !["pm4", "graph"].contains(&word))
     }
 }

@@ -58,7 +58,7 @@ impl Error {
 }
 
 /// Writes a line to the standard error stream, if that is open.
-fn report(message: impl Display) {
+pub fn report(message: impl Display) {
     // One write, so that threads do not interleave.
     let _ = std::io::stderr().write_all(format!("ochre: {message}\n").as_bytes());
 }

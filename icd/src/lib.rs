@@ -16,6 +16,7 @@ mod error;
 mod event;
 mod format;
 mod generated;
+mod graph;
 mod graphics;
 mod image;
 mod instance;

@@ -2,6 +2,7 @@
 
 mod fractal;
 mod knot;
+mod graph;
 
 use std::fs::File;
 use std::io::BufWriter;
@@ -33,6 +34,8 @@ enum Demo {
     Compute,
     /// A knot of meshlets, which a task shader culls and a mesh shader draws.
     Mesh,
+    /// An execution graph: recursive subdivision that ends in mesh nodes.
+    Graph,
 }
 
 pub fn run(options: &Options) -> Result<()> {
@@ -44,6 +47,7 @@ pub fn run(options: &Options) -> Result<()> {
     let (picture, elapsed, expected) = match options.demo {
         Demo::Compute => (fractal::on_gpu(&gpu, size)?, start.elapsed(), fractal::on_cpu(size)),
         Demo::Mesh => (knot::on_gpu(&gpu, size)?, start.elapsed(), knot::on_cpu(size)),
+        Demo::Graph => (graph::on_gpu(&gpu, size)?, start.elapsed(), graph::on_cpu(size)),
     };
     println!("Drew:    {width} x {height} pixels in {:.2} s, compiling included", elapsed.as_secs_f64());
     write_png(&options.output, size, &picture).with_context(|| format!("cannot write {}", options.output.display()))?;

@@ -6,6 +6,7 @@
 use crate::memory::Scope;
 use crate::shader::Type;
 
+pub const MAX_OUTPUTS: u32 = 1024;
 /// The most payloads that a workgroup receives, or allocates for one output.
 pub const MAX_PAYLOADS: u32 = 256;
 pub const MAX_PAYLOAD_BYTES: u32 = 32 << 10;

@@ -105,7 +105,7 @@ record! {
         progress: [u32; 2],
         /// For [`STEP_COPY`], with its indirect arguments.
         copy: Transfer,
-        copy_groups: [u32; 3],
+        copy_invocations: [u32; 3],
         unused: u32,
     }
 

@@ -41,6 +41,12 @@ macro_rules! packets {
 }
 
 packets! {
+    /// Jumps to one of two command buffers: the first if `(*address & mask) function reference`.
+    CondIndirectBuffer = INDIRECT_BUFFER, 13 {
+        mode: u32 = [0..=1], function: WaitFunction = [8..=10], address: u64 = 1[0..=63], mask: u64 = 3[0..=63],
+        reference: u64 = 5[0..=63], then_address: u64 = 7[0..=63], then_dwords: u32 = 9[0..=19],
+        else_address: u64 = 10[0..=63], else_dwords: u32 = 12[0..=19],
+    }
     /// Calls a command buffer or, with `chain`, jumps to it.
     IndirectBuffer = INDIRECT_BUFFER, 3 {
         address: u64 = [0..=63], dwords: u32 = 2[0..=19], chain: bool = 2[20], valid: bool = 2[23],
@@ -188,6 +194,11 @@ packets! {
         groups_reg: u32 = [0..=15], ring_entry_reg: u32 = [16..=31], linear_dispatch: bool = 1[28], mode1: bool = 1[29],
         groups_enable: bool = 1[30], initiator: VgtDrawInitiator = 2[0..=31],
     }
+}
+
+impl CondIndirectBuffer {
+    /// The `mode` that has both targets.
+    pub const IF_THEN_ELSE: u32 = 2;
 }
 
 impl EventWrite {

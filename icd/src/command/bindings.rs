@@ -28,12 +28,13 @@ impl Default for PushConstants {
 #[derive(Clone, Copy)]
 pub enum BindPoint {
     Compute,
+    Graph,
     Graphics,
     Rays,
 }
 
 impl BindPoint {
-    pub const COUNT: usize = 3;
+    pub const COUNT: usize = 4;
 }
 
 /// The descriptors of one bind point.
@@ -87,6 +88,13 @@ impl CommandBuffer {
         }
     }
 
+    /// Has draws use the execution graph's descriptors.
+    pub fn with_graph_bindings(&mut self, record: impl FnOnce(&mut Self)) {
+        self.bindings.swap(BindPoint::Graph as usize, BindPoint::Graphics as usize);
+        record(self);
+        self.bindings.swap(BindPoint::Graph as usize, BindPoint::Graphics as usize);
+    }
+
     /// Lends the first push constants to one of the driver's own shaders.
     pub fn with_push_constants(&mut self, words: [u32; 4], record: impl FnOnce(&mut Self)) {
         let theirs: [u32; 4] = std::array::from_fn(|i| self.push_constants.words[i]);
@@ -114,6 +122,7 @@ impl CommandBuffer {
                 self.compute.user_data_changed();
                 &mut self.bindings[BindPoint::Compute as usize]
             }
+            vk::PipelineBindPoint::EXECUTION_GRAPH_AMDX => &mut self.bindings[BindPoint::Graph as usize],
             vk::PipelineBindPoint::GRAPHICS => {
                 self.graphics.user_data_changed();
                 &mut self.bindings[BindPoint::Graphics as usize]
@@ -152,6 +161,7 @@ fn bind_points(stages: vk::ShaderStageFlags) -> impl Iterator<Item = vk::Pipelin
     let graphics = Stages::ALL_GRAPHICS | Stages::TASK_EXT | Stages::MESH_EXT;
     let points = [
         (Stages::COMPUTE, Point::COMPUTE),
+        (Stages::COMPUTE, Point::EXECUTION_GRAPH_AMDX),
         (graphics, Point::GRAPHICS),
         (crate::rays::pipeline::ALL_STAGES, Point::RAY_TRACING_KHR),
     ];

@@ -64,8 +64,12 @@ impl CommandBuffer {
         Some(program)
     }
 
+    pub fn forget_compute_registers(&mut self) {
+        self.compute.forget_registers();
+    }
+
     #[inline]
-    fn load(&mut self, program: &Program) {
+    pub fn load(&mut self, program: &Program) {
         self.flush();
         if self.compute.loaded != program.address() {
             self.stream.emit(&program.packets);
@@ -75,7 +79,7 @@ impl CommandBuffer {
     }
 
     #[inline]
-    fn set_user_data(&mut self, program: &Program, mut value: impl FnMut(&mut Self, UserData) -> u32) {
+    pub fn set_user_data(&mut self, program: &Program, mut value: impl FnMut(&mut Self, UserData) -> u32) {
         let mut values = [0; USER_REGISTERS];
         values.iter_mut().zip(&program.user_data).for_each(|(slot, &data)| *slot = value(self, data));
         if !program.user_data.is_empty() {
@@ -125,7 +129,7 @@ impl CommandBuffer {
         self.unconditionally(|cmd| cmd.without_statistics(launch));
     }
 
-    fn launch_indirect(&mut self, address: u64, initiator: ComputeDispatchInitiator) {
+    pub fn launch_indirect(&mut self, address: u64, initiator: ComputeDispatchInitiator) {
         match self.stream.engine() {
             Engine::Compute => self.launch_packet(pm4::DispatchIndirectCompute { address, initiator }),
             Engine::Graphics => {

@@ -20,6 +20,7 @@ use ochre_winsys::{Engine, Span};
 
 use crate::boundary::In;
 use crate::device::Device;
+use crate::graph::LinkedGraph;
 use crate::graphics::Graphics;
 use crate::graphics::gang::Gang;
 use crate::pipeline::Pipeline;
@@ -44,6 +45,7 @@ pub struct CommandBuffer {
     pub pending: Flush,
     pub condition: Condition,
     pub graphics: Graphics,
+    pub graph: Option<&'static LinkedGraph>,
     pub gang: Gang,
     pub rays: RayState,
     /// How many queries of pipeline statistics are active.
@@ -65,6 +67,7 @@ impl CommandBuffer {
             pending: Flush::empty(),
             condition: Condition::default(),
             graphics: Graphics::default(),
+            graph: None,
             gang: Gang::new(&device.heaps.commands),
             rays: RayState::default(),
             statistics_queries: 0,
@@ -86,6 +89,7 @@ impl CommandBuffer {
         self.push_constants.uploaded = None;
         self.bindings.iter_mut().for_each(Bindings::reset);
         (self.condition, self.graphics, self.statistics_queries) = Default::default();
+        self.graph = None;
         self.gang.reset(release);
         self.rays = RayState::default();
         self.compute = ComputeState::default();
@@ -186,6 +190,7 @@ pub fn execute(cmd: &mut CommandBuffer, secondaries: In<[vk::CommandBuffer]>) {
 pub fn bind_pipeline(cmd: &mut CommandBuffer, _: vk::PipelineBindPoint, pipeline: &'static Pipeline) {
     match pipeline {
         Pipeline::Compute(pipeline) => cmd.compute.bind(pipeline),
+        Pipeline::Graph(pipeline) => cmd.graph = pipeline.linked.as_ref(),
         Pipeline::Graphics(pipeline) => cmd.graphics.bind(pipeline),
         Pipeline::Rays(pipeline) => cmd.rays.launcher = pipeline.launcher.as_ref(),
         Pipeline::GraphicsLibrary(_) => cmd.fail(Error::UNKNOWN.because("a pipeline library was bound")),

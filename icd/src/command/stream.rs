@@ -15,6 +15,7 @@ use crate::{Error, Result};
 /// The rings fetch in units of this many dwords, and a chunk must be a whole number of them.
 const FETCH_DWORDS: usize = 8;
 const JUMP_DWORDS: usize = 4;
+const SKIP_DWORDS: usize = 5;
 /// Kept free at the end of each chunk for padding and the jump.
 const TAIL_BYTES: usize = 4 * (FETCH_DWORDS + JUMP_DWORDS);
 const POLL_INTERVAL: u32 = 4;
@@ -119,6 +120,45 @@ impl Stream {
         }
     }
 
+    /// Starts packets, of at most `dwords` in all, that [`Stream::end_skip`] makes conditional.
+    pub fn begin_skip(&mut self, dwords: usize) -> Option<Span<'static>> {
+        self.make_room(4 * (SKIP_DWORDS + dwords))?;
+        self.free.take(4 * SKIP_DWORDS)
+    }
+
+    /// Has the packets since `skip` run only if the word at `address` is not zero.
+    pub fn end_skip(&mut self, skip: Option<Span>, address: u64) {
+        if let Some(skip) = skip.filter(|_| self.error.is_none()) {
+            assert!(
+                self.chunk.address() <= skip.address() && skip.address() < self.free.address(),
+                "a skip spans two chunks"
+            );
+            let dwords = (self.free.address() - skip.address()) as u32 / 4 - SKIP_DWORDS as u32;
+            skip.write(0, &pm4::CondExec { address, dwords }.encode());
+        }
+    }
+
+    /// Ends a block of packets, which runs from the end of the last one or else from the stream's start. Returns how
+    /// to reach it, and room for the `dwords` that must lead out of it. [`Stream::resume`] must follow the last.
+    pub fn end_block(&mut self, dwords: usize) -> Option<(Commands, Span<'static>)> {
+        self.make_room(4 * (FETCH_DWORDS + dwords))?;
+        let used = (self.free.address() - self.chunk.address()) as usize / 4;
+        self.emit(&[NOP_PAD; FETCH_DWORDS][..(used + dwords).next_multiple_of(FETCH_DWORDS) - used - dwords]);
+        let ending = self.free.take(4 * dwords)?;
+        let (chunk, free) = (self.chunk, self.free);
+        self.close_chunk(0);
+        let rest = free.bytes() + TAIL_BYTES;
+        (self.chunk, self.free) = (chunk.part(chunk.bytes() - rest, rest), free);
+        Some((self.start, ending))
+    }
+
+    /// Goes on after blocks. The stream starts at `start`, and `jump` is to lead here.
+    pub fn resume(&mut self, start: Commands, jump: Span<'static>) {
+        (self.start, self.jump) = (start, Some(jump));
+        // A jump cannot lead to nothing.
+        self.emit(&[NOP_PAD]);
+    }
+
     pub fn finish(&mut self) -> Result {
         self.close_chunk(0);
         self.error.map_or(Ok(()), Err)
@@ -126,18 +166,23 @@ impl Stream {
 
     #[inline]
     fn reserve(&mut self, bytes: usize) -> Option<Span<'static>> {
-        self.free.take(bytes).or_else(|| self.reserve_in_new_chunk(bytes))
+        self.free.take(bytes).or_else(|| self.open_chunk(bytes).and_then(|()| self.free.take(bytes)))
+    }
+
+    /// Makes sure that the next `bytes` lie in one chunk.
+    fn make_room(&mut self, bytes: usize) -> Option<()> {
+        if self.free.bytes() < bytes { self.open_chunk(bytes) } else { Some(()) }
     }
 
     #[cold]
-    fn reserve_in_new_chunk(&mut self, bytes: usize) -> Option<Span<'static>> {
+    fn open_chunk(&mut self, bytes: usize) -> Option<()> {
         if self.error.is_some() {
             return None;
         }
         let next = self.arena.next(bytes + TAIL_BYTES).inspect_err(|&error| self.fail(error)).ok()?;
         self.jump = self.close_chunk(JUMP_DWORDS);
         (self.chunk, self.free) = (next, next.part(0, next.bytes() - TAIL_BYTES));
-        self.free.take(bytes)
+        Some(())
     }
 
     /// Pads the open chunk, if there is one, so that it is whole with `ending` more dwords. Returns the room for those.

@@ -409,6 +409,21 @@ impl<'a> In<'a, vk::DeviceQueueCreateInfo<'a>> {
     }
 }
 
+impl<'a> In<'a, vk::ExecutionGraphPipelineCreateInfoAMDX<'a>> {
+    pub fn stages(self) -> In<'a, [vk::PipelineShaderStageCreateInfo<'a>]> {
+        unsafe { In::new(boundary::slice(self.p_stages, self.stage_count as _)) }
+    }
+    pub fn library_info(self) -> Option<In<'a, vk::PipelineLibraryCreateInfoKHR<'a>>> {
+        unsafe { In::optional(self.p_library_info) }
+    }
+    pub fn layout(self) -> Option<&'a Target<vk::PipelineLayout>> {
+        unsafe { object::from_handle(self.layout) }
+    }
+    pub unsafe fn base_pipeline_handle(self) -> Option<&'a Target<vk::Pipeline>> {
+        unsafe { object::from_handle(self.base_pipeline_handle) }
+    }
+}
+
 impl<'a> In<'a, vk::FenceGetFdInfoKHR<'a>> {
     pub fn fence(self) -> &'a Target<vk::Fence> {
         unsafe { object::from_handle(self.fence) }
@@ -636,6 +651,12 @@ impl<'a> In<'a, vk::PipelineShaderStageCreateInfo<'a>> {
     }
     pub fn specialization_info(self) -> Option<In<'a, vk::SpecializationInfo<'a>>> {
         unsafe { In::optional(self.p_specialization_info) }
+    }
+}
+
+impl<'a> In<'a, vk::PipelineShaderStageNodeCreateInfoAMDX<'a>> {
+    pub fn name(self) -> Option<&'a CStr> {
+        unsafe { boundary::string(self.p_name) }
     }
 }
 

@@ -168,6 +168,24 @@ pub const ENTRIES: &[Entry] = &[
         Level::Device,
         &[Provider::Extension(Extension::KhrDeviceGroup)],
     ),
+    Entry::new(
+        "vkCmdDispatchGraphAMDX",
+        vkCmdDispatchGraphAMDX as _,
+        Level::Device,
+        &[Provider::Extension(Extension::AmdxShaderEnqueue)],
+    ),
+    Entry::new(
+        "vkCmdDispatchGraphIndirectAMDX",
+        vkCmdDispatchGraphIndirectAMDX as _,
+        Level::Device,
+        &[Provider::Extension(Extension::AmdxShaderEnqueue)],
+    ),
+    Entry::new(
+        "vkCmdDispatchGraphIndirectCountAMDX",
+        vkCmdDispatchGraphIndirectCountAMDX as _,
+        Level::Device,
+        &[Provider::Extension(Extension::AmdxShaderEnqueue)],
+    ),
     Entry::new("vkCmdDispatchIndirect", vkCmdDispatchIndirect as _, Level::Device, &[Provider::Version(0)]),
     Entry::new("vkCmdDraw", vkCmdDraw as _, Level::Device, &[Provider::Version(0)]),
     Entry::new("vkCmdDrawIndexed", vkCmdDrawIndexed as _, Level::Device, &[Provider::Version(0)]),
@@ -252,6 +270,12 @@ pub const ENTRIES: &[Entry] = &[
     ),
     Entry::new("vkCmdExecuteCommands", vkCmdExecuteCommands as _, Level::Device, &[Provider::Version(0)]),
     Entry::new("vkCmdFillBuffer", vkCmdFillBuffer as _, Level::Device, &[Provider::Version(0)]),
+    Entry::new(
+        "vkCmdInitializeGraphScratchMemoryAMDX",
+        vkCmdInitializeGraphScratchMemoryAMDX as _,
+        Level::Device,
+        &[Provider::Extension(Extension::AmdxShaderEnqueue)],
+    ),
     Entry::new("vkCmdNextSubpass", vkCmdNextSubpass as _, Level::Device, &[Provider::Version(0)]),
     Entry::new("vkCmdNextSubpass2", vkCmdNextSubpass2 as _, Level::Device, &[Provider::Version(2)]),
     Entry::new(
@@ -709,6 +733,12 @@ pub const ENTRIES: &[Entry] = &[
     ),
     Entry::new("vkCreateDevice", vkCreateDevice as _, Level::PhysicalDevice, &[Provider::Version(0)]),
     Entry::new("vkCreateEvent", vkCreateEvent as _, Level::Device, &[Provider::Version(0)]),
+    Entry::new(
+        "vkCreateExecutionGraphPipelinesAMDX",
+        vkCreateExecutionGraphPipelinesAMDX as _,
+        Level::Device,
+        &[Provider::Extension(Extension::AmdxShaderEnqueue)],
+    ),
     Entry::new("vkCreateFence", vkCreateFence as _, Level::Device, &[Provider::Version(0)]),
     Entry::new("vkCreateFramebuffer", vkCreateFramebuffer as _, Level::Device, &[Provider::Version(0)]),
     Entry::new("vkCreateGraphicsPipelines", vkCreateGraphicsPipelines as _, Level::Device, &[Provider::Version(0)]),
@@ -1022,6 +1052,18 @@ pub const ENTRIES: &[Entry] = &[
     Entry::new("vkGetDeviceQueue", vkGetDeviceQueue as _, Level::Device, &[Provider::Version(0)]),
     Entry::new("vkGetDeviceQueue2", vkGetDeviceQueue2 as _, Level::Device, &[Provider::Version(1)]),
     Entry::new("vkGetEventStatus", vkGetEventStatus as _, Level::Device, &[Provider::Version(0)]),
+    Entry::new(
+        "vkGetExecutionGraphPipelineNodeIndexAMDX",
+        vkGetExecutionGraphPipelineNodeIndexAMDX as _,
+        Level::Device,
+        &[Provider::Extension(Extension::AmdxShaderEnqueue)],
+    ),
+    Entry::new(
+        "vkGetExecutionGraphPipelineScratchSizeAMDX",
+        vkGetExecutionGraphPipelineScratchSizeAMDX as _,
+        Level::Device,
+        &[Provider::Extension(Extension::AmdxShaderEnqueue)],
+    ),
     Entry::new(
         "vkGetFenceFdKHR",
         vkGetFenceFdKHR as _,
@@ -2137,6 +2179,55 @@ unsafe extern "system" fn vkCmdDispatchBase(
     }
 }
 
+unsafe extern "system" fn vkCmdDispatchGraphAMDX(
+    command_buffer: vk::CommandBuffer,
+    scratch: vk::DeviceAddress,
+    scratch_size: vk::DeviceSize,
+    p_count_info: *const vk::DispatchGraphCountInfoAMDX,
+) {
+    unsafe {
+        boundary::guard_recording(command_buffer, || {
+            crate::graph::dispatch::direct(
+                object::from_handle(command_buffer),
+                scratch,
+                scratch_size,
+                In::new(&*p_count_info),
+            )
+        })
+    }
+}
+
+unsafe extern "system" fn vkCmdDispatchGraphIndirectAMDX(
+    command_buffer: vk::CommandBuffer,
+    scratch: vk::DeviceAddress,
+    scratch_size: vk::DeviceSize,
+    p_count_info: *const vk::DispatchGraphCountInfoAMDX,
+) {
+    unsafe {
+        boundary::guard_recording(command_buffer, || {
+            crate::graph::dispatch::indirect(
+                object::from_handle(command_buffer),
+                scratch,
+                scratch_size,
+                In::new(&*p_count_info),
+            )
+        })
+    }
+}
+
+unsafe extern "system" fn vkCmdDispatchGraphIndirectCountAMDX(
+    command_buffer: vk::CommandBuffer,
+    scratch: vk::DeviceAddress,
+    scratch_size: vk::DeviceSize,
+    count_info: vk::DeviceAddress,
+) {
+    unsafe {
+        boundary::guard_recording(command_buffer, || {
+            crate::graph::dispatch::counted(object::from_handle(command_buffer), scratch, scratch_size, count_info)
+        })
+    }
+}
+
 unsafe extern "system" fn vkCmdDispatchIndirect(
     command_buffer: vk::CommandBuffer,
     buffer: vk::Buffer,
@@ -2468,6 +2559,24 @@ unsafe extern "system" fn vkCmdFillBuffer(
                 dst_offset,
                 size,
                 data,
+            )
+        })
+    }
+}
+
+unsafe extern "system" fn vkCmdInitializeGraphScratchMemoryAMDX(
+    command_buffer: vk::CommandBuffer,
+    execution_graph: vk::Pipeline,
+    scratch: vk::DeviceAddress,
+    scratch_size: vk::DeviceSize,
+) {
+    unsafe {
+        boundary::guard_recording(command_buffer, || {
+            crate::graph::dispatch::initialise(
+                object::from_handle(command_buffer),
+                object::from_handle(execution_graph),
+                scratch,
+                scratch_size,
             )
         })
     }
@@ -3720,6 +3829,25 @@ unsafe extern "system" fn vkCreateEvent(
     })
 }
 
+unsafe extern "system" fn vkCreateExecutionGraphPipelinesAMDX(
+    device: vk::Device,
+    pipeline_cache: vk::PipelineCache,
+    create_info_count: u32,
+    p_create_infos: *const vk::ExecutionGraphPipelineCreateInfoAMDX,
+    p_allocator: *const vk::AllocationCallbacks,
+    p_pipelines: *mut vk::Pipeline,
+) -> vk::Result {
+    boundary::guard(|| unsafe {
+        crate::graph::create(
+            object::from_handle(device),
+            object::from_handle(pipeline_cache),
+            In::new(boundary::slice(p_create_infos, create_info_count as _)),
+            Allocator::new(p_allocator),
+            boundary::slice_mut(p_pipelines, create_info_count as _),
+        )
+    })
+}
+
 unsafe extern "system" fn vkCreateFence(
     device: vk::Device,
     p_create_info: *const vk::FenceCreateInfo,
@@ -4566,6 +4694,36 @@ unsafe extern "system" fn vkGetDeviceQueue2(
 
 unsafe extern "system" fn vkGetEventStatus(device: vk::Device, event: vk::Event) -> vk::Result {
     boundary::guard(|| unsafe { crate::event::status(object::from_handle(device), object::from_handle(event)) })
+}
+
+unsafe extern "system" fn vkGetExecutionGraphPipelineNodeIndexAMDX(
+    device: vk::Device,
+    execution_graph: vk::Pipeline,
+    p_node_info: *const vk::PipelineShaderStageNodeCreateInfoAMDX,
+    p_node_index: *mut u32,
+) -> vk::Result {
+    boundary::guard(|| unsafe {
+        crate::graph::node_index(
+            object::from_handle(device),
+            object::from_handle(execution_graph),
+            In::new(&*p_node_info),
+            &mut *p_node_index,
+        )
+    })
+}
+
+unsafe extern "system" fn vkGetExecutionGraphPipelineScratchSizeAMDX(
+    device: vk::Device,
+    execution_graph: vk::Pipeline,
+    p_size_info: *mut crate::graph::ScratchSize,
+) -> vk::Result {
+    boundary::guard(|| unsafe {
+        crate::graph::scratch_size(
+            object::from_handle(device),
+            object::from_handle(execution_graph),
+            Out::new(&mut *p_size_info),
+        )
+    })
 }
 
 unsafe extern "system" fn vkGetFenceFdKHR(

@@ -90,7 +90,7 @@ impl CommandBuffer {
         }
     }
 
-    fn draw_meshes_indirectly(&mut self, Indirect { address, count, stride, count_address }: Indirect) {
+    pub(super) fn draw_meshes_indirectly(&mut self, Indirect { address, count, stride, count_address }: Indirect) {
         let Some(shaders) = self.prepare_meshes(Some(address)).filter(|_| count > 0) else { return };
         let registers = self.first_stage(shaders).0;
         let meshes = pm4::DispatchMeshIndirectMulti {

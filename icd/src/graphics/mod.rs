@@ -7,6 +7,7 @@ pub mod draw;
 mod emit;
 pub mod gang;
 pub mod mesh;
+mod node;
 pub mod pass;
 pub mod pipeline;
 pub mod preamble;

@@ -23,12 +23,14 @@ pub enum Kernel {
     FillBuffer,
     CopyQueries,
     WidenMeshDraws,
+    PlanGraph,
+    CopyGraphInputs,
     Image(ImageKernel),
     Rays(build::Kernel),
 }
 
 impl Kernel {
-    const COUNT: usize = 4 + ImageKernel::COUNT + build::Kernel::ALL.len();
+    const COUNT: usize = 6 + ImageKernel::COUNT + build::Kernel::ALL.len();
 
     fn index(self) -> usize {
         match self {
@@ -36,7 +38,9 @@ impl Kernel {
             Self::FillBuffer => 1,
             Self::CopyQueries => 2,
             Self::WidenMeshDraws => 3,
-            Self::Image(kernel) => 4 + kernel.index(),
+            Self::PlanGraph => 4,
+            Self::CopyGraphInputs => 5,
+            Self::Image(kernel) => 6 + kernel.index(),
             Self::Rays(kernel) => Self::COUNT - 1 - kernel.index(),
         }
     }
@@ -47,6 +51,8 @@ impl Kernel {
             Self::FillBuffer => transfer::fill(),
             Self::CopyQueries => query::copy(),
             Self::WidenMeshDraws => mesh::widen_draws(),
+            Self::PlanGraph => ochre_nodes::scheduler::plan(),
+            Self::CopyGraphInputs => ochre_nodes::scheduler::copy(),
             Self::Image(kernel) => kernel.build(),
             Self::Rays(kernel) => kernel.build(),
         }

@@ -139,6 +139,9 @@ const SUPPORTED: Features = Features::of(&[
     VertexAttributeInstanceRateDivisor,
     VertexAttributeInstanceRateZeroDivisor,
     VertexPipelineStoresAndAtomics,
+    // Execution graphs
+    ShaderEnqueue,
+    ShaderMeshEnqueue,
     // Mesh shaders
     MeshShader,
     MeshShaderQueries,

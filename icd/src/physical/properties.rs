@@ -180,6 +180,13 @@ fn chained(physical: &PhysicalDevice) -> Properties {
 
         subgroup_size: ochre_compiler::WaveRequest::REPORTED.lanes(),
         min_subgroup_size: 32,
+        max_execution_graph_depth: ochre_nodes::MAX_DEPTH,
+        max_execution_graph_shader_output_nodes: ochre_ir::node::MAX_OUTPUTS,
+        max_execution_graph_shader_payload_size: ochre_ir::node::MAX_PAYLOAD_BYTES,
+        max_execution_graph_shader_payload_count: ochre_ir::node::MAX_PAYLOADS,
+        execution_graph_dispatch_address_alignment: 4,
+        max_execution_graph_workgroup_count: [ochre_ir::node::MAX_GRID_SIDE; 3],
+        max_execution_graph_workgroups: ochre_ir::node::MAX_GRID,
         max_subgroup_size: 64,
         max_compute_workgroup_subgroups: u32::MAX,
         required_subgroup_size_stages: Stages::COMPUTE | Stages::TASK_EXT | Stages::MESH_EXT,

@@ -15,6 +15,7 @@ use ochre_compiler::{Binary, settings};
 use crate::boundary::{self, In};
 use crate::descriptor::layout::LayoutSizes;
 use crate::device::Device;
+use crate::graph::{self, GraphPipeline};
 use crate::graphics::pipeline::GraphicsPipeline;
 use crate::graphics::pipeline::description::Description;
 use crate::object::{self, Allocator};
@@ -27,10 +28,11 @@ use serial::Serial;
 use stage::Stage;
 
 /// Another thread is worth starting for about this much SPIR-V.
-const WORDS_PER_THREAD: usize = 4096;
+pub const WORDS_PER_THREAD: usize = 4096;
 
 pub enum Pipeline {
     Compute(Box<ComputePipeline>),
+    Graph(Box<GraphPipeline>),
     Graphics(Box<GraphicsPipeline>),
     GraphicsLibrary(Box<Description>),
     Rays(Box<RayPipeline>),
@@ -46,6 +48,7 @@ impl Pipeline {
     fn executables(&self) -> &[Executable] {
         match self {
             Self::Compute(pipeline) => std::slice::from_ref(&pipeline.executable),
+            Self::Graph(pipeline) => &pipeline.executables,
             Self::Graphics(pipeline) => &pipeline.executables,
             Self::GraphicsLibrary(_) => &[],
             Self::Rays(pipeline) => &pipeline.executables,
@@ -54,6 +57,7 @@ impl Pipeline {
 }
 
 /// What the creation of every kind of pipeline shares.
+#[derive(Clone, Copy)]
 pub struct Creation<'a> {
     pub flags: Flags,
     cache: Option<&'a PipelineCache>,
@@ -72,6 +76,11 @@ impl Creation<'_> {
             None if self.flags.contains(Flags::FAIL_ON_PIPELINE_COMPILE_REQUIRED) => Err(Error::COMPILE_REQUIRED),
             None => compile().inspect(|code| _ = cache.inspect(|(cache, key)| cache.insert(*key, code))),
         }
+    }
+
+    /// Takes account of a copy that made a part of the pipeline.
+    pub fn include(&mut self, part: Creation) {
+        self.was_cached = [self.was_cached, part.was_cached].into_iter().flatten().min();
     }
 
     pub fn executable(&self, stage: vk::ShaderStageFlags, binary: Binary) -> Executable {
@@ -172,6 +181,10 @@ pub fn create_compute(
 ) -> Result {
     let create = |creation: &mut Creation, info: In<vk::ComputePipelineCreateInfo>| {
         let layout = info.layout().ok_or_else(|| Error::UNKNOWN.because("a pipeline has no layout"))?;
+        if creation.flags.contains(graph::AS_NODE) {
+            let (member, executable) = graph::compile_node(device, creation, info.stage(), layout, info.next())?;
+            return Ok(Pipeline::of_node(member, vec![executable]));
+        }
         let stage = Stage::new(device, info.stage(), layout, info.next())?;
         let binary = creation.cached(|| stage::key(&stage), || stage.compile())?;
         let program = Program::new(device, &binary)?;

@@ -3,7 +3,7 @@
 use std::hash::{Hash, Hasher};
 
 use ash::vk::{self, PipelineRobustnessBufferBehaviorEXT as Behavior, PipelineShaderStageCreateFlags as Flags};
-use ochre_compiler::{Binary, Request, Robustness, Specialization, Switches, WaveRequest, settings};
+use ochre_compiler::{Binary, NodeRequest, Request, Robustness, Specialization, Switches, WaveRequest, settings};
 use ochre_hw::{Chip, WaveSize};
 use ochre_ir::{Stage as Kind, layout as ir};
 use smallvec::SmallVec;
@@ -44,6 +44,7 @@ pub struct Stage<'a> {
     specialization: SmallVec<[Specialization; 16]>,
     sets: SmallVec<[ir::SetLayout<'a>; 8]>,
     robustness: Robustness,
+    node: Option<NodeRequest>,
     wave: WaveRequest,
     switches: Switches,
 }
@@ -75,12 +76,17 @@ impl<'a> Stage<'a> {
                 uniform_buffers: is_robust(chosen.uniform_buffers),
                 storage_buffers: is_robust(chosen.storage_buffers),
             },
+            node: None,
             switches: settings().switches,
             wave: WaveRequest {
                 required: required.and_then(|required| WaveSize::from_lanes(required.required_subgroup_size)),
                 allow_varying: info.flags.contains(Flags::ALLOW_VARYING_SUBGROUP_SIZE),
             },
         })
+    }
+
+    pub fn into_node(self, request: NodeRequest) -> Self {
+        Self { node: Some(request), ..self }
     }
 
     pub fn request(&self) -> Request<'_> {
@@ -92,7 +98,7 @@ impl<'a> Stage<'a> {
             specialization: &self.specialization,
             layout: Some(ir::PipelineLayout { sets: &self.sets }),
             robustness: self.robustness,
-            node: None,
+            node: self.node,
             wave: self.wave,
             switches: self.switches,
         }
@@ -108,7 +114,7 @@ impl<'a> Stage<'a> {
     }
 
     fn borrowing<'b>(&self, spirv: &'b [u32], entry: &'b str, sets: SmallVec<[ir::SetLayout<'b>; 8]>) -> Stage<'b> {
-        let Self { chip, kind, robustness, wave, switches, .. } = *self;
+        let Self { chip, kind, robustness, node, wave, switches, .. } = *self;
         Stage {
             chip,
             kind,
@@ -117,6 +123,7 @@ impl<'a> Stage<'a> {
             specialization: self.specialization.clone(),
             sets,
             robustness,
+            node,
             wave,
             switches,
         }

@@ -43,6 +43,8 @@ enum Flow {
     Skip(u32),
     Call(Cursor),
     Jump(Cursor),
+    /// A jump that must end its command buffer.
+    Branch(Cursor),
 }
 
 impl<'j> Ring<'j> {
@@ -98,6 +100,10 @@ impl<'j> Ring<'j> {
                     Flow::Next => {}
                     Flow::Skip(dwords) => cursor.advance(dwords)?,
                     Flow::Jump(target) => cursor = target,
+                    Flow::Branch(target) => {
+                        ensure!(cursor.dwords == 0, "a branch is not the last packet of its command buffer");
+                        cursor = target;
+                    }
                     Flow::Call(target) => {
                         ensure!(id.has_graphics(), "a compute ring can chain command buffers, but cannot call them");
                         ensure!(!is_called, "a called command buffer cannot call another");
@@ -121,6 +127,9 @@ impl<'j> Ring<'j> {
         }
         match packet.header.opcode {
             Opcode::NOP => {}
+            Opcode::INDIRECT_BUFFER if packet.body.len() == CondIndirectBuffer::DWORDS => {
+                return self.branch(packet.parse()?).map(Flow::Branch);
+            }
             Opcode::INDIRECT_BUFFER => {
                 let IndirectBuffer { address, dwords, chain, valid } = packet.parse()?;
                 ensure!(valid || self.id.has_graphics(), "a compute ring needs the valid bit");
@@ -151,6 +160,17 @@ impl<'j> Ring<'j> {
             opcode => return Err(fault!("packet {opcode:?} is unknown to a compute ring")),
         }
         Ok(Flow::Next)
+    }
+
+    /// As PAL uses the packet. RADV never does.
+    fn branch(&self, packet: CondIndirectBuffer) -> Result<Cursor> {
+        ensure!(packet.mode == CondIndirectBuffer::IF_THEN_ELSE, "a branch of mode {} is not modelled", packet.mode);
+        ensure!(packet.address.is_multiple_of(8), "{:#x} is not aligned to 8 bytes", packet.address);
+        let value = self.port().read::<u64>(packet.address)? & packet.mask;
+        Ok(match super::wait::holds(value, packet.function, packet.reference)? {
+            true => Cursor { address: packet.then_address, dwords: packet.then_dwords },
+            false => Cursor { address: packet.else_address, dwords: packet.else_dwords },
+        })
     }
 
     fn execute_on_graphics_ring(&mut self, packet: RawPacket) -> Result<()> {

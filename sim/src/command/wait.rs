@@ -58,16 +58,20 @@ impl Ring<'_> {
         ensure!(address.is_multiple_of(4), "{address:#x} is not aligned to a dword");
         self.wait(format_args!("{address:#x} & {mask:#x} to be {function:?} {reference:#x}"), || {
             let value = self.port().read::<u32>(address)? & mask;
-            Ok(match function {
-                WaitFunction::ALWAYS => true,
-                WaitFunction::LESS => value < reference,
-                WaitFunction::LESS_EQUAL => value <= reference,
-                WaitFunction::EQUAL => value == reference,
-                WaitFunction::NOT_EQUAL => value != reference,
-                WaitFunction::GREATER_EQUAL => value >= reference,
-                WaitFunction::GREATER => value > reference,
-                _ => return Err(fault!("{function:?} is not a comparison")),
-            })
+            holds(value.into(), function, reference.into())
         })
     }
+}
+
+pub fn holds(value: u64, function: WaitFunction, reference: u64) -> Result<bool> {
+    Ok(match function {
+        WaitFunction::ALWAYS => true,
+        WaitFunction::LESS => value < reference,
+        WaitFunction::LESS_EQUAL => value <= reference,
+        WaitFunction::EQUAL => value == reference,
+        WaitFunction::NOT_EQUAL => value != reference,
+        WaitFunction::GREATER_EQUAL => value >= reference,
+        WaitFunction::GREATER => value > reference,
+        _ => return Err(fault!("{function:?} is not a comparison")),
+    })
 }

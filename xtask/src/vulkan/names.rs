@@ -45,6 +45,8 @@ pub fn base_type(registry: &Registry, name: &str) -> String {
         "uint16_t" => "u16",
         "uint32_t" => "u32",
         "uint64_t" => "u64",
+        // `ash` has revision 1 of this structure.
+        "VkExecutionGraphPipelineScratchSizeAMDX" => "crate::graph::ScratchSize",
         _ if name.starts_with("PFN_") => return format!("vk::{name}"),
         _ => return format!("vk::{}", ash_name(registry, name)[2..].replace("FlagBits", "Flags")),
     };

@@ -9,7 +9,7 @@ use crate::abi::{Arguments, Control, Input, Inputs, Queue, QueueState, Transfer,
 
 /// The planner copies this many elements itself, in less time than a step of their own would take.
 const FEW_ELEMENTS: u32 = 1024;
-const MOST_COPY_GROUPS: u32 = 4096;
+const MOST_COPIERS: u32 = 4096 * LANES;
 
 /// A [`Transfer`], in registers.
 #[derive(Clone, Copy)]
@@ -108,14 +108,14 @@ pub fn take_inputs() -> Bool {
 
 fn defer(copying: Copying) {
     copying.store(control().field(Control::copy));
-    let groups = copying.elements().div_ceil(LANES).min(MOST_COPY_GROUPS);
-    control().set(Control::copy_groups, [groups, 1.into(), 1.into()]);
+    let copiers = copying.elements().min(MOST_COPIERS);
+    control().set(Control::copy_invocations, [copiers, 1.into(), 1.into()]);
 }
 
-/// Run on [`Control::copy_groups`].
+/// Run on [`Control::copy_invocations`].
 pub fn copy() -> Shader {
     shader(Info::compute("copy_graph_inputs", [LANES, 1, 1], LANES), || {
         let control = control().read_only();
-        Copying::load(control.field(Control::copy)).run(invocation(0), control.get(Control::copy_groups)[0] * LANES);
+        Copying::load(control.field(Control::copy)).run(invocation(0), control.get(Control::copy_invocations)[0]);
     })
 }

@@ -20,8 +20,6 @@ use crate::types::{Kind, Layout, Scalar, Shape, TypeId};
 
 /// Revision 1's storage class for outgoing payloads.
 const OLD_OUTPUT_STORAGE: u32 = 5076;
-/// Each output costs a search of the others.
-const MAX_OUTPUTS: usize = 1024;
 
 #[derive(Default)]
 pub struct Nodes {
@@ -228,8 +226,8 @@ impl Translator<'_> {
         if let Some(position) = known.position(|(&ty, output)| ty == array && output.only == only) {
             return Ok(position as u16);
         }
-        if self.nodes.output_types.len() == MAX_OUTPUTS {
-            bail!(TooLarge, "the node has more than {MAX_OUTPUTS} outputs");
+        if self.nodes.output_types.len() == node::MAX_OUTPUTS as usize {
+            bail!(TooLarge, "the node has more than {} outputs", node::MAX_OUTPUTS);
         }
         let id = self.types[array].id;
         let name = self.module.decoration(id, Decoration::PayloadNodeNameAMDX);

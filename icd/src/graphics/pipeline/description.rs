@@ -10,6 +10,7 @@ use ash::vk::{self, GraphicsPipelineLibraryFlagsEXT as Parts, ShaderStageFlags};
 use crate::boundary::In;
 use crate::descriptor::layout::PipelineLayout;
 use crate::device::Device;
+use crate::graph::Label;
 use crate::graphics::state::{self, Dirty, State, StencilOps, fill};
 use crate::graphics::target::Formats;
 use crate::pipeline::Pipeline;
@@ -29,6 +30,9 @@ pub struct Description {
     /// The vertex or mesh stage.
     pub geometry: Option<Arc<KeptStage>>,
     pub fragment: Option<Arc<KeptStage>>,
+    /// What an execution graph would call the mesh stage.
+    pub label: Label,
+    pub is_node: bool,
     pub layout: PipelineLayout,
     pub formats: Formats,
     /// Zero without sample shading.
@@ -56,11 +60,19 @@ impl Description {
         Ok(description)
     }
 
+    /// Whether it has all the parts that a pipeline with a mesh shader needs.
+    pub fn is_whole(&self) -> bool {
+        (self.parts | Parts::VERTEX_INPUT_INTERFACE) == ALL_PARTS
+    }
+
     pub fn has_mesh_shader(&self) -> bool {
         self.geometry.as_ref().is_some_and(|stage| stage.kind() == ochre_ir::Stage::Mesh)
     }
 
     fn merge(&mut self, library: &Self) {
+        if library.geometry.is_some() {
+            self.label = library.label.clone();
+        }
         self.parts |= library.parts;
         self.state.copy(&library.state, Dirty::of_parts(library.parts));
         self.dynamic |= library.dynamic;
@@ -147,7 +159,7 @@ impl Description {
             match stage.stage {
                 ShaderStageFlags::TASK_EXT => self.task = kept,
                 ShaderStageFlags::FRAGMENT => self.fragment = kept,
-                _ => self.geometry = kept,
+                _ => (self.geometry, self.label) = (kept, Label::of(stage)),
             }
         }
         Ok(())

@@ -27,7 +27,7 @@ use crate::pipeline::cache::PipelineCache;
 use crate::pipeline::executable::Executable;
 use crate::pipeline::stage::{self, Stage};
 use crate::pipeline::{Creation, Pipeline, create_all};
-use crate::{Error, Result};
+use crate::{Error, Result, graph};
 use description::Description;
 use shaders::Shaders;
 
@@ -85,8 +85,15 @@ impl Description {
         let geometry = self.geometry.as_ref();
         let geometry =
             geometry.ok_or_else(|| Error::UNKNOWN.because("a graphics pipeline has no vertex or mesh shader"))?;
-        Stages { task: self.task.as_ref(), geometry, fragment: self.fragment.as_ref() }
-            .try_map(|it| Ok(it.with(&self.layout)))
+        let mut stages = Stages { task: self.task.as_ref(), geometry, fragment: self.fragment.as_ref() }
+            .try_map(|it| Ok::<_, Error>(it.with(&self.layout)))?;
+        if self.is_node {
+            if stages.task.is_some() || !self.has_mesh_shader() {
+                return Err(Error::UNKNOWN.because("a graphics node needs a mesh shader, and can have no task shader"));
+            }
+            stages.geometry = stages.geometry.into_node(self.label.request);
+        }
+        Ok(stages)
     }
 
     /// The fields whose change can call for another variant.
@@ -156,9 +163,10 @@ fn compile(stages: &Stages<Stage>, state: &CodeState) -> Result<Linked<Binary>> 
 }
 
 fn create_one(device: &Device, creation: &mut Creation, info: In<vk::GraphicsPipelineCreateInfo>) -> Result<Pipeline> {
-    let is_library = creation.flags.contains(Flags::LIBRARY);
-    let description = Box::new(Description::new(device, info, is_library)?);
-    if is_library {
+    let (is_library, is_node) = (creation.flags.contains(Flags::LIBRARY), creation.flags.contains(graph::AS_NODE));
+    let mut description = Box::new(Description::new(device, info, is_library && !is_node)?);
+    description.is_node = is_node;
+    if is_library && !(is_node && description.is_whole()) {
         return Ok(Pipeline::GraphicsLibrary(description));
     }
     let mut fixed = Dirty::of_parts(!Parts::empty()) - description.dynamic;
@@ -169,6 +177,9 @@ fn create_one(device: &Device, creation: &mut Creation, info: In<vk::GraphicsPip
     state.copy(&description.state, fixed);
     let (stages, code_state) = (description.stages()?, description.code_state(&state, None));
     let linked = creation.cached(|| stage::key(&(&stages, &code_state)), || compile(&stages, &code_state))?;
+    let name =
+        is_node.then(|| description.label.name.clone().unwrap_or_else(|| stages.geometry.request().entry.into()));
+    let node = linked.stages.geometry.node.clone();
     drop(stages);
 
     let variants = Variant::new(device, &description, code_state, &linked)?;
@@ -184,15 +195,11 @@ fn create_one(device: &Device, creation: &mut Creation, info: In<vk::GraphicsPip
         binaries.into_iter().filter_map(|(stage, binary)| Some(creation.executable(stage, binary?))).collect();
     let selects_code = description.selects_code();
     let (sizes, description) = (description.layout.sizes, (!selects_code.is_empty()).then_some(description));
-    Ok(Pipeline::Graphics(Box::new(GraphicsPipeline {
-        state,
-        fixed,
-        selects_code,
-        sizes,
-        variants,
-        description,
-        executables,
-    })))
+    let mut pipeline =
+        Box::new(GraphicsPipeline { state, fixed, selects_code, sizes, variants, description, executables });
+    let Some(name) = name else { return Ok(Pipeline::Graphics(pipeline)) };
+    let executables = std::mem::take(&mut pipeline.executables);
+    Ok(Pipeline::of_node(graph::Member::new(name, node, graph::Code::Mesh(pipeline)), executables))
 }
 
 /// `vkCreateGraphicsPipelines`

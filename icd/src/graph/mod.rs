@@ -1,0 +1,225 @@
+//! Execution graphs: revision 2 of `VK_AMDX_shader_enqueue`.
+//!
+//! Each node is compiled on its own, so libraries hold finished code, and linking only makes tables.
+
+pub mod dispatch;
+mod flow;
+mod inputs;
+mod statistics;
+mod steps;
+
+use std::ffi::c_void;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use ash::vk::{self, PipelineCreateFlags2KHR as Flags};
+use ochre_compiler::{NodeRequest, settings};
+use ochre_ir::node::NodeInfo;
+use ochre_nodes::{Graph, Node, ScratchSizes};
+use ochre_winsys::Block;
+
+use self::statistics::Statistics;
+pub use self::steps::Launch;
+use crate::boundary::{In, Out};
+use crate::descriptor::layout::{LayoutSizes, PipelineLayout};
+use crate::device::Device;
+use crate::graphics::pipeline::GraphicsPipeline;
+use crate::object::Allocator;
+use crate::pipeline::cache::PipelineCache;
+use crate::pipeline::executable::Executable;
+use crate::pipeline::program::Program;
+use crate::pipeline::stage::{self, Stage};
+use crate::pipeline::{Creation, Pipeline, WORDS_PER_THREAD, create_all, in_parallel};
+use crate::{Error, Result};
+
+/// `VK_PIPELINE_CREATE_2_EXECUTION_GRAPH_BIT_AMDX`, which makes a compute or graphics pipeline a library of one node.
+pub const AS_NODE: Flags = Flags::from_raw(1 << 32);
+
+type StageInfo<'a> = In<'a, vk::PipelineShaderStageCreateInfo<'a>>;
+
+/// `VkExecutionGraphPipelineScratchSizeAMDX`, of which `ash` has revision 1.
+#[repr(C)]
+pub struct ScratchSize {
+    s_type: vk::StructureType,
+    p_next: *mut c_void,
+    min_size: u64,
+    max_size: u64,
+    size_granularity: u64,
+}
+
+// SAFETY: it starts as every tagged structure does.
+unsafe impl vk::TaggedStructure for ScratchSize {
+    const STRUCTURE_TYPE: vk::StructureType = vk::StructureType::EXECUTION_GRAPH_PIPELINE_SCRATCH_SIZE_AMDX;
+}
+
+/// What the application calls a node, where that differs from its module.
+#[derive(Clone, Default)]
+pub struct Label {
+    pub name: Option<String>,
+    pub request: NodeRequest,
+}
+
+impl Label {
+    pub fn of(stage: StageInfo) -> Self {
+        stage.next::<vk::PipelineShaderStageNodeCreateInfoAMDX>().map_or_else(Self::default, |info| Self {
+            name: info.name().map(|name| name.to_string_lossy().into_owned()),
+            request: NodeRequest { index: Some(info.index).filter(|&index| index != vk::SHADER_INDEX_UNUSED_AMDX) },
+        })
+    }
+}
+
+pub enum Code {
+    Compute(Program, LayoutSizes),
+    Mesh(Box<GraphicsPipeline>),
+}
+
+/// A compiled node. Graphs share it with its library, which may be destroyed first.
+#[derive(Clone)]
+pub struct Member {
+    node: Node,
+    code: Arc<Code>,
+}
+
+impl Member {
+    pub fn new(name: String, info: Option<Arc<NodeInfo>>, code: Code) -> Self {
+        let info = info.expect("the shader was compiled as a node");
+        Self { node: Node { name, info, is_mesh: matches!(code, Code::Mesh(_)) }, code: Arc::new(code) }
+    }
+}
+
+pub struct GraphPipeline {
+    members: Vec<Member>,
+    /// Unless it is a library.
+    pub linked: Option<LinkedGraph>,
+    /// Of its own stages.
+    pub executables: Vec<Executable>,
+}
+
+pub struct LinkedGraph {
+    graph: Graph,
+    /// By queue: its node's code, and the offset of its routes in the tables.
+    queues: Vec<(Arc<Code>, u32)>,
+    tables: Block,
+    statistics: Option<Statistics>,
+}
+
+impl LinkedGraph {
+    fn new(device: &Device, members: &[Member]) -> Result<Self> {
+        static GRAPHS: AtomicU64 = AtomicU64::new(0);
+        let graph = Graph::link(members.iter().map(|member| member.node.clone()));
+        let graph = graph.map_err(|cause| Error::UNKNOWN.because(format_args!("cannot link the graph: {cause}")))?;
+        if settings().dumps("graph") {
+            ochre_compiler::dump(&format!("graph-{:04}.dot", GRAPHS.fetch_add(1, Ordering::Relaxed)), &graph);
+        }
+        let (mut words, routes) = graph.tables();
+        // A block is never empty, though a graph may be.
+        words.resize(words.len().max(1), 0);
+        let queues =
+            routes.into_iter().enumerate().map(|(at, routes)| (members[graph.node_of(at).1].code.clone(), routes));
+        let (queues, statistics) = (queues.collect(), Statistics::if_asked(device, &graph)?);
+        Ok(Self { graph, queues, tables: device.heaps.resident.upload(&words)?, statistics })
+    }
+}
+
+impl Drop for LinkedGraph {
+    fn drop(&mut self) {
+        self.statistics.iter().for_each(|statistics| statistics.report(&self.graph));
+    }
+}
+
+impl Pipeline {
+    pub fn of_node(member: Member, executables: Vec<Executable>) -> Self {
+        Self::Graph(Box::new(GraphPipeline { members: vec![member], linked: None, executables }))
+    }
+
+    fn linked_graph(&self) -> Result<&LinkedGraph> {
+        let linked = if let Self::Graph(pipeline) = self { pipeline.linked.as_ref() } else { None };
+        linked.ok_or_else(|| Error::UNKNOWN.because("the pipeline is not a linked execution graph"))
+    }
+}
+
+pub fn compile_node<'a>(
+    device: &Device,
+    creation: &mut Creation,
+    info: StageInfo<'a>,
+    layout: &'a PipelineLayout,
+    robustness: Option<In<vk::PipelineRobustnessCreateInfoEXT>>,
+) -> Result<(Member, Executable)> {
+    let Label { name, request } = Label::of(info);
+    let stage = Stage::new(device, info, layout, robustness)?.into_node(request);
+    let name = name.unwrap_or_else(|| stage.request().entry.to_owned());
+    let refuse = |cause: &dyn std::fmt::Display| {
+        let index = request.index.map_or(String::new(), |index| format!("[{index}]"));
+        Error::UNKNOWN.because(format_args!("node {name}{index}: {cause}"))
+    };
+    if info.stage != vk::ShaderStageFlags::COMPUTE {
+        return Err(refuse(&"a graph's own stages are compute shaders; a mesh node comes in a library"));
+    }
+    let compile = || ochre_compiler::compile(&stage.request()).map_err(|cause| refuse(&cause));
+    let binary = creation.cached(|| stage::key(&stage), compile)?;
+    let member = Member::new(name, binary.node.clone(), Code::Compute(Program::new(device, &binary)?, layout.sizes));
+    Ok((member, creation.executable(info.stage, binary)))
+}
+
+fn create_one<'a>(
+    device: &Device,
+    creation: &mut Creation,
+    info: In<'a, vk::ExecutionGraphPipelineCreateInfoAMDX<'a>>,
+) -> Result<Pipeline> {
+    let stages = Vec::from_iter(info.stages().iter());
+    let words: usize = stages.iter().map(|&stage| stage::spirv(stage).map_or(0, <[u32]>::len)).sum();
+    let compiled = in_parallel(&stages, stages.len().min(words / WORDS_PER_THREAD), |stage| {
+        let layout = info.layout().ok_or_else(|| Error::UNKNOWN.because("a pipeline has no layout"))?;
+        let mut own = *creation;
+        compile_node(device, &mut own, stage, layout, info.next()).map(|node| (node, own))
+    });
+    let (mut members, mut executables) = (Vec::with_capacity(stages.len()), Vec::with_capacity(stages.len()));
+    for outcome in compiled {
+        let ((member, executable), part) = outcome?;
+        creation.include(part);
+        members.push(member);
+        executables.push(executable);
+    }
+    for library in info.library_info().into_iter().flat_map(|it| it.libraries().objects()).flatten() {
+        let Pipeline::Graph(library) = library else {
+            return Err(
+                Error::UNKNOWN.because("a graph's library was made without the execution graph flag, or in part")
+            );
+        };
+        members.extend_from_slice(&library.members);
+    }
+    let linked = (!creation.flags.contains(Flags::LIBRARY)).then(|| LinkedGraph::new(device, &members)).transpose()?;
+    Ok(Pipeline::Graph(Box::new(GraphPipeline { members, linked, executables })))
+}
+
+/// `vkCreateExecutionGraphPipelinesAMDX`
+pub fn create<'a>(
+    device: &Device,
+    cache: Option<&PipelineCache>,
+    infos: In<'a, [vk::ExecutionGraphPipelineCreateInfoAMDX<'a>]>,
+    allocator: Allocator,
+    out: &mut [vk::Pipeline],
+) -> Result {
+    // Each graph spreads its own nodes over the threads.
+    create_all(cache, infos, 1, allocator, out, |info| info.flags, |creation, info| create_one(device, creation, info))
+}
+
+/// `vkGetExecutionGraphPipelineScratchSizeAMDX`
+pub fn scratch_size(_: &Device, pipeline: &Pipeline, mut out: Out<ScratchSize>) -> Result {
+    let ScratchSizes { min, max, granularity } = pipeline.linked_graph()?.graph.scratch_sizes();
+    (out.min_size, out.max_size, out.size_granularity) = (min, max, granularity);
+    Ok(())
+}
+
+/// `vkGetExecutionGraphPipelineNodeIndexAMDX`. A node's index is that of its first queue.
+pub fn node_index(
+    _: &Device,
+    pipeline: &Pipeline,
+    info: In<vk::PipelineShaderStageNodeCreateInfoAMDX>,
+    out: &mut u32,
+) -> Result {
+    let (name, index) = (info.name().unwrap_or_default().to_string_lossy(), info.index);
+    let queue = pipeline.linked_graph()?.graph.first_queue(&name, index);
+    *out = queue.ok_or_else(|| Error::UNKNOWN.because(format_args!("the graph has no node {name}[{index}]")))?;
+    Ok(())
+}
