@@ -8,6 +8,7 @@ pub const API_MINOR: u32 = 3;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Extension {
+    AmdxShaderEnqueue,
     AmdBufferMarker,
     Ext4444Formats,
     ExtCalibratedTimestamps,
@@ -140,7 +141,7 @@ pub enum Extension {
     ValveShaderMixedFloatDotProduct,
 }
 
-pub const EXTENSION_COUNT: usize = 130;
+pub const EXTENSION_COUNT: usize = 131;
 
 /// Extensions with their names and revisions.
 pub type ExtensionList = &'static [(Extension, &'static CStr, u32)];
@@ -154,6 +155,7 @@ pub const INSTANCE_EXTENSIONS: ExtensionList = &[
 ];
 
 pub const DEVICE_EXTENSIONS: ExtensionList = &[
+    (Extension::AmdxShaderEnqueue, c"VK_AMDX_shader_enqueue", 2),
     (Extension::AmdBufferMarker, c"VK_AMD_buffer_marker", 1),
     (Extension::Ext4444Formats, c"VK_EXT_4444_formats", 1),
     (Extension::ExtCalibratedTimestamps, c"VK_EXT_calibrated_timestamps", 2),

@@ -158,6 +158,7 @@ pub enum Feature {
     ShaderDemoteToHelperInvocation,
     ShaderDeviceClock,
     ShaderDrawParameters,
+    ShaderEnqueue,
     ShaderExpectAssume,
     ShaderFloat16,
     ShaderFloat64,
@@ -174,6 +175,7 @@ pub enum Feature {
     ShaderInt8,
     ShaderIntegerDotProduct,
     ShaderMaximalReconvergence,
+    ShaderMeshEnqueue,
     ShaderMixedFloatDotProductBFloat16Acc,
     ShaderMixedFloatDotProductFloat16AccFloat16,
     ShaderMixedFloatDotProductFloat16AccFloat32,
@@ -271,7 +273,7 @@ pub enum Feature {
     WorkgroupMemoryExplicitLayoutScalarBlockLayout,
 }
 
-pub const FEATURE_COUNT: usize = 261;
+pub const FEATURE_COUNT: usize = 263;
 
 /// The members of `VkPhysicalDeviceFeatures`.
 pub const CORE_FEATURES: &[Feature] = &[
@@ -541,6 +543,8 @@ pub fn chained_features(tag: vk::StructureType) -> &'static [Feature] {
         1000276000 => &[ShaderDemoteToHelperInvocation],
         // VkPhysicalDeviceShaderDrawParametersFeatures
         1000063000 => &[ShaderDrawParameters],
+        // VkPhysicalDeviceShaderEnqueueFeaturesAMDX
+        1000134000 => &[ShaderEnqueue, ShaderMeshEnqueue],
         // VkPhysicalDeviceShaderExpectAssumeFeatures
         1000544000 => &[ShaderExpectAssume],
         // VkPhysicalDeviceShaderFloat16Int8Features

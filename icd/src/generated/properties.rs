@@ -29,6 +29,7 @@ pub struct Properties {
     pub dynamic_primitive_topology_unrestricted: bool,
     pub early_fragment_multisample_coverage_after_sample_counting: bool,
     pub early_fragment_sample_mask_test_before_sample_counting: bool,
+    pub execution_graph_dispatch_address_alignment: u32,
     pub filter_minmax_image_component_mapping: bool,
     pub filter_minmax_single_component_formats: bool,
     pub fragment_shading_rate_clamp_combiner_inputs: bool,
@@ -85,6 +86,12 @@ pub struct Properties {
     pub max_descriptor_set_update_after_bind_uniform_buffers: u32,
     pub max_descriptor_set_update_after_bind_uniform_buffers_dynamic: u32,
     pub max_draw_mesh_tasks_count: u32,
+    pub max_execution_graph_depth: u32,
+    pub max_execution_graph_shader_output_nodes: u32,
+    pub max_execution_graph_shader_payload_count: u32,
+    pub max_execution_graph_shader_payload_size: u32,
+    pub max_execution_graph_workgroup_count: [u32; 3],
+    pub max_execution_graph_workgroups: u32,
     pub max_geometry_count: u64,
     pub max_inline_uniform_block_size: u32,
     pub max_inline_uniform_total_size: u32,
@@ -451,6 +458,16 @@ impl Properties {
                 1000130000 => {
                     out.put(u32::from(self.filter_minmax_single_component_formats));
                     out.put(u32::from(self.filter_minmax_image_component_mapping));
+                }
+                // VkPhysicalDeviceShaderEnqueuePropertiesAMDX
+                1000134001 => {
+                    out.put(self.max_execution_graph_depth);
+                    out.put(self.max_execution_graph_shader_output_nodes);
+                    out.put(self.max_execution_graph_shader_payload_size);
+                    out.put(self.max_execution_graph_shader_payload_count);
+                    out.put(self.execution_graph_dispatch_address_alignment);
+                    out.put(self.max_execution_graph_workgroup_count);
+                    out.put(self.max_execution_graph_workgroups);
                 }
                 // VkPhysicalDeviceShaderIntegerDotProductProperties
                 1000280001 => {

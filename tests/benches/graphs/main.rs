@@ -102,7 +102,7 @@ fn time_creation() -> Result<[f64; 2]> {
         .map(|(index, spirv)| NodeInfo { index: Some(index), ..NodeInfo::new(spirv, c"shade") });
     let nodes = Vec::from_iter(shades.chain([NodeInfo::new(&as_nodes[0], c"classify")]));
     let shaders = Vec::from_iter(as_shaders.iter().map(|spirv| NodeInfo::new(spirv, c"")));
-    for _ in 0..15 {
+    for _ in 0..7 {
         let start = Instant::now();
         gpu.graph(GraphInfo { nodes: &nodes, layout, ..Default::default() })?;
         let middle = Instant::now();
@@ -114,11 +114,10 @@ fn time_creation() -> Result<[f64; 2]> {
             unsafe { gpu.device.create_compute_pipelines(vk::PipelineCache::null(), &infos, None) }
         });
         best = [best[0].min((middle - start).as_secs_f64()), best[1].min(middle.elapsed().as_secs_f64())];
-        // SAFETY: nothing else destroys them.
-        pipelines
-            .map_err(|(_, error)| error)?
-            .into_iter()
-            .for_each(|it| _ = unsafe { gpu.own(it, ash::Device::destroy_pipeline) });
+        for pipeline in pipelines.map_err(|(_, error)| error)? {
+            // SAFETY: nothing else destroys it.
+            unsafe { gpu.own(pipeline, ash::Device::destroy_pipeline) };
+        }
     }
     Ok(best)
 }

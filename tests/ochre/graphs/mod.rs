@@ -1,6 +1,7 @@
 //! Execution graphs. No other driver runs them and the conformance suite has no test of them, so these stand alone.
 
 mod cases;
+mod mesh;
 mod random;
 mod refusals;
 mod source;

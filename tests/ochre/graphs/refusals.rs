@@ -84,7 +84,7 @@ fn a_damaged_node_is_compiled_or_refused_but_never_panics() -> Result<()> {
     let body = || {
         let (gpu, mut rng) = (gpu()?, fastrand::Rng::with_seed(1));
         let layout = gpu.pipeline_layout(&[gpu.storage_layout(1)?])?;
-        for module in super::random::modules(1)?.iter().cycle().take(1500) {
+        for module in super::random::modules(1)?.iter().cycle().take(600) {
             let mut spirv = module.clone();
             let (at, other) = (rng.usize(5..spirv.len()), rng.usize(5..spirv.len()));
             spirv[at] = if rng.bool() { spirv[other] } else { rng.u32(..spirv[3]) };

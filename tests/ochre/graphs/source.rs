@@ -15,6 +15,7 @@ pub fn mix(a: u32, b: u32) -> u32 {
 
 #[derive(Clone, Default)]
 pub struct Source {
+    is_mesh: bool,
     pub modes: String,
     pub interface: String,
     pub decorations: String,
@@ -28,7 +29,15 @@ impl Source {
         Self { modes: format!("OpExecutionMode %main LocalSize {invocations} 1 1"), ..Self::default() }
     }
 
-    /// Adds an execution mode. Its operands, if it has any, are ids.
+    /// Of one invocation and one point.
+    pub fn mesh() -> Self {
+        Self {
+            is_mesh: true,
+            ..Self::compute(1).mode("OutputPoints").mode("OutputVertices 1").mode("OutputPrimitivesEXT 1")
+        }
+    }
+
+    /// Adds an execution mode. Its operands are all ids, or all numbers.
     pub fn mode(mut self, mode: &str) -> Self {
         write!(self.modes, " OpExecutionMode{} %main {mode}", if mode.contains('%') { "Id" } else { "" }).unwrap();
         self
@@ -75,9 +84,10 @@ impl Source {
     }
 
     pub fn assemble(&self) -> Result<Vec<u32>> {
-        let Self { modes, interface, decorations, declarations, variables, body } = self;
+        let Self { is_mesh, modes, interface, decorations, declarations, variables, body } = self;
         let text = format!(
             include_str!("node.spvasm"),
+            model = if *is_mesh { "MeshEXT" } else { "GLCompute" },
             modes = modes,
             interface = interface,
             decorations = decorations,
