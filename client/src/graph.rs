@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use ash::vk;
 use bytemuck::Pod;
 
-use crate::{Buffer, Commands, Gpu, Pipeline};
+use crate::{Buffer, Canvas, Commands, Gpu, GraphicsInfo, Pipeline};
 
 /// Makes a compute or graphics pipeline a library of one node.
 const NODE_LIBRARY: vk::PipelineCreateFlags2KHR =
@@ -163,34 +163,20 @@ impl Gpu {
         })
     }
 
-    /// A graphics pipeline that a graph can link. It draws to one attachment, with a dynamic viewport and scissor.
+    /// A graphics pipeline that a graph can link, from a mesh and a fragment shader. Its viewport is dynamic.
     pub fn mesh_node(
         &self,
-        mesh: NodeInfo,
-        fragment: NodeInfo,
+        canvas: &Canvas,
+        shaders: [NodeInfo; 2],
         layout: vk::PipelineLayout,
-        format: vk::Format,
     ) -> Result<vk::Pipeline> {
         let mut flags = vk::PipelineCreateFlags2CreateInfoKHR::default().flags(NODE_LIBRARY);
-        let (formats, dynamic) = ([format], [vk::DynamicState::VIEWPORT, vk::DynamicState::SCISSOR]);
-        let mut rendering = vk::PipelineRenderingCreateInfo::default().color_attachment_formats(&formats);
-        let viewports = vk::PipelineViewportStateCreateInfo::default().viewport_count(1).scissor_count(1);
-        let raster = vk::PipelineRasterizationStateCreateInfo::default().line_width(1.0);
-        let samples =
-            vk::PipelineMultisampleStateCreateInfo::default().rasterization_samples(vk::SampleCountFlags::TYPE_1);
-        let writes = [vk::PipelineColorBlendAttachmentState::default().color_write_mask(vk::ColorComponentFlags::RGBA)];
-        let blending = vk::PipelineColorBlendStateCreateInfo::default().attachments(&writes);
-        let dynamic = vk::PipelineDynamicStateCreateInfo::default().dynamic_states(&dynamic);
-        // SAFETY: as for a graph.
-        NodeInfo::with_stages(&[mesh, fragment], |stages| unsafe {
+        NodeInfo::with_stages(&shaders, |stages| {
             let stages =
                 [stages[0].stage(vk::ShaderStageFlags::MESH_EXT), stages[1].stage(vk::ShaderStageFlags::FRAGMENT)];
-            let info =
-                vk::GraphicsPipelineCreateInfo::default().stages(&stages).layout(layout).viewport_state(&viewports);
-            let info = info.rasterization_state(&raster).multisample_state(&samples).color_blend_state(&blending);
-            let info = info.dynamic_state(&dynamic).push_next(&mut rendering).push_next(&mut flags);
-            let created = self.device.create_graphics_pipelines(vk::PipelineCache::null(), &[info], None);
-            Ok(self.own(created.map_err(|(_, error)| error)?[0], ash::Device::destroy_pipeline))
+            let create = vk::GraphicsPipelineCreateInfo::default().stages(&stages).layout(layout).push_next(&mut flags);
+            let info = GraphicsInfo { dynamic: &[vk::DynamicState::VIEWPORT], ..Default::default() };
+            Ok(self.graphics_pipeline_from(create, canvas, info)?.handle)
         })
     }
 
@@ -218,6 +204,13 @@ impl Gpu {
 }
 
 impl Commands<'_> {
+    /// A square at the canvas's corner, for mesh nodes.
+    pub fn set_viewport(&self, side: u32) {
+        let viewport = vk::Viewport::default().width(side as f32).height(side as f32).max_depth(1.0);
+        // SAFETY: the buffer is being recorded.
+        unsafe { self.gpu.device.cmd_set_viewport(self.handle, 0, &[viewport]) }
+    }
+
     /// Like [`Commands::bind`].
     pub fn bind_graph(&self, graph: Pipeline, buffers: &[Buffer]) {
         self.bind_at(vk::PipelineBindPoint::EXECUTION_GRAPH_AMDX, graph, buffers);

@@ -65,6 +65,20 @@ impl Gpu {
             Ok(vk::PipelineShaderStageCreateInfo::default().stage(stage).module(module).name(entry))
         };
         let stages = info.stages.iter().map(stage).collect::<Result<Vec<_>>>()?;
+        self.graphics_pipeline_from(
+            vk::GraphicsPipelineCreateInfo::default().stages(&stages).layout(layout),
+            canvas,
+            info,
+        )
+    }
+
+    /// Adds the fixed-function state to `create`.
+    pub(crate) fn graphics_pipeline_from(
+        &self,
+        create: vk::GraphicsPipelineCreateInfo,
+        canvas: &Canvas,
+        info: GraphicsInfo,
+    ) -> Result<Pipeline> {
         let vk::Extent2D { width, height } = canvas.area.extent;
         let viewports = [vk::Viewport::default().width(width as f32).height(height as f32).max_depth(1.0)];
         let (scissors, sample_mask) = ([canvas.area], [!info.skipped_samples]);
@@ -86,9 +100,7 @@ impl Gpu {
             .color_attachment_formats(&[COLOR])
             .depth_attachment_format(DEPTH)
             .view_mask(canvas.view_mask);
-        let create = vk::GraphicsPipelineCreateInfo::default()
-            .stages(&stages)
-            .layout(layout)
+        let create = create
             .vertex_input_state(&info.vertex_input)
             .input_assembly_state(&assembly)
             .viewport_state(&viewport)
@@ -98,11 +110,11 @@ impl Gpu {
             .color_blend_state(&blend)
             .dynamic_state(&dynamic)
             .push_next(&mut rendering);
-        // SAFETY: as for the modules.
+        // SAFETY: the call is valid if the shaders are, and Ochre checks those.
         unsafe {
             let created =
                 self.device.create_graphics_pipelines(info.cache, &[create], None).map_err(|(_, error)| error)?;
-            Ok(Pipeline { handle: self.own(created[0], ash::Device::destroy_pipeline), layout })
+            Ok(Pipeline { handle: self.own(created[0], ash::Device::destroy_pipeline), layout: create.layout })
         }
     }
 

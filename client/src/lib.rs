@@ -6,8 +6,8 @@ mod buffer;
 mod commands;
 mod driver;
 mod gpu;
-mod graphics;
 mod graph;
+mod graphics;
 mod image;
 mod pipeline;
 
@@ -15,7 +15,7 @@ pub use buffer::Buffer;
 pub use commands::Commands;
 pub use driver::{DRIVER_FILE, Driver, SIMULATOR_FILE, find_library, manifest};
 pub use gpu::{Family, Gpu};
-pub use graphics::{Canvas, GraphicsInfo, clear_color};
 pub use graph::{GraphInfo, GraphInput, NodeInfo, Scratch, ScratchSizes};
+pub use graphics::{Canvas, GraphicsInfo, clear_color};
 pub use image::Image;
 pub use pipeline::{Pipeline, PipelineInfo};

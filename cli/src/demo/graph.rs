@@ -4,14 +4,11 @@
 //! Everything is in whole pixels, and the viewport's side is a power of two, so the picture is exact.
 
 use anyhow::Result;
-use ash::vk;
 use bytemuck::{Pod, Zeroable};
-use ochre_client::{Family, Gpu, GraphInfo, GraphInput, Image, NodeInfo};
+use ochre_client::{Gpu, GraphInfo, GraphInput, NodeInfo};
 
 use super::Pixel;
 
-/// A pixel is one word, so that no conversion can round it.
-const FORMAT: vk::Format = vk::Format::R32_UINT;
 const BACKGROUND: u32 = 0xff18_1410;
 /// As `graph.spvasm` declares it.
 const RECURSIONS: u32 = 12;
@@ -57,44 +54,29 @@ impl Scene {
     }
 }
 
-pub fn on_gpu(gpu: &Gpu, size @ [width, height]: [u32; 2]) -> Result<Vec<Pixel>> {
-    let (spirv, layout) = (ochre_spirv_asm::assemble(include_str!("graph.spvasm"))?, gpu.pipeline_layout(&[])?);
+pub fn on_gpu(gpu: &Gpu, size: [u32; 2]) -> Result<Vec<Pixel>> {
+    let spirv = ochre_spirv_asm::assemble(include_str!("graph.spvasm"))?;
+    let (canvas, layout) = (gpu.canvas(size, 1, 0)?, gpu.pipeline_layout(&[])?);
     let stage = |entry| NodeInfo { entry, ..NodeInfo::new(&spirv, entry) };
     let tile =
-        |discs| gpu.mesh_node(NodeInfo { index: Some(discs), ..stage(c"tile") }, stage(c"paint"), layout, FORMAT);
+        |discs| gpu.mesh_node(&canvas, [NodeInfo { index: Some(discs), ..stage(c"tile") }, stage(c"paint")], layout);
     let libraries = (0..8).map(tile).collect::<Result<Vec<_>>>()?;
     let graph =
         gpu.graph(GraphInfo { nodes: &[stage(c"divide")], libraries: &libraries, layout, ..Default::default() })?;
     let sizes = gpu.scratch_sizes(graph)?;
     let scratch = gpu.buffer(&vec![0u8; (sizes.min + 63 * sizes.granularity) as usize])?.into();
-    let (entry, side) = (gpu.node_index(graph, c"divide", 0)?, width.next_power_of_two());
-
-    let usage = vk::ImageUsageFlags::COLOR_ATTACHMENT | vk::ImageUsageFlags::TRANSFER_SRC;
-    let image = gpu.image(Image::info(FORMAT, width, height).usage(usage))?;
-    let attachments = [vk::RenderingAttachmentInfo::default()
-        .image_view(gpu.view(image, vk::ImageViewType::TYPE_2D, image.whole())?)
-        .image_layout(vk::ImageLayout::GENERAL)
-        .load_op(vk::AttachmentLoadOp::CLEAR)
-        .clear_value(vk::ClearValue { color: vk::ClearColorValue { uint32: [BACKGROUND; 4] } })];
-    let area = vk::Rect2D::from(vk::Extent2D { width, height });
-    let rendering = vk::RenderingInfo::default().render_area(area).layer_count(1).color_attachments(&attachments);
-    let viewport = vk::Viewport { width: side as f32, height: side as f32, max_depth: 1.0, ..Default::default() };
-    let picture = gpu.buffer(&vec![0u32; (width * height) as usize])?;
-    // SAFETY: the buffer is being recorded, and the calls are valid.
-    gpu.run(Family::Graphics, |commands| unsafe {
+    let (entry, side) = (gpu.node_index(graph, c"divide", 0)?, size[0].next_power_of_two());
+    let picture = gpu.paint(&canvas, |commands| {
         commands.initialise_graph(graph, scratch);
         commands.barrier();
-        gpu.device.cmd_begin_rendering(commands.handle, &rendering);
-        gpu.device.cmd_set_viewport(commands.handle, 0, &[viewport]);
-        gpu.device.cmd_set_scissor(commands.handle, 0, &[area]);
-        commands.bind_graph(graph, &[]);
-        commands.push(graph, &[Scene::new(size)]);
-        commands.dispatch_graph(scratch, &[GraphInput::new(entry, &[[0, 0, side]])]);
-        gpu.device.cmd_end_rendering(commands.handle);
-        commands.barrier();
-        commands.copy_from_image(image, picture, image.level(0));
+        commands.render(&canvas, BACKGROUND, || {
+            commands.set_viewport(side);
+            commands.bind_graph(graph, &[]);
+            commands.push(graph, &[Scene::new(size)]);
+            commands.dispatch_graph(scratch, &[GraphInput::new(entry, &[[0, 0, side]])]);
+        });
     })?;
-    Ok(picture.read())
+    Ok(picture.into_iter().map(u32::to_le_bytes).collect())
 }
 
 pub fn on_cpu(size @ [width, height]: [u32; 2]) -> Vec<Pixel> {

@@ -1,8 +1,8 @@
 //! `ochre demo`: each demo draws a picture on the GPU and on the CPU, and the two must be the same.
 
 mod fractal;
-mod knot;
 mod graph;
+mod knot;
 
 use std::fs::File;
 use std::io::BufWriter;

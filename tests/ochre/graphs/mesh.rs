@@ -1,8 +1,7 @@
 //! How mesh nodes are launched. `ochre demo graph` checks what they draw.
 
 use anyhow::Result;
-use ash::vk;
-use ochre_client::{Family, GraphInfo, GraphInput, NodeInfo};
+use ochre_client::{GraphInfo, GraphInput, NodeInfo};
 
 use super::Guarded;
 use super::source::{Source, read};
@@ -33,25 +32,24 @@ fn mesh_nodes_take_grids_from_payloads_share_inputs_and_use_the_graph_s_descript
     let (owner, sharer) = (node("MaxNumWorkgroupsAMDX %_512 %_512 %_2").assemble()?, sharer.assemble()?);
     let (gpu, fragment) = (gpu()?, ochre_spirv_asm::assemble(FRAGMENT)?);
     let layout = gpu.pipeline_layout(&[gpu.storage_layout(1)?])?;
-    let library = |node| gpu.mesh_node(node, NodeInfo::new(&fragment, c""), layout, vk::Format::UNDEFINED);
+    let canvas = gpu.canvas([8, 8], 1, 0)?;
+    let library = |node| gpu.mesh_node(&canvas, [node, NodeInfo::new(&fragment, c"")], layout);
     let libraries = [library(NodeInfo::new(&owner, c"draw"))?, library(NodeInfo::new(&sharer, c"also"))?];
     let graph = gpu.graph(GraphInfo { libraries: &libraries, layout, ..Default::default() })?;
     let (sizes, count) = (gpu.scratch_sizes(graph)?, GRID.iter().product());
 
     let payloads = [[GRID[0], GRID[1], GRID[2], 1], [0, 5, 1, 10], [2, 1, 1, 100]];
     let input = GraphInput::new(gpu.node_index(graph, c"draw", 0)?, &payloads);
-    let area = vk::Rect2D::from(vk::Extent2D { width: 8, height: 8 });
-    let unused = [vk::RenderingAttachmentInfo::default()];
-    let rendering = vk::RenderingInfo::default().render_area(area).layer_count(1).color_attachments(&unused);
     for bytes in [sizes.min, sizes.max] {
         let (out, guarded) = (gpu.buffer(&vec![0u32; count as usize])?, Guarded::new(&gpu, bytes)?);
-        gpu.run(Family::Graphics, |commands| unsafe {
-            gpu.device.cmd_begin_rendering(commands.handle, &rendering);
-            gpu.device.cmd_set_viewport(commands.handle, 0, &[vk::Viewport::default().width(8.0).height(8.0)]);
-            gpu.device.cmd_set_scissor(commands.handle, 0, &[area]);
-            commands.bind_graph(graph, &[out]);
-            commands.dispatch_graph(guarded.scratch(), &[input]);
-            gpu.device.cmd_end_rendering(commands.handle);
+        gpu.paint(&canvas, |commands| {
+            commands.initialise_graph(graph, guarded.scratch());
+            commands.barrier();
+            commands.render(&canvas, 0, || {
+                commands.set_viewport(8);
+                commands.bind_graph(graph, &[out]);
+                commands.dispatch_graph(guarded.scratch(), &[input]);
+            });
         })?;
         assert!(
             out.read::<u32>() == words(count, |at| 1 + if at < 2 { 100 } else { 0 } + if at < 3 { 111 } else { 0 })
