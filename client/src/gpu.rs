@@ -70,10 +70,21 @@ impl Gpu {
             let mut robustness = vk::PhysicalDeviceRobustness2FeaturesEXT::default();
             let mut host_copies = vk::PhysicalDeviceHostImageCopyFeaturesEXT::default();
             let mut executables = vk::PhysicalDevicePipelineExecutablePropertiesFeaturesKHR::default();
+            let mut conditions = vk::PhysicalDeviceConditionalRenderingFeaturesEXT::default();
+            let mut meshes = vk::PhysicalDeviceMeshShaderFeaturesEXT::default();
+            instance.get_physical_device_features2(
+                physical,
+                &mut vk::PhysicalDeviceFeatures2::default().push_next(&mut meshes),
+            );
+            // This one needs an extension that is not enabled.
+            meshes.primitive_fragment_shading_rate_mesh_shader = vk::FALSE;
             let features =
                 vk::PhysicalDeviceFeatures2::default().push_next(&mut v11).push_next(&mut v12).push_next(&mut v13);
-            let mut features =
-                features.push_next(&mut robustness).push_next(&mut host_copies).push_next(&mut executables);
+            let mut features = features
+                .push_next(&mut robustness)
+                .push_next(&mut host_copies)
+                .push_next(&mut executables)
+                .push_next(&mut conditions);
             let offered = instance.enumerate_device_extension_properties(physical)?;
             let is_offered = |name: &&CStr| offered.iter().any(|offer| offer.extension_name_as_c_str() == Ok(name));
             let mut graphs = crate::graph::Features::default();
@@ -81,11 +92,7 @@ impl Gpu {
                 features = features.push_next(&mut graphs);
             }
             instance.get_physical_device_features2(physical, &mut features);
-            let mut conditions =
-                vk::PhysicalDeviceConditionalRenderingFeaturesEXT::default().conditional_rendering(true);
-            let meshes = vk::PhysicalDeviceMeshShaderFeaturesEXT::default().task_shader(true).mesh_shader(true);
-            let mut meshes = meshes.mesh_shader_queries(true).multiview_mesh_shader(true);
-            let mut features = features.push_next(&mut conditions).push_next(&mut meshes);
+            let mut features = features.push_next(&mut meshes);
 
             let extensions: Vec<_> = EXTENSIONS.iter().copied().filter(is_offered).map(CStr::as_ptr).collect();
             let queue = |family| {

@@ -1,11 +1,11 @@
-//! `VK_NV_mesh_shader`, which no other driver for a Radeon has, and mesh shaders that break the rules.
+//! `VK_NV_mesh_shader` and mesh queries, which RADV lacks, and mesh shaders that break the rules.
 
 use anyhow::Result;
-use ash::vk;
+use ash::vk::{self, QueryPipelineStatisticFlags as Statistics};
 use ochre_client::{Commands, GraphicsInfo};
 
 use crate::stages::Flavour::{Ext, Nv};
-use crate::stages::{PIXELS, SIDE, Stage, marks, pipeline, set_vertex};
+use crate::stages::{PIXELS, SIDE, Stage, marks, pipeline, query_pool, set_vertex};
 use crate::suite::meshes::{check_payloads, drawn, relay};
 use crate::support::{gpu, in_child};
 
@@ -124,6 +124,27 @@ fn a_count_that_is_never_written_is_zero() -> Result<()> {
     assert_eq!(drawn(&gpu, &[two_more, mesh.clone()], |it| draw(it, 1))?, [(0, 9), (1, 9)]);
     assert_eq!(drawn(&gpu, &[Nv.task(64, None, ""), mesh], |it| draw(it, 40))?, []);
     assert_eq!(drawn(&gpu, &[Nv.mesh(8, None, &eight_vertices())], |it| draw(it, 40))?, []);
+    Ok(())
+}
+
+#[test]
+fn a_query_counts_only_the_task_and_mesh_invocations_within_it() -> Result<()> {
+    let gpu = gpu()?;
+    let info = vk::QueryPoolCreateInfo::default().query_type(vk::QueryType::PIPELINE_STATISTICS).query_count(1);
+    let counters = Statistics::TASK_SHADER_INVOCATIONS_EXT | Statistics::MESH_SHADER_INVOCATIONS_EXT;
+    let pool = query_pool(&gpu, info.pipeline_statistics(counters))?;
+    let stages =
+        [Ext.task(4, None, "%groups = OpCopyObject %u32 %_3"), Ext.mesh(2, None, "OpSetMeshOutputsEXT %_0 %_0")];
+    drawn(&gpu, &stages, |commands| unsafe {
+        commands.draw_meshes([5, 1, 1]);
+        gpu.device.cmd_begin_query(commands.handle, pool, 0, Default::default());
+        commands.draw_meshes([5, 2, 1]);
+        gpu.device.cmd_end_query(commands.handle, pool, 0);
+        commands.draw_meshes([5, 1, 1]);
+    })?;
+    let mut counts = [[0u32; 2]];
+    unsafe { gpu.device.get_query_pool_results(pool, 0, &mut counts, vk::QueryResultFlags::WAIT)? };
+    assert_eq!(counts, [[10 * 4, 10 * 3 * 2]]);
     Ok(())
 }
 

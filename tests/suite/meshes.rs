@@ -1,10 +1,9 @@
 //! Task and mesh shaders.
 
 use anyhow::Result;
-use ash::vk::{self, QueryPipelineStatisticFlags as Statistics};
 use ochre_client::{Commands, Gpu, GraphicsInfo};
 
-use crate::stages::{Flavour, Payload, SIDE, Stage, marks, pipeline, query_pool};
+use crate::stages::{Flavour, Payload, SIDE, Stage, marks, pipeline};
 use crate::support::gpu;
 
 const ONE_WORD: Option<Payload> = Some(Payload { bits: 32, count: 1 });
@@ -94,22 +93,10 @@ fn payloads_of_any_size_and_type_reach_the_mesh_shader() -> Result<()> {
 }
 
 #[test]
-fn the_task_rings_wrap_and_queries_count_both_stages() -> Result<()> {
+fn the_task_rings_wrap() -> Result<()> {
     const TASKS: u32 = 2500;
-    let gpu = gpu()?;
-    let info = vk::QueryPoolCreateInfo::default().query_type(vk::QueryType::PIPELINE_STATISTICS).query_count(1);
-    let counters = Statistics::TASK_SHADER_INVOCATIONS_EXT | Statistics::MESH_SHADER_INVOCATIONS_EXT;
-    let pool = query_pool(&gpu, info.pipeline_statistics(counters))?;
-    let marks = drawn(&gpu, &relay(Flavour::Ext), |commands| unsafe {
-        commands.draw_meshes([5, 1, 1]);
-        gpu.device.cmd_begin_query(commands.handle, pool, 0, Default::default());
-        commands.draw_meshes([TASKS, 1, 1]);
-        gpu.device.cmd_end_query(commands.handle, pool, 0);
-    })?;
+    let marks = drawn(&gpu()?, &relay(Flavour::Ext), |commands| commands.draw_meshes([TASKS, 1, 1]))?;
     assert_eq!(marks, Vec::from_iter((0..TASKS).map(|pixel| (pixel, 1))));
-    let mut counts = [[0u32; 2]];
-    unsafe { gpu.device.get_query_pool_results(pool, 0, &mut counts, vk::QueryResultFlags::WAIT)? };
-    assert_eq!(counts, [[TASKS; 2]]);
     Ok(())
 }
 
