@@ -218,5 +218,7 @@ bitflags::bitflags! {
         const PER_SAMPLE = 1 << 1;
         const DEPTH_GREATER = 1 << 2;
         const DEPTH_LESS = 1 << 3;
+        /// Helper lanes fill every quad, even if no derivative needs them.
+        const FULL_QUADS = 1 << 4;
     }
 }

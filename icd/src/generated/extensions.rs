@@ -122,6 +122,7 @@ pub enum Extension {
     KhrShaderIntegerDotProduct,
     KhrShaderMaximalReconvergence,
     KhrShaderNonSemanticInfo,
+    KhrShaderQuadControl,
     KhrShaderRelaxedExtendedInstruction,
     KhrShaderSubgroupExtendedTypes,
     KhrShaderSubgroupRotate,
@@ -141,7 +142,7 @@ pub enum Extension {
     ValveShaderMixedFloatDotProduct,
 }
 
-pub const EXTENSION_COUNT: usize = 131;
+pub const EXTENSION_COUNT: usize = 132;
 
 /// Extensions with their names and revisions.
 pub type ExtensionList = &'static [(Extension, &'static CStr, u32)];
@@ -264,6 +265,7 @@ pub const DEVICE_EXTENSIONS: ExtensionList = &[
     (Extension::KhrShaderIntegerDotProduct, c"VK_KHR_shader_integer_dot_product", 1),
     (Extension::KhrShaderMaximalReconvergence, c"VK_KHR_shader_maximal_reconvergence", 1),
     (Extension::KhrShaderNonSemanticInfo, c"VK_KHR_shader_non_semantic_info", 1),
+    (Extension::KhrShaderQuadControl, c"VK_KHR_shader_quad_control", 1),
     (Extension::KhrShaderRelaxedExtendedInstruction, c"VK_KHR_shader_relaxed_extended_instruction", 1),
     (Extension::KhrShaderSubgroupExtendedTypes, c"VK_KHR_shader_subgroup_extended_types", 1),
     (Extension::KhrShaderSubgroupRotate, c"VK_KHR_shader_subgroup_rotate", 2),

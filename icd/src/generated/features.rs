@@ -182,6 +182,7 @@ pub enum Feature {
     ShaderMixedFloatDotProductFloat8AccFloat32,
     ShaderOutputLayer,
     ShaderOutputViewportIndex,
+    ShaderQuadControl,
     ShaderRelaxedExtendedInstruction,
     ShaderResourceMinLod,
     ShaderResourceResidency,
@@ -273,7 +274,7 @@ pub enum Feature {
     WorkgroupMemoryExplicitLayoutScalarBlockLayout,
 }
 
-pub const FEATURE_COUNT: usize = 263;
+pub const FEATURE_COUNT: usize = 264;
 
 /// The members of `VkPhysicalDeviceFeatures`.
 pub const CORE_FEATURES: &[Feature] = &[
@@ -564,6 +565,8 @@ pub fn chained_features(tag: vk::StructureType) -> &'static [Feature] {
             ShaderMixedFloatDotProductBFloat16Acc,
             ShaderMixedFloatDotProductFloat8AccFloat32,
         ],
+        // VkPhysicalDeviceShaderQuadControlFeaturesKHR
+        1000235000 => &[ShaderQuadControl],
         // VkPhysicalDeviceShaderRelaxedExtendedInstructionFeaturesKHR
         1000558000 => &[ShaderRelaxedExtendedInstruction],
         // VkPhysicalDeviceShaderSubgroupExtendedTypesFeatures

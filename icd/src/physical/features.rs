@@ -65,6 +65,7 @@ const SUPPORTED: Features = Features::of(&[
     // Subgroups
     ComputeFullSubgroups,
     ShaderMaximalReconvergence,
+    ShaderQuadControl,
     ShaderSubgroupExtendedTypes,
     ShaderSubgroupRotate,
     ShaderSubgroupRotateClustered,

@@ -362,7 +362,9 @@ impl Selector<'_> {
             (Operand::ZERO, _, [_, false]) => return self.valu(VLshlrevB32, &[Operand::constant(16), b]),
             _ => {}
         }
-        if let Some(packed) = self.write_high_half(a, high).filter(|_| !is_high[0]) {
+        if !is_high[0]
+            && let Some(packed) = self.write_high_half(a, high)
+        {
             return packed;
         }
         // `v_pack_b32_f16` is a float instruction: it may flush denormals, and quiets an integer that looks like a NaN.

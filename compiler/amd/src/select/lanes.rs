@@ -9,7 +9,7 @@ use ochre_hw::isa::{Dpp, DppControl, Encoding};
 use ochre_ir::{self as ir, Float, FloatOp, LaneOp, Reduction, Type, Value};
 
 use super::Selector;
-use crate::mir::{File, Flags, Kind, Op, Operand};
+use crate::mir::{File, Flags, Kind, Operand};
 
 /// The lanes of one DPP row.
 const ROW: u32 = 16;
@@ -168,17 +168,14 @@ impl Selector<'_> {
             return;
         };
         let [a, b] = self.program.operands_mut(&user).1 else { return };
-        let opcode = match [&a, &b].map(|src| (src.kind == Kind::Vector).then_some(src.id == copy)) {
-            [Some(true), Some(false)] => opcode,
-            [Some(false), Some(true)] if let Some(swapped) = opcode.swapped() => {
-                std::mem::swap(a, b);
-                swapped
-            }
+        match [&a, &b].map(|src| (src.kind == Kind::Vector).then_some(src.id == copy)) {
+            [Some(true), Some(false)] => {}
+            [Some(false), Some(true)] if opcode.has(ochre_hw::isa::Flags::COMMUTATIVE) => std::mem::swap(a, b),
             _ => return,
-        };
+        }
         a.id = original;
         if let Some(user) = self.program.insts.last_mut() {
-            (user.op, user.dpp) = (Op::Machine(opcode), source.dpp);
+            user.dpp = source.dpp;
         }
     }
 

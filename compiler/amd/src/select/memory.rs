@@ -173,11 +173,13 @@ impl Selector<'_> {
         }
     }
 
-    /// The vector offset wraps with the constant. The scalar offset does not, and escapes the bounds check.
+    /// The vector offset wraps with the constant, but the bounds check cannot be trusted to. The scalar offset neither
+    /// wraps nor is checked.
     fn buffer_address(&mut self, access: Access, descriptor: Value, offset: Value) -> Address {
         let descriptor = self.scalar_register(descriptor);
-        let is_scalar = !self.is_vector(offset) && !access.flags.contains(AccessFlags::ROBUST);
-        let (variable, constant) = self.split_offset(offset, MAX_VECTOR_OFFSET, !is_scalar);
+        let is_robust = access.flags.contains(AccessFlags::ROBUST);
+        let is_scalar = !self.is_vector(offset) && !is_robust;
+        let (variable, constant) = self.split_offset(offset, MAX_VECTOR_OFFSET, !is_scalar && !is_robust);
         let (vector, scalar) = match variable {
             Some(variable) if is_scalar => (Operand::NONE, self.scalar_register(variable)),
             Some(variable) => (self.vector(variable), Operand::ZERO),

@@ -32,16 +32,17 @@ pub(super) fn is_visible_effect(op: ir::Op) -> bool {
 impl Selector<'_> {
     pub(super) fn start_helpers(&mut self) {
         let (mut last_quad_use, mut last_query, mut first_export) = (None, None, None);
-        let mut runs_to_exports = false;
+        let (mut last_lane_op, mut runs_to_exports) = (None, false);
         for (value, inst) in self.shader.iter().filter(|&(value, _)| self.uses.is_live(value)) {
             match inst.op {
                 ir::Op::Image(image) if image.needs_quad() || image.op == ir::ImageOp::QueryLevel => {
                     last_quad_use = Some(value)
                 }
-                ir::Op::Lanes(LaneOp::QuadPermute(_))
+                ir::Op::Lanes(LaneOp::QuadPermute(_) | LaneOp::Reduce(_, 4))
                 | ir::Op::Raster(RasterOp::Interpolate(_) | RasterOp::Flat(_)) => {
                     last_quad_use = Some(value);
                 }
+                ir::Op::Lanes(_) => last_lane_op = Some(value),
                 ir::Op::Raster(RasterOp::IsHelper) => last_query = Some(value),
                 // No lane may be left, and only the exports can run like that.
                 ir::Op::Raster(RasterOp::Demote) => runs_to_exports = true,
@@ -52,6 +53,10 @@ impl Selector<'_> {
                 }
                 _ => {}
             }
+        }
+        // Once there are helpers, they take part in every subgroup operation, so that all agree on who is active.
+        if last_quad_use.is_some() || self.shader.info.fragment.contains(ir::FragmentModes::FULL_QUADS) {
+            last_quad_use = last_quad_use.max(last_lane_op);
         }
         let before_exports = Value(first_export.map_or(u32::MAX, |export| export.0 - 1));
         let needed_until = if runs_to_exports { Some(before_exports) } else { last_quad_use.max(last_query) };

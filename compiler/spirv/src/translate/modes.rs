@@ -87,13 +87,9 @@ impl Translator<'_> {
             EarlyFragmentTests => self.b.info_mut().fragment |= FragmentModes::EARLY_TESTS,
             DepthGreater => self.b.info_mut().fragment |= FragmentModes::DEPTH_GREATER,
             DepthLess => self.b.info_mut().fragment |= FragmentModes::DEPTH_LESS,
-            // The outputs that are written say the same, and quads are always whole.
-            OriginUpperLeft
-            | DepthReplacing
-            | DepthUnchanged
-            | StencilRefReplacingEXT
-            | QuadDerivativesKHR
-            | RequireFullQuadsKHR => {}
+            RequireFullQuadsKHR => self.b.info_mut().fragment |= FragmentModes::FULL_QUADS,
+            // The outputs that are written say the same, and derivatives are always taken within a quad.
+            OriginUpperLeft | DepthReplacing | DepthUnchanged | StencilRefReplacingEXT | QuadDerivativesKHR => {}
             OutputVertices | OutputPrimitivesEXT => {
                 let [count] = operands.first()?;
                 if count > limits::MESH_OUTPUTS {
