@@ -4,7 +4,7 @@
 //! comes back as [`NO_NODE`]. A stack's state is one word, which grows and shrinks with its depth.
 
 use ochre_ir::{Builder, RayOp, Value};
-use ochre_kernel::{Data, Place, Tuple, Var, Word, emit, when, when_else};
+use ochre_kernel::{Data, Place, Tuple, Var, Word, emit, lane, when, when_else};
 
 use crate::format::NO_NODE;
 
@@ -38,7 +38,8 @@ impl Stack {
 
     pub(crate) fn empty(self) -> Word {
         let Self::Shared { start } = self else { return 0.into() };
-        let index = Word(emit(Builder::local_index));
+        // A called shader has no local id.
+        let index = if emit(|b| b.info.waves()) == 1 { lane() } else { Word(emit(Builder::local_index)) };
         (index / INTERLEAVED * Self::shared_bytes(INTERLEAVED) + index % INTERLEAVED * 4 + start) << BASE_SHIFT
     }
 
