@@ -46,6 +46,20 @@ fn radv_passes_on_the_simulator() -> Result<()> {
 }
 
 #[test]
+fn ochre_builds_and_traces_with_no_more_work_than_radv() -> Result<()> {
+    let (stats, simulator) = (("OCHRE_SIM", "stats"), simulator()?);
+    let radv = [stats, ("VK_DRIVER_FILES", RADV_MANIFEST), ("LD_PRELOAD", &simulator), ("RADV_DEBUG", "nodcc,nohiz")];
+    for test in ["terrain::of_a_thousand", "terrain::of_a_hundred_thousand"] {
+        let (ours, theirs) = (run_tests(test, Driver::Ochre, &[stats])?, run_tests(test, Driver::Loader, &radv)?);
+        let (ours, theirs) = (support::work(&ours), support::work(&theirs));
+        println!("{test}: build, query and pipeline\nOchre: {ours:?}\nRADV:  {theirs:?}");
+        assert_eq!((ours.len(), theirs.len()), (3, 3));
+        assert!(ours.iter().zip(theirs).all(|(a, b)| a.instructions <= b.instructions && a.bvh_nodes <= b.bvh_nodes));
+    }
+    Ok(())
+}
+
+#[test]
 fn ochre_passes_through_a_render_node() -> Result<()> {
     run_tests(SUITE, Driver::Ochre, &[("OCHRE_DEVICE", "drm"), ("LD_PRELOAD", &simulator()?)]).map(drop)
 }

@@ -118,3 +118,19 @@ pub fn multiply_add() -> Shader<'static> {
 pub fn words(count: u32, word: impl FnMut(u32) -> u32) -> Vec<u32> {
     (0..count).map(word).collect()
 }
+
+/// What the simulator did for one submission.
+#[derive(Clone, Copy, Debug)]
+pub struct Work {
+    pub instructions: u64,
+    pub bvh_nodes: u64,
+}
+
+/// Reads the lines that `OCHRE_SIM=stats` printed for the submissions that ran shaders.
+pub fn work(output: &str) -> Vec<Work> {
+    let before = |line: &str, unit: &str| line.split_once(unit)?.0.rsplit(' ').next()?.parse().ok();
+    let read = |line| {
+        Some(Work { instructions: before(line, " instructions")?, bvh_nodes: before(line, " BVH").unwrap_or(0) })
+    };
+    output.lines().filter_map(read).filter(|work| work.instructions > 0).collect()
+}

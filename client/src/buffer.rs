@@ -25,6 +25,10 @@ impl Gpu {
         let usage =
             shaders | Usage::TRANSFER_SRC | Usage::TRANSFER_DST | Usage::INDIRECT_BUFFER | Usage::SHADER_DEVICE_ADDRESS;
         let usage = usage | Usage::VERTEX_BUFFER | Usage::INDEX_BUFFER | Usage::CONDITIONAL_RENDERING_EXT;
+        let usage = usage
+            | Usage::ACCELERATION_STRUCTURE_STORAGE_KHR
+            | Usage::ACCELERATION_STRUCTURE_BUILD_INPUT_READ_ONLY_KHR
+            | Usage::SHADER_BINDING_TABLE_KHR;
         let families = Family::ALL.map(|family| family as u32);
         let info = vk::BufferCreateInfo::default().size(bytes).usage(usage);
         let info = info.sharing_mode(vk::SharingMode::CONCURRENT).queue_family_indices(&families);

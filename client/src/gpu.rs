@@ -18,7 +18,9 @@ const EXTENSIONS: &[&CStr] = &[
     ash::ext::memory_budget::NAME,
     ash::ext::mesh_shader::NAME,
     ash::ext::robustness2::NAME,
+    ash::khr::acceleration_structure::NAME,
     ash::khr::calibrated_timestamps::NAME,
+    ash::khr::deferred_host_operations::NAME,
     ash::khr::external_fence_fd::NAME,
     ash::khr::external_memory_fd::NAME,
     ash::khr::external_semaphore_fd::NAME,
@@ -26,6 +28,8 @@ const EXTENSIONS: &[&CStr] = &[
     ash::khr::pipeline_executable_properties::NAME,
     ash::khr::pipeline_library::NAME,
     ash::khr::push_descriptor::NAME,
+    ash::khr::ray_query::NAME,
+    ash::khr::ray_tracing_pipeline::NAME,
     ash::nv::mesh_shader::NAME,
 ];
 
@@ -85,6 +89,10 @@ impl Gpu {
                 .push_next(&mut host_copies)
                 .push_next(&mut executables)
                 .push_next(&mut conditions);
+            let mut structures = vk::PhysicalDeviceAccelerationStructureFeaturesKHR::default();
+            let mut ray_queries = vk::PhysicalDeviceRayQueryFeaturesKHR::default();
+            let mut ray_pipelines = vk::PhysicalDeviceRayTracingPipelineFeaturesKHR::default();
+            features = features.push_next(&mut structures).push_next(&mut ray_queries).push_next(&mut ray_pipelines);
             let offered = instance.enumerate_device_extension_properties(physical)?;
             let is_offered = |name: &&CStr| offered.iter().any(|offer| offer.extension_name_as_c_str() == Ok(name));
             let mut graphs = crate::graph::Features::default();
@@ -129,9 +137,12 @@ impl Gpu {
         destroy: unsafe fn(&ash::Device, H, Option<&vk::AllocationCallbacks>),
     ) -> H {
         // SAFETY: the caller's promise. It runs once the device is idle.
-        let destructor = Box::new(move |device: &ash::Device| unsafe { destroy(device, handle, None) });
-        self.destructors.lock().unwrap_or_else(|poisoned| poisoned.into_inner()).push(destructor);
+        self.on_drop(move |device| unsafe { destroy(device, handle, None) });
         handle
+    }
+
+    pub(crate) fn on_drop(&self, destructor: impl FnOnce(&ash::Device) + Send + 'static) {
+        self.destructors.lock().unwrap_or_else(|poisoned| poisoned.into_inner()).push(Box::new(destructor));
     }
 }
 

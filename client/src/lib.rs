@@ -10,6 +10,8 @@ mod graph;
 mod graphics;
 mod image;
 mod pipeline;
+mod rays;
+mod structure;
 
 pub use buffer::Buffer;
 pub use commands::Commands;
@@ -19,3 +21,5 @@ pub use graph::{GraphInfo, GraphInput, NodeInfo, Scratch, ScratchSizes};
 pub use graphics::{Canvas, GraphicsInfo, clear_color};
 pub use image::Image;
 pub use pipeline::{Pipeline, PipelineInfo};
+pub use rays::{Entry, Group, RayPipelineInfo, Tables};
+pub use structure::{Build, Geometry, Instance, Structure};

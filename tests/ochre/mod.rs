@@ -6,4 +6,5 @@ mod matrices;
 mod meshes;
 mod objects;
 mod random_shaders;
+mod rays;
 mod settings;

@@ -9,6 +9,7 @@ mod memory;
 pub mod meshes;
 pub mod pipelines;
 mod queries;
+pub mod rays;
 mod sharing;
 mod sync;
 mod transfer;

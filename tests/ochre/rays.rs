@@ -1,0 +1,64 @@
+//! Ray tracing at its limits: stale addresses, forced spilling, no optimisation and a very large build.
+
+use anyhow::Result;
+use ash::vk::{self, BuildAccelerationStructureFlagsKHR as Flags};
+use fastrand::Rng;
+use ochre_client::{Driver, Family, Geometry, Gpu, Instance};
+
+use crate::suite::rays::scene::{Scene, random_ray};
+use crate::suite::rays::terrain::build_and_trace;
+use crate::suite::rays::{GROUPS, Push, Tracer, build, top_of};
+use crate::support::{gpu, in_child, is_child, run_tests, work};
+
+fn loses_the_device(body: impl FnOnce(&Gpu) -> Result<()>, address: &str) -> Result<()> {
+    let body = || {
+        let code = body(&gpu()?).err().and_then(|error| error.downcast().ok());
+        assert_eq!(code, Some(vk::Result::ERROR_DEVICE_LOST));
+        Ok(())
+    };
+    in_child(&[], body, |output| assert!(output.contains(address), "{output}"))
+}
+
+#[test]
+fn an_instance_of_unmapped_memory_loses_the_device() -> Result<()> {
+    let body = |gpu: &Gpu| {
+        let model = build(gpu, &Scene::random(&mut Rng::with_seed(1), &[3], 1), Flags::empty(), &[])?[0];
+        let stale = Instance { structure: 0xffff_8bad_0000_0000, ..Instance::of(model) };
+        let top = gpu.prepare_build(&[Geometry::Instances(&[stale])], Flags::empty(), None)?;
+        gpu.run(Family::Compute, |commands| commands.build(&[top]))
+    };
+    loses_the_device(body, "8bad0000")
+}
+
+#[test]
+fn a_garbage_entry_in_a_binding_table_loses_the_device() -> Result<()> {
+    let body = |gpu: &Gpu| {
+        let Tracer::Pipeline(pipeline, mut tables) = Tracer::pipeline(gpu, &GROUPS)? else { unreachable!() };
+        tables[1].device_address = gpu.buffer(&[0xdead_bee0u32; 16])?.address;
+        let mut rng = Rng::with_seed(1);
+        let top = top_of(&build(gpu, &Scene::random(&mut rng, &[0], 0), Flags::empty(), &[])?);
+        let push = Push { structure: top.address, ..Push::default() };
+        Tracer::Pipeline(pipeline, tables).trace(gpu, push, &[random_ray(&mut rng); 64]).map(drop)
+    };
+    loses_the_device(body, "deadbee0")
+}
+
+#[test]
+fn calls_survive_spilling_and_need_no_optimisation() -> Result<()> {
+    let cases = [("libraries", "validate,noopt"), ("libraries", "validate,spill"), ("random_scenes", "validate,spill")];
+    for (test, debug) in cases.into_iter().filter(|_| !is_child()) {
+        run_tests(&format!("suite::rays::{test}"), Driver::Ochre, &[("OCHRE_DEBUG", debug)])?;
+    }
+    Ok(())
+}
+
+#[test]
+fn a_million_triangles_take_work_in_proportion() -> Result<()> {
+    let body =
+        || [10_000, 1_000_000].into_iter().try_for_each(|count| build_and_trace(count, Flags::PREFER_FAST_TRACE));
+    in_child(&[("OCHRE_SIM", "stats")], body, |output| {
+        let [small, _, _, large, ..] = work(output)[..] else { panic!("{output}") };
+        assert!(large.instructions < 100 * small.instructions * 6 / 4, "{small:?} and {large:?}");
+        assert_eq!(large.bvh_nodes, 0, "that was not the build");
+    })
+}

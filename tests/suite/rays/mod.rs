@@ -1,0 +1,278 @@
+//! Acceleration structures, ray queries and ray-tracing pipelines, against brute force on the CPU.
+
+pub mod scene;
+pub mod terrain;
+
+use anyhow::Result;
+use ash::vk::{self, BuildAccelerationStructureFlagsKHR as Flags, ShaderStageFlags as Stages};
+use bytemuck::{Pod, Zeroable};
+use fastrand::Rng;
+use ochre_client::{
+    Family, Geometry, Gpu, Group, Instance, Pipeline, PipelineInfo, RayPipelineInfo, Structure, Tables,
+};
+
+use self::scene::{Crossing, Model, Placement, Ray, Scene, random_ray};
+use crate::support::gpu;
+
+const NO_OPAQUE: u32 = 2;
+const SKIP_BOXES: u32 = 0x200;
+pub const NOTHING: u32 = u32::MAX;
+/// A multiple of the query shader's workgroup, and not of a pipeline's tile.
+const WIDTH: u32 = 64;
+
+pub const HIT: (Stages, &std::ffi::CStr) = (Stages::CLOSEST_HIT_KHR, c"hit");
+const JUDGE: (Stages, &std::ffi::CStr) = (Stages::ANY_HIT_KHR, c"judge");
+pub const GROUPS: [Group; 3] =
+    [&[(Stages::RAYGEN_KHR, c"generate")], &[HIT, JUDGE], &[HIT, JUDGE, (Stages::INTERSECTION_KHR, c"intersect")]];
+
+pub fn shaders() -> Result<Vec<u32>> {
+    Ok(ochre_spirv_asm::assemble(include_str!("shaders.spvasm"))?)
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Default, Pod, Zeroable)]
+pub struct Push {
+    pub structure: u64,
+    pub rays: u64,
+    pub results: u64,
+    pub flags: u32,
+    pub accepting_bit: u32,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct Found {
+    pub t: f32,
+    pub identity: u32,
+    pub sum: u32,
+    unused: u32,
+}
+
+/// A way to trace rays.
+#[derive(Clone, Copy)]
+pub enum Tracer {
+    Query(Pipeline),
+    Pipeline(Pipeline, Tables),
+}
+
+impl Tracer {
+    pub fn query(gpu: &Gpu, interleaves: bool, subgroup_size: Option<u32>) -> Result<Self> {
+        let (spirv, constants) = (shaders()?, &[interleaves.into()]);
+        let info = PipelineInfo { entry: c"query", constants, subgroup_size, ..PipelineInfo::new(&spirv, &[]) };
+        Ok(Self::Query(gpu.pipeline(info)?))
+    }
+
+    /// `groups` are for ray generation, triangles and boxes. The miss shader is null.
+    pub fn pipeline(gpu: &Gpu, groups: &[Group; 3]) -> Result<Self> {
+        let pipeline =
+            gpu.ray_pipeline(RayPipelineInfo { spirv: &shaders()?, groups, depth: 1, ..Default::default() })?;
+        let mut tables = gpu.tables(pipeline, [&[(0, &[])], &[], &[(1, &[]), (2, &[])], &[]])?;
+        tables[1] = tables[0].device_address(gpu.buffer(&[0u8; 64])?.address);
+        Ok(Self::Pipeline(pipeline, tables))
+    }
+
+    pub fn trace(self, gpu: &Gpu, push: Push, rays: &[Ray]) -> Result<Vec<Found>> {
+        let (results, rows) = (gpu.buffer(&vec![Found::zeroed(); rays.len()])?, rays.len() as u32 / WIDTH);
+        let push = Push { rays: gpu.buffer(rays)?.address, results: results.address, ..push };
+        gpu.run(Family::Compute, |commands| match self {
+            Self::Query(pipeline) => {
+                commands.bind(pipeline, &[]);
+                commands.push(pipeline, &[push]);
+                commands.dispatch([rows, 1, 1]);
+            }
+            Self::Pipeline(pipeline, tables) => {
+                commands.bind_rays(pipeline, &push);
+                commands.trace(&tables, [WIDTH, rows, 1]);
+            }
+        })?;
+        Ok(results.read())
+    }
+
+    /// Finds everything on each ray's way exactly once, and the closest triangle that is opaque or odd.
+    fn check(self, gpu: &Gpu, scene: &Scene, top: Structure, rng: &mut Rng) -> Result<usize> {
+        let rays = Vec::from_iter((0..3 * WIDTH).map(|_| random_ray(rng)));
+        let push = Push { structure: top.address, ..Push::default() };
+        let all = self.trace(gpu, Push { flags: NO_OPAQUE, ..push }, &rays)?;
+        let closest = self.trace(gpu, Push { flags: SKIP_BOXES, accepting_bit: 1, ..push }, &rays)?;
+        let mut crossed = 0;
+        for ((ray, all), closest) in rays.into_iter().zip(all).zip(closest) {
+            let Some(crossings) = scene.crossings(ray) else { continue };
+            crossed += crossings.len();
+            let sum = crossings.iter().fold(0u32, |sum, crossing| sum.wrapping_add(crossing.identity));
+            assert_eq!((all.identity, all.sum), (NOTHING, sum), "{} crossings of {ray:?}", crossings.len());
+
+            let counts = |it: &Crossing| it.t.filter(|_| it.is_opaque || it.identity & 1 != 0);
+            let least = crossings.iter().filter_map(counts).reduce(f64::min);
+            let own = crossings.iter().find(|crossing| crossing.identity == closest.identity).and_then(counts);
+            let reported = (closest.identity != NOTHING).then_some(f64::from(closest.t));
+            let agrees = |t: Option<f64>| t.zip(least).map_or(t == least, |(t, least)| (t - least).abs() < 1e-3);
+            assert!(agrees(own) && agrees(reported), "{closest:?} is not at {least:?} on {ray:?}");
+        }
+        Ok(crossed)
+    }
+}
+
+fn geometries(model: &Model) -> Vec<Geometry<'_>> {
+    let triangles = |index: usize| Geometry::Triangles { corners: &model.triangles[index], is_opaque: index == 0 };
+    if model.boxes.is_empty() { vec![triangles(0), triangles(1)] } else { vec![Geometry::Boxes(&model.boxes)] }
+}
+
+/// The scene's models and then its top level, each built afresh or by updating its like in `earlier`.
+pub fn build(gpu: &Gpu, scene: &Scene, flags: Flags, earlier: &[Structure]) -> Result<Vec<Structure>> {
+    let prepare = |(index, model)| gpu.prepare_build(&geometries(model), flags, earlier.get::<usize>(index).copied());
+    let models = scene.models.iter().enumerate().map(prepare).collect::<Result<Vec<_>>>()?;
+    let place = |&Placement { model, transform, mask }| Instance {
+        structure: model.map_or(0, |model| models[model].structure.address),
+        table_offset: model.is_some_and(|model| !scene.models[model].boxes.is_empty()).into(),
+        transform,
+        mask,
+    };
+    let instances = Vec::from_iter(scene.placements.iter().map(place));
+    let top = [gpu.prepare_build(&[Geometry::Instances(&instances)], flags, earlier.last().copied())?];
+    gpu.run(Family::Compute, |commands| [&models[..], &top].iter().for_each(|builds| commands.build(builds)))?;
+    Ok(models.iter().chain(&top).map(|build| build.structure).collect())
+}
+
+pub fn top_of(structures: &[Structure]) -> Structure {
+    structures[structures.len() - 1]
+}
+
+#[test]
+fn random_scenes_give_the_hits_of_brute_force() -> Result<()> {
+    let (gpu, mut rng) = (gpu()?, Rng::with_seed(1));
+    let tracers =
+        [Tracer::query(&gpu, false, Some(64))?, Tracer::query(&gpu, true, Some(32))?, Tracer::pipeline(&gpu, &GROUPS)?];
+    let scenes: [(&[usize], usize); 4] =
+        [(&[0], 0), (&[0, 1, 2, 3, 5], 7), (&[31, 33, 64, 65, 9], 70), (&[700, 1500], 3)];
+    for (sizes, instances) in scenes {
+        for flags in [Flags::PREFER_FAST_BUILD, Flags::PREFER_FAST_TRACE] {
+            let scene = Scene::random(&mut rng, sizes, instances);
+            let top = top_of(&build(&gpu, &scene, flags, &[])?);
+            for tracer in tracers {
+                let crossed = tracer.check(&gpu, &scene, top, &mut rng)?;
+                assert!(crossed > 0 || instances == 0, "no ray was checked");
+            }
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn a_ray_that_overflows_the_stack_meets_each_primitive_once() -> Result<()> {
+    let (gpu, mut rng) = (gpu()?, Rng::with_seed(2));
+    let mut scene = Scene::random(&mut rng, &[0], 1);
+    scene.models[0].boxes = vec![[[-2.0; 3], [2.0; 3]]; 1100];
+    scene.placements = vec![scene.placements[0]; 5];
+    let top = top_of(&build(&gpu, &scene, Flags::empty(), &[])?);
+    assert!(Tracer::query(&gpu, false, None)?.check(&gpu, &scene, top, &mut rng)? > 100 * 5500);
+    Ok(())
+}
+
+#[test]
+fn an_update_follows_what_has_moved() -> Result<()> {
+    let (gpu, mut rng) = (gpu()?, Rng::with_seed(3));
+    let (tracer, mut scene) = (Tracer::query(&gpu, false, None)?, Scene::random(&mut rng, &[1, 40, 300, 50], 12));
+    let mut structures = build(&gpu, &scene, Flags::ALLOW_UPDATE, &[])?;
+    for _ in 0..2 {
+        scene = scene.moved(&mut rng);
+        structures = build(&gpu, &scene, Flags::ALLOW_UPDATE, &structures)?;
+        assert!(tracer.check(&gpu, &scene, top_of(&structures), &mut rng)? > 0);
+    }
+    Ok(())
+}
+
+fn measure(gpu: &Gpu, structure: Structure, ty: vk::QueryType) -> Result<u64> {
+    let info = vk::QueryPoolCreateInfo::default().query_type(ty).query_count(1);
+    let pool = unsafe { gpu.own(gpu.device.create_query_pool(&info, None)?, ash::Device::destroy_query_pool) };
+    gpu.run(Family::Graphics, |commands| unsafe {
+        gpu.device.cmd_reset_query_pool(commands.handle, pool, 0, 1);
+        gpu.structures().cmd_write_acceleration_structures_properties(
+            commands.handle,
+            &[structure.handle],
+            ty,
+            pool,
+            0,
+        );
+    })?;
+    let mut value = [0u64];
+    unsafe { gpu.device.get_query_pool_results(pool, 0, &mut value, vk::QueryResultFlags::TYPE_64) }?;
+    Ok(value[0])
+}
+
+#[test]
+fn a_deserialised_structure_can_point_to_a_compacted_one() -> Result<()> {
+    const ADDRESSES_AT: usize = 7;
+    let (gpu, mut rng) = (gpu()?, Rng::with_seed(4));
+    let scene = Scene::random(&mut rng, &[400], 9);
+    let [model, top] = build(&gpu, &scene, Flags::ALLOW_COMPACTION, &[])?[..] else { unreachable!() };
+    let small =
+        gpu.structure(model.kind, measure(&gpu, model, vk::QueryType::ACCELERATION_STRUCTURE_COMPACTED_SIZE_KHR)?)?;
+    let bytes = measure(&gpu, top, vk::QueryType::ACCELERATION_STRUCTURE_SERIALIZATION_SIZE_KHR)?;
+    let (saved, functions) = (gpu.buffer(&vec![0u64; bytes.div_ceil(8) as usize])?, gpu.structures());
+    gpu.run(Family::Graphics, |commands| unsafe {
+        let compact = vk::CopyAccelerationStructureInfoKHR::default().src(model.handle).dst(small.handle);
+        functions.cmd_copy_acceleration_structure(
+            commands.handle,
+            &compact.mode(vk::CopyAccelerationStructureModeKHR::COMPACT),
+        );
+        let save = vk::CopyAccelerationStructureToMemoryInfoKHR::default()
+            .mode(vk::CopyAccelerationStructureModeKHR::SERIALIZE);
+        let save = save.src(top.handle).dst(vk::DeviceOrHostAddressKHR { device_address: saved.address });
+        functions.cmd_copy_acceleration_structure_to_memory(commands.handle, &save);
+    })?;
+
+    let mut words = saved.read::<u64>();
+    let [.., total, restored_bytes, instances] = words[..ADDRESSES_AT] else { unreachable!() };
+    assert_eq!(total, bytes);
+    let addresses = words[ADDRESSES_AT..][..instances as usize].iter_mut().filter(|address| **address == model.address);
+    assert_eq!(
+        addresses.map(|address| *address = small.address).count(),
+        scene.placements.iter().flat_map(|it| it.model).count()
+    );
+    let (restored, edited) = (gpu.structure(top.kind, restored_bytes)?, gpu.buffer(&words)?);
+    let empty = gpu.prepare_build(&geometries(&Model::default()), Flags::empty(), None)?;
+    gpu.run(Family::Graphics, |commands| unsafe {
+        let load = vk::CopyMemoryToAccelerationStructureInfoKHR::default()
+            .mode(vk::CopyAccelerationStructureModeKHR::DESERIALIZE);
+        let load = load.src(vk::DeviceOrHostAddressConstKHR { device_address: edited.address }).dst(restored.handle);
+        functions.cmd_copy_memory_to_acceleration_structure(commands.handle, &load);
+        // Nothing may still need the original.
+        let mut wipe = empty;
+        wipe.structure = model;
+        commands.build(&[wipe]);
+    })?;
+    assert!(Tracer::query(&gpu, false, None)?.check(&gpu, &scene, restored, &mut rng)? > 0);
+    Ok(())
+}
+
+#[test]
+fn libraries_recurse_31_levels_deep_and_keep_their_built_ins() -> Result<()> {
+    const FACTORS: [u32; 3] = [3, 5, 7];
+    let (gpu, spirv) = (gpu()?, shaders()?);
+    let top =
+        top_of(&build(&gpu, &Scene { models: vec![Model::default()], placements: Vec::new() }, Flags::empty(), &[])?);
+    let base = RayPipelineInfo { spirv: &spirv, depth: 31, ..Default::default() };
+    let library = |groups, threads| {
+        gpu.ray_pipeline(RayPipelineInfo { groups, threads, flags: vk::PipelineCreateFlags::LIBRARY_KHR, ..base })
+    };
+    let first = library(&[&[(Stages::RAYGEN_KHR, c"start")]], 0)?;
+    let second = library(
+        &[&[(Stages::MISS_KHR, c"recurse")], &[(Stages::CALLABLE_KHR, c"scale")], &[(Stages::CALLABLE_KHR, c"scale")]],
+        2,
+    )?;
+    let pipeline = gpu.ray_pipeline(RayPipelineInfo { libraries: &[first.handle, second.handle], ..base })?;
+    let callables = [(2, &FACTORS[..1]), (3, &FACTORS[1..2]), (2, &FACTORS[2..])];
+    let [generation, miss, hit, callable] = gpu.tables(pipeline, [&[(0, &[])], &[(1, &[])], &[], &callables])?;
+
+    let (results, size) = (gpu.buffer(&[[0u32; 4]; 48])?, gpu.buffer(&[45u32, 1, 1])?);
+    gpu.run(Family::Graphics, |commands| unsafe {
+        commands.bind_rays(pipeline, &Push { structure: top.address, results: results.address, ..Push::default() });
+        gpu.rays().cmd_trace_rays_indirect(commands.handle, &generation, &miss, &hit, &callable, size.address);
+    })?;
+    let expected = |x: u32| {
+        let step = |number: u32, left: u32| number.wrapping_mul(FACTORS[left as usize % 3]).wrapping_add(x % 31 - left);
+        if x < 45 { [x % 31, (1..=x % 31).fold(x, step), 0, 0] } else { [0; 4] }
+    };
+    assert_eq!(results.read::<[u32; 4]>(), Vec::from_iter((0..48).map(expected)));
+    Ok(())
+}
