@@ -25,6 +25,11 @@ fn temporary(name: &str) -> String {
 }
 
 #[test]
+fn the_rays_demo_agrees_with_the_cpu() {
+    expect(&["demo", "rays", "--width", "64", "-o", &temporary("rays.png")], 0, "of 2560 pixels are within");
+}
+
+#[test]
 fn the_demo_checks_and_writes_its_picture() {
     let path = temporary("demo.png");
     expect(&["demo", "--width", "100", "-o", &path], 0, "all 6200 pixels equal");

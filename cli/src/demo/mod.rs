@@ -1,8 +1,9 @@
-//! `ochre demo`: each demo draws a picture on the GPU and on the CPU, and the two must be the same.
+//! `ochre demo`: each demo draws a picture on the GPU and on the CPU, and the two must agree.
 
 mod fractal;
 mod graph;
 mod knot;
+mod rays;
 
 use std::fs::File;
 use std::io::BufWriter;
@@ -36,6 +37,8 @@ enum Demo {
     Mesh,
     /// An execution graph: recursive subdivision that ends in mesh nodes.
     Graph,
+    /// Path-traced spheres, with all six ray-tracing stages.
+    Rays,
 }
 
 pub fn run(options: &Options) -> Result<()> {
@@ -48,11 +51,15 @@ pub fn run(options: &Options) -> Result<()> {
         Demo::Compute => (fractal::on_gpu(&gpu, size)?, start.elapsed(), fractal::on_cpu(size)),
         Demo::Mesh => (knot::on_gpu(&gpu, size)?, start.elapsed(), knot::on_cpu(size)),
         Demo::Graph => (graph::on_gpu(&gpu, size)?, start.elapsed(), graph::on_cpu(size)),
+        Demo::Rays => (rays::on_gpu(&gpu, size)?, start.elapsed(), rays::on_cpu(size)),
     };
     println!("Drew:    {width} x {height} pixels in {:.2} s, compiling included", elapsed.as_secs_f64());
     write_png(&options.output, size, &picture).with_context(|| format!("cannot write {}", options.output.display()))?;
     println!("Wrote:   {}", options.output.display());
 
+    if let Demo::Rays = options.demo {
+        return rays::check(&picture, &expected);
+    }
     let wrong = picture.iter().zip(&expected).filter(|(drawn, expected)| drawn != expected).count();
     ensure!(wrong == 0, "{wrong} of {} pixels differ from the CPU's", expected.len());
     println!("Checked: all {} pixels equal the CPU's", expected.len());
