@@ -176,7 +176,7 @@ impl Planes {
     pub fn buffer_features(self) -> Features {
         let Self::Color(color) = self else { return Features::empty() };
         let is_readable = color.suits_buffers();
-        when(is_readable, Features::UNIFORM_TEXEL_BUFFER)
+        when(is_readable && !color.is_64_bit(), Features::UNIFORM_TEXEL_BUFFER)
             | when(is_readable && color.bytes().is_power_of_two(), Features::STORAGE_TEXEL_BUFFER | WITHOUT_FORMAT)
             | when(color.has_atomics(), Features::STORAGE_TEXEL_BUFFER_ATOMIC)
     }
