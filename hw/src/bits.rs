@@ -263,6 +263,8 @@ mod tests {
         let sample = Sample { flag: true, signed: -2, nibbles: [-1, 3], wide: 0x8765_4321_abcd };
         assert_eq!(sample.pack(), [0x3f1d, 0xabcd_0000, 0x8765_4321]);
         assert_eq!(Sample::unpack(&sample.pack()), sample);
+        let places = [Sample::flag(), Sample::signed(), Sample::nibbles(), Sample::wide()];
+        assert_eq!(places, [(0, 1), (1, 4), (8, 8), (48, 48)]);
     }
 
     #[test]
