@@ -31,13 +31,13 @@ pub struct Clear {
 
 impl Clear {
     pub fn new(aspects: Aspects, color_index: u32, value: vk::ClearValue) -> Self {
-        // SAFETY: the application has set the member for each aspect that it clears.
-        unsafe {
-            Self {
-                color: aspects.contains(Aspects::COLOR).then(|| (color_index as usize, value.color.uint32)),
-                depth: aspects.contains(Aspects::DEPTH).then(|| value.depth_stencil.depth),
-                stencil: aspects.contains(Aspects::STENCIL).then(|| value.depth_stencil.stencil),
-            }
+        // SAFETY: each member of the union is plain words.
+        let (color, vk::ClearDepthStencilValue { depth, stencil }) =
+            unsafe { (value.color.uint32, value.depth_stencil) };
+        Self {
+            color: aspects.contains(Aspects::COLOR).then_some((color_index as usize, color)),
+            depth: aspects.contains(Aspects::DEPTH).then_some(depth),
+            stencil: aspects.contains(Aspects::STENCIL).then_some(stencil),
         }
     }
 
