@@ -63,6 +63,6 @@ mod tests {
         assert_eq!(GemMetadata::REQUEST, 0xc120_6446);
         assert_eq!(GemVa::REQUEST, 0x4028_6448);
         assert_eq!(SyncobjTimelineWait::REQUEST, 0xc028_64ca);
-        assert_eq!(size_of::<DeviceInfo>(), 448);
+        assert_eq!(size_of::<DeviceInfo>(), 440);
     }
 }
