@@ -149,6 +149,13 @@ fn a_query_counts_only_the_task_and_mesh_invocations_within_it() -> Result<()> {
 }
 
 #[test]
+fn with_no_task_shader_the_payload_reads_as_zero() -> Result<()> {
+    let [_, mesh] = relay(Ext);
+    assert_eq!(drawn(&gpu()?, &[mesh], |it| it.draw_meshes([1, 1, 1]))?, [(0, 1)]);
+    Ok(())
+}
+
+#[test]
 fn indices_and_counts_out_of_range_stay_within_the_mesh() -> Result<()> {
     let gpu = gpu()?;
     let wild = eight_vertices()

@@ -31,8 +31,6 @@ pub const PASS: &str = "link";
 pub enum Error {
     #[error("the {stage} shader needs {needed} {what}, but the limit is {limit}")]
     TooLarge { stage: &'static str, what: &'static str, needed: u32, limit: u32 },
-    #[error("the mesh shader reads {read} bytes of task payload, but there is no task shader")]
-    NoTaskShader { read: u32 },
 }
 
 fn check(stage: Stage, what: &'static str, needed: u32, limit: u32) -> Result<(), Error> {

@@ -51,10 +51,6 @@ pub(crate) fn lower(
     check(Stage::Mesh, "invocations", shader.info.invocations(), MAX_MESH_INVOCATIONS)?;
     check(Stage::Mesh, "bytes of payload", info.payload_bytes, rings::MAX_PAYLOAD_BYTES)?;
     let uses = Uses::of(shader);
-    let is_payload = |op: Op| op.access().is_some_and(|access| access.space == Space::Payload);
-    if !has_task && shader.iter().any(|(value, inst)| is_payload(inst.op) && uses.is_live(value)) {
-        return Err(Error::NoTaskShader { read: info.payload_bytes });
-    }
 
     let storage = Storage::plan(shader, linkage);
     let shares_counts = !info.is_nv && shader.info.waves() > 1 && !counts_are_uniform(shader);
@@ -236,8 +232,14 @@ impl Pass for Mesh<'_> {
             Op::Barrier(barrier) => return Some(lowered_barrier(b, barrier, Modes::empty())),
             op => {
                 let access = op.access().filter(|access| access.space == Space::Payload)?;
-                let counter = b.user_data(UserData::TaskRingEntry);
-                inst.args[0] = rings::payload(b, counter, b.info.mesh.payload_bytes);
+                inst.args[0] = if self.has_task {
+                    let counter = b.user_data(UserData::TaskRingEntry);
+                    rings::payload(b, counter, b.info.mesh.payload_bytes)
+                } else {
+                    // The access is valid as long as it never runs. If it does, the null descriptor gives zero.
+                    let zero = b.word(0);
+                    b.tuple(&[zero; 4])
+                };
                 // Another queue wrote it during this draw, so no cache near this wave can be trusted.
                 inst.op = op.with_access(Access { space: Space::Buffer, flags: AccessFlags::COHERENT, ..access });
                 return Some(b.emit(inst));
