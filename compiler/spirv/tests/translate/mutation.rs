@@ -104,3 +104,16 @@ fn mutants_give_an_error_or_valid_ir() {
         assert!((MUTANTS_PER_MODULE / 50..MUTANTS_PER_MODULE / 2).contains(&survivors), "module {index}: {survivors}");
     }
 }
+
+/// The whole-driver tests' module has an entry point of each ray-tracing stage, and one with ray queries.
+#[test]
+fn mutants_of_ray_tracing_shaders_give_an_error_or_valid_ir() {
+    let text = include_str!("../../../../tests/suite/rays/shaders.spvasm");
+    let is_entry = |line: &&str| line.starts_with("OpEntryPoint");
+    for entry in text.lines().filter(is_entry) {
+        let words = module(&Vec::from_iter(text.lines().filter(|line| !is_entry(line) || *line == entry)).join("\n"));
+        optimised(translate(&words).unwrap());
+        let is_refused = |&seed: &u64| translate(&mutant(&words, &mut Rng::with_seed(seed))).map(optimised).is_err();
+        assert!((0..MUTANTS_PER_MODULE / 4).filter(is_refused).count() > 0, "{entry}");
+    }
+}
