@@ -177,6 +177,9 @@ pub unsafe fn build<'a>(
         }
     };
     let builds: Vec<_> = infos.iter().zip(ranges).filter_map(read).collect();
+    if builds.iter().filter_map(Build::plan).any(|plan| plan.structure_bytes > u32::MAX.into()) {
+        return cmd.fail(Error::OUT_OF_DEVICE_MEMORY.because("an acceleration structure cannot take 4 GiB or more"));
+    }
     builds.iter().for_each(|build| build.prepare(cmd));
     wait_for_step(cmd);
     builds.iter().for_each(|build| build.write_leaves(cmd));
