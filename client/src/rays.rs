@@ -26,6 +26,8 @@ pub struct RayPipelineInfo<'a> {
     pub spirv: &'a [u32],
     pub groups: &'a [Group<'a>],
     pub libraries: &'a [vk::Pipeline],
+    /// Further groups, each of the general shader with this index. The libraries' shaders follow the pipeline's own.
+    pub shaders: &'a [u32],
     pub depth: u32,
     pub flags: vk::PipelineCreateFlags,
     /// If not zero, this many threads create it through a deferred operation.
@@ -74,6 +76,9 @@ impl Gpu {
                 groups.push(describe(group, stages.len()));
                 stages.extend(group.iter().map(|&(kind, name)| stage.stage(kind).name(name)));
             }
+            groups.extend(
+                info.shaders.iter().map(|&index| describe(&[], 0).ty(GroupType::GENERAL).general_shader(index)),
+            );
             let create = vk::RayTracingPipelineCreateInfoKHR::default().stages(&stages).groups(&groups).layout(layout);
             let create = create.library_info(&libraries).library_interface(&interface).flags(info.flags);
             let handle =

@@ -47,6 +47,8 @@ struct Group {
 #[derive(Default)]
 struct Contents {
     code: Vec<Arc<Code>>,
+    /// Each one's address and frame size.
+    shaders: Vec<(u32, u32)>,
     groups: Vec<Group>,
     demands: Demands,
     stages: Stages,
@@ -74,7 +76,7 @@ pub struct Launcher {
 }
 
 impl Contents {
-    fn new(device: &Device, info: Info, flags: Flags, binaries: &[Binary]) -> Result<Self> {
+    fn new(device: &Device, info: Info, flags: Flags, binaries: &[Binary], libraries: &[&RayPipeline]) -> Result<Self> {
         let mut contents = Self::default();
         for (stage, binary) in info.stages().iter().zip(binaries) {
             contents.add_demands(
@@ -93,21 +95,22 @@ impl Contents {
         .then(|| info.groups().iter().find_map(replayed).map_or(Address::ReplayableWindow, Address::Exactly));
         let code = Code::new(device, &Vec::from_iter(binaries), replayable)?;
 
-        for group in info.groups().iter() {
-            let shaders =
-                [group.general_shader, group.closest_hit_shader, group.any_hit_shader, group.intersection_shader];
-            let shaders = shaders.map(|index| {
-                binaries.get(index as usize).map(|binary| (code.entry(index as usize), frame_bytes(binary)))
-            });
-            let [general, closest_hit, any_hit, intersection] = shaders.map(|shader| shader.unwrap_or_default().0);
-            let handle = Handle { main: general | closest_hit, any_hit, intersection, ..Zeroable::zeroed() };
-            contents.groups.push(Group {
-                handle,
-                replay: code.start(),
-                frames: shaders.map(|shader| shader.unwrap_or_default().1),
-            });
-        }
+        let replay = code.start();
+        contents.shaders.extend(binaries.iter().enumerate().map(|(index, it)| (code.entry(index), frame_bytes(it))));
         contents.code.push(Arc::new(code));
+        libraries.iter().for_each(|library| contents.link(&library.contents));
+
+        // A group may name a library's shader. The pipeline's own groups come first, as its own shaders do.
+        let describe = |group: In<vk::RayTracingShaderGroupCreateInfoKHR>| {
+            let indices =
+                [group.general_shader, group.closest_hit_shader, group.any_hit_shader, group.intersection_shader];
+            let shaders = indices.map(|index| contents.shaders.get(index as usize).copied().unwrap_or_default());
+            let [general, closest_hit, any_hit, intersection] = shaders.map(|(address, _)| address);
+            let handle = Handle { main: general | closest_hit, any_hit, intersection, ..Zeroable::zeroed() };
+            Group { handle, replay, frames: shaders.map(|(_, frame)| frame) }
+        };
+        let own = Vec::from_iter(info.groups().iter().map(describe));
+        contents.groups.splice(..0, own);
         Ok(contents)
     }
 
@@ -118,6 +121,7 @@ impl Contents {
 
     fn link(&mut self, library: &Self) {
         self.code.extend_from_slice(&library.code);
+        self.shaders.extend_from_slice(&library.shaders);
         self.groups.extend_from_slice(&library.groups);
         self.add_demands(library.stages, library.demands, library.frames);
     }
@@ -139,14 +143,11 @@ impl Contents {
 impl RayPipeline {
     /// `binaries` are those of the pipeline's own stages.
     pub fn new(device: &Device, creation: &Creation, info: Info, binaries: Vec<Binary>) -> Result<Self> {
-        let mut contents = Contents::new(device, info, creation.flags, &binaries)?;
+        let libraries = info.library_info().into_iter().flat_map(|list| list.libraries().objects().flatten());
+        let libraries = libraries.map(of).collect::<Result<Vec<_>>>()?;
+        let contents = Contents::new(device, info, creation.flags, &binaries, &libraries)?;
         let own = info.stages().iter().zip(binaries).map(|(stage, binary)| creation.executable(stage.stage, binary));
-        let mut executables: Vec<_> = own.collect();
-        for library in info.library_info().into_iter().flat_map(|list| list.libraries().objects().flatten()) {
-            let library = of(library)?;
-            contents.link(&library.contents);
-            executables.extend_from_slice(&library.executables);
-        }
+        let mut executables = Vec::from_iter(own.chain(libraries.iter().flat_map(|it| it.executables.iter().cloned())));
         if creation.flags.contains(Flags::LIBRARY) {
             return Ok(Self { contents, executables, launcher: None });
         }

@@ -260,9 +260,10 @@ fn libraries_recurse_31_levels_deep_and_keep_their_built_ins() -> Result<()> {
         &[&[(Stages::MISS_KHR, c"recurse")], &[(Stages::CALLABLE_KHR, c"scale")], &[(Stages::CALLABLE_KHR, c"scale")]],
         2,
     )?;
-    let pipeline = gpu.ray_pipeline(RayPipelineInfo { libraries: &[first.handle, second.handle], ..base })?;
-    let callables = [(2, &FACTORS[..1]), (3, &FACTORS[1..2]), (2, &FACTORS[2..])];
-    let [generation, miss, hit, callable] = gpu.tables(pipeline, [&[(0, &[])], &[(1, &[])], &[], &callables])?;
+    let pipeline =
+        gpu.ray_pipeline(RayPipelineInfo { libraries: &[first.handle, second.handle], shaders: &[2], ..base })?;
+    let callables = [(0, &FACTORS[..1]), (3, &FACTORS[1..2]), (4, &FACTORS[2..])];
+    let [generation, miss, hit, callable] = gpu.tables(pipeline, [&[(1, &[])], &[(2, &[])], &[], &callables])?;
 
     let (results, size) = (gpu.buffer(&[[0u32; 4]; 48])?, gpu.buffer(&[45u32, 1, 1])?);
     gpu.run(Family::Graphics, |commands| unsafe {
