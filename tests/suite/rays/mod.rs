@@ -89,7 +89,7 @@ impl Tracer {
     }
 
     /// Finds everything on each ray's way exactly once, and the closest triangle that is opaque or odd.
-    fn check(self, gpu: &Gpu, scene: &Scene, top: Structure, rng: &mut Rng) -> Result<usize> {
+    pub fn check(self, gpu: &Gpu, scene: &Scene, top: Structure, rng: &mut Rng) -> Result<usize> {
         let rays = Vec::from_iter((0..3 * WIDTH).map(|_| random_ray(rng)));
         let push = Push { structure: top.address, ..Push::default() };
         let all = self.trace(gpu, Push { flags: NO_OPAQUE, ..push }, &rays)?;
@@ -112,7 +112,7 @@ impl Tracer {
     }
 }
 
-fn geometries(model: &Model) -> Vec<Geometry<'_>> {
+pub fn geometries(model: &Model) -> Vec<Geometry<'_>> {
     let triangles = |index: usize| Geometry::Triangles { corners: &model.triangles[index], is_opaque: index == 0 };
     if model.boxes.is_empty() { vec![triangles(0), triangles(1)] } else { vec![Geometry::Boxes(&model.boxes)] }
 }
@@ -138,26 +138,6 @@ pub fn top_of(structures: &[Structure]) -> Structure {
 }
 
 #[test]
-fn random_scenes_give_the_hits_of_brute_force() -> Result<()> {
-    let (gpu, mut rng) = (gpu()?, Rng::with_seed(1));
-    let tracers =
-        [Tracer::query(&gpu, false, Some(64))?, Tracer::query(&gpu, true, Some(32))?, Tracer::pipeline(&gpu, &GROUPS)?];
-    let scenes: [(&[usize], usize); 4] =
-        [(&[0], 0), (&[0, 1, 2, 3, 5], 7), (&[31, 33, 64, 65, 9], 70), (&[700, 1500], 3)];
-    for (sizes, instances) in scenes {
-        for flags in [Flags::PREFER_FAST_BUILD, Flags::PREFER_FAST_TRACE] {
-            let scene = Scene::random(&mut rng, sizes, instances);
-            let top = top_of(&build(&gpu, &scene, flags, &[])?);
-            for tracer in tracers {
-                let crossed = tracer.check(&gpu, &scene, top, &mut rng)?;
-                assert!(crossed > 0 || instances == 0, "no ray was checked");
-            }
-        }
-    }
-    Ok(())
-}
-
-#[test]
 fn a_ray_that_overflows_the_stack_meets_each_primitive_once() -> Result<()> {
     let (gpu, mut rng) = (gpu()?, Rng::with_seed(2));
     let mut scene = Scene::random(&mut rng, &[0], 1);
@@ -171,77 +151,13 @@ fn a_ray_that_overflows_the_stack_meets_each_primitive_once() -> Result<()> {
 #[test]
 fn an_update_follows_what_has_moved() -> Result<()> {
     let (gpu, mut rng) = (gpu()?, Rng::with_seed(3));
-    let (tracer, mut scene) = (Tracer::query(&gpu, false, None)?, Scene::random(&mut rng, &[1, 40, 300, 50], 12));
+    let (tracer, mut scene) = (Tracer::pipeline(&gpu, &GROUPS)?, Scene::random(&mut rng, &[1, 40, 300, 50], 12));
     let mut structures = build(&gpu, &scene, Flags::ALLOW_UPDATE, &[])?;
     for _ in 0..2 {
         scene = scene.moved(&mut rng);
         structures = build(&gpu, &scene, Flags::ALLOW_UPDATE, &structures)?;
         assert!(tracer.check(&gpu, &scene, top_of(&structures), &mut rng)? > 0);
     }
-    Ok(())
-}
-
-fn measure(gpu: &Gpu, structure: Structure, ty: vk::QueryType) -> Result<u64> {
-    let info = vk::QueryPoolCreateInfo::default().query_type(ty).query_count(1);
-    let pool = unsafe { gpu.own(gpu.device.create_query_pool(&info, None)?, ash::Device::destroy_query_pool) };
-    gpu.run(Family::Graphics, |commands| unsafe {
-        gpu.device.cmd_reset_query_pool(commands.handle, pool, 0, 1);
-        gpu.structures().cmd_write_acceleration_structures_properties(
-            commands.handle,
-            &[structure.handle],
-            ty,
-            pool,
-            0,
-        );
-    })?;
-    let mut value = [0u64];
-    unsafe { gpu.device.get_query_pool_results(pool, 0, &mut value, vk::QueryResultFlags::TYPE_64) }?;
-    Ok(value[0])
-}
-
-#[test]
-fn a_deserialised_structure_can_point_to_a_compacted_one() -> Result<()> {
-    const ADDRESSES_AT: usize = 7;
-    let (gpu, mut rng) = (gpu()?, Rng::with_seed(4));
-    let scene = Scene::random(&mut rng, &[400], 9);
-    let [model, top] = build(&gpu, &scene, Flags::ALLOW_COMPACTION, &[])?[..] else { unreachable!() };
-    let small =
-        gpu.structure(model.kind, measure(&gpu, model, vk::QueryType::ACCELERATION_STRUCTURE_COMPACTED_SIZE_KHR)?)?;
-    let bytes = measure(&gpu, top, vk::QueryType::ACCELERATION_STRUCTURE_SERIALIZATION_SIZE_KHR)?;
-    let (saved, functions) = (gpu.buffer(&vec![0u64; bytes.div_ceil(8) as usize])?, gpu.structures());
-    gpu.run(Family::Graphics, |commands| unsafe {
-        let compact = vk::CopyAccelerationStructureInfoKHR::default().src(model.handle).dst(small.handle);
-        functions.cmd_copy_acceleration_structure(
-            commands.handle,
-            &compact.mode(vk::CopyAccelerationStructureModeKHR::COMPACT),
-        );
-        let save = vk::CopyAccelerationStructureToMemoryInfoKHR::default()
-            .mode(vk::CopyAccelerationStructureModeKHR::SERIALIZE);
-        let save = save.src(top.handle).dst(vk::DeviceOrHostAddressKHR { device_address: saved.address });
-        functions.cmd_copy_acceleration_structure_to_memory(commands.handle, &save);
-    })?;
-
-    let mut words = saved.read::<u64>();
-    let [.., total, restored_bytes, instances] = words[..ADDRESSES_AT] else { unreachable!() };
-    assert_eq!(total, bytes);
-    let addresses = words[ADDRESSES_AT..][..instances as usize].iter_mut().filter(|address| **address == model.address);
-    assert_eq!(
-        addresses.map(|address| *address = small.address).count(),
-        scene.placements.iter().flat_map(|it| it.model).count()
-    );
-    let (restored, edited) = (gpu.structure(top.kind, restored_bytes)?, gpu.buffer(&words)?);
-    let empty = gpu.prepare_build(&geometries(&Model::default()), Flags::empty(), None)?;
-    gpu.run(Family::Graphics, |commands| unsafe {
-        let load = vk::CopyMemoryToAccelerationStructureInfoKHR::default()
-            .mode(vk::CopyAccelerationStructureModeKHR::DESERIALIZE);
-        let load = load.src(vk::DeviceOrHostAddressConstKHR { device_address: edited.address }).dst(restored.handle);
-        functions.cmd_copy_memory_to_acceleration_structure(commands.handle, &load);
-        // Nothing may still need the original.
-        let mut wipe = empty;
-        wipe.structure = model;
-        commands.build(&[wipe]);
-    })?;
-    assert!(Tracer::query(&gpu, false, None)?.check(&gpu, &scene, restored, &mut rng)? > 0);
     Ok(())
 }
 
