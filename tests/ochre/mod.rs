@@ -7,4 +7,5 @@ mod meshes;
 mod objects;
 mod random_shaders;
 mod rays;
+mod rounding;
 mod settings;

@@ -7,7 +7,7 @@ use ochre_client::{Family, Gpu, PipelineInfo};
 
 use crate::support::gpu;
 
-const CASES: usize = 512;
+pub const CASES: usize = 512;
 
 /// A scalar type's name in the shader: `u8` to `u64`, or `f16` to `f64`.
 type Type<'a> = &'a str;
@@ -60,7 +60,7 @@ fn evaluate(gpu: &Gpu, [from, to]: [Type; 2], code: &str, operands: &[[u64; 2]])
 }
 
 /// `expected` gives `None` where the result is undefined.
-fn check(
+pub fn check(
     gpu: &Gpu,
     types: [Type; 2],
     code: &str,
@@ -94,7 +94,7 @@ fn encode(ty: Type, x: f64) -> u64 {
     }
 }
 
-fn decode(ty: Type, bits: u64) -> f64 {
+pub fn decode(ty: Type, bits: u64) -> f64 {
     match ty {
         "f16" => f16::from_bits(bits as u16).to_f64(),
         "f32" => f32::from_bits(bits as u32).into(),
@@ -151,11 +151,7 @@ fn wide_integers_and_floats_convert_with_one_rounding() -> Result<()> {
         check(&gpu, [ty, "u64"], &convert("FToS"), &floats, |a, _| Some(finite(a)? as i64 as u64))?;
         check(&gpu, [ty, "u64"], &convert("FToU"), &floats, |a, _| Some(finite(a).filter(|&x| x >= 0.0)? as u64))?;
     }
-    // Just past the middle between two f16, by less than an f32 can tell.
-    let between = |i: u64| [0x3c00 + i, 0x3c01 + i].map(|bits| decode("f16", bits));
-    let near_ties: Vec<_> =
-        (0..CASES as u64).map(|i| [((between(i)[0] + between(i)[1]) / 2.0).to_bits() + 1, 0x3c01 + i]).collect();
-    check(&gpu, ["f64", "f16"], "%r = OpFConvert %out %a", &near_ties, |_, nearest| Some(nearest))
+    Ok(())
 }
 
 /// Each function has its range of operands, and an absolute and a relative error that Vulkan allows an f32.

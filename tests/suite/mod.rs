@@ -4,7 +4,7 @@ mod descriptors;
 mod dispatch;
 mod draws;
 pub mod images;
-mod instructions;
+pub mod instructions;
 mod memory;
 pub mod meshes;
 pub mod pipelines;
