@@ -169,7 +169,7 @@ impl Planes {
             | when(!color.is_integer(), filterable)
             | when(is_plain, Features::BLIT_DST | Features::COLOR_ATTACHMENT)
             | when(is_plain && !color.is_integer(), Features::COLOR_ATTACHMENT_BLEND)
-            | when(is_plain && !color.is_srgb(), Features::STORAGE_IMAGE | WITHOUT_FORMAT)
+            | when(!color.is_compressed() && !color.is_srgb(), Features::STORAGE_IMAGE | WITHOUT_FORMAT)
             | when(color.has_atomics(), Features::STORAGE_IMAGE_ATOMIC)
     }
 

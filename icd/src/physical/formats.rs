@@ -69,7 +69,6 @@ fn limits(physical: &PhysicalDevice, info: &vk::PhysicalDeviceImageFormatInfo2) 
     let own = Some(planes.image_features(info.tiling)).filter(|features| !features.is_empty())?;
     let features = match planes {
         Planes::DepthStencil { .. } if info.ty == vk::ImageType::TYPE_3D => return None,
-        Planes::Color(color) if color.is_compressed() && info.ty == vk::ImageType::TYPE_1D => return None,
         // Extended usage is for views, which may have any format of this size.
         Planes::Color(_) if info.flags.contains(Create::EXTENDED_USAGE) => own | features(vk::Format::R32_UINT)[1],
         _ => own,
