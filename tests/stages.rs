@@ -95,7 +95,8 @@ impl Stage {
     }
 }
 
-/// A pipeline of these stages, and a fragment shader that writes the word at location 0 as its pixel's four bytes.
+/// A pipeline of these stages. If none is a fragment shader, it gets one that writes the word at location 0 as its
+/// pixel's four bytes.
 pub fn pipeline(gpu: &Gpu, canvas: &Canvas, stages: &[Stage], info: GraphicsInfo) -> Result<Pipeline> {
     let fragment = Stage {
         model: "Fragment",
@@ -108,7 +109,8 @@ pub fn pipeline(gpu: &Gpu, canvas: &Canvas, stages: &[Stage], info: GraphicsInfo
         ..Stage::default()
     };
     let assemble = |stage: &Stage| Ok((stage.flag(), ochre_spirv_asm::assemble(&stage.text())?));
-    let modules = stages.iter().chain([&fragment]).map(assemble).collect::<Result<Vec<_>>>()?;
+    let fragment = stages.iter().all(|stage| stage.flag() != Stages::FRAGMENT).then_some(&fragment);
+    let modules = stages.iter().chain(fragment).map(assemble).collect::<Result<Vec<_>>>()?;
     let stages: Vec<_> = modules.iter().map(|(flag, spirv)| (*flag, &spirv[..], c"main")).collect();
     gpu.graphics_pipeline(canvas, GraphicsInfo { stages: &stages, ..info })
 }

@@ -24,6 +24,7 @@ const EXTENSIONS: &[&CStr] = &[
     ash::khr::external_fence_fd::NAME,
     ash::khr::external_memory_fd::NAME,
     ash::khr::external_semaphore_fd::NAME,
+    ash::khr::fragment_shading_rate::NAME,
     ash::khr::maintenance5::NAME,
     ash::khr::pipeline_executable_properties::NAME,
     ash::khr::pipeline_library::NAME,
@@ -76,19 +77,16 @@ impl Gpu {
             let mut executables = vk::PhysicalDevicePipelineExecutablePropertiesFeaturesKHR::default();
             let mut conditions = vk::PhysicalDeviceConditionalRenderingFeaturesEXT::default();
             let mut meshes = vk::PhysicalDeviceMeshShaderFeaturesEXT::default();
-            instance.get_physical_device_features2(
-                physical,
-                &mut vk::PhysicalDeviceFeatures2::default().push_next(&mut meshes),
-            );
-            // This one needs an extension that is not enabled.
-            meshes.primitive_fragment_shading_rate_mesh_shader = vk::FALSE;
+            let mut shading_rates = vk::PhysicalDeviceFragmentShadingRateFeaturesKHR::default();
             let features =
                 vk::PhysicalDeviceFeatures2::default().push_next(&mut v11).push_next(&mut v12).push_next(&mut v13);
             let mut features = features
                 .push_next(&mut robustness)
                 .push_next(&mut host_copies)
                 .push_next(&mut executables)
-                .push_next(&mut conditions);
+                .push_next(&mut conditions)
+                .push_next(&mut meshes)
+                .push_next(&mut shading_rates);
             let mut structures = vk::PhysicalDeviceAccelerationStructureFeaturesKHR::default();
             let mut ray_queries = vk::PhysicalDeviceRayQueryFeaturesKHR::default();
             let mut ray_pipelines = vk::PhysicalDeviceRayTracingPipelineFeaturesKHR::default();
@@ -100,7 +98,6 @@ impl Gpu {
                 features = features.push_next(&mut graphs);
             }
             instance.get_physical_device_features2(physical, &mut features);
-            let mut features = features.push_next(&mut meshes);
 
             let extensions: Vec<_> = EXTENSIONS.iter().copied().filter(is_offered).map(CStr::as_ptr).collect();
             let queue = |family| {

@@ -162,6 +162,14 @@ impl Commands<'_> {
         self.bind_at(vk::PipelineBindPoint::GRAPHICS, pipeline, buffers);
     }
 
+    /// `combiner` joins this size with each primitive's own.
+    pub fn set_shading_rate(&self, [width, height]: [u32; 2], combiner: vk::FragmentShadingRateCombinerOpKHR) {
+        let extension = ash::khr::fragment_shading_rate::Device::new(&self.gpu.instance, &self.gpu.device);
+        let (size, ops) = (vk::Extent2D { width, height }, [combiner, vk::FragmentShadingRateCombinerOpKHR::KEEP]);
+        // SAFETY: the buffer is being recorded.
+        unsafe { (extension.fp().cmd_set_fragment_shading_rate_khr)(self.handle, &size, &ops) }
+    }
+
     pub fn draw_meshes(&self, [x, y, z]: [u32; 3]) {
         let meshes = ash::ext::mesh_shader::Device::new(&self.gpu.instance, &self.gpu.device);
         // SAFETY: the buffer is being recorded.

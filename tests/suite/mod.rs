@@ -10,6 +10,7 @@ pub mod meshes;
 pub mod pipelines;
 mod queries;
 pub mod rays;
+mod shading_rates;
 mod sharing;
 mod sync;
 mod transfer;

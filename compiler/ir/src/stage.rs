@@ -30,6 +30,8 @@ named_enum! {
         PrimitiveId = "primitive_id",
         Layer = "layer",
         Viewport = "viewport",
+        /// As in SPIR-V: the base 2 logarithm of the height in bits 0 and 1, and of the width in 2 and 3.
+        ShadingRate = "shading_rate",
         /// 0 or 1.
         CullPrimitive = "cull_primitive",
         /// A primitive's vertices.
@@ -67,6 +69,8 @@ named_enum! {
         SamplePositionX = "sample_position.x",
         SamplePositionY = "sample_position.y",
         SampleMask = "coverage",
+        /// Encoded like [`Slot::ShadingRate`].
+        ShadingRate = "fragment_size",
     }
 }
 

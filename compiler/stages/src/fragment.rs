@@ -22,7 +22,7 @@ const FIRST_LINEAR: u32 = 4;
 const POSITION_X: u32 = 8;
 const POSITION_W: u32 = 11;
 const FACING: u32 = 12;
-/// The sample in bits 8 to 11, and the layer in 16 to 28.
+/// The logarithms of the fragment's width and height in bits 2 to 5, the sample in 8 to 11, and the layer in 16 to 28.
 const ANCILLARY: u32 = 13;
 const COVERAGE: u32 = 14;
 
@@ -66,6 +66,13 @@ pub(crate) fn lower(shader: &Shader, linkage: &Linkage, state: &State, optimise:
     (rebuild(shader, &uses, optimise, &mut pass), pass.interface)
 }
 
+impl FragmentInterface {
+    /// Whether the shader may run once for several pixels. Sample masks, in and out, are only those of one.
+    pub fn allows_coarse_shading(&self) -> bool {
+        !self.modes.contains(FragmentModes::PER_SAMPLE) && !self.writes_sample_mask && self.inputs >> COVERAGE & 1 == 0
+    }
+}
+
 impl Fragment<'_> {
     fn barycentrics_bit(&self, how: Interpolation, spot: Spot) -> u32 {
         let spot = match spot {
@@ -90,7 +97,7 @@ impl Fragment<'_> {
                 Builtin::FragCoordZ => 4 << POSITION_X,
                 Builtin::FragCoordW => 1 << POSITION_W,
                 Builtin::FrontFacing => 1 << FACING,
-                Builtin::SampleId => 1 << ANCILLARY,
+                Builtin::SampleId | Builtin::ShadingRate => 1 << ANCILLARY,
                 Builtin::SampleMask => 1 << COVERAGE | u32::from(self.is_per_sample()) << ANCILLARY,
                 _ => 0,
             },
@@ -132,6 +139,11 @@ impl Fragment<'_> {
                 b.fcompare(FloatCmp::Lt, Float::F32, zero, facing)
             }
             Builtin::SampleId => ngg::input_field(b, self.register(ANCILLARY, 0), 8, 4),
+            Builtin::ShadingRate => {
+                let [width, height] = [2, 4].map(|offset| ngg::input_field(b, self.register(ANCILLARY, 0), offset, 2));
+                let width = b.shl(width, 2);
+                b.or(width, height)
+            }
             Builtin::SampleMask if self.is_per_sample() => {
                 let (sample, coverage) = (self.builtin(b, Builtin::SampleId)?, input(b, COVERAGE));
                 let own = b.shl(1, sample);

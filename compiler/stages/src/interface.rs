@@ -7,12 +7,13 @@ use ochre_ir::{FragmentModes, MeshInfo};
 pub struct GeometryInterface {
     /// A mask of the locations that [`UserData::VertexAttributes`](ochre_ir::abi::UserData) must describe.
     pub attributes: u32,
-    /// Position vectors, of four words each: the position; then size, layer and viewport; then the distances.
+    /// Position vectors, of four words each: the position; then size, rate, layer and viewport; then the distances.
     pub positions: u8,
     pub writes_point_size: bool,
     pub writes_layer: bool,
     pub writes_viewport: bool,
-    /// Whether the layer and viewport go with the primitive instead of its vertices.
+    pub writes_shading_rate: bool,
+    /// Whether the layer, viewport and shading rate go with the primitive instead of its vertices.
     pub layer_per_primitive: bool,
     /// The clip distances come first, and the cull distances straight after.
     pub clip_distances: u8,

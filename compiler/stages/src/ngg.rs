@@ -62,6 +62,7 @@ impl GeometryInterface {
             writes_point_size: count(Slot::PointSize) > 0 && !state.never_points,
             writes_layer: count(Slot::Layer) > 0 || state.multiview,
             writes_viewport: count(Slot::Viewport) > 0,
+            writes_shading_rate: count(Slot::ShadingRate) > 0,
             layer_per_primitive: is_mesh,
             clip_distances,
             cull_distances: count(Slot::CullDistance).min(8 - clip_distances),
@@ -74,19 +75,27 @@ impl GeometryInterface {
         interface
     }
 
-    /// Whether the second position vector holds the point size, layer and viewport.
+    /// Whether the second position vector holds the point size, shading rate, layer and viewport.
     pub fn has_miscellany(&self) -> bool {
-        self.writes_point_size || !self.layer_per_primitive && (self.writes_layer || self.writes_viewport)
+        self.writes_point_size || !self.layer_per_primitive && self.steers_primitives()
+    }
+
+    /// Whether the primitive export has a second word, with the layer, viewport and shading rate.
+    pub fn has_primitive_payload(&self) -> bool {
+        self.layer_per_primitive && self.steers_primitives()
+    }
+
+    fn steers_primitives(&self) -> bool {
+        self.writes_layer || self.writes_viewport || self.writes_shading_rate
+    }
+
+    pub(crate) fn primitive_payload(&self, b: &mut Builder, state: &State, output: &mut Outputs) -> Option<Value> {
+        let layer = self.layer_and_viewport(b, state, 20, output);
+        layer.into_iter().chain(shading_rate(b, 28, output)).reduce(|layer, rate| b.or(layer, rate))
     }
 
     /// The layer, with the viewport from bit `shift`.
-    pub(crate) fn layer_and_viewport(
-        &self,
-        b: &mut Builder,
-        state: &State,
-        shift: u32,
-        output: &mut Outputs,
-    ) -> Option<Value> {
+    fn layer_and_viewport(&self, b: &mut Builder, state: &State, shift: u32, output: &mut Outputs) -> Option<Value> {
         let layer = if state.multiview {
             Some(b.user_data(UserData::ViewIndex))
         } else {
@@ -107,7 +116,8 @@ impl GeometryInterface {
         if self.has_miscellany() {
             let size = or_else(b, Slot::PointSize, 0, 1.0).filter(|_| self.writes_point_size);
             let layer = self.layer_and_viewport(b, state, 16, output).filter(|_| !self.layer_per_primitive);
-            vectors.push([size, None, layer, None]);
+            let rate = if self.layer_per_primitive { None } else { shading_rate(b, 2, output) };
+            vectors.push([size, rate, layer, None]);
         }
         vectors.extend(distances.chunks(4).map(|four| std::array::from_fn(|i| four.get(i).copied().flatten())));
         for (index, &words) in (0..).zip(&vectors) {
@@ -118,12 +128,21 @@ impl GeometryInterface {
     }
 }
 
+/// The shading rate from bit `shift`. The hardware encodes it as SPIR-V does, but four pixels must become two.
+fn shading_rate(b: &mut Builder, shift: u32, output: &mut Outputs) -> Option<Value> {
+    let asked = output(b, Varying::new(Slot::ShadingRate, 0))?;
+    let halved = b.field(asked, 1, 3, false);
+    let either = b.or(asked, halved);
+    let rate = b.and(either, 0b0101);
+    Some(b.shl(rate, shift))
+}
+
 fn export(b: &mut Builder, op: RasterOp, data: Value, row: Option<Value>) {
     b.raster(op, &[data, row.unwrap_or_default()][..1 + usize::from(row.is_some())]);
 }
 
-pub(crate) fn export_primitive(b: &mut Builder, vertices: Value, layer: Option<Value>, row: Option<Value>) {
-    let (data, channels) = vector(b, [Some(vertices), layer, None, None]);
+pub(crate) fn export_primitive(b: &mut Builder, vertices: Value, payload: Option<Value>, row: Option<Value>) {
+    let (data, channels) = vector(b, [Some(vertices), payload, None, None]);
     export(b, RasterOp::Export { target: ExportTarget::PRIMITIVE.0, channels, done: true }, data, row);
 }
 

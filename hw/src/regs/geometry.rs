@@ -113,7 +113,8 @@ registers! {
     GeStereoCntl = 0x3097c { en_stereo: bool = [8] };
     GePcAlloc = 0x30980 { oversub_en: bool = [0], num_pc_lines: u32 = [1..=10] };
     GeUserVgprEn = 0x30988 { en_user_vgpr: [bool; 3] = [0..=2] };
-    GeVrsRate = 0x3098c (u32);
+    /// The base 2 logarithms of the draw's fragment size.
+    GeVrsRate = 0x3098c { rate_x: u32 = [0..=1], rate_y: u32 = [4..=5] };
     VgtGsOutPrimType = 0x30998 { primitive: OutputPrimitive = [0..=5] };
     SpiGsThrottleCntl1 = 0x31110 (u32);
     SpiGsThrottleCntl2 = 0x31114 (u32);

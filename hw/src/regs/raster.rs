@@ -1,6 +1,6 @@
 //! Registers of clipping, rasterisation and the pixel shader's launch.
 
-use super::{ExportFormat, PolygonMode, SpriteSource, registers};
+use super::{ExportFormat, PolygonMode, RateCombiner, SpriteSource, registers};
 
 registers! {
     SpiShaderPgmRsrc4Ps = 0xb004 { cu_en: u32 = [0..=15], inst_pref_size: u32 = [16..=21], image_op: bool = [31] };
@@ -39,7 +39,9 @@ registers! {
     PaScVportZmin = 0x282d0 [16; 8] (f32);
     PaScVportZmax = 0x282d4 [16; 8] (f32);
     PaScTileSteeringOverride = 0x2835c (u32);
-    PaScVrsOverrideCntl = 0x283d0 { combiner_mode: u32 = [0..=2], vrs_rate: u32 = [4..=7], vrs_surface_enable: bool = [12] };
+    PaScVrsOverrideCntl = 0x283d0 {
+        combiner_mode: RateCombiner = [0..=2], vrs_rate: u32 = [4..=7], vrs_surface_enable: bool = [12],
+    };
     PaScVrsRateCacheCntl = 0x283e4 (u32);
     PaScVrsRateBase = 0x283f0 (u32);
     PaScVrsRateBaseExt = 0x283f4 (u32);
@@ -115,7 +117,10 @@ registers! {
     PaSuSmallPrimFilterCntl = 0x28830 { small_prim_filter_enable: bool = [0], filter_disable: [bool; 4] = [1..=4], sc_1xmsaa_compatible_disable: bool = [6] };
     PaSuOverRasterizationCntl = 0x2883c (u32);
     PaStereoCntl = 0x28840 (u32);
-    PaClVrsCntl = 0x28848 { combiner_modes: [u32; 4] = [0..=11] };
+    PaClVrsCntl = 0x28848 {
+        vertex: RateCombiner = [0..=2], primitive: RateCombiner = [3..=5], surface: RateCombiner = [6..=8],
+        sample_iteration: RateCombiner = [9..=11],
+    };
     /// Point and line sizes are halves, in 12.4 fixed point.
     PaSuPointSize = 0x28a00 { height: u32 = [0..=15], width: u32 = [16..=31] };
     PaSuPointMinmax = 0x28a04 { min_size: u32 = [0..=15], max_size: u32 = [16..=31] };

@@ -12,6 +12,8 @@ enumerations! {
     IndexType { U16 = 0, U32 = 1, U8 = 2 }
     IndexSource { MEMORY = 0, AUTO = 2 }
     PolygonMode { POINTS = 0, LINES = 1, FILL = 2 }
+    /// Joins the shading rate so far with another. Numbered as in Vulkan.
+    RateCombiner { KEEP = 0, REPLACE = 1, MIN = 2, MAX = 3, MULTIPLY = 4 }
     SpriteSource { ZERO = 0, ONE = 1, S = 2, T = 3, NONE = 4 }
     /// How a pixel shader export packs its four components.
     ExportFormat { ZERO = 0, R32 = 1, GR32 = 2, AR32 = 3, FP16 = 4, UNORM16 = 5, SNORM16 = 6, UINT16 = 7, SINT16 = 8, ABGR32 = 9 }

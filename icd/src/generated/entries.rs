@@ -456,6 +456,12 @@ pub const ENTRIES: &[Entry] = &[
         Level::Device,
         &[Provider::Extension(Extension::KhrSynchronization2)],
     ),
+    Entry::new(
+        "vkCmdSetFragmentShadingRateKHR",
+        vkCmdSetFragmentShadingRateKHR as _,
+        Level::Device,
+        &[Provider::Extension(Extension::KhrFragmentShadingRate)],
+    ),
     Entry::new("vkCmdSetFrontFace", vkCmdSetFrontFace as _, Level::Device, &[Provider::Version(3)]),
     Entry::new(
         "vkCmdSetFrontFaceEXT",
@@ -1228,6 +1234,12 @@ pub const ENTRIES: &[Entry] = &[
         vkGetPhysicalDeviceFormatProperties2 as _,
         Level::PhysicalDevice,
         &[Provider::Extension(Extension::KhrGetPhysicalDeviceProperties2)],
+    ),
+    Entry::new(
+        "vkGetPhysicalDeviceFragmentShadingRatesKHR",
+        vkGetPhysicalDeviceFragmentShadingRatesKHR as _,
+        Level::PhysicalDevice,
+        &[Provider::Extension(Extension::KhrFragmentShadingRate)],
     ),
     Entry::new(
         "vkGetPhysicalDeviceImageFormatProperties",
@@ -3051,6 +3063,22 @@ unsafe extern "system" fn vkCmdSetEvent2(
                 object::from_handle(command_buffer),
                 object::from_handle(event),
                 In::new(&*p_dependency_info),
+            )
+        })
+    }
+}
+
+unsafe extern "system" fn vkCmdSetFragmentShadingRateKHR(
+    command_buffer: vk::CommandBuffer,
+    p_fragment_size: *const vk::Extent2D,
+    combiner_ops: *const [vk::FragmentShadingRateCombinerOpKHR; 2],
+) {
+    unsafe {
+        boundary::guard_recording(command_buffer, || {
+            crate::graphics::set::shading_rate(
+                object::from_handle(command_buffer),
+                In::new(&*p_fragment_size),
+                *combiner_ops,
             )
         })
     }
@@ -4983,6 +5011,19 @@ unsafe extern "system" fn vkGetPhysicalDeviceFormatProperties2(
             object::from_handle(physical_device),
             format,
             Out::new(&mut *p_format_properties),
+        )
+    })
+}
+
+unsafe extern "system" fn vkGetPhysicalDeviceFragmentShadingRatesKHR(
+    physical_device: vk::PhysicalDevice,
+    p_fragment_shading_rate_count: *mut u32,
+    p_fragment_shading_rates: *mut vk::PhysicalDeviceFragmentShadingRateKHR,
+) -> vk::Result {
+    boundary::guard(|| unsafe {
+        crate::physical::graphics::shading_rates(
+            object::from_handle(physical_device),
+            Enumeration::new(&mut *p_fragment_shading_rate_count, p_fragment_shading_rates),
         )
     })
 }

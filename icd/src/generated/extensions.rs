@@ -85,6 +85,7 @@ pub enum Extension {
     KhrExternalSemaphoreCapabilities,
     KhrExternalSemaphoreFd,
     KhrFormatFeatureFlags2,
+    KhrFragmentShadingRate,
     KhrGetMemoryRequirements2,
     KhrGetPhysicalDeviceProperties2,
     KhrGlobalPriority,
@@ -142,7 +143,7 @@ pub enum Extension {
     ValveShaderMixedFloatDotProduct,
 }
 
-pub const EXTENSION_COUNT: usize = 132;
+pub const EXTENSION_COUNT: usize = 133;
 
 /// Extensions with their names and revisions.
 pub type ExtensionList = &'static [(Extension, &'static CStr, u32)];
@@ -229,6 +230,7 @@ pub const DEVICE_EXTENSIONS: ExtensionList = &[
     (Extension::KhrExternalSemaphore, c"VK_KHR_external_semaphore", 1),
     (Extension::KhrExternalSemaphoreFd, c"VK_KHR_external_semaphore_fd", 1),
     (Extension::KhrFormatFeatureFlags2, c"VK_KHR_format_feature_flags2", 2),
+    (Extension::KhrFragmentShadingRate, c"VK_KHR_fragment_shading_rate", 2),
     (Extension::KhrGetMemoryRequirements2, c"VK_KHR_get_memory_requirements2", 1),
     (Extension::KhrGlobalPriority, c"VK_KHR_global_priority", 1),
     (Extension::KhrImageFormatList, c"VK_KHR_image_format_list", 1),

@@ -13,6 +13,7 @@ pub enum Feature {
     AccelerationStructureHostCommands,
     AccelerationStructureIndirectBuild,
     AlphaToOne,
+    AttachmentFragmentShadingRate,
     BresenhamLines,
     BufferDeviceAddress,
     BufferDeviceAddressCaptureReplay,
@@ -114,9 +115,11 @@ pub enum Feature {
     OcclusionQueryPrecise,
     PipelineCreationCacheControl,
     PipelineExecutableInfo,
+    PipelineFragmentShadingRate,
     PipelineLibraryGroupHandles,
     PipelineRobustness,
     PipelineStatisticsQuery,
+    PrimitiveFragmentShadingRate,
     PrimitiveFragmentShadingRateMeshShader,
     PrivateData,
     ProtectedMemory,
@@ -274,7 +277,7 @@ pub enum Feature {
     WorkgroupMemoryExplicitLayoutScalarBlockLayout,
 }
 
-pub const FEATURE_COUNT: usize = 264;
+pub const FEATURE_COUNT: usize = 267;
 
 /// The members of `VkPhysicalDeviceFeatures`.
 pub const CORE_FEATURES: &[Feature] = &[
@@ -429,6 +432,8 @@ pub fn chained_features(tag: vk::StructureType) -> &'static [Feature] {
         ],
         // VkPhysicalDeviceExtendedDynamicStateFeaturesEXT
         1000267000 => &[ExtendedDynamicState],
+        // VkPhysicalDeviceFragmentShadingRateFeaturesKHR
+        1000226003 => &[PipelineFragmentShadingRate, PrimitiveFragmentShadingRate, AttachmentFragmentShadingRate],
         // VkPhysicalDeviceGlobalPriorityQueryFeatures
         1000388000 => &[GlobalPriorityQuery],
         // VkPhysicalDeviceGraphicsPipelineLibraryFeaturesEXT

@@ -33,6 +33,14 @@ pub struct Properties {
     pub filter_minmax_image_component_mapping: bool,
     pub filter_minmax_single_component_formats: bool,
     pub fragment_shading_rate_clamp_combiner_inputs: bool,
+    pub fragment_shading_rate_non_trivial_combiner_ops: bool,
+    pub fragment_shading_rate_strict_multiply_combiner: bool,
+    pub fragment_shading_rate_with_conservative_rasterization: bool,
+    pub fragment_shading_rate_with_custom_sample_locations: bool,
+    pub fragment_shading_rate_with_fragment_shader_interlock: bool,
+    pub fragment_shading_rate_with_sample_mask: bool,
+    pub fragment_shading_rate_with_shader_depth_stencil_writes: bool,
+    pub fragment_shading_rate_with_shader_sample_mask: bool,
     pub framebuffer_integer_color_sample_counts: vk::SampleCountFlags,
     pub graphics_pipeline_library_fast_linking: bool,
     pub graphics_pipeline_library_independent_interpolation_decoration: bool,
@@ -69,6 +77,7 @@ pub struct Properties {
     pub integer_dot_product_accumulating_saturating8_bit_mixed_signedness_accelerated: bool,
     pub integer_dot_product_accumulating_saturating8_bit_signed_accelerated: bool,
     pub integer_dot_product_accumulating_saturating8_bit_unsigned_accelerated: bool,
+    pub layered_shading_rate_attachments: bool,
     pub line_sub_pixel_precision_bits: u32,
     pub max_buffer_size: vk::DeviceSize,
     pub max_combined_image_sampler_descriptor_count: u32,
@@ -92,6 +101,12 @@ pub struct Properties {
     pub max_execution_graph_shader_payload_size: u32,
     pub max_execution_graph_workgroup_count: [u32; 3],
     pub max_execution_graph_workgroups: u32,
+    pub max_fragment_shading_rate_attachment_texel_size: vk::Extent2D,
+    pub max_fragment_shading_rate_attachment_texel_size_aspect_ratio: u32,
+    pub max_fragment_shading_rate_coverage_samples: u32,
+    pub max_fragment_shading_rate_rasterization_samples: vk::SampleCountFlags,
+    pub max_fragment_size: vk::Extent2D,
+    pub max_fragment_size_aspect_ratio: u32,
     pub max_geometry_count: u64,
     pub max_inline_uniform_block_size: u32,
     pub max_inline_uniform_total_size: u32,
@@ -150,6 +165,7 @@ pub struct Properties {
     pub mesh_output_per_primitive_granularity: u32,
     pub mesh_output_per_vertex_granularity: u32,
     pub min_acceleration_structure_scratch_offset_alignment: u32,
+    pub min_fragment_shading_rate_attachment_texel_size: vk::Extent2D,
     pub min_imported_host_pointer_alignment: vk::DeviceSize,
     pub min_subgroup_size: u32,
     pub non_strict_single_pixel_wide_lines_use_parallelogram: bool,
@@ -161,6 +177,7 @@ pub struct Properties {
     pub prefers_compact_vertex_output: bool,
     pub prefers_local_invocation_primitive_output: bool,
     pub prefers_local_invocation_vertex_output: bool,
+    pub primitive_fragment_shading_rate_with_multiple_viewports: bool,
     pub protected_no_fault: bool,
     pub provoking_vertex_mode_per_pipeline: bool,
     pub quad_divergent_implicit_lod: bool,
@@ -303,6 +320,26 @@ impl Properties {
                     out.put(u32::from(self.shader_rounding_mode_rtz_float16));
                     out.put(u32::from(self.shader_rounding_mode_rtz_float32));
                     out.put(u32::from(self.shader_rounding_mode_rtz_float64));
+                }
+                // VkPhysicalDeviceFragmentShadingRatePropertiesKHR
+                1000226002 => {
+                    out.put(self.min_fragment_shading_rate_attachment_texel_size);
+                    out.put(self.max_fragment_shading_rate_attachment_texel_size);
+                    out.put(self.max_fragment_shading_rate_attachment_texel_size_aspect_ratio);
+                    out.put(u32::from(self.primitive_fragment_shading_rate_with_multiple_viewports));
+                    out.put(u32::from(self.layered_shading_rate_attachments));
+                    out.put(u32::from(self.fragment_shading_rate_non_trivial_combiner_ops));
+                    out.put(self.max_fragment_size);
+                    out.put(self.max_fragment_size_aspect_ratio);
+                    out.put(self.max_fragment_shading_rate_coverage_samples);
+                    out.put(self.max_fragment_shading_rate_rasterization_samples);
+                    out.put(u32::from(self.fragment_shading_rate_with_shader_depth_stencil_writes));
+                    out.put(u32::from(self.fragment_shading_rate_with_sample_mask));
+                    out.put(u32::from(self.fragment_shading_rate_with_shader_sample_mask));
+                    out.put(u32::from(self.fragment_shading_rate_with_conservative_rasterization));
+                    out.put(u32::from(self.fragment_shading_rate_with_fragment_shader_interlock));
+                    out.put(u32::from(self.fragment_shading_rate_with_custom_sample_locations));
+                    out.put(u32::from(self.fragment_shading_rate_strict_multiply_combiner));
                 }
                 // VkPhysicalDeviceGraphicsPipelineLibraryPropertiesEXT
                 1000320001 => {

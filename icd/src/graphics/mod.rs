@@ -33,6 +33,8 @@ use state::{Dirty, State};
 use vertex::{IndexBuffer, VertexBuffer};
 
 pub const MAX_VIEWPORTS: usize = 16;
+/// With more samples, fragments are single pixels. RADV keeps to the same limit.
+pub const MAX_COARSE_SAMPLES: u32 = 4;
 pub const MAX_COLOR_ATTACHMENTS: usize = 8;
 pub const MAX_VERTEX_BUFFERS: usize = MAX_ATTRIBUTES;
 

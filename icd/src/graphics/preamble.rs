@@ -37,7 +37,6 @@ const ZEROS: &[(Reg, usize)] = &[
     (PaClPointXRad::REG, 4),
     (PaClNaninfCntl::REG, 2),
     (PaSuOverRasterizationCntl::REG, 2),
-    (PaClVrsCntl::REG, 1),
     (PaSuLineStippleValue::REG, 2),
     (SpiBarycSsaaCntl::REG, 1),
     (SxPsDownconvert::REG, 2),

@@ -2,7 +2,8 @@
 
 use ash::vk::{self, StencilFaceFlags as Faces};
 
-use super::state::{self, Dirty, State, StencilOps, fill};
+use super::state::{self, Dirty, ShadingRate, State, StencilOps, fill};
+use crate::boundary::In;
 use crate::command::CommandBuffer;
 
 impl CommandBuffer {
@@ -130,6 +131,11 @@ pub fn has_logic_op(cmd: &mut CommandBuffer, value: bool) {
 /// `vkCmdSetLogicOpEXT`
 pub fn logic_op(cmd: &mut CommandBuffer, value: vk::LogicOp) {
     cmd.change(Dirty::LOGIC_OP).logic_op = value;
+}
+
+/// `vkCmdSetFragmentShadingRateKHR`
+pub fn shading_rate(cmd: &mut CommandBuffer, size: In<vk::Extent2D>, ops: [vk::FragmentShadingRateCombinerOpKHR; 2]) {
+    cmd.change(Dirty::SHADING_RATE).shading_rate = ShadingRate::new(*size, ops);
 }
 
 /// `vkCmdSetBlendConstants`

@@ -1,8 +1,9 @@
-//! The fixed-function state. A pipeline holds one copy and a command buffer another; every field may be dynamic.
+//! The fixed-function state. A pipeline holds one copy and a command buffer another; nearly every field may be dynamic.
 
 use ash::vk::{self, GraphicsPipelineLibraryFlagsEXT as Parts};
 use ochre_hw::regs::{
-    BlendFactor, BlendFunction, CbBlendControl, CompareFunction, OutputPrimitive, StencilOp, Topology,
+    BlendFactor, BlendFunction, CbBlendControl, CompareFunction, GeVrsRate, OutputPrimitive, RateCombiner, StencilOp,
+    Topology,
 };
 
 use super::vertex::VertexInput;
@@ -12,7 +13,7 @@ use super::{MAX_COLOR_ATTACHMENTS as COLORS, MAX_VERTEX_BUFFERS, MAX_VIEWPORTS};
 /// them. The flags after `+` are for what a command buffer holds beside this state.
 macro_rules! state {
     (
-        $($part:ident { $($(#[$doc:meta])* $field:ident: $type:ty $(= $default:expr)?, $flag:ident, [$($dynamic:ident),+];)* })*
+        $($part:ident { $($(#[$doc:meta])* $field:ident: $type:ty $(= $default:expr)?, $flag:ident, [$($dynamic:ident),*];)* })*
         + $($other:ident),*
     ) => {
         #[derive(Clone)]
@@ -63,7 +64,7 @@ macro_rules! state {
             /// The fields that a dynamic state leaves to commands.
             pub fn of_dynamic(state: vk::DynamicState) -> Self {
                 let mut fields = Self::empty();
-                $($(fields.set(Self::$flag, matches!(state, $(vk::DynamicState::$dynamic)|+));)*)*
+                $($(fields.set(Self::$flag, [$(vk::DynamicState::$dynamic),*].contains(&state));)*)*
                 fields
             }
         }
@@ -97,8 +98,11 @@ state! {
         has_stipple: bool, HAS_STIPPLE, [LINE_STIPPLE_ENABLE_EXT];
         /// The factor and the pattern.
         stipple: (u32, u16), STIPPLE, [LINE_STIPPLE_KHR];
+        shading_rate: ShadingRate, SHADING_RATE, [FRAGMENT_SHADING_RATE_KHR];
     }
     FRAGMENT_SHADER {
+        /// `sampleShadingEnable`, however few samples it asks for.
+        sample_shading: bool, SAMPLE_SHADING, [];
         depth_test: bool, DEPTH_TEST, [DEPTH_TEST_ENABLE];
         depth_write: bool, DEPTH_WRITE, [DEPTH_WRITE_ENABLE];
         depth_compare: CompareFunction, DEPTH_COMPARE, [DEPTH_COMPARE_OP];
@@ -174,6 +178,20 @@ impl From<&vk::Viewport> for Viewport {
     fn from(&vk::Viewport { x, y, width, height, min_depth, max_depth }: &vk::Viewport) -> Self {
         let scale = [width / 2.0, height / 2.0, max_depth - min_depth];
         Self { scale, offset: [x + scale[0], y + scale[1], min_depth], max_depth }
+    }
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+pub struct ShadingRate {
+    pub of_draw: GeVrsRate,
+    pub with_primitive: RateCombiner,
+}
+
+impl ShadingRate {
+    /// The second combiner is for attachments, so it can only keep the rate.
+    pub fn new(size: vk::Extent2D, [first, _]: [vk::FragmentShadingRateCombinerOpKHR; 2]) -> Self {
+        let of_draw = GeVrsRate { rate_x: (size.width > 1).into(), rate_y: (size.height > 1).into() };
+        Self { of_draw, with_primitive: RateCombiner(first.as_raw() as u8 & 7) }
     }
 }
 

@@ -147,6 +147,7 @@ const SUPPORTED: Features = Features::of(&[
     MeshShader,
     MeshShaderQueries,
     MultiviewMeshShader,
+    PrimitiveFragmentShadingRateMeshShader,
     TaskShader,
     // Rasterisation
     BresenhamLines,
@@ -175,6 +176,8 @@ const SUPPORTED: Features = Features::of(&[
     InheritedQueries,
     LogicOp,
     OcclusionQueryPrecise,
+    PipelineFragmentShadingRate,
+    PrimitiveFragmentShadingRate,
     SampleRateShading,
     ShaderDemoteToHelperInvocation,
     ShaderInputAttachmentArrayDynamicIndexing,

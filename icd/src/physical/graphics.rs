@@ -4,8 +4,12 @@ use ash::vk::{self, ResolveModeFlags as Resolve};
 use ochre_stages::limits::{MAX_MESH_INVOCATIONS, MAX_MESH_OUTPUTS, MAX_SHARED_BYTES, MAX_TASK_INVOCATIONS};
 use ochre_stages::rings::MAX_PAYLOAD_BYTES;
 
+use super::PhysicalDevice;
 use super::formats::{MAX_VOLUME_SIZE, SAMPLE_COUNTS};
+use crate::Result;
+use crate::boundary::Enumeration;
 use crate::generated::properties::Properties;
+use crate::graphics::MAX_COARSE_SAMPLES;
 
 const MAX_VIEWS: u32 = 8;
 /// Along each axis: mesh workgroups get their numbers in 16 bits.
@@ -38,6 +42,16 @@ pub fn properties() -> Properties {
         // Stages are always compiled together.
         graphics_pipeline_library_fast_linking: false,
         graphics_pipeline_library_independent_interpolation_decoration: true,
+
+        max_fragment_size: vk::Extent2D { width: 2, height: 2 },
+        max_fragment_size_aspect_ratio: 2,
+        max_fragment_shading_rate_rasterization_samples: vk::SampleCountFlags::from_raw(MAX_COARSE_SAMPLES),
+        max_fragment_shading_rate_coverage_samples: 2 * 2 * MAX_COARSE_SAMPLES,
+        primitive_fragment_shading_rate_with_multiple_viewports: true,
+        fragment_shading_rate_non_trivial_combiner_ops: true,
+        fragment_shading_rate_strict_multiply_combiner: true,
+        fragment_shading_rate_with_sample_mask: true,
+        fragment_shading_rate_with_shader_depth_stencil_writes: true,
 
         max_draw_mesh_tasks_count: MAX_GROUPS,
         max_task_work_group_count: [MAX_GROUPS; 3],
@@ -73,4 +87,14 @@ pub fn properties() -> Properties {
         prefers_compact_vertex_output: true,
         ..Properties::NONE
     }
+}
+
+/// `vkGetPhysicalDeviceFragmentShadingRatesKHR`
+pub fn shading_rates(_: &PhysicalDevice, out: Enumeration<vk::PhysicalDeviceFragmentShadingRateKHR>) -> Result {
+    // Vulkan asks for the widest first, and for every bit to be set for single pixels.
+    let [coarse, every_count] = [2 * MAX_COARSE_SAMPLES - 1, u32::MAX].map(vk::SampleCountFlags::from_raw);
+    let rates = [(2, 2, coarse), (2, 1, coarse), (1, 2, coarse), (1, 1, every_count)];
+    out.fill(rates, |mut out, (width, height, sample_counts)| {
+        (out.fragment_size, out.sample_counts) = (vk::Extent2D { width, height }, sample_counts);
+    })
 }

@@ -3,7 +3,7 @@
 pub mod external;
 pub mod features;
 pub mod formats;
-mod graphics;
+pub mod graphics;
 pub mod memory;
 pub mod properties;
 pub mod queues;

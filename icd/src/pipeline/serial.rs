@@ -78,8 +78,8 @@ structures! {
     Linked<Binary> { stages, geometry, fragment }
     Stages<Binary> { task, geometry, fragment }
     GeometryInterface {
-        attributes, positions, writes_point_size, writes_layer, writes_viewport, layer_per_primitive, clip_distances,
-        cull_distances, vertex_parameters, primitive_parameters, mesh
+        attributes, positions, writes_point_size, writes_layer, writes_viewport, writes_shading_rate,
+        layer_per_primitive, clip_distances, cull_distances, vertex_parameters, primitive_parameters, mesh
     }
     MeshInfo { is_nv, payload_bytes, topology, max_vertices, max_primitives }
     FragmentInterface {

@@ -1,7 +1,8 @@
-//! Which samples of a 2 by 2 quad of pixels a shape covers.
+//! Which samples of a 2 by 2 quad of fragments a shape covers.
 
 use ochre_hw::regs::*;
 
+use super::rate::{Fragment, FragmentMask};
 use super::shape::{PIXEL, Point, Rect, Shape};
 use crate::fault::{Result, ensure};
 use crate::registers::Registers;
@@ -25,12 +26,6 @@ pub fn samples_in(mask: SampleMask) -> impl Iterator<Item = usize> {
 pub struct Pixel(pub [i32; 2]);
 
 impl Pixel {
-    /// The pixels of the quad whose top left this is, in lane order.
-    #[inline]
-    pub fn quad(self) -> [Self; 4] {
-        [0, 1, 2, 3].map(|lane| Self([self.0[0] + lane % 2, self.0[1] + lane / 2]))
-    }
-
     #[inline]
     pub fn lane(self) -> usize {
         (self.0[0] & 1 | (self.0[1] & 1) << 1) as usize
@@ -110,10 +105,15 @@ impl Sampling {
         if self.whole_pixel.is_some() { pixel.centre() } else { self.position(pixel, sample) }
     }
 
-    pub fn centroid(&self, pixel: Pixel, covered: SampleMask) -> Point {
-        let is_whole = covered == self.all() && self.covered_centroid_is_centre;
+    /// A coarse fragment that is partly covered takes the centroid of its first covered pixel.
+    pub fn centroid(&self, fragment: Fragment, mask: FragmentMask) -> Point {
+        let is_whole = fragment.pixels().all(|(_, shift)| (mask >> shift) as SampleMask == self.all());
+        let is_centred = is_whole && (self.covered_centroid_is_centre || self.samples == 1);
+        let Some((pixel, covered)) = fragment.covered(mask).next().filter(|_| !is_centred) else {
+            return fragment.centre();
+        };
         let mut order = self.centroid_order.iter().map(|&sample| sample as usize % MAX_SAMPLES);
-        let nearest = order.find(|sample| !is_whole && covered >> sample & 1 != 0);
+        let nearest = order.find(|sample| covered >> sample & 1 != 0);
         nearest.map_or(pixel.centre(), |sample| self.position(pixel, sample))
     }
 
@@ -131,13 +131,20 @@ impl Sampling {
         covered.sum::<SampleMask>() & self.enabled[pixel.lane()]
     }
 
-    /// The quads of `tile` in which the shape covers anything, each by its top left pixel.
-    pub fn quads<'a>(&'a self, shape: &'a Shape, tile: Rect) -> impl Iterator<Item = (Pixel, [SampleMask; 4])> + 'a {
-        let Rect { min, max } = shape.outline.bounds.intersect(tile);
-        let starts = move |axis: usize| (min[axis] & !1..max[axis]).step_by(2);
-        starts(1).flat_map(move |y| starts(0).map(move |x| Pixel([x, y]))).filter_map(|corner| {
-            let masks = corner.quad().map(|pixel| self.coverage(shape, pixel));
-            (masks != [0; 4]).then_some((corner, masks))
+    /// The quads of `tile` in which the shape covers anything, each by its top left fragment.
+    pub fn quads<'a>(
+        &'a self,
+        shape: &'a Shape,
+        tile: Rect,
+    ) -> impl Iterator<Item = (Fragment, [FragmentMask; 4])> + 'a {
+        let (Rect { min, max }, rate) = (shape.outline.bounds.intersect(tile), shape.source.rate);
+        let starts = move |axis: usize| (min[axis] & -2 << rate.0[axis]..max[axis]).step_by(2 << rate.0[axis]);
+        starts(1).flat_map(move |y| starts(0).map(move |x| Pixel([x, y]))).filter_map(move |corner| {
+            let first = Fragment { corner, rate };
+            let masks = first.quad().map(|fragment| {
+                fragment.pixels().map(|(pixel, shift)| FragmentMask::from(self.coverage(shape, pixel)) << shift).sum()
+            });
+            (masks != [0; 4]).then_some((first, masks))
         })
     }
 }

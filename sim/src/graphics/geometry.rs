@@ -6,6 +6,7 @@ use ochre_hw::regs::*;
 
 use super::assembly::Subgroup;
 use super::meshlet::{Meshlet, Primitive, RING_INTERLEAVE, Target, Vertex};
+use super::rate::{ExportedRates, Rate};
 use super::stage::{Record, Stage};
 use crate::fault::{Result, ensure, fault};
 use crate::memory::Port;
@@ -256,6 +257,8 @@ impl<'j> GeometryStage<'j> {
                 match meaning {
                     0 => (vertex.position, has_position[row]) = (floats, true),
                     1 => {
+                        vertex.rate =
+                            if self.outputs.use_vtx_vrs_rate { Rate::decode(values[1] >> 2) } else { Rate::FINE };
                         (vertex.point_size, vertex.target) =
                             (floats[0], Target { layer: values[2] & 0x1fff, viewport: values[2] >> 16 & 15 })
                     }
@@ -287,8 +290,12 @@ impl<'j> GeometryStage<'j> {
                 layer: if self.outputs.use_vtx_render_target_indx { own.layer } else { payload & 0x1fff },
                 viewport: if self.outputs.use_vtx_viewport_indx { own.viewport } else { payload >> 20 & 15 },
             };
+            let rates = ExportedRates {
+                provoking_vertex: meshlet.vertices[provoking].rate,
+                primitive: Rate::decode(payload >> 28),
+            };
             let continues_strip = matches!(input, Input::Vertices(subgroup) if subgroup.primitives.get(row).is_some_and(|input| input.continues_strip));
-            meshlet.primitives.push(Primitive { vertices, provoking, row, target, continues_strip });
+            meshlet.primitives.push(Primitive { vertices, provoking, row, target, rates, continues_strip });
         }
         Ok(meshlet)
     }

@@ -3,8 +3,9 @@
 use half::f16;
 use ochre_hw::regs::*;
 
-use super::coverage::{Pixel, SampleMask, Sampling};
+use super::coverage::Sampling;
 use super::meshlet::{Meshlet, Primitive};
+use super::rate::{Fragment, FragmentMask, Rate};
 use super::shape::{PIXEL, Point, Shape};
 use crate::fault::{Result, ensure};
 use crate::registers::Registers;
@@ -13,8 +14,8 @@ use crate::registers::Registers;
 #[derive(Clone, Copy)]
 pub struct Invocation<'a> {
     pub shape: &'a Shape,
-    pub pixel: Pixel,
-    pub covered: SampleMask,
+    pub fragment: Fragment,
+    pub covered: FragmentMask,
     pub sample: usize,
 }
 
@@ -66,11 +67,12 @@ impl Interpolation {
     #[inline]
     pub fn input(&self, input: PixelInputs, sampling: &Sampling, invocation: Invocation) -> [u32; 3] {
         use PixelInputs as P;
-        let Invocation { shape, pixel, covered, sample } = invocation;
+        let Invocation { shape, fragment, covered, sample } = invocation;
+        let (pixel, Rate([width, height])) = (fragment.corner, fragment.rate);
         let location = |kind: u32| match kind {
-            0 => pixel.centre(),
-            1 => sampling.centroid(pixel, covered),
-            _ => sampling.position(pixel, sample),
+            1 => sampling.centroid(fragment, covered),
+            2.. if fragment.rate == Rate::FINE => sampling.position(pixel, sample),
+            _ => fragment.centre(),
         };
         let over_w = |point: Point| shape.perspective.map(|plane| plane.at(shape.relative(point)));
         let floats = |values: [f64; 3]| values.map(|value| (value as f32).to_bits());
@@ -88,12 +90,12 @@ impl Interpolation {
             P::PERSP_CENTER => perspective(0),
             P::PERSP_CENTROID => perspective(1),
             P::PERSP_SAMPLE => perspective(2),
-            P::PERSP_PULL_MODEL => floats(over_w(pixel.centre())),
+            P::PERSP_PULL_MODEL => floats(over_w(fragment.centre())),
             P::LINEAR_CENTER => linear(0),
             P::LINEAR_CENTROID => linear(1),
             P::LINEAR_SAMPLE => linear(2),
             P::LINE_STIPPLE => {
-                floats([shape.stipple.map_or(0.0, |stipple| stipple.bit.at(shape.relative(pixel.centre()))); 3])
+                floats([shape.stipple.map_or(0.0, |stipple| stipple.bit.at(shape.relative(fragment.centre()))); 3])
             }
             P::POS_X => floats([position()[0] as f64 / PIXEL as f64 - corner_shift; 3]),
             P::POS_Y => floats([position()[1] as f64 / PIXEL as f64 - corner_shift; 3]),
@@ -101,8 +103,11 @@ impl Interpolation {
             P::POS_W => floats([1.0 / over_w(position())[2]; 3]),
             P::FRONT_FACE if self.barycentrics.front_face_all_bits => [shape.source.is_front.into(); 3],
             P::FRONT_FACE => floats([if shape.source.is_front { 1.0 } else { -1.0 }; 3]),
-            P::ANCILLARY => [shape.source.layer << 16 | (sample as u32) << 8 | self.primitive_type; 3],
-            P::SAMPLE_COVERAGE => [covered.into(); 3],
+            P::ANCILLARY => {
+                let rate = u32::from(height << 2 | width);
+                [shape.source.layer << 16 | (sample as u32) << 8 | rate << 2 | self.primitive_type; 3]
+            }
+            P::SAMPLE_COVERAGE => [covered; 3],
             _ => [(pixel.0[1] << 16 | pixel.0[0]) as u32; 3],
         }
     }

@@ -1,5 +1,7 @@
 //! What one vertex or mesh workgroup produced, held on the host until its pixels are drawn.
 
+use super::rate::{ExportedRates, Rate};
+
 /// The attribute ring interleaves this many vertices in each slot.
 pub const RING_INTERLEAVE: usize = 32;
 
@@ -9,6 +11,7 @@ pub struct Vertex {
     /// Clip distances, then cull distances.
     pub distances: [f32; 8],
     pub point_size: f32,
+    pub rate: Rate,
     pub target: Target,
 }
 
@@ -26,6 +29,7 @@ pub struct Primitive {
     /// Its row of per-primitive attributes.
     pub row: usize,
     pub target: Target,
+    pub rates: ExportedRates,
     pub continues_strip: bool,
 }
 

@@ -13,6 +13,7 @@ mod geometry;
 mod interpolation;
 mod meshlet;
 mod pixel;
+mod rate;
 mod setup;
 mod shape;
 mod stage;
@@ -22,7 +23,7 @@ mod viewport;
 use assembly::Assembler;
 pub use assembly::{IndexBuffer, VertexDraw};
 use geometry::{GeometryStage, Workgroup};
-use ochre_hw::regs::{GeVrsRate, PaClClipCntl, PaClVsOutCntl, PaScVrsOverrideCntl};
+use ochre_hw::regs::PaClClipCntl;
 use pixel::PixelStage;
 use setup::Setup;
 
@@ -50,10 +51,6 @@ impl<'j> Pipeline<'j> {
         let rasteriser = if registers.get::<PaClClipCntl>()?.dx_rasterization_kill {
             None
         } else {
-            let is_coarse = registers.get::<PaClVsOutCntl>()?.use_vtx_vrs_rate
-                || registers.or_zero::<PaScVrsOverrideCntl>().vrs_surface_enable
-                || registers.or_zero::<GeVrsRate>().value != 0;
-            ensure!(!is_coarse, "variable-rate shading is not modelled");
             Some((Setup::new(registers)?, PixelStage::new(environment, registers, geometry.slots)?))
         };
         Ok(Self { environment, geometry, rasteriser, pending: Vec::new(), statistics: Statistics::default() })

@@ -11,6 +11,7 @@ use super::depth::{Candidate, DepthStencil};
 use super::exports::{ExportFormats, PixelExports};
 use super::interpolation::{Interpolation, Invocation};
 use super::meshlet::Meshlet;
+use super::rate::{Fragment, FragmentMask, Rate};
 use super::shape::{Rect, Shape};
 use super::stage::{Record, Stage};
 use crate::fault::{Result, ensure};
@@ -49,10 +50,10 @@ struct PixelShader<'j> {
 #[derive(Clone, Copy)]
 struct Quad<'a> {
     shape: &'a Shape,
-    corner: Pixel,
-    covered: [SampleMask; 4],
+    first: Fragment,
+    covered: [FragmentMask; 4],
     /// The targets' samples that this iteration of sample shading is responsible for.
-    shaded: [SampleMask; 4],
+    shaded: [FragmentMask; 4],
     sample: usize,
 }
 
@@ -153,18 +154,22 @@ impl<'a> TileWorker<'a, '_> {
     fn draw(&mut self, tile: Rect, shapes: &[&'a Shape]) -> Result<Statistics> {
         let stage = self.stage;
         for &shape in shapes {
-            for (corner, mut covered) in stage.sampling.quads(shape, tile) {
-                let mut passed = covered.map(|mask| stage.sampling.stored(mask));
-                if stage.tests_early {
-                    for (mask, pixel) in passed.iter_mut().zip(corner.quad()) {
-                        *mask = stage.test(&mut self.port, &mut self.work, shape, pixel, *mask, [None; 2])?;
+            for (first, mut covered) in stage.sampling.quads(shape, tile) {
+                let mut passed = [0; 4];
+                for (lane, fragment) in first.quad().into_iter().enumerate() {
+                    for (pixel, shift) in fragment.pixels() {
+                        let mut mask = stage.sampling.stored((covered[lane] >> shift) as SampleMask);
+                        if stage.tests_early {
+                            mask = stage.test(&mut self.port, &mut self.work, shape, pixel, mask, [None; 2])?;
+                        }
+                        passed[lane] |= FragmentMask::from(mask) << shift;
                     }
                 }
                 if stage.control.pre_shader_depth_coverage_enable {
                     covered = passed;
                 }
                 if let Some(shader) = &stage.shader {
-                    self.add_quads(shader, Quad { shape, corner, covered, shaded: passed, sample: 0 })?;
+                    self.add_quads(shader, Quad { shape, first, covered, shaded: passed, sample: 0 })?;
                 }
             }
         }
@@ -175,7 +180,12 @@ impl<'a> TileWorker<'a, '_> {
     }
 
     fn add_quads(&mut self, shader: &PixelShader<'_>, quad: Quad<'a>) -> Result<()> {
-        let first_iteration = SampleMask::MAX / (SampleMask::MAX >> (8 - shader.iterations));
+        ensure!(
+            quad.first.rate == Rate::FINE
+                || shader.interpolation.inputs.iter().all(|&(input, _)| input != PixelInputs::SAMPLE_COVERAGE),
+            "the sample coverage input of a coarse fragment is not modelled"
+        );
+        let first_iteration = FragmentMask::MAX / ((1 << shader.iterations) - 1);
         for sample in 0..shader.iterations {
             let shaded = quad.shaded.map(|mask| mask & first_iteration << sample);
             if shaded != [0; 4] {
@@ -213,7 +223,7 @@ impl<'a> TileWorker<'a, '_> {
         }
         let live =
             (0..4 * quads.len()).map(|lane| u64::from(quads[lane / 4].shaded[lane % 4] != 0) << lane).sum::<u64>();
-        let [x, y] = quads[0].corner.0;
+        let [x, y] = quads[0].first.corner.0;
         shader.stage.run(&mut self.port, &mut self.record, ([x as u32, y as u32, 0], 1), &self.lds, |_, start| {
             let new_primitives = first_quads().skip(1).map(|index| 1 << (15 + index)).sum::<u32>();
             // Vertices are never rotated here, so every quad's first vertex is its number 0.
@@ -224,9 +234,9 @@ impl<'a> TileWorker<'a, '_> {
             for &(input, first) in &shader.interpolation.inputs {
                 let mut values = [[0; 3]; 64];
                 for (values, quad) in values.chunks_mut(4).zip(quads) {
-                    for (lane, pixel) in quad.corner.quad().into_iter().enumerate() {
+                    for (lane, fragment) in quad.first.quad().into_iter().enumerate() {
                         let covered = if quad.shaded[lane] == 0 { 0 } else { quad.covered[lane] };
-                        let invocation = Invocation { shape: quad.shape, pixel, covered, sample: quad.sample };
+                        let invocation = Invocation { shape: quad.shape, fragment, covered, sample: quad.sample };
                         values[lane] = shader.interpolation.input(input, &stage.sampling, invocation);
                     }
                 }
@@ -244,7 +254,10 @@ impl<'a> TileWorker<'a, '_> {
         self.work += self.record.work;
         self.work.pixel_invocations += u64::from(live.count_ones());
         for lane in (0..4 * quads.len()).filter(|lane| (live & exports.alive) >> lane & 1 != 0) {
-            stage.finish_pixel(&mut self.port, &mut self.work, &quads[lane / 4], lane, &exports)?;
+            let quad = &quads[lane / 4];
+            for covered in quad.first.quad()[lane % 4].covered(quad.shaded[lane % 4]) {
+                stage.finish_pixel(&mut self.port, &mut self.work, quad.shape, covered, lane, &exports)?;
+            }
         }
         self.quads.clear();
         Ok(())
@@ -282,11 +295,11 @@ impl PixelStage<'_> {
         &self,
         port: &mut Port,
         work: &mut Statistics,
-        quad: &Quad,
+        shape: &Shape,
+        (pixel, mut mask): (Pixel, SampleMask),
         lane: usize,
         exports: &PixelExports,
     ) -> Result<()> {
-        let (pixel, mut mask) = (quad.corner.quad()[lane % 4], quad.shaded[lane % 4]);
         let exported = |component: usize, is_enabled: bool| {
             is_enabled.then(|| exports.depth(lane).map(|texel| texel[component])).transpose()
         };
@@ -295,18 +308,18 @@ impl PixelStage<'_> {
         }
         if let Some(state) = self.alpha_to_mask {
             // The offset dithers in quarters of a sample.
-            let dither = (state.offsets[lane % 4] as f32 + if state.offset_round { 0.5 } else { 0.0 }) / 4.0;
+            let dither = (state.offsets[pixel.lane()] as f32 + if state.offset_round { 0.5 } else { 0.0 }) / 4.0;
             let count = exports.coverage_alpha(lane).clamp(0.0, 1.0) * self.sampling.samples as f32 + dither;
             mask &= self.sampling.stored(((1u32 << count as u32) - 1) as SampleMask);
         }
         if !self.tests_early {
             let exported =
                 [exported(0, self.control.z_export_enable)?, exported(1, self.control.stencil_test_val_export_enable)?];
-            mask = self.test(port, work, quad.shape, pixel, mask, exported)?;
+            mask = self.test(port, work, shape, pixel, mask, exported)?;
         }
         for target in self.colors.iter().filter(|_| mask != 0) {
             if let Some(sources) = exports.color(target.export, lane) {
-                target.write(port, pixel, quad.shape.source.layer, mask, sources)?;
+                target.write(port, pixel, shape.source.layer, mask, sources)?;
             }
         }
         Ok(())

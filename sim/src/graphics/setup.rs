@@ -5,6 +5,7 @@ use smallvec::SmallVec;
 
 use super::clip::{Clipper, Corner};
 use super::meshlet::{Meshlet, Primitive, Vertex};
+use super::rate::Combiners;
 use super::shape::{Outline, PIXEL, Plane, Point, Shape, Source, Stipple, signed_area};
 use super::viewport::{Projected, Viewport, snap};
 use crate::fault::{Result, ensure};
@@ -13,6 +14,7 @@ use crate::registers::Registers;
 pub struct Setup {
     kind: OutputPrimitive,
     clipper: Clipper,
+    combiners: Combiners,
     mode: PaSuScModeCntl,
     /// Read when first used, as a driver writes only those that it has.
     viewports: [Option<Viewport>; 16],
@@ -44,6 +46,7 @@ impl Setup {
         Ok(Self {
             kind: registers.get::<VgtGsOutPrimType>()?.primitive,
             clipper: Clipper::new(registers)?,
+            combiners: Combiners::new(registers)?,
             mode: registers.get()?,
             viewports: [None; _],
             stipple_travelled: 0.0,
@@ -69,6 +72,7 @@ impl Setup {
                 is_front: true,
                 is_sprite: false,
                 layer: primitive.target.layer,
+                rate: self.combiners.rate(primitive.rates),
                 depth_range: viewport.depth_range,
             };
             let mut work = Work { registers, vertices, viewport, source, depth_bias: 0.0, shapes };

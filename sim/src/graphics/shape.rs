@@ -3,6 +3,8 @@
 //! Outlines are exact, in 1/256 of a pixel. A sample on an edge belongs to the shape if that edge is a top or left one,
 //! so shapes that share an edge never share or miss a sample.
 
+use super::rate::Rate;
+
 pub const SUBPIXEL_BITS: u32 = 8;
 pub const PIXEL: i64 = 1 << SUBPIXEL_BITS;
 
@@ -139,6 +141,7 @@ pub struct Source {
     /// I and J are the coordinates within a point.
     pub is_sprite: bool,
     pub layer: u32,
+    pub rate: Rate,
     pub depth_range: [f32; 2],
 }
 

@@ -35,7 +35,7 @@ pub fn size(built_in: BuiltIn, stage: Stage) -> Option<(Scalar, u32)> {
         FragCoord if is_fragment => Some((Scalar::F32, 4)),
         SamplePosition if is_fragment => Some((Scalar::F32, 2)),
         FrontFacing | HelperInvocation if is_fragment => Some((Scalar::Bool, 1)),
-        SampleId | SampleMask if is_fragment => words(1),
+        SampleId | SampleMask | ShadingRateKHR if is_fragment => words(1),
         _ => super::rays::built_in_size(built_in, stage),
     }
 }
@@ -60,6 +60,7 @@ fn from_stage(built_in: BuiltIn, element: usize) -> Option<Builtin> {
         FrontFacing => Builtin::FrontFacing,
         SampleId => Builtin::SampleId,
         SampleMask => Builtin::SampleMask,
+        ShadingRateKHR => Builtin::ShadingRate,
         _ => return None,
     })
 }

@@ -53,6 +53,7 @@ fn built_in_slot(built_in: BuiltIn) -> Option<(Slot, u32)> {
         PrimitiveId => (Slot::PrimitiveId, 1),
         Layer | LayerPerViewNV => (Slot::Layer, 1),
         ViewportIndex => (Slot::Viewport, 1),
+        PrimitiveShadingRateKHR => (Slot::ShadingRate, 1),
         CullPrimitiveEXT => (Slot::CullPrimitive, 1),
         PrimitivePointIndicesEXT | PrimitiveLineIndicesEXT | PrimitiveTriangleIndicesEXT => (Slot::Indices, 3),
         PrimitiveIndicesNV => (Slot::FlatIndices, 1),
@@ -68,7 +69,9 @@ fn built_in_slot(built_in: BuiltIn) -> Option<(Slot, u32)> {
 fn has_slot(stage: Stage, is_output: bool, slot: Slot) -> bool {
     use Slot::*;
     match (stage, is_output) {
-        (Stage::Vertex, true) => matches!(slot, Position | PointSize | ClipDistance | CullDistance | Layer | Viewport),
+        (Stage::Vertex, true) => {
+            matches!(slot, Position | PointSize | ClipDistance | CullDistance | Layer | Viewport | ShadingRate)
+        }
         (Stage::Task, true) => slot == Count,
         (Stage::Mesh, true) => !matches!(slot, PointCoord | Depth | Stencil | SampleMask),
         (Stage::Fragment, true) => matches!(slot, Depth | Stencil | SampleMask),

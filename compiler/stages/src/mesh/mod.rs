@@ -267,9 +267,9 @@ impl Pass for Mesh<'_> {
         for_each_row(b, primitives, info.max_primitives, |b, index, row| {
             let mut output = |b: &mut Builder, varying| self.storage.read(b, varying, index);
             ngg::store_parameters(b, self.linkage, true, index, &mut output);
-            let layer = self.interface.layer_and_viewport(b, self.state, 20, &mut output);
+            let payload = self.interface.primitive_payload(b, self.state, &mut output);
             let packed = self.packed_primitive(b, index, vertices);
-            ngg::export_primitive(b, packed, layer, Some(row));
+            ngg::export_primitive(b, packed, payload, Some(row));
         });
     }
 }

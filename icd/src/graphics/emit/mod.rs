@@ -37,7 +37,7 @@ macro_rules! group {
     };
 }
 
-const GROUPS: [Group; 14] = [
+const GROUPS: [Group; 15] = [
     group!(assembly: SHADERS | TOPOLOGY | RESTART),
     group!(indices: SHADERS | INDEX_BUFFER),
     group!(viewport::transforms: VIEWPORT_COUNT | VIEWPORTS | DEPTH_CLAMP | DEPTH_CLIP),
@@ -48,6 +48,7 @@ const GROUPS: [Group; 14] = [
     group!(raster::lines: SHADERS | TOPOLOGY | LINE_WIDTH | LINE_MODE | STIPPLE),
     group!(raster::depth_bias: DEPTH_BIAS),
     group!(samples::rate: SHADERS | LINE_MODE | HAS_STIPPLE | SAMPLES | OCCLUSION),
+    group!(samples::fragment_size: SHADERS | SHADING_RATE | SAMPLE_SHADING | SAMPLES),
     group!(samples::locations: SAMPLES | LINE_MODE),
     group!(samples::masks: SAMPLE_MASK | ALPHA_TO_COVERAGE),
     group!(output::depth_stencil: ATTACHMENTS | DEPTH_TEST | DEPTH_WRITE | DEPTH_COMPARE | BOUNDS_TEST | DEPTH_BOUNDS

@@ -1,4 +1,4 @@
-//! Multisampling, sample shading and the counting of samples.
+//! Multisampling, sample shading, coarse shading and the counting of samples.
 
 use ash::vk::LineRasterizationModeKHR as LineMode;
 use ochre_hw::regs::*;
@@ -6,6 +6,7 @@ use ochre_stages::{SMOOTHING_SAMPLES, sample_offsets};
 
 use super::Draw;
 use crate::command::stream::Stream;
+use crate::graphics::MAX_COARSE_SAMPLES;
 
 /// `SpiBarycCntl::pos_float_location`.
 const AT_SAMPLE: u32 = 2;
@@ -79,6 +80,18 @@ pub fn rate(draw: &Draw, stream: &mut Stream) {
         zpass_increment_disable: false,
     };
     stream.set(if draw.graphics.counts_samples { counting } else { DbCountControl::default() });
+}
+
+pub fn fragment_size(Draw { state, shaders, .. }: &Draw, stream: &mut Stream) {
+    let mut combiners = PaClVrsCntl::default();
+    // A vertex shader gives a primitive's rate with its provoking vertex.
+    let exported = if shaders.mesh_primitive.is_some() { &mut combiners.primitive } else { &mut combiners.vertex };
+    *exported = state.shading_rate.with_primitive;
+    if state.sample_shading || state.samples > MAX_COARSE_SAMPLES || !shaders.allows_coarse_shading {
+        combiners.sample_iteration = RateCombiner::REPLACE;
+    }
+    stream.set(state.shading_rate.of_draw);
+    stream.set(combiners);
 }
 
 pub fn locations(draw: &Draw, stream: &mut Stream) {

@@ -11,7 +11,7 @@ use crate::boundary::In;
 use crate::descriptor::layout::PipelineLayout;
 use crate::device::Device;
 use crate::graph::Label;
-use crate::graphics::state::{self, Dirty, State, StencilOps, fill};
+use crate::graphics::state::{self, Dirty, ShadingRate, State, StencilOps, fill};
 use crate::graphics::target::Formats;
 use crate::pipeline::Pipeline;
 use crate::pipeline::stage::{KeptStage, Stage};
@@ -102,6 +102,9 @@ impl Description {
             self.read_stages(device, info, !ShaderStageFlags::FRAGMENT)?;
             // SAFETY: it belongs to this part.
             unsafe { info.rasterization_state() }.inspect(|&it| self.read_rasterization(it));
+            if let Some(it) = info.next::<vk::PipelineFragmentShadingRateStateCreateInfoKHR>() {
+                self.state.shading_rate = ShadingRate::new(it.fragment_size, it.combiner_ops);
+            }
         }
         if parts.contains(Parts::VERTEX_INPUT_INTERFACE) && !self.has_mesh_shader() {
             self.read_vertex_input(info)?;
@@ -229,7 +232,7 @@ impl Description {
 
     fn read_multisample(&mut self, info: In<vk::PipelineMultisampleStateCreateInfo>, has_output: bool) {
         if info.sample_shading_enable != 0 {
-            self.min_sample_shading = info.min_sample_shading;
+            (self.state.sample_shading, self.min_sample_shading) = (true, info.min_sample_shading);
         }
         if has_output {
             self.state.samples = info.rasterization_samples.as_raw().max(1);

@@ -36,6 +36,7 @@ pub struct Shaders {
     pub colors: CbShaderMask,
     pub depth_control: DbShaderControl,
     pub is_per_sample: bool,
+    pub allows_coarse_shading: bool,
     pub needs: Needs,
     _code: [Option<Block>; 2],
 }
@@ -127,6 +128,7 @@ impl Shaders {
             colors: CbShaderMask::from_bits(fragment.color_mask),
             depth_control: depth_control(fragment),
             is_per_sample: fragment.modes.contains(FragmentModes::PER_SAMPLE),
+            allows_coarse_shading: fragment.allows_coarse_shading(),
             needs: Needs {
                 draw_scratch_bytes_per_wave: stages.geometry.scratch_bytes_per_wave.max(scratch(&stages.fragment)),
                 task_scratch_bytes_per_wave: scratch(&stages.task),
@@ -226,8 +228,8 @@ impl Packets {
     }
 
     fn geometry_outputs(&mut self, it: &GeometryInterface) {
-        let has_payload = it.layer_per_primitive && (it.writes_layer || it.writes_viewport);
-        self.set(VgtDrawPayloadCntl { en_prim_payload: has_payload, en_vrs_rate: false });
+        let has_payload = it.has_primitive_payload();
+        self.set(VgtDrawPayloadCntl { en_prim_payload: has_payload, en_vrs_rate: true });
         self.set(SpiShaderIdxFormat { components: 1 + u32::from(has_payload) });
         self.set(SpiShaderPosFormat {
             components: std::array::from_fn(|i| if i < it.positions.into() { 4 } else { 0 }),
@@ -246,6 +248,7 @@ impl Packets {
             use_vtx_point_size: it.writes_point_size,
             use_vtx_render_target_indx: it.writes_layer && !it.layer_per_primitive,
             use_vtx_viewport_indx: it.writes_viewport && !it.layer_per_primitive,
+            use_vtx_vrs_rate: it.writes_shading_rate && !it.layer_per_primitive,
             vs_out_misc_vec_ena: it.has_miscellany(),
             vs_out_misc_side_bus_ena: it.positions > 1,
             ..Default::default()
