@@ -90,10 +90,15 @@ fn payload(b: &mut Builder) -> Value {
     rings::payload(b, counter, b.info.mesh.payload_bytes)
 }
 
-fn on_first_invocation(b: &mut Builder, body: impl FnOnce(&mut Builder)) {
-    let index = b.local_index();
+/// Runs `body` in the invocation, or the wave, whose `index` is 0.
+pub(crate) fn on_first(b: &mut Builder, index: Value, body: impl FnOnce(&mut Builder)) {
     let is_first = b.equal(index, 0);
     b.if_then(is_first, body);
+}
+
+fn on_first_invocation(b: &mut Builder, body: impl FnOnce(&mut Builder)) {
+    let index = b.local_index();
+    on_first(b, index, body);
 }
 
 /// Has the workgroup copy `count` pieces of `bytes` each, from `start` in the payload.

@@ -18,7 +18,7 @@ use crate::interface::GeometryInterface;
 use crate::limits::{MAX_MESH_INVOCATIONS, MAX_MESH_OUTPUTS, MAX_SHARED_BYTES};
 use crate::link::Linkage;
 use crate::state::State;
-use crate::task::{after_first_task, lowered_barrier, synchronise};
+use crate::task::{after_first_task, lowered_barrier, on_first, synchronise};
 use crate::{Error, check, ngg, rings};
 
 /// The workgroup's x in the low half, and y in the high.
@@ -150,8 +150,7 @@ impl Mesh<'_> {
         let both = Access { align: 8, ..Access::new(Space::Shared, 8) };
         if let Some(address) = self.shared_counts {
             let (index, data) = (thread_index(b), b.tuple(&own));
-            let is_first = b.equal(index, 0);
-            b.if_then(is_first, |b| b.store(both, 0, address, data));
+            on_first(b, index, |b| b.store(both, 0, address, data));
         }
         if self.shared_counts.is_some() || self.storage.in_shared_memory {
             synchronise(b, Modes::SHARED);
@@ -253,8 +252,7 @@ impl Pass for Mesh<'_> {
         b.end();
         let [vertices, primitives] = self.final_counts(b);
         let wave = wave_index(b);
-        let is_first = b.equal(wave, 0);
-        b.if_then(is_first, |b| {
+        on_first(b, wave, |b| {
             let high = b.shl(primitives, 12);
             let request = b.or(high, vertices);
             b.raster(RasterOp::Allocate, &[request]);
