@@ -59,7 +59,7 @@ impl Gpu {
     /// Opens the driver's first device.
     pub fn open(driver: Driver) -> Result<Self> {
         let entry = driver.load()?;
-        let application = vk::ApplicationInfo::default().api_version(vk::API_VERSION_1_3);
+        let application = vk::ApplicationInfo::default().api_version(vk::make_api_version(0, 1, 4, 0));
         // SAFETY: the calls are valid, and the device is asked only for what it reports.
         unsafe {
             let instance =

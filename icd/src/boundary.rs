@@ -172,6 +172,17 @@ impl Members<'_> {
         unsafe { self.advance().write(value) }
     }
 
+    /// Fills a count and the application's array, as far as that has room.
+    ///
+    /// # Safety
+    /// The structure must be an output, and its next members must be a count and a pointer to `T`.
+    pub unsafe fn put_list<T: Copy>(&mut self, items: &[T]) {
+        // SAFETY: the caller's promise. In a valid output the array is null or has room for its count.
+        let list: Enumeration<T> = unsafe { Enumeration::new(self.advance().as_mut(), self.take()) };
+        // A structure has no way to say that it is incomplete.
+        let _ = list.write(items.iter().copied());
+    }
+
     /// Steps over the next member, which must have type `T`.
     unsafe fn advance<T>(&mut self) -> NonNull<T> {
         // SAFETY: C places each member at the next multiple of its alignment.

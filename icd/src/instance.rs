@@ -12,7 +12,9 @@ use crate::object::Owned;
 use crate::physical::PhysicalDevice;
 use crate::{Error, Result};
 
-pub const API_VERSION: u32 = vk::make_api_version(0, 1, API_MINOR, vk::HEADER_VERSION);
+/// The revision of the specification that the driver follows. `vk_icd.json` repeats it.
+const API_PATCH: u32 = 363;
+pub const API_VERSION: u32 = vk::make_api_version(0, 1, API_MINOR, API_PATCH);
 
 pub struct Instance {
     pub enabled: Enabled,

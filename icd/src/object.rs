@@ -8,10 +8,10 @@ use std::mem::ManuallyDrop;
 use std::ops::{Deref, DerefMut};
 use std::ptr::NonNull;
 
-use ash::vk;
 use parking_lot::Mutex;
 
 use crate::boundary::In;
+use crate::generated::vk;
 use crate::{Error, Result};
 
 /// A handle type for which the driver has an object type.

@@ -8,7 +8,7 @@
 
 use std::ffi::CStr;
 
-use ash::vk;
+use super::vk;
 
 use crate::boundary::{self, In};
 use crate::object::{self, Target};

@@ -6,9 +6,8 @@
 
 use std::ffi::{c_char, c_void};
 
-use ash::vk;
-
 use super::extensions::Extension;
+use super::vk;
 use crate::boundary::{self, Enumeration, In, Out};
 use crate::lookup::{Entry, Level, Provider};
 use crate::object::{self, Allocator};
@@ -64,6 +63,7 @@ pub const ENTRIES: &[Entry] = &[
         &[Provider::Extension(Extension::KhrDynamicRendering)],
     ),
     Entry::new("vkCmdBindDescriptorSets", vkCmdBindDescriptorSets as _, Level::Device, &[Provider::Version(0)]),
+    Entry::new("vkCmdBindDescriptorSets2", vkCmdBindDescriptorSets2 as _, Level::Device, &[Provider::Version(4)]),
     Entry::new(
         "vkCmdBindDescriptorSets2KHR",
         vkCmdBindDescriptorSets2 as _,
@@ -71,6 +71,7 @@ pub const ENTRIES: &[Entry] = &[
         &[Provider::Extension(Extension::KhrMaintenance6)],
     ),
     Entry::new("vkCmdBindIndexBuffer", vkCmdBindIndexBuffer as _, Level::Device, &[Provider::Version(0)]),
+    Entry::new("vkCmdBindIndexBuffer2", vkCmdBindIndexBuffer2 as _, Level::Device, &[Provider::Version(4)]),
     Entry::new(
         "vkCmdBindIndexBuffer2KHR",
         vkCmdBindIndexBuffer2 as _,
@@ -293,12 +294,15 @@ pub const ENTRIES: &[Entry] = &[
         &[Provider::Extension(Extension::KhrSynchronization2)],
     ),
     Entry::new("vkCmdPushConstants", vkCmdPushConstants as _, Level::Device, &[Provider::Version(0)]),
+    Entry::new("vkCmdPushConstants2", vkCmdPushConstants2 as _, Level::Device, &[Provider::Version(4)]),
     Entry::new(
         "vkCmdPushConstants2KHR",
         vkCmdPushConstants2 as _,
         Level::Device,
         &[Provider::Extension(Extension::KhrMaintenance6)],
     ),
+    Entry::new("vkCmdPushDescriptorSet", vkCmdPushDescriptorSet as _, Level::Device, &[Provider::Version(4)]),
+    Entry::new("vkCmdPushDescriptorSet2", vkCmdPushDescriptorSet2 as _, Level::Device, &[Provider::Version(4)]),
     Entry::new(
         "vkCmdPushDescriptorSet2KHR",
         vkCmdPushDescriptorSet2 as _,
@@ -310,6 +314,18 @@ pub const ENTRIES: &[Entry] = &[
         vkCmdPushDescriptorSet as _,
         Level::Device,
         &[Provider::Extension(Extension::KhrPushDescriptor)],
+    ),
+    Entry::new(
+        "vkCmdPushDescriptorSetWithTemplate",
+        vkCmdPushDescriptorSetWithTemplate as _,
+        Level::Device,
+        &[Provider::Version(4)],
+    ),
+    Entry::new(
+        "vkCmdPushDescriptorSetWithTemplate2",
+        vkCmdPushDescriptorSetWithTemplate2 as _,
+        Level::Device,
+        &[Provider::Version(4)],
     ),
     Entry::new(
         "vkCmdPushDescriptorSetWithTemplate2KHR",
@@ -475,6 +491,7 @@ pub const ENTRIES: &[Entry] = &[
         Level::Device,
         &[Provider::Extension(Extension::ExtExtendedDynamicState3)],
     ),
+    Entry::new("vkCmdSetLineStipple", vkCmdSetLineStipple as _, Level::Device, &[Provider::Version(4)]),
     Entry::new(
         "vkCmdSetLineStippleEXT",
         vkCmdSetLineStipple as _,
@@ -566,6 +583,18 @@ pub const ENTRIES: &[Entry] = &[
         vkCmdSetRayTracingPipelineStackSizeKHR as _,
         Level::Device,
         &[Provider::Extension(Extension::KhrRayTracingPipeline)],
+    ),
+    Entry::new(
+        "vkCmdSetRenderingAttachmentLocations",
+        vkCmdSetRenderingAttachmentLocations as _,
+        Level::Device,
+        &[Provider::Version(4)],
+    ),
+    Entry::new(
+        "vkCmdSetRenderingInputAttachmentIndices",
+        vkCmdSetRenderingInputAttachmentIndices as _,
+        Level::Device,
+        &[Provider::Version(4)],
     ),
     Entry::new(
         "vkCmdSetSampleMaskEXT",
@@ -683,12 +712,14 @@ pub const ENTRIES: &[Entry] = &[
         Level::Device,
         &[Provider::Extension(Extension::KhrAccelerationStructure)],
     ),
+    Entry::new("vkCopyImageToImage", vkCopyImageToImage as _, Level::Device, &[Provider::Version(4)]),
     Entry::new(
         "vkCopyImageToImageEXT",
         vkCopyImageToImage as _,
         Level::Device,
         &[Provider::Extension(Extension::ExtHostImageCopy)],
     ),
+    Entry::new("vkCopyImageToMemory", vkCopyImageToMemory as _, Level::Device, &[Provider::Version(4)]),
     Entry::new(
         "vkCopyImageToMemoryEXT",
         vkCopyImageToMemory as _,
@@ -701,6 +732,7 @@ pub const ENTRIES: &[Entry] = &[
         Level::Device,
         &[Provider::Extension(Extension::KhrAccelerationStructure)],
     ),
+    Entry::new("vkCopyMemoryToImage", vkCopyMemoryToImage as _, Level::Device, &[Provider::Version(4)]),
     Entry::new(
         "vkCopyMemoryToImageEXT",
         vkCopyMemoryToImage as _,
@@ -1036,6 +1068,12 @@ pub const ENTRIES: &[Entry] = &[
         &[Provider::Extension(Extension::KhrMaintenance4)],
     ),
     Entry::new(
+        "vkGetDeviceImageSubresourceLayout",
+        vkGetDeviceImageSubresourceLayout as _,
+        Level::Device,
+        &[Provider::Version(4)],
+    ),
+    Entry::new(
         "vkGetDeviceImageSubresourceLayoutKHR",
         vkGetDeviceImageSubresourceLayout as _,
         Level::Device,
@@ -1114,6 +1152,12 @@ pub const ENTRIES: &[Entry] = &[
         &[Provider::Extension(Extension::KhrGetMemoryRequirements2)],
     ),
     Entry::new("vkGetImageSubresourceLayout", vkGetImageSubresourceLayout as _, Level::Device, &[Provider::Version(0)]),
+    Entry::new(
+        "vkGetImageSubresourceLayout2",
+        vkGetImageSubresourceLayout2 as _,
+        Level::Device,
+        &[Provider::Version(4)],
+    ),
     Entry::new(
         "vkGetImageSubresourceLayout2EXT",
         vkGetImageSubresourceLayout2 as _,
@@ -1390,6 +1434,12 @@ pub const ENTRIES: &[Entry] = &[
     ),
     Entry::new("vkGetRenderAreaGranularity", vkGetRenderAreaGranularity as _, Level::Device, &[Provider::Version(0)]),
     Entry::new(
+        "vkGetRenderingAreaGranularity",
+        vkGetRenderingAreaGranularity as _,
+        Level::Device,
+        &[Provider::Version(4)],
+    ),
+    Entry::new(
         "vkGetRenderingAreaGranularityKHR",
         vkGetRenderingAreaGranularity as _,
         Level::Device,
@@ -1427,6 +1477,7 @@ pub const ENTRIES: &[Entry] = &[
         &[Provider::Version(0)],
     ),
     Entry::new("vkMapMemory", vkMapMemory as _, Level::Device, &[Provider::Version(0)]),
+    Entry::new("vkMapMemory2", vkMapMemory2 as _, Level::Device, &[Provider::Version(4)]),
     Entry::new("vkMapMemory2KHR", vkMapMemory2 as _, Level::Device, &[Provider::Extension(Extension::KhrMapMemory2)]),
     Entry::new("vkMergePipelineCaches", vkMergePipelineCaches as _, Level::Device, &[Provider::Version(0)]),
     Entry::new("vkQueueBindSparse", vkQueueBindSparse as _, Level::Device, &[Provider::Version(0)]),
@@ -1466,6 +1517,7 @@ pub const ENTRIES: &[Entry] = &[
         Level::Device,
         &[Provider::Extension(Extension::KhrTimelineSemaphore)],
     ),
+    Entry::new("vkTransitionImageLayout", vkTransitionImageLayout as _, Level::Device, &[Provider::Version(4)]),
     Entry::new(
         "vkTransitionImageLayoutEXT",
         vkTransitionImageLayout as _,
@@ -1480,6 +1532,7 @@ pub const ENTRIES: &[Entry] = &[
         &[Provider::Extension(Extension::KhrMaintenance1)],
     ),
     Entry::new("vkUnmapMemory", vkUnmapMemory as _, Level::Device, &[Provider::Version(0)]),
+    Entry::new("vkUnmapMemory2", vkUnmapMemory2 as _, Level::Device, &[Provider::Version(4)]),
     Entry::new(
         "vkUnmapMemory2KHR",
         vkUnmapMemory2 as _,
@@ -3236,6 +3289,28 @@ unsafe extern "system" fn vkCmdSetRayTracingPipelineStackSizeKHR(
     }
 }
 
+unsafe extern "system" fn vkCmdSetRenderingAttachmentLocations(
+    command_buffer: vk::CommandBuffer,
+    p_location_info: *const vk::RenderingAttachmentLocationInfoKHR,
+) {
+    unsafe {
+        boundary::guard_recording(command_buffer, || {
+            boundary::refuse_recording(command_buffer, "vkCmdSetRenderingAttachmentLocations")
+        })
+    }
+}
+
+unsafe extern "system" fn vkCmdSetRenderingInputAttachmentIndices(
+    command_buffer: vk::CommandBuffer,
+    p_input_attachment_index_info: *const vk::RenderingInputAttachmentIndexInfoKHR,
+) {
+    unsafe {
+        boundary::guard_recording(command_buffer, || {
+            boundary::refuse_recording(command_buffer, "vkCmdSetRenderingInputAttachmentIndices")
+        })
+    }
+}
+
 unsafe extern "system" fn vkCmdSetSampleMaskEXT(
     command_buffer: vk::CommandBuffer,
     samples: vk::SampleCountFlags,
@@ -4743,7 +4818,7 @@ unsafe extern "system" fn vkGetExecutionGraphPipelineNodeIndexAMDX(
 unsafe extern "system" fn vkGetExecutionGraphPipelineScratchSizeAMDX(
     device: vk::Device,
     execution_graph: vk::Pipeline,
-    p_size_info: *mut crate::graph::ScratchSize,
+    p_size_info: *mut vk::ExecutionGraphPipelineScratchSizeAMDX,
 ) -> vk::Result {
     boundary::guard(|| unsafe {
         crate::graph::scratch_size(

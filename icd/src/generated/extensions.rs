@@ -4,7 +4,7 @@
 
 use std::ffi::CStr;
 
-pub const API_MINOR: u32 = 3;
+pub const API_MINOR: u32 = 4;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Extension {

@@ -45,6 +45,7 @@ pub enum Feature {
     DrawIndirectFirstInstance,
     DualSrcBlend,
     DynamicRendering,
+    DynamicRenderingLocalRead,
     ExtendedDynamicState,
     ExtendedDynamicState2,
     ExtendedDynamicState2LogicOp,
@@ -117,6 +118,7 @@ pub enum Feature {
     PipelineExecutableInfo,
     PipelineFragmentShadingRate,
     PipelineLibraryGroupHandles,
+    PipelineProtectedAccess,
     PipelineRobustness,
     PipelineStatisticsQuery,
     PrimitiveFragmentShadingRate,
@@ -124,6 +126,7 @@ pub enum Feature {
     PrivateData,
     ProtectedMemory,
     ProvokingVertexLast,
+    PushDescriptor,
     RayQuery,
     RayTracingMaintenance1,
     RayTracingPipeline,
@@ -277,7 +280,7 @@ pub enum Feature {
     WorkgroupMemoryExplicitLayoutScalarBlockLayout,
 }
 
-pub const FEATURE_COUNT: usize = 267;
+pub const FEATURE_COUNT: usize = 270;
 
 /// The members of `VkPhysicalDeviceFeatures`.
 pub const CORE_FEATURES: &[Feature] = &[
@@ -394,6 +397,8 @@ pub fn chained_features(tag: vk::StructureType) -> &'static [Feature] {
         ],
         // VkPhysicalDeviceDynamicRenderingFeatures
         1000044003 => &[DynamicRendering],
+        // VkPhysicalDeviceDynamicRenderingLocalReadFeatures
+        1000232000 => &[DynamicRenderingLocalRead],
         // VkPhysicalDeviceExtendedDynamicState2FeaturesEXT
         1000377000 => &[ExtendedDynamicState2, ExtendedDynamicState2LogicOp, ExtendedDynamicState2PatchControlPoints],
         // VkPhysicalDeviceExtendedDynamicState3FeaturesEXT
@@ -481,6 +486,8 @@ pub fn chained_features(tag: vk::StructureType) -> &'static [Feature] {
         1000269000 => &[PipelineExecutableInfo],
         // VkPhysicalDevicePipelineLibraryGroupHandlesFeaturesKHR
         1000498000 => &[PipelineLibraryGroupHandles],
+        // VkPhysicalDevicePipelineProtectedAccessFeatures
+        1000466000 => &[PipelineProtectedAccess],
         // VkPhysicalDevicePipelineRobustnessFeatures
         1000068001 => &[PipelineRobustness],
         // VkPhysicalDevicePrivateDataFeatures
@@ -682,6 +689,30 @@ pub fn chained_features(tag: vk::StructureType) -> &'static [Feature] {
             DynamicRendering,
             ShaderIntegerDotProduct,
             Maintenance4,
+        ],
+        // VkPhysicalDeviceVulkan14Features
+        55 => &[
+            GlobalPriorityQuery,
+            ShaderSubgroupRotate,
+            ShaderSubgroupRotateClustered,
+            ShaderFloatControls2,
+            ShaderExpectAssume,
+            RectangularLines,
+            BresenhamLines,
+            SmoothLines,
+            StippledRectangularLines,
+            StippledBresenhamLines,
+            StippledSmoothLines,
+            VertexAttributeInstanceRateDivisor,
+            VertexAttributeInstanceRateZeroDivisor,
+            IndexTypeUint8,
+            DynamicRenderingLocalRead,
+            Maintenance5,
+            Maintenance6,
+            PipelineProtectedAccess,
+            PipelineRobustness,
+            HostImageCopy,
+            PushDescriptor,
         ],
         // VkPhysicalDeviceVulkanMemoryModelFeatures
         1000211000 => &[VulkanMemoryModel, VulkanMemoryModelDeviceScope, VulkanMemoryModelAvailabilityVisibilityChains],

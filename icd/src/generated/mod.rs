@@ -5,3 +5,4 @@ pub mod entries;
 pub mod extensions;
 pub mod features;
 pub mod properties;
+pub mod vk;

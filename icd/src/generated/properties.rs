@@ -3,6 +3,7 @@
 //! Every property that is reported through a chained structure.
 
 use std::ffi::c_char;
+use std::mem::zeroed;
 
 use ash::vk;
 
@@ -27,6 +28,8 @@ pub struct Properties {
     pub driver_name: [c_char; vk::MAX_DRIVER_NAME_SIZE],
     pub driver_uuid: [u8; vk::UUID_SIZE],
     pub dynamic_primitive_topology_unrestricted: bool,
+    pub dynamic_rendering_local_read_depth_stencil_attachments: bool,
+    pub dynamic_rendering_local_read_multisampled_attachments: bool,
     pub early_fragment_multisample_coverage_after_sample_counting: bool,
     pub early_fragment_sample_mask_test_before_sample_counting: bool,
     pub execution_graph_dispatch_address_alignment: u32,
@@ -171,6 +174,8 @@ pub struct Properties {
     pub non_strict_single_pixel_wide_lines_use_parallelogram: bool,
     pub non_strict_wide_lines_use_parallelogram: bool,
     pub optimal_tiling_layout_uuid: [u8; vk::UUID_SIZE],
+    pub p_copy_dst_layouts: &'static [vk::ImageLayout],
+    pub p_copy_src_layouts: &'static [vk::ImageLayout],
     pub point_clipping_behavior: vk::PointClippingBehavior,
     pub polygon_mode_point_size: bool,
     pub prefers_compact_primitive_output: bool,
@@ -226,8 +231,228 @@ pub struct Properties {
 
 impl Properties {
     /// Every property false, zero or empty.
-    // SAFETY: each field is a number, a flag, a pointer or an array of them.
-    pub const NONE: Self = unsafe { std::mem::zeroed() };
+    // SAFETY: each field that is zeroed is a number, a flag or an array of them.
+    pub const NONE: Self = unsafe {
+        Self {
+            block_texel_view_compatible_multiple_layers: zeroed(),
+            conformance_version: zeroed(),
+            cooperative_matrix_supported_stages: zeroed(),
+            default_robustness_images: zeroed(),
+            default_robustness_storage_buffers: zeroed(),
+            default_robustness_uniform_buffers: zeroed(),
+            default_robustness_vertex_inputs: zeroed(),
+            denorm_behavior_independence: zeroed(),
+            depth_stencil_swizzle_one_support: zeroed(),
+            device_luid: zeroed(),
+            device_luid_valid: zeroed(),
+            device_node_mask: zeroed(),
+            device_uuid: zeroed(),
+            driver_id: zeroed(),
+            driver_info: zeroed(),
+            driver_name: zeroed(),
+            driver_uuid: zeroed(),
+            dynamic_primitive_topology_unrestricted: zeroed(),
+            dynamic_rendering_local_read_depth_stencil_attachments: zeroed(),
+            dynamic_rendering_local_read_multisampled_attachments: zeroed(),
+            early_fragment_multisample_coverage_after_sample_counting: zeroed(),
+            early_fragment_sample_mask_test_before_sample_counting: zeroed(),
+            execution_graph_dispatch_address_alignment: zeroed(),
+            filter_minmax_image_component_mapping: zeroed(),
+            filter_minmax_single_component_formats: zeroed(),
+            fragment_shading_rate_clamp_combiner_inputs: zeroed(),
+            fragment_shading_rate_non_trivial_combiner_ops: zeroed(),
+            fragment_shading_rate_strict_multiply_combiner: zeroed(),
+            fragment_shading_rate_with_conservative_rasterization: zeroed(),
+            fragment_shading_rate_with_custom_sample_locations: zeroed(),
+            fragment_shading_rate_with_fragment_shader_interlock: zeroed(),
+            fragment_shading_rate_with_sample_mask: zeroed(),
+            fragment_shading_rate_with_shader_depth_stencil_writes: zeroed(),
+            fragment_shading_rate_with_shader_sample_mask: zeroed(),
+            framebuffer_integer_color_sample_counts: zeroed(),
+            graphics_pipeline_library_fast_linking: zeroed(),
+            graphics_pipeline_library_independent_interpolation_decoration: zeroed(),
+            identical_memory_type_requirements: zeroed(),
+            independent_resolve: zeroed(),
+            independent_resolve_none: zeroed(),
+            integer_dot_product16_bit_mixed_signedness_accelerated: zeroed(),
+            integer_dot_product16_bit_signed_accelerated: zeroed(),
+            integer_dot_product16_bit_unsigned_accelerated: zeroed(),
+            integer_dot_product32_bit_mixed_signedness_accelerated: zeroed(),
+            integer_dot_product32_bit_signed_accelerated: zeroed(),
+            integer_dot_product32_bit_unsigned_accelerated: zeroed(),
+            integer_dot_product4x8_bit_packed_mixed_signedness_accelerated: zeroed(),
+            integer_dot_product4x8_bit_packed_signed_accelerated: zeroed(),
+            integer_dot_product4x8_bit_packed_unsigned_accelerated: zeroed(),
+            integer_dot_product64_bit_mixed_signedness_accelerated: zeroed(),
+            integer_dot_product64_bit_signed_accelerated: zeroed(),
+            integer_dot_product64_bit_unsigned_accelerated: zeroed(),
+            integer_dot_product8_bit_mixed_signedness_accelerated: zeroed(),
+            integer_dot_product8_bit_signed_accelerated: zeroed(),
+            integer_dot_product8_bit_unsigned_accelerated: zeroed(),
+            integer_dot_product_accumulating_saturating16_bit_mixed_signedness_accelerated: zeroed(),
+            integer_dot_product_accumulating_saturating16_bit_signed_accelerated: zeroed(),
+            integer_dot_product_accumulating_saturating16_bit_unsigned_accelerated: zeroed(),
+            integer_dot_product_accumulating_saturating32_bit_mixed_signedness_accelerated: zeroed(),
+            integer_dot_product_accumulating_saturating32_bit_signed_accelerated: zeroed(),
+            integer_dot_product_accumulating_saturating32_bit_unsigned_accelerated: zeroed(),
+            integer_dot_product_accumulating_saturating4x8_bit_packed_mixed_signedness_accelerated: zeroed(),
+            integer_dot_product_accumulating_saturating4x8_bit_packed_signed_accelerated: zeroed(),
+            integer_dot_product_accumulating_saturating4x8_bit_packed_unsigned_accelerated: zeroed(),
+            integer_dot_product_accumulating_saturating64_bit_mixed_signedness_accelerated: zeroed(),
+            integer_dot_product_accumulating_saturating64_bit_signed_accelerated: zeroed(),
+            integer_dot_product_accumulating_saturating64_bit_unsigned_accelerated: zeroed(),
+            integer_dot_product_accumulating_saturating8_bit_mixed_signedness_accelerated: zeroed(),
+            integer_dot_product_accumulating_saturating8_bit_signed_accelerated: zeroed(),
+            integer_dot_product_accumulating_saturating8_bit_unsigned_accelerated: zeroed(),
+            layered_shading_rate_attachments: zeroed(),
+            line_sub_pixel_precision_bits: zeroed(),
+            max_buffer_size: zeroed(),
+            max_combined_image_sampler_descriptor_count: zeroed(),
+            max_compute_workgroup_subgroups: zeroed(),
+            max_descriptor_set_acceleration_structures: zeroed(),
+            max_descriptor_set_inline_uniform_blocks: zeroed(),
+            max_descriptor_set_update_after_bind_acceleration_structures: zeroed(),
+            max_descriptor_set_update_after_bind_inline_uniform_blocks: zeroed(),
+            max_descriptor_set_update_after_bind_input_attachments: zeroed(),
+            max_descriptor_set_update_after_bind_sampled_images: zeroed(),
+            max_descriptor_set_update_after_bind_samplers: zeroed(),
+            max_descriptor_set_update_after_bind_storage_buffers: zeroed(),
+            max_descriptor_set_update_after_bind_storage_buffers_dynamic: zeroed(),
+            max_descriptor_set_update_after_bind_storage_images: zeroed(),
+            max_descriptor_set_update_after_bind_uniform_buffers: zeroed(),
+            max_descriptor_set_update_after_bind_uniform_buffers_dynamic: zeroed(),
+            max_draw_mesh_tasks_count: zeroed(),
+            max_execution_graph_depth: zeroed(),
+            max_execution_graph_shader_output_nodes: zeroed(),
+            max_execution_graph_shader_payload_count: zeroed(),
+            max_execution_graph_shader_payload_size: zeroed(),
+            max_execution_graph_workgroup_count: zeroed(),
+            max_execution_graph_workgroups: zeroed(),
+            max_fragment_shading_rate_attachment_texel_size: zeroed(),
+            max_fragment_shading_rate_attachment_texel_size_aspect_ratio: zeroed(),
+            max_fragment_shading_rate_coverage_samples: zeroed(),
+            max_fragment_shading_rate_rasterization_samples: zeroed(),
+            max_fragment_size: zeroed(),
+            max_fragment_size_aspect_ratio: zeroed(),
+            max_geometry_count: zeroed(),
+            max_inline_uniform_block_size: zeroed(),
+            max_inline_uniform_total_size: zeroed(),
+            max_instance_count: zeroed(),
+            max_memory_allocation_size: zeroed(),
+            max_mesh_multiview_view_count: zeroed(),
+            max_mesh_output_components: zeroed(),
+            max_mesh_output_layers: zeroed(),
+            max_mesh_output_memory_size: zeroed(),
+            max_mesh_output_primitives: zeroed(),
+            max_mesh_output_vertices: zeroed(),
+            max_mesh_payload_and_output_memory_size: zeroed(),
+            max_mesh_payload_and_shared_memory_size: zeroed(),
+            max_mesh_shared_memory_size: zeroed(),
+            max_mesh_total_memory_size: zeroed(),
+            max_mesh_work_group_count: zeroed(),
+            max_mesh_work_group_invocations: zeroed(),
+            max_mesh_work_group_size: zeroed(),
+            max_mesh_work_group_total_count: zeroed(),
+            max_multiview_instance_index: zeroed(),
+            max_multiview_view_count: zeroed(),
+            max_per_set_descriptors: zeroed(),
+            max_per_stage_descriptor_acceleration_structures: zeroed(),
+            max_per_stage_descriptor_inline_uniform_blocks: zeroed(),
+            max_per_stage_descriptor_update_after_bind_acceleration_structures: zeroed(),
+            max_per_stage_descriptor_update_after_bind_inline_uniform_blocks: zeroed(),
+            max_per_stage_descriptor_update_after_bind_input_attachments: zeroed(),
+            max_per_stage_descriptor_update_after_bind_sampled_images: zeroed(),
+            max_per_stage_descriptor_update_after_bind_samplers: zeroed(),
+            max_per_stage_descriptor_update_after_bind_storage_buffers: zeroed(),
+            max_per_stage_descriptor_update_after_bind_storage_images: zeroed(),
+            max_per_stage_descriptor_update_after_bind_uniform_buffers: zeroed(),
+            max_per_stage_update_after_bind_resources: zeroed(),
+            max_preferred_mesh_work_group_invocations: zeroed(),
+            max_preferred_task_work_group_invocations: zeroed(),
+            max_primitive_count: zeroed(),
+            max_push_descriptors: zeroed(),
+            max_ray_dispatch_invocation_count: zeroed(),
+            max_ray_hit_attribute_size: zeroed(),
+            max_ray_recursion_depth: zeroed(),
+            max_shader_group_stride: zeroed(),
+            max_subgroup_size: zeroed(),
+            max_task_output_count: zeroed(),
+            max_task_payload_and_shared_memory_size: zeroed(),
+            max_task_payload_size: zeroed(),
+            max_task_shared_memory_size: zeroed(),
+            max_task_total_memory_size: zeroed(),
+            max_task_work_group_count: zeroed(),
+            max_task_work_group_invocations: zeroed(),
+            max_task_work_group_size: zeroed(),
+            max_task_work_group_total_count: zeroed(),
+            max_timeline_semaphore_value_difference: zeroed(),
+            max_update_after_bind_descriptors_in_all_pools: zeroed(),
+            max_vertex_attrib_divisor: zeroed(),
+            mesh_and_task_shader_derivatives: zeroed(),
+            mesh_output_per_primitive_granularity: zeroed(),
+            mesh_output_per_vertex_granularity: zeroed(),
+            min_acceleration_structure_scratch_offset_alignment: zeroed(),
+            min_fragment_shading_rate_attachment_texel_size: zeroed(),
+            min_imported_host_pointer_alignment: zeroed(),
+            min_subgroup_size: zeroed(),
+            non_strict_single_pixel_wide_lines_use_parallelogram: zeroed(),
+            non_strict_wide_lines_use_parallelogram: zeroed(),
+            optimal_tiling_layout_uuid: zeroed(),
+            p_copy_dst_layouts: &[],
+            p_copy_src_layouts: &[],
+            point_clipping_behavior: zeroed(),
+            polygon_mode_point_size: zeroed(),
+            prefers_compact_primitive_output: zeroed(),
+            prefers_compact_vertex_output: zeroed(),
+            prefers_local_invocation_primitive_output: zeroed(),
+            prefers_local_invocation_vertex_output: zeroed(),
+            primitive_fragment_shading_rate_with_multiple_viewports: zeroed(),
+            protected_no_fault: zeroed(),
+            provoking_vertex_mode_per_pipeline: zeroed(),
+            quad_divergent_implicit_lod: zeroed(),
+            required_subgroup_size_stages: zeroed(),
+            robust_buffer_access_update_after_bind: zeroed(),
+            robust_storage_buffer_access_size_alignment: zeroed(),
+            robust_uniform_buffer_access_size_alignment: zeroed(),
+            rounding_mode_independence: zeroed(),
+            shader_denorm_flush_to_zero_float16: zeroed(),
+            shader_denorm_flush_to_zero_float32: zeroed(),
+            shader_denorm_flush_to_zero_float64: zeroed(),
+            shader_denorm_preserve_float16: zeroed(),
+            shader_denorm_preserve_float32: zeroed(),
+            shader_denorm_preserve_float64: zeroed(),
+            shader_group_base_alignment: zeroed(),
+            shader_group_handle_alignment: zeroed(),
+            shader_group_handle_capture_replay_size: zeroed(),
+            shader_group_handle_size: zeroed(),
+            shader_input_attachment_array_non_uniform_indexing_native: zeroed(),
+            shader_rounding_mode_rte_float16: zeroed(),
+            shader_rounding_mode_rte_float32: zeroed(),
+            shader_rounding_mode_rte_float64: zeroed(),
+            shader_rounding_mode_rtz_float16: zeroed(),
+            shader_rounding_mode_rtz_float32: zeroed(),
+            shader_rounding_mode_rtz_float64: zeroed(),
+            shader_sampled_image_array_non_uniform_indexing_native: zeroed(),
+            shader_signed_zero_inf_nan_preserve_float16: zeroed(),
+            shader_signed_zero_inf_nan_preserve_float32: zeroed(),
+            shader_signed_zero_inf_nan_preserve_float64: zeroed(),
+            shader_storage_buffer_array_non_uniform_indexing_native: zeroed(),
+            shader_storage_image_array_non_uniform_indexing_native: zeroed(),
+            shader_uniform_buffer_array_non_uniform_indexing_native: zeroed(),
+            storage_texel_buffer_offset_alignment_bytes: zeroed(),
+            storage_texel_buffer_offset_single_texel_alignment: zeroed(),
+            subgroup_quad_operations_in_all_stages: zeroed(),
+            subgroup_size: zeroed(),
+            subgroup_supported_operations: zeroed(),
+            subgroup_supported_stages: zeroed(),
+            supported_depth_resolve_modes: zeroed(),
+            supported_stencil_resolve_modes: zeroed(),
+            supports_non_zero_first_instance: zeroed(),
+            transform_feedback_preserves_triangle_fan_provoking_vertex: zeroed(),
+            uniform_texel_buffer_offset_alignment_bytes: zeroed(),
+            uniform_texel_buffer_offset_single_texel_alignment: zeroed(),
+        }
+    };
 
     /// Fills a chained structure, unless it is not a property structure that the driver knows.
     pub fn write(&self, mut out: Members) {
@@ -348,10 +573,8 @@ impl Properties {
                 }
                 // VkPhysicalDeviceHostImageCopyProperties
                 1000270001 => {
-                    out.take::<u32>();
-                    out.take::<*mut vk::ImageLayout>();
-                    out.take::<u32>();
-                    out.take::<*mut vk::ImageLayout>();
+                    out.put_list(self.p_copy_src_layouts);
+                    out.put_list(self.p_copy_dst_layouts);
                     out.put(self.optimal_tiling_layout_uuid);
                     out.put(u32::from(self.identical_memory_type_requirements));
                 }
@@ -721,6 +944,32 @@ impl Properties {
                     out.put(self.uniform_texel_buffer_offset_alignment_bytes);
                     out.put(u32::from(self.uniform_texel_buffer_offset_single_texel_alignment));
                     out.put(self.max_buffer_size);
+                }
+                // VkPhysicalDeviceVulkan14Properties
+                56 => {
+                    out.put(self.line_sub_pixel_precision_bits);
+                    out.put(self.max_vertex_attrib_divisor);
+                    out.put(u32::from(self.supports_non_zero_first_instance));
+                    out.put(self.max_push_descriptors);
+                    out.put(u32::from(self.dynamic_rendering_local_read_depth_stencil_attachments));
+                    out.put(u32::from(self.dynamic_rendering_local_read_multisampled_attachments));
+                    out.put(u32::from(self.early_fragment_multisample_coverage_after_sample_counting));
+                    out.put(u32::from(self.early_fragment_sample_mask_test_before_sample_counting));
+                    out.put(u32::from(self.depth_stencil_swizzle_one_support));
+                    out.put(u32::from(self.polygon_mode_point_size));
+                    out.put(u32::from(self.non_strict_single_pixel_wide_lines_use_parallelogram));
+                    out.put(u32::from(self.non_strict_wide_lines_use_parallelogram));
+                    out.put(u32::from(self.block_texel_view_compatible_multiple_layers));
+                    out.put(self.max_combined_image_sampler_descriptor_count);
+                    out.put(u32::from(self.fragment_shading_rate_clamp_combiner_inputs));
+                    out.put(self.default_robustness_storage_buffers);
+                    out.put(self.default_robustness_uniform_buffers);
+                    out.put(self.default_robustness_vertex_inputs);
+                    out.put(self.default_robustness_images);
+                    out.put_list(self.p_copy_src_layouts);
+                    out.put_list(self.p_copy_dst_layouts);
+                    out.put(self.optimal_tiling_layout_uuid);
+                    out.put(u32::from(self.identical_memory_type_requirements));
                 }
                 _ => {}
             }

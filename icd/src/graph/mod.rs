@@ -8,11 +8,9 @@ mod inputs;
 mod statistics;
 mod steps;
 
-use std::ffi::c_void;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use ash::vk::{self, PipelineCreateFlags2KHR as Flags};
 use ochre_compiler::{NodeRequest, settings};
 use ochre_ir::node::NodeInfo;
 use ochre_nodes::{Graph, Node, ScratchSizes};
@@ -23,6 +21,7 @@ pub use self::steps::Launch;
 use crate::boundary::{In, Out};
 use crate::descriptor::layout::{LayoutSizes, PipelineLayout};
 use crate::device::Device;
+use crate::generated::vk::{self, PipelineCreateFlags2KHR as Flags};
 use crate::graphics::pipeline::GraphicsPipeline;
 use crate::object::Allocator;
 use crate::pipeline::cache::PipelineCache;
@@ -36,21 +35,6 @@ use crate::{Error, Result};
 pub const AS_NODE: Flags = Flags::from_raw(1 << 32);
 
 type StageInfo<'a> = In<'a, vk::PipelineShaderStageCreateInfo<'a>>;
-
-/// `VkExecutionGraphPipelineScratchSizeAMDX`, of which `ash` has revision 1.
-#[repr(C)]
-pub struct ScratchSize {
-    s_type: vk::StructureType,
-    p_next: *mut c_void,
-    min_size: u64,
-    max_size: u64,
-    size_granularity: u64,
-}
-
-// SAFETY: it starts as every tagged structure does.
-unsafe impl vk::TaggedStructure for ScratchSize {
-    const STRUCTURE_TYPE: vk::StructureType = vk::StructureType::EXECUTION_GRAPH_PIPELINE_SCRATCH_SIZE_AMDX;
-}
 
 /// What the application calls a node, where that differs from its module.
 #[derive(Clone, Default)]
@@ -205,7 +189,11 @@ pub fn create<'a>(
 }
 
 /// `vkGetExecutionGraphPipelineScratchSizeAMDX`
-pub fn scratch_size(_: &Device, pipeline: &Pipeline, mut out: Out<ScratchSize>) -> Result {
+pub fn scratch_size(
+    _: &Device,
+    pipeline: &Pipeline,
+    mut out: Out<vk::ExecutionGraphPipelineScratchSizeAMDX>,
+) -> Result {
     let ScratchSizes { min, max, granularity } = pipeline.linked_graph()?.graph.scratch_sizes();
     (out.min_size, out.max_size, out.size_granularity) = (min, max, granularity);
     Ok(())

@@ -94,6 +94,7 @@ const SUPPORTED: Features = Features::of(&[
     DescriptorBindingVariableDescriptorCount,
     InlineUniformBlock,
     MutableDescriptorType,
+    PushDescriptor,
     RuntimeDescriptorArray,
     ShaderStorageBufferArrayDynamicIndexing,
     ShaderStorageBufferArrayNonUniformIndexing,

@@ -49,15 +49,6 @@ pub fn all(physical: &PhysicalDevice, mut out: Out<vk::PhysicalDeviceProperties2
     core(physical, &mut out.properties);
     let properties = chained(physical);
     out.chain().for_each(|members| properties.write(members));
-    if let Some(host) = out.next::<vk::PhysicalDeviceHostImageCopyPropertiesEXT>() {
-        for (count, list) in [
-            (&mut host.copy_src_layout_count, host.p_copy_src_layouts),
-            (&mut host.copy_dst_layout_count, host.p_copy_dst_layouts),
-        ] {
-            // SAFETY: in a valid output, each list is null or has room for its count.
-            let _ = unsafe { Enumeration::new(count, list) }.write(crate::image::host::LAYOUTS);
-        }
-    }
 }
 
 /// A UUID that depends on `parts` and nothing else.
@@ -298,6 +289,8 @@ fn chained(physical: &PhysicalDevice) -> Properties {
         filter_minmax_image_component_mapping: true,
         filter_minmax_single_component_formats: true,
         depth_stencil_swizzle_one_support: true,
+        p_copy_src_layouts: &crate::image::host::LAYOUTS,
+        p_copy_dst_layouts: &crate::image::host::LAYOUTS,
         optimal_tiling_layout_uuid: uuid(&[version.as_bytes(), &info.chip.addr_config.num_pipes.to_le_bytes()]),
         ..graphics::properties()
     }

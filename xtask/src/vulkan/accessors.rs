@@ -4,7 +4,7 @@
 //! members, as for the arrays of `VkWriteDescriptorSet`.
 
 use super::driver::Driver;
-use super::names::{base_type, snake_case};
+use super::names::{borrowed, has_lifetime, snake_case};
 use super::registry::{Declaration, Registry};
 use super::scope::Scope;
 
@@ -16,7 +16,7 @@ pub fn generate(scope: &Scope, driver: &Driver) -> String {
         //! An unsafe method may be called only where the specification says that its member is not ignored.\n
         #![allow(dead_code, deprecated, clippy::missing_safety_doc, clippy::undocumented_unsafe_blocks)]\n
         use std::ffi::CStr;\n
-        use ash::vk;\n
+        use super::vk;\n
         use crate::boundary::{self, In};\nuse crate::object::{self, Target};\n\n",
     );
     let mut wanted: Vec<&str> = driver.types.iter().map(|name| registry.canonical(name)).collect();
@@ -38,16 +38,6 @@ pub fn generate(scope: &Scope, driver: &Driver) -> String {
         }
     }
     code
-}
-
-/// A type with the lifetime that `ash` gives to structures which hold pointers.
-fn borrowed(registry: &Registry, name: &str) -> String {
-    base_type(registry, name) + if has_lifetime(registry, name) { "<'a>" } else { "" }
-}
-
-fn has_lifetime(registry: &Registry, name: &str) -> bool {
-    let borrows = |member: &Declaration| member.pointers > 0 || has_lifetime(registry, &member.base);
-    registry.structure(name).is_some_and(|structure| structure.tag.is_some() || structure.members.iter().any(borrows))
 }
 
 /// Whether values of this type hold something that only a valid one may be trusted with.

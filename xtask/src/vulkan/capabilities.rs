@@ -4,7 +4,7 @@
 
 use std::collections::BTreeMap;
 
-use super::names::{member_type, snake_case, variant};
+use super::names::{base_type, member_type, snake_case, variant};
 use super::registry::{Declaration, Structure};
 use super::scope::Scope;
 
@@ -72,31 +72,38 @@ pub fn properties(scope: &Scope) -> String {
     for (name, tag, structure) in &chained {
         arms += &format!("// {name}\n{tag} => {{");
         for member in &structure.members {
-            // A list is the application's memory, and its count is an input too. The driver fills both.
-            if member.pointers > 0 || structure.members.iter().any(|list| list.length.as_ref() == Some(&member.name)) {
-                arms += &format!("out.take::<{}>();", member_type(scope.registry, member));
+            // A list's count is written with the list.
+            if structure.members.iter().any(|list| list.length.as_ref() == Some(&member.name)) {
                 continue;
             }
-            let is_bool = member.base == "VkBool32";
-            let ty = if is_bool { "bool".to_owned() } else { member_type(scope.registry, member) };
             let field = field(name, member);
-            arms +=
-                &if is_bool { format!("out.put(u32::from(self.{field}));") } else { format!("out.put(self.{field});") };
+            let (ty, statement) = if member.pointers > 0 {
+                (format!("&'static [{}]", base_type(scope.registry, &member.base)), format!("put_list(self.{field})"))
+            } else if member.base == "VkBool32" {
+                ("bool".to_owned(), format!("put(u32::from(self.{field}))"))
+            } else {
+                (member_type(scope.registry, member), format!("put(self.{field})"))
+            };
+            arms += &format!("out.{statement};");
             fields.insert(field, ty);
         }
         arms += "}\n";
     }
+    let empty =
+        |(name, ty): (&String, &String)| format!("{name}: {},", if ty.starts_with('&') { "&[]" } else { "zeroed()" });
+    let none: String = fields.iter().map(empty).collect();
     let fields: String = fields.iter().map(|(name, ty)| format!("pub {name}: {ty},")).collect();
     format!(
         "//! Every property that is reported through a chained structure.\n
-        use std::ffi::c_char;\n
+        use std::ffi::c_char;
+        use std::mem::zeroed;\n
         use ash::vk;\n
         use crate::boundary::Members;\n
         pub struct Properties {{ {fields} }}\n
         impl Properties {{
             /// Every property false, zero or empty.
-            // SAFETY: each field is a number, a flag, a pointer or an array of them.
-            pub const NONE: Self = unsafe {{ std::mem::zeroed() }};\n
+            // SAFETY: each field that is zeroed is a number, a flag or an array of them.
+            pub const NONE: Self = unsafe {{ Self {{ {none} }} }};\n
             /// Fills a chained structure, unless it is not a property structure that the driver knows.
             pub fn write(&self, mut out: Members) {{
                 // SAFETY: each arm writes the members that the registry gives for its structure type, in order.
@@ -111,7 +118,7 @@ fn extending<'a>(scope: &Scope<'a>, base: &str) -> Vec<(&'a str, i64, &'a Struct
     let describe = |&name: &&'a str| {
         let structure =
             scope.registry.structures.get(name).filter(|it| it.extends.iter().any(|other| other == base))?;
-        Some((name, scope.registry.tags[structure.tag.as_ref()?], structure))
+        Some((name, scope.registry.enumerants[structure.tag.as_ref()?].value, structure))
     };
     scope.types.iter().filter_map(describe).collect()
 }

@@ -36,8 +36,8 @@ pub fn generate(scope: &Scope, driver: &Driver) -> Result<String> {
         "//! The C entry points. Each relies on its caller to follow the specification's valid usage rules.\n
         #![allow(non_snake_case, unused_unsafe, unused_variables, clippy::undocumented_unsafe_blocks)]\n
         use std::ffi::{c_char, c_void};\n
-        use ash::vk;\n
         use super::extensions::Extension;
+        use super::vk;
         use crate::boundary::{self, Enumeration, In, Out};
         use crate::lookup::{Entry, Level, Provider};
         use crate::object::{self, Allocator};\n
@@ -107,11 +107,10 @@ fn destroyed<'a>(name: &str, command: &'a Command) -> Option<&'a Declaration> {
 }
 
 fn call(registry: &Registry, function: &str, command: &Command) -> String {
+    let is_one_handle = |output: &Declaration| output.length.is_none() && registry.is_handle(&output.base);
     let (parameters, created) = match command.parameters.as_slice() {
         [inputs @ .., handle] if handle.pointers > 0 && POOLS.contains(&handle.base.as_str()) => (inputs, Some(handle)),
-        [inputs @ .., allocator, handle] if is_allocator(allocator) && handle.length.is_none() => {
-            (inputs, Some(handle))
-        }
+        [inputs @ .., allocator, handle] if is_allocator(allocator) && is_one_handle(handle) => (inputs, Some(handle)),
         all => (all, None),
     };
     let is_count = |count: &Declaration| parameters.iter().any(|array| array.length.as_ref() == Some(&count.name));

@@ -8,6 +8,7 @@ mod capabilities;
 mod driver;
 mod entries;
 mod names;
+mod overlay;
 mod registry;
 mod scope;
 
@@ -33,6 +34,7 @@ pub fn generate(registry: &Path, icd: &Path, check: bool) -> Result<()> {
         ("extensions.rs", capabilities::extensions(&scope)),
         ("features.rs", capabilities::features(&scope)),
         ("properties.rs", capabilities::properties(&scope)),
+        ("vk.rs", overlay::generate(&registry)),
     ];
     for (name, code) in files {
         let path = icd.join("src/generated").join(name);

@@ -45,8 +45,6 @@ pub fn base_type(registry: &Registry, name: &str) -> String {
         "uint16_t" => "u16",
         "uint32_t" => "u32",
         "uint64_t" => "u64",
-        // `ash` has revision 1 of this structure.
-        "VkExecutionGraphPipelineScratchSizeAMDX" => "crate::graph::ScratchSize",
         _ if name.starts_with("PFN_") => return format!("vk::{name}"),
         _ => return format!("vk::{}", ash_name(registry, name)[2..].replace("FlagBits", "Flags")),
     };
@@ -64,10 +62,26 @@ fn ash_name<'a>(registry: &'a Registry, name: &'a str) -> &'a str {
     aliases.next_back().map_or(name, |(alias, _)| alias)
 }
 
+/// A type with the lifetime that `ash` gives to structures which hold pointers.
+pub fn borrowed(registry: &Registry, name: &str) -> String {
+    base_type(registry, name) + if has_lifetime(registry, name) { "<'a>" } else { "" }
+}
+
+/// Whether a type holds pointers.
+pub fn has_lifetime(registry: &Registry, name: &str) -> bool {
+    let borrows = |member: &Declaration| member.pointers > 0 || has_lifetime(registry, &member.base);
+    registry.structure(name).is_some_and(|structure| structure.tag.is_some() || structure.members.iter().any(borrows))
+}
+
 /// The Rust spelling of a member's type.
 pub fn member_type(registry: &Registry, member: &Declaration) -> String {
+    spelled(member, &base_type(registry, &member.base))
+}
+
+/// A member's pointers and array bound around `base`.
+pub fn spelled(member: &Declaration, base: &str) -> String {
     let pointer = if member.is_const { "*const " } else { "*mut " };
-    let element = pointer.repeat(member.pointers) + &base_type(registry, &member.base);
+    let element = pointer.repeat(member.pointers) + base;
     match &member.bound {
         Some(bound) => format!("[{element}; {}]", bound.replace("VK_", "vk::")),
         None => element,

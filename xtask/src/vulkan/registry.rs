@@ -42,6 +42,14 @@ pub struct Requirement {
     pub depends: Option<String>,
     pub commands: Vec<String>,
     pub types: Vec<String>,
+    pub enumerants: Vec<String>,
+}
+
+/// A named number.
+pub struct Enumerant {
+    /// The type to which a version or an extension adds it.
+    pub extends: Option<String>,
+    pub value: i64,
 }
 
 pub struct Version {
@@ -60,10 +68,11 @@ pub struct Extension {
 pub struct Registry {
     pub commands: BTreeMap<String, Command>,
     pub structures: BTreeMap<String, Structure>,
-    pub handles: Vec<String>,
+    /// With the name of each one's `VkObjectType`.
+    pub handles: BTreeMap<String, String>,
     /// Second names of commands and types.
     pub aliases: BTreeMap<String, String>,
-    pub tags: BTreeMap<String, i64>,
+    pub enumerants: BTreeMap<String, Enumerant>,
     pub versions: Vec<Version>,
     pub extensions: BTreeMap<String, Extension>,
 }
@@ -85,7 +94,8 @@ impl Registry {
         for node in grouped("extensions", "extension").filter(|node| lists_vulkan(node.attribute("supported"))) {
             registry.extensions.insert(attribute(node, "name")?.to_owned(), extension(node)?);
         }
-        registry.tags = root.descendants().filter_map(structure_tag).collect();
+        registry.enumerants =
+            root.descendants().filter(|node| node.has_tag_name("enum")).filter_map(enumerant).collect();
         Ok(registry)
     }
 
@@ -99,7 +109,7 @@ impl Registry {
     }
 
     pub fn is_handle(&self, name: &str) -> bool {
-        self.handles.iter().any(|handle| handle == self.canonical(name))
+        self.handles.contains_key(self.canonical(name))
     }
 
     fn define(&mut self, node: Node) -> Result<()> {
@@ -110,7 +120,7 @@ impl Registry {
             let parameters = children(node, "param").map(declaration).collect::<Result<_>>()?;
             self.commands.insert(name, Command { returns: base, parameters });
         } else if node.attribute("category") == Some("handle") {
-            self.handles.push(child_text(node, "name")?.to_owned());
+            self.handles.insert(child_text(node, "name")?.to_owned(), attribute(node, "objtypeenum")?.to_owned());
         } else if node.attribute("category") == Some("struct") {
             let tag = children(node, "member").find_map(|member| member.attribute("values")).map(str::to_owned);
             let header = if tag.is_some() { 2 } else { 0 };
@@ -164,6 +174,7 @@ fn requirements(node: Node) -> Vec<Requirement> {
             depends: block.attribute("depends").map(str::to_owned),
             commands: names(block, "command"),
             types: names(block, "type"),
+            enumerants: names(block, "enum"),
         })
         .collect()
 }
@@ -179,16 +190,18 @@ fn extension(node: Node) -> Result<Extension> {
     })
 }
 
-/// The name and value of a `VkStructureType` enumerant, if `node` defines one.
-fn structure_tag(node: Node) -> Option<(String, i64)> {
-    let name = node.attribute("name").filter(|name| name.starts_with("VK_STRUCTURE_TYPE_"))?;
-    let number = |text: &str| text.parse::<i64>().ok();
-    let value = match node.attribute("offset") {
-        None => number(node.attribute("value")?)?,
-        Some(offset) => {
-            let extension = node.attribute("extnumber").or_else(|| node.ancestors().nth(2)?.attribute("number"))?;
-            1_000_000_000 + (number(extension)? - 1) * 1000 + number(offset)?
+/// The name and value that `node` defines, unless it only refers to one or its value is not an integer.
+fn enumerant(node: Node) -> Option<(String, Enumerant)> {
+    let number = |node: Node, name| node.attribute(name)?.parse::<i64>().ok();
+    let value = match (number(node, "offset"), number(node, "bitpos")) {
+        (Some(offset), _) => {
+            let extension = number(node, "extnumber").or_else(|| number(node.ancestors().nth(2)?, "number"))?;
+            let sign = if node.has_attribute("dir") { -1 } else { 1 };
+            sign * (1_000_000_000 + (extension - 1) * 1000 + offset)
         }
+        (None, Some(bit)) => 1 << bit,
+        (None, None) => number(node, "value")?,
     };
-    Some((name.to_owned(), value))
+    let extends = node.attribute("extends").map(str::to_owned);
+    Some((node.attribute("name")?.to_owned(), Enumerant { extends, value }))
 }
