@@ -21,8 +21,40 @@ pub fn driver() -> Driver {
     if std::env::var(CHILD).is_ok_and(|kind| kind == "loader") { Driver::Loader } else { Driver::Ochre }
 }
 
+/// A device with every extension and feature. A test that uses it counts for none of them.
 pub fn gpu() -> Result<Gpu> {
     Gpu::open(driver())
+}
+
+/// The extensions and features that a test uses, spelled as in Vulkan, between spaces.
+///
+/// A name counts as tested if it is in a string literal that is given directly to this. The outside tests then take it
+/// away, to see that the test does need it.
+#[derive(Clone, Copy)]
+pub struct Uses<T = &'static str>(pub T);
+
+/// Names that a child process leaves out of its devices, although its tests use them.
+pub const WITHDRAWN: &str = "OCHRE_TEST_WITHDRAWN";
+/// What the shaders and helpers of the tests need, beside [`Gpu::BASICS`].
+const HELPERS: &str = "hostQueryReset multiview shaderDrawParameters";
+
+impl<T: AsRef<str>> Uses<T> {
+    pub fn and(&self, more: Uses<impl AsRef<str>>) -> Uses<String> {
+        Uses(format!("{} {}", self.0.as_ref(), more.0.as_ref()))
+    }
+
+    /// A device with only these, so the validation layer reports any use of a name that is missing here.
+    pub fn gpu(&self) -> Result<Gpu> {
+        let own = Vec::from_iter(self.0.as_ref().split_whitespace());
+        println!("<{} uses {}>", test_name(), own.join(" "));
+        let withdrawn = std::env::var(WITHDRAWN).unwrap_or_default();
+        let names = [Gpu::BASICS, HELPERS].into_iter().flat_map(str::split_whitespace).chain(own);
+        Gpu::open_with(driver(), &names.filter(|&name| !withdrawn.split(' ').any(|it| it == name)).collect())
+    }
+}
+
+pub fn test_name() -> String {
+    std::thread::current().name().unwrap_or_default().into()
 }
 
 pub fn is_child() -> bool {
@@ -45,7 +77,7 @@ pub fn in_child(variables: &[(&str, &str)], body: impl FnOnce() -> Result<()>, c
     if is_child() {
         return body();
     }
-    check(&run_tests(std::thread::current().name().unwrap_or_default(), Driver::Ochre, variables)?);
+    check(&run_tests(&test_name(), Driver::Ochre, variables)?);
     Ok(())
 }
 

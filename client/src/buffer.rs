@@ -8,6 +8,14 @@ use bytemuck::Pod;
 
 use crate::{Family, Gpu};
 
+/// What else a buffer is for on a device that has the extension.
+const EXTENSION_USAGES: &[(&str, Usage)] = &[
+    ("VK_EXT_conditional_rendering", Usage::CONDITIONAL_RENDERING_EXT),
+    ("VK_KHR_acceleration_structure", Usage::ACCELERATION_STRUCTURE_STORAGE_KHR),
+    ("VK_KHR_acceleration_structure", Usage::ACCELERATION_STRUCTURE_BUILD_INPUT_READ_ONLY_KHR),
+    ("VK_KHR_ray_tracing_pipeline", Usage::SHADER_BINDING_TABLE_KHR),
+];
+
 #[derive(Clone, Copy)]
 pub struct Buffer<'a> {
     pub handle: vk::Buffer,
@@ -24,11 +32,8 @@ impl Gpu {
             Usage::STORAGE_BUFFER | Usage::UNIFORM_BUFFER | Usage::STORAGE_TEXEL_BUFFER | Usage::UNIFORM_TEXEL_BUFFER;
         let usage =
             shaders | Usage::TRANSFER_SRC | Usage::TRANSFER_DST | Usage::INDIRECT_BUFFER | Usage::SHADER_DEVICE_ADDRESS;
-        let usage = usage | Usage::VERTEX_BUFFER | Usage::INDEX_BUFFER | Usage::CONDITIONAL_RENDERING_EXT;
-        let usage = usage
-            | Usage::ACCELERATION_STRUCTURE_STORAGE_KHR
-            | Usage::ACCELERATION_STRUCTURE_BUILD_INPUT_READ_ONLY_KHR
-            | Usage::SHADER_BINDING_TABLE_KHR;
+        let usage = usage | Usage::VERTEX_BUFFER | Usage::INDEX_BUFFER;
+        let usage = EXTENSION_USAGES.iter().filter(|it| self.has(it.0)).fold(usage, |usage, it| usage | it.1);
         let families = Family::ALL.map(|family| family as u32);
         let info = vk::BufferCreateInfo::default().size(bytes).usage(usage);
         let info = info.sharing_mode(vk::SharingMode::CONCURRENT).queue_family_indices(&families);

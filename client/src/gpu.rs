@@ -1,38 +1,16 @@
-//! An instance and a device, with every feature that the demos and tests use.
+//! An instance and a device, with every feature or with those that a program names.
 
-use std::ffi::CStr;
+use std::collections::BTreeSet;
+use std::ffi::{CString, c_char};
 use std::sync::Mutex;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use ash::vk;
 
 use crate::Driver;
+use crate::features::Features;
 
-/// Enabled where the device has them.
-const EXTENSIONS: &[&CStr] = &[
-    ash::amd::buffer_marker::NAME,
-    vk::AMDX_SHADER_ENQUEUE_NAME,
-    ash::ext::conditional_rendering::NAME,
-    ash::ext::external_memory_host::NAME,
-    ash::ext::host_image_copy::NAME,
-    ash::ext::memory_budget::NAME,
-    ash::ext::mesh_shader::NAME,
-    ash::ext::robustness2::NAME,
-    ash::khr::acceleration_structure::NAME,
-    ash::khr::calibrated_timestamps::NAME,
-    ash::khr::deferred_host_operations::NAME,
-    ash::khr::external_fence_fd::NAME,
-    ash::khr::external_memory_fd::NAME,
-    ash::khr::external_semaphore_fd::NAME,
-    ash::khr::fragment_shading_rate::NAME,
-    ash::khr::maintenance5::NAME,
-    ash::khr::pipeline_executable_properties::NAME,
-    ash::khr::pipeline_library::NAME,
-    ash::khr::push_descriptor::NAME,
-    ash::khr::ray_query::NAME,
-    ash::khr::ray_tracing_pipeline::NAME,
-    ash::nv::mesh_shader::NAME,
-];
+const OCHRE_EXTENSIONS: &str = include_str!("../../icd/extensions.txt");
 
 /// The first two queue families of a Radeon, under any of its drivers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -52,62 +30,80 @@ pub struct Gpu {
     pub instance: ash::Instance,
     pub physical: vk::PhysicalDevice,
     pub device: ash::Device,
+    enabled: BTreeSet<String>,
     destructors: Mutex<Vec<Destructor>>,
 }
 
+fn names(extensions: Vec<vk::ExtensionProperties>) -> Vec<String> {
+    let name = |it: &vk::ExtensionProperties| it.extension_name_as_c_str().unwrap_or_default().to_string_lossy().into();
+    extensions.iter().map(name).collect()
+}
+
+/// Gives `create` a list of these names, as Vulkan takes it.
+fn with_names<R>(names: &[String], create: impl FnOnce(&[*const c_char]) -> R) -> R {
+    let names = Vec::from_iter(names.iter().filter_map(|name| CString::new(&**name).ok()));
+    create(&Vec::from_iter(names.iter().map(|name| name.as_ptr())))
+}
+
 impl Gpu {
-    /// Opens the driver's first device.
+    /// What this crate's own calls need.
+    pub const BASICS: &str = "bufferDeviceAddress dynamicRendering synchronization2 VK_KHR_push_descriptor pushDescriptor";
+
+    /// Opens the driver's first device, with all of Ochre's extensions that it has, and all of their features.
     pub fn open(driver: Driver) -> Result<Self> {
+        Self::open_where(driver, |name| !name.starts_with("VK_") || OCHRE_EXTENSIONS.lines().any(|line| line == name))
+    }
+
+    /// Enables only these extensions and features, which are spelled as in Vulkan.
+    pub fn open_with(driver: Driver, wanted: &BTreeSet<&str>) -> Result<Self> {
+        let gpu = Self::open_where(driver, |name| wanted.contains(name))?;
+        match wanted.iter().find(|name| !gpu.has(name)) {
+            Some(name) => bail!("the driver does not offer {name}, or its extension was not named"),
+            None => Ok(gpu),
+        }
+    }
+
+    fn open_where(driver: Driver, is_wanted: impl Fn(&str) -> bool) -> Result<Self> {
         let entry = driver.load()?;
+        let wanted = |offered| Vec::from_iter(names(offered).into_iter().filter(|name| is_wanted(name)));
         let application = vk::ApplicationInfo::default().api_version(vk::make_api_version(0, 1, 4, 0));
         // SAFETY: the calls are valid, and the device is asked only for what it reports.
         unsafe {
+            let for_instance = wanted(entry.enumerate_instance_extension_properties(None)?);
+            let info = vk::InstanceCreateInfo::default().application_info(&application);
             let instance =
-                entry.create_instance(&vk::InstanceCreateInfo::default().application_info(&application), None)?;
+                with_names(&for_instance, |names| entry.create_instance(&info.enabled_extension_names(names), None))?;
             let physical = *instance.enumerate_physical_devices()?.first().context("there is no Vulkan device")?;
 
             let families = instance.get_physical_device_queue_family_properties(physical);
             ensure!(families.len() >= Family::ALL.len(), "the device has no compute queue of its own");
 
-            let mut v11 = vk::PhysicalDeviceVulkan11Features::default();
-            let mut v12 = vk::PhysicalDeviceVulkan12Features::default();
-            let mut v13 = vk::PhysicalDeviceVulkan13Features::default();
-            let mut robustness = vk::PhysicalDeviceRobustness2FeaturesEXT::default();
-            let mut host_copies = vk::PhysicalDeviceHostImageCopyFeaturesEXT::default();
-            let mut executables = vk::PhysicalDevicePipelineExecutablePropertiesFeaturesKHR::default();
-            let mut conditions = vk::PhysicalDeviceConditionalRenderingFeaturesEXT::default();
-            let mut meshes = vk::PhysicalDeviceMeshShaderFeaturesEXT::default();
-            let mut shading_rates = vk::PhysicalDeviceFragmentShadingRateFeaturesKHR::default();
-            let features =
-                vk::PhysicalDeviceFeatures2::default().push_next(&mut v11).push_next(&mut v12).push_next(&mut v13);
-            let mut features = features
-                .push_next(&mut robustness)
-                .push_next(&mut host_copies)
-                .push_next(&mut executables)
-                .push_next(&mut conditions)
-                .push_next(&mut meshes)
-                .push_next(&mut shading_rates);
-            let mut structures = vk::PhysicalDeviceAccelerationStructureFeaturesKHR::default();
-            let mut ray_queries = vk::PhysicalDeviceRayQueryFeaturesKHR::default();
-            let mut ray_pipelines = vk::PhysicalDeviceRayTracingPipelineFeaturesKHR::default();
-            features = features.push_next(&mut structures).push_next(&mut ray_queries).push_next(&mut ray_pipelines);
-            let offered = instance.enumerate_device_extension_properties(physical)?;
-            let is_offered = |name: &&CStr| offered.iter().any(|offer| offer.extension_name_as_c_str() == Ok(name));
-            let mut graphs = crate::graph::Features::default();
-            if is_offered(&vk::AMDX_SHADER_ENQUEUE_NAME) {
-                features = features.push_next(&mut graphs);
-            }
-            instance.get_physical_device_features2(physical, &mut features);
+            let extensions = wanted(instance.enumerate_device_extension_properties(physical)?);
+            let (mut offered, mut features) = (Features::new(&extensions), Features::new(&extensions));
+            instance.get_physical_device_features2(physical, offered.chain());
+            offered.names().filter(|name| is_wanted(name)).for_each(|name| features.enable(name));
+            features.trim();
 
-            let extensions: Vec<_> = EXTENSIONS.iter().copied().filter(is_offered).map(CStr::as_ptr).collect();
             let queue = |family| {
                 vk::DeviceQueueCreateInfo::default().queue_family_index(family as u32).queue_priorities(&[1.0])
             };
             let queues = Family::ALL.map(queue);
-            let info = vk::DeviceCreateInfo::default().queue_create_infos(&queues).enabled_extension_names(&extensions);
-            let device = instance.create_device(physical, &info.push_next(&mut features), None)?;
-            Ok(Self { entry, instance, physical, device, destructors: Mutex::default() })
+            let device = with_names(&extensions, |names| {
+                let info = vk::DeviceCreateInfo::default().queue_create_infos(&queues).enabled_extension_names(names);
+                instance.create_device(physical, &info.push_next(features.chain()), None)
+            })?;
+            let enabled = for_instance.into_iter().chain(extensions).chain(features.names().map(Into::into)).collect();
+            Ok(Self { entry, instance, physical, device, enabled, destructors: Mutex::default() })
         }
+    }
+
+    /// The extensions and features that are enabled.
+    pub fn enabled(&self) -> &BTreeSet<String> {
+        &self.enabled
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        self.enabled.contains(name)
     }
 
     pub fn properties(&self) -> vk::PhysicalDeviceProperties {

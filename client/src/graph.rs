@@ -13,24 +13,6 @@ const NODE_LIBRARY: vk::PipelineCreateFlags2KHR =
     vk::PipelineCreateFlags2KHR::from_raw(1 << 32 | vk::PipelineCreateFlags2KHR::LIBRARY.as_raw());
 
 #[repr(C)]
-pub(crate) struct Features {
-    s_type: vk::StructureType,
-    p_next: *mut c_void,
-    shader_enqueue: vk::Bool32,
-    shader_mesh_enqueue: vk::Bool32,
-}
-
-impl Default for Features {
-    fn default() -> Self {
-        let s_type = vk::StructureType::PHYSICAL_DEVICE_SHADER_ENQUEUE_FEATURES_AMDX;
-        Self { s_type, p_next: std::ptr::null_mut(), shader_enqueue: 0, shader_mesh_enqueue: 0 }
-    }
-}
-
-// SAFETY: it is such a structure.
-unsafe impl vk::ExtendsPhysicalDeviceFeatures2 for Features {}
-
-#[repr(C)]
 #[derive(Clone, Copy, Debug, Default)]
 pub struct ScratchSizes {
     pub min: u64,

@@ -5,6 +5,7 @@
 mod buffer;
 mod commands;
 mod driver;
+mod features;
 mod gpu;
 mod graph;
 mod graphics;
@@ -16,6 +17,7 @@ mod structure;
 pub use buffer::Buffer;
 pub use commands::Commands;
 pub use driver::{DRIVER_FILE, Driver, SIMULATOR_FILE, find_library, manifest};
+pub use features::features_of;
 pub use gpu::{Family, Gpu};
 pub use graph::{GraphInfo, GraphInput, NodeInfo, Scratch, ScratchSizes};
 pub use graphics::{Canvas, GraphicsInfo, clear_color};

@@ -4,7 +4,7 @@ use anyhow::Result;
 use ash::vk;
 use ochre_client::{Family, PipelineInfo};
 
-use crate::support::{Shader, gpu, words};
+use crate::support::{Shader, Uses, words};
 
 #[test]
 fn a_shader_reads_through_a_buffer_address() -> Result<()> {
@@ -16,7 +16,7 @@ fn a_shader_reads_through_a_buffer_address() -> Result<()> {
             %at = OpAccessChain %far_word_ptr %far %_0 %x  %result = OpLoad %u32 %at Aligned 4",
         ..Shader::default()
     };
-    let gpu = gpu()?;
+    let gpu = Uses("VK_KHR_buffer_device_address bufferDeviceAddress VK_KHR_storage_buffer_storage_class").gpu()?;
     let pipeline = gpu.pipeline(PipelineInfo::new(&shader.assemble()?, &[gpu.storage_layout(1)?]))?;
     let (far, out) = (gpu.buffer(&words(64, |x| x * x))?, gpu.buffer(&[0u32; 64])?);
     gpu.run(Family::Compute, |commands| {
@@ -34,7 +34,7 @@ fn the_gpu_writes_to_imported_host_memory() -> Result<()> {
     struct Pages([u32; 2048]);
 
     let mut pages = Box::new(Pages([0; 2048]));
-    let gpu = gpu()?;
+    let gpu = Uses("VK_EXT_external_memory_host").gpu()?;
     let kind = vk::ExternalMemoryHandleTypeFlags::HOST_ALLOCATION_EXT;
     let mut import =
         vk::ImportMemoryHostPointerInfoEXT::default().handle_type(kind).host_pointer(pages.0.as_mut_ptr().cast());
@@ -63,7 +63,7 @@ fn the_gpu_writes_to_imported_host_memory() -> Result<()> {
 
 #[test]
 fn a_captured_address_can_be_had_again() -> Result<()> {
-    let gpu = gpu()?;
+    let gpu = Uses("bufferDeviceAddressCaptureReplay").gpu()?;
     let allocate = |address| unsafe {
         let flags = vk::MemoryAllocateFlags::DEVICE_ADDRESS | vk::MemoryAllocateFlags::DEVICE_ADDRESS_CAPTURE_REPLAY;
         let mut flags = vk::MemoryAllocateFlagsInfo::default().flags(flags);
@@ -87,7 +87,7 @@ fn a_captured_address_can_be_had_again() -> Result<()> {
 
 #[test]
 fn the_budget_counts_what_is_allocated() -> Result<()> {
-    let gpu = gpu()?;
+    let gpu = Uses("VK_EXT_memory_budget VK_KHR_get_physical_device_properties2").gpu()?;
     let usage = || {
         let mut budget = vk::PhysicalDeviceMemoryBudgetPropertiesEXT::default();
         let mut properties = vk::PhysicalDeviceMemoryProperties2::default().push_next(&mut budget);
