@@ -8,14 +8,20 @@ use ochre_client::{Driver, Gpu};
 
 /// Set for a child process, whose environment is then left as its parent made it. `loader` picks [`Driver::Loader`].
 const CHILD: &str = "OCHRE_TEST_CHILD";
+/// Tests must compile what they ask for, and must leave the user's own caches alone.
+const SETTINGS: [(&str, &str); 4] = [
+    ("OCHRE_DEVICE", "sim"),
+    ("OCHRE_SIM", "strict"),
+    ("OCHRE_CACHE_SIZE", "0"),
+    ("MESA_SHADER_CACHE_DISABLE", "true"),
+];
 
 pub fn driver() -> Driver {
     static ENVIRONMENT: Once = Once::new();
     ENVIRONMENT.call_once(|| {
         if !is_child() {
             // Every test comes through here before it loads anything that reads the environment.
-            unsafe { std::env::set_var("OCHRE_DEVICE", "sim") };
-            unsafe { std::env::set_var("OCHRE_SIM", "strict") };
+            SETTINGS.iter().for_each(|(name, value)| unsafe { std::env::set_var(name, value) });
         }
     });
     if std::env::var(CHILD).is_ok_and(|kind| kind == "loader") { Driver::Loader } else { Driver::Ochre }
@@ -61,12 +67,17 @@ pub fn is_child() -> bool {
     std::env::var_os(CHILD).is_some()
 }
 
-/// Runs this program's tests that match `filter` in a new process, and returns all that they print. They must pass.
-pub fn run_tests(filter: &str, driver: Driver, variables: &[(&str, &str)]) -> Result<String> {
+/// A new process for this program's tests that match `filter`.
+pub fn tests_command(filter: &str, driver: Driver, variables: &[(&str, &str)]) -> Result<Command> {
     let mut command = Command::new(std::env::current_exe()?);
     command.args([filter, "--nocapture"]).env(CHILD, if driver == Driver::Loader { "loader" } else { "direct" });
-    let output =
-        command.envs([("OCHRE_DEVICE", "sim"), ("OCHRE_SIM", "strict")]).envs(variables.iter().copied()).output()?;
+    command.envs(SETTINGS).envs(variables.iter().copied());
+    Ok(command)
+}
+
+/// Runs [`tests_command`], and returns all that the tests print. They must pass.
+pub fn run_tests(filter: &str, driver: Driver, variables: &[(&str, &str)]) -> Result<String> {
+    let output = tests_command(filter, driver, variables)?.output()?;
     let text = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
     ensure!(output.status.success() && !text.contains("ok. 0 passed"), "{}\n{text}", output.status);
     Ok(text)

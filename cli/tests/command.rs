@@ -9,7 +9,8 @@ const FRACTAL: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/src/demo/fractal.spv
 /// The exit status, and all that was printed.
 fn ochre(arguments: &[&str]) -> (Option<i32>, String) {
     let mut command = Command::new(env!("CARGO_BIN_EXE_ochre"));
-    let output = command.args(arguments).env("OCHRE_DEVICE", "sim").env("OCHRE_SIM", "strict").output().unwrap();
+    let settings = [("OCHRE_DEVICE", "sim"), ("OCHRE_SIM", "strict"), ("OCHRE_CACHE_SIZE", "0")];
+    let output = command.args(arguments).envs(settings).output().unwrap();
     (output.status.code(), String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned())
 }
 

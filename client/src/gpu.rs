@@ -47,7 +47,8 @@ fn with_names<R>(names: &[String], create: impl FnOnce(&[*const c_char]) -> R) -
 
 impl Gpu {
     /// What this crate's own calls need.
-    pub const BASICS: &str = "bufferDeviceAddress dynamicRendering synchronization2 VK_KHR_push_descriptor pushDescriptor";
+    pub const BASICS: &str =
+        "bufferDeviceAddress dynamicRendering synchronization2 VK_KHR_push_descriptor pushDescriptor";
 
     /// Opens the driver's first device, with all of Ochre's extensions that it has, and all of their features.
     pub fn open(driver: Driver) -> Result<Self> {

@@ -22,7 +22,8 @@ pub use wave::WaveRequest;
 
 use crate::job::Job;
 
-#[derive(Clone, Copy, Debug)]
+/// Everything that decides a shader's machine code. Caches rely on that, as their key is its hash.
+#[derive(Clone, Copy, Debug, Hash)]
 pub struct Request<'a> {
     pub chip: Chip,
     pub spirv: &'a [u32],
@@ -43,6 +44,13 @@ impl<'a> Request<'a> {
     pub fn new(chip: Chip, spirv: &'a [u32], entry: &'a str, stage: Stage) -> Self {
         let (robustness, wave, switches) = (Robustness::default(), WaveRequest::default(), settings().switches);
         Self { chip, spirv, entry, stage, specialization: &[], layout: None, robustness, node: None, wave, switches }
+    }
+
+    /// The same, without anything that it borrows.
+    pub fn detached(self) -> Request<'static> {
+        let Self { chip, stage, robustness, node, wave, switches, spirv: _, entry: _, specialization: _, layout: _ } =
+            self;
+        Request { robustness, node, wave, switches, ..Request::new(chip, &[], "", stage) }
     }
 }
 

@@ -13,7 +13,7 @@ const DEBUG: WordList = WordList {
         ("spill", "leave so few registers that most shaders spill"),
         ("wave32", "use wave32 wherever the application allows it"),
         ("wave64", "use wave64 wherever the application allows it"),
-        ("nocache", "compile every pipeline afresh"),
+        ("nocache", "compile every pipeline afresh, and keep none in any cache"),
         ("sync", "wait for each dispatch, and flush every cache after it"),
     ],
 };

@@ -7,7 +7,7 @@ use crate::amdgpu::{DeviceInfo, FAMILY_GC_11_0_0};
 use crate::bits::Layout;
 use crate::regs::GbAddrConfig;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 pub enum WaveSize {
     Wave32,
     Wave64,

@@ -223,7 +223,8 @@ impl<'a, T, Count: Copy + TryInto<usize> + TryFrom<usize>> Enumeration<'a, T, Co
         self.update(items, |slot, item| fill(Out(slot), item))
     }
 
-    fn update<I>(self, items: impl IntoIterator<Item = I>, mut update: impl FnMut(&mut T, I)) -> Result {
+    /// Calls `update` for each item that there is room for, and for none if the application only counts.
+    pub fn update<I>(self, items: impl IntoIterator<Item = I>, mut update: impl FnMut(&mut T, I)) -> Result {
         let mut items = items.into_iter();
         let count = match self.array {
             Some(array) => array.iter_mut().zip(&mut items).map(|(slot, item)| update(slot, item)).count(),
@@ -231,6 +232,16 @@ impl<'a, T, Count: Copy + TryInto<usize> + TryFrom<usize>> Enumeration<'a, T, Co
         };
         *self.count = count.try_into().map_err(|_| Error::OUT_OF_HOST_MEMORY)?;
         items.next().map_or(Ok(()), |_| Err(Error::INCOMPLETE))
+    }
+}
+
+impl Enumeration<'_, u8, usize> {
+    /// Writes all of the parts, or else nothing but their size.
+    pub fn write_parts(self, parts: &[&[u8]]) -> Result {
+        *self.count = parts.iter().map(|part| part.len()).sum();
+        let Some(array) = self.array else { return Ok(()) };
+        let mut room = array.get_mut(..*self.count).ok_or(Error::NOT_ENOUGH_SPACE)?;
+        parts.iter().try_for_each(|part| std::io::Write::write_all(&mut room, part)).map_err(|_| Error::UNKNOWN)
     }
 }
 

@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use ash::vk;
 use ochre_hw::Chip;
 use ochre_winsys::{Gpu, Heap, Placement, Priority};
 
 use crate::boundary::In;
 use crate::generated::extensions::DEVICE_EXTENSIONS;
+use crate::generated::vk;
 use crate::graphics::clear::ClearShaders;
 use crate::graphics::rings::Rings;
 use crate::kernels::Kernels;
@@ -16,6 +16,7 @@ use crate::object::Owned;
 use crate::physical::PhysicalDevice;
 use crate::physical::features::Features;
 use crate::physical::queues::{FAMILIES, PRIORITIES};
+use crate::pipeline::cache::Caches;
 use crate::queue::Queue;
 use crate::rays::code::BuiltIns;
 use crate::{Error, Result};
@@ -26,6 +27,7 @@ pub struct Device {
     pub enabled: Enabled,
     pub features: Features,
     pub heaps: Heaps,
+    pub caches: Caches,
     pub kernels: Kernels,
     pub rays: BuiltIns,
     pub clears: ClearShaders,
@@ -76,6 +78,8 @@ pub fn create(physical: &'static PhysicalDevice, info: In<vk::DeviceCreateInfo>)
             queues[family].push(Owned::new(Queue::new(&gpu, &heaps.commands, engine, index, priority)?)?);
         }
     }
+    let control = info.next::<vk::DevicePipelineBinaryInternalCacheControlKHR>();
+    let caches = Caches::new(gpu.info.chip, control.is_none_or(|it| it.disable_internal_cache == vk::FALSE));
     let synchronous = ochre_compiler::settings().sync;
     Ok(Device {
         physical,
@@ -83,6 +87,7 @@ pub fn create(physical: &'static PhysicalDevice, info: In<vk::DeviceCreateInfo>)
         enabled,
         features,
         heaps,
+        caches,
         kernels: Kernels::default(),
         rays: BuiltIns::default(),
         clears: ClearShaders::default(),

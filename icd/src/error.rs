@@ -3,8 +3,9 @@
 use std::fmt::Display;
 use std::io::Write;
 
-use ash::vk;
 use ochre_winsys as winsys;
+
+use crate::generated::vk;
 
 pub type Result<T = ()> = std::result::Result<T, Error>;
 
@@ -21,6 +22,8 @@ impl Error {
     pub const COMPILE_REQUIRED: Self = Self(vk::Result::PIPELINE_COMPILE_REQUIRED);
     pub const OPERATION_DEFERRED: Self = Self(vk::Result::OPERATION_DEFERRED_KHR);
     pub const THREAD_DONE: Self = Self(vk::Result::THREAD_DONE_KHR);
+    pub const BINARY_MISSING: Self = Self(vk::PIPELINE_BINARY_MISSING_KHR);
+    pub const NOT_ENOUGH_SPACE: Self = Self(vk::ERROR_NOT_ENOUGH_SPACE_KHR);
     pub const OUT_OF_HOST_MEMORY: Self = Self(vk::Result::ERROR_OUT_OF_HOST_MEMORY);
     pub const OUT_OF_DEVICE_MEMORY: Self = Self(vk::Result::ERROR_OUT_OF_DEVICE_MEMORY);
     pub const OUT_OF_POOL_MEMORY: Self = Self(vk::Result::ERROR_OUT_OF_POOL_MEMORY);

@@ -84,6 +84,7 @@ objects! {
     vk::Instance => crate::instance::Instance,
     vk::PhysicalDevice => crate::physical::PhysicalDevice,
     vk::Pipeline => crate::pipeline::Pipeline,
+    vk::PipelineBinaryKHR => crate::pipeline::binary::PipelineBinary,
     vk::PipelineCache => crate::pipeline::cache::PipelineCache,
     vk::PipelineLayout => crate::descriptor::layout::PipelineLayout,
     vk::PrivateDataSlot => crate::private_data::PrivateDataSlot,

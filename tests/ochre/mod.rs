@@ -1,6 +1,7 @@
 //! Tests of what Ochre promises beyond Vulkan: its settings, its messages and its answers to bad input.
 
 mod bad_input;
+mod disk_cache;
 mod graphs;
 mod matrices;
 mod meshes;

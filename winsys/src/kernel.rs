@@ -177,7 +177,7 @@ impl Simulator {
 }
 
 /// The library or program that holds this code, after following links.
-pub fn own_file() -> Option<PathBuf> {
+fn own_file() -> Option<PathBuf> {
     // SAFETY: all zeros is a valid `Dl_info`, and on success its file name is a C string.
     let name = unsafe {
         let mut info: libc::Dl_info = std::mem::zeroed();

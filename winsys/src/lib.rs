@@ -20,7 +20,7 @@ pub use address::Address;
 pub use buffer::{Buffer, Placement};
 pub use gpu::Gpu;
 pub use heap::{Block, Heap, Span};
-pub use kernel::{Errno, own_file};
+pub use kernel::Errno;
 pub use ochre_hw::amdgpu::PAGE_SIZE as PAGE_BYTES;
 pub use queue::{Commands, Engine, Priority, Queue, Streams, Submission};
 pub use ranges::Ranges;

@@ -6,7 +6,7 @@ use ochre_hw::{WaveSize, isa};
 use ochre_ir::abi::UserData;
 use ochre_ir::node::NodeInfo;
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct Binary {
     /// What to upload, at a multiple of 256 bytes: the instructions, padding for the prefetcher, then constant data.
     pub code: Vec<u32>,
@@ -58,17 +58,12 @@ pub struct Statistic {
 macro_rules! statistics {
     ($($field:ident = $name:literal, $description:literal;)*) => {
         /// Figures with the names and meanings that RADV gives them, so that tools can compare the two.
-        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
         pub struct Statistics {
             $(#[doc = $description] pub $field: u32,)*
         }
 
         impl Statistics {
-            /// Takes values in the order in which [`Statistics::iter`] gives them.
-            pub fn from_values(mut next: impl FnMut() -> Option<u32>) -> Option<Self> {
-                Some(Self { $($field: next()?,)* })
-            }
-
             pub fn iter(&self) -> impl ExactSizeIterator<Item = Statistic> + use<> {
                 [$(Statistic { name: $name, description: $description, value: self.$field }),*].into_iter()
             }

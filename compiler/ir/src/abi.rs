@@ -17,7 +17,7 @@ pub const LAUNCH_SETS_AT: u32 = MAX_PUSH_CONSTANT_BYTES;
 pub const LAUNCH_DYNAMIC_BUFFERS_AT: u32 = LAUNCH_SETS_AT + 4 * MAX_SETS as u32;
 
 /// The contents of one user register.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize)]
 pub enum UserData {
     /// Points to an array of [`UserData::Set`] pointers, indexed by set. For shaders with too many sets.
     SetTable,

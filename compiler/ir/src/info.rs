@@ -9,6 +9,7 @@ use crate::op::Float;
 use crate::stage::{FragmentModes, MeshInfo};
 
 named_enum! {
+    #[derive(serde::Serialize, serde::Deserialize)]
     pub enum Stage {
         Compute = "compute",
         Vertex = "vertex",

@@ -7,7 +7,7 @@ pub const SAMPLER_DESCRIPTOR_BYTES: u32 = 16;
 /// The image comes first.
 pub const COMBINED_DESCRIPTOR_BYTES: u32 = IMAGE_DESCRIPTOR_BYTES + SAMPLER_DESCRIPTOR_BYTES;
 
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, Hash)]
 pub struct PipelineLayout<'a> {
     /// Indexed by set number.
     pub sets: &'a [SetLayout<'a>],

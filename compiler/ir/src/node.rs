@@ -55,7 +55,7 @@ impl NodeOp {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct NodeInfo {
     pub index: u32,
     /// Whether a command can dispatch it.
@@ -70,7 +70,7 @@ pub struct NodeInfo {
 }
 
 /// How payloads become workgroups.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Launch {
     /// Each payload launches this grid.
     Static([u32; 3]),
@@ -89,7 +89,7 @@ impl Default for Launch {
 }
 
 /// Where a payload holds its grid. Missing axes are 1.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct GridField {
     pub offset: u32,
     pub axes: u32,
@@ -97,7 +97,7 @@ pub struct GridField {
     pub bytes_per_axis: u32,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Payload {
     pub bytes: u32,
     /// 4 or 8.
@@ -124,7 +124,7 @@ impl Payload {
 }
 
 /// The nodes that an allocation can be for.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Output {
     pub name: String,
     pub payload: Payload,

@@ -187,7 +187,7 @@ impl RasterOp {
 }
 
 named_enum! {
-    #[derive(Default)]
+    #[derive(Default, serde::Serialize, serde::Deserialize)]
     pub enum Topology {
         Points = "points",
         Lines = "lines",
@@ -203,7 +203,7 @@ impl Topology {
 }
 
 /// What a task or mesh shader declares.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct MeshInfo {
     /// Follows `VK_NV_mesh_shader`.
     pub is_nv: bool,
@@ -215,7 +215,7 @@ pub struct MeshInfo {
 
 bitflags::bitflags! {
     /// What a fragment shader declares.
-    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
     pub struct FragmentModes: u8 {
         const EARLY_TESTS = 1;
         /// It names the sample's id or position, or has an input that is decorated `Sample`.

@@ -3,7 +3,7 @@
 use ochre_hw::regs::ExportFormat;
 use ochre_ir::{FragmentModes, MeshInfo};
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct GeometryInterface {
     /// A mask of the locations that [`UserData::VertexAttributes`](ochre_ir::abi::UserData) must describe.
     pub attributes: u32,
@@ -24,7 +24,7 @@ pub struct GeometryInterface {
     pub mesh: Option<MeshInfo>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum ParameterKind {
     Smooth,
     Flat,
@@ -33,7 +33,7 @@ pub enum ParameterKind {
 }
 
 /// One `SPI_PS_INPUT_CNTL`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Parameter {
     pub kind: ParameterKind,
     /// In the attribute ring, counting the vertex parameters first.
@@ -41,7 +41,7 @@ pub struct Parameter {
 }
 
 /// The shader expects `BC_OPTIMIZE_DISABLE`, the facing as a float, and positions at the sample if it is `per_sample`.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct FragmentInterface {
     /// Those for each primitive come last.
     pub parameters: Vec<Parameter>,

@@ -39,7 +39,7 @@ fn check(stage: Stage, what: &'static str, needed: u32, limit: u32) -> Result<()
 }
 
 /// A pipeline's shaders, or what has been made of them.
-#[derive(Clone, Debug, PartialEq, Hash)]
+#[derive(Clone, Debug, PartialEq, Hash, serde::Serialize, serde::Deserialize)]
 pub struct Stages<T> {
     pub task: Option<T>,
     /// The vertex or mesh stage.
@@ -54,7 +54,7 @@ impl<T> Stages<T> {
     }
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct Linked<T> {
     pub stages: Stages<T>,
     pub geometry: GeometryInterface,

@@ -23,7 +23,7 @@ use crate::device::Device;
 use crate::graph::LinkedGraph;
 use crate::graphics::Graphics;
 use crate::graphics::gang::Gang;
-use crate::pipeline::Pipeline;
+use crate::pipeline::{Kind, Pipeline};
 use crate::preamble::Needs;
 use crate::rays::launch::RayState;
 use crate::{Error, Result};
@@ -188,12 +188,12 @@ pub fn execute(cmd: &mut CommandBuffer, secondaries: In<[vk::CommandBuffer]>) {
 
 /// `vkCmdBindPipeline`
 pub fn bind_pipeline(cmd: &mut CommandBuffer, _: vk::PipelineBindPoint, pipeline: &'static Pipeline) {
-    match pipeline {
-        Pipeline::Compute(pipeline) => cmd.compute.bind(pipeline),
-        Pipeline::Graph(pipeline) => cmd.graph = pipeline.linked.as_ref(),
-        Pipeline::Graphics(pipeline) => cmd.graphics.bind(pipeline),
-        Pipeline::Rays(pipeline) => cmd.rays.launcher = pipeline.launcher.as_ref(),
-        Pipeline::GraphicsLibrary(_) => cmd.fail(Error::UNKNOWN.because("a pipeline library was bound")),
+    match &pipeline.kind {
+        Kind::Compute(pipeline) => cmd.compute.bind(pipeline),
+        Kind::Graph(pipeline) => cmd.graph = pipeline.linked.as_ref(),
+        Kind::Graphics(pipeline) => cmd.graphics.bind(pipeline),
+        Kind::Rays(pipeline) => cmd.rays.launcher = pipeline.launcher.as_ref(),
+        Kind::GraphicsLibrary(_) => cmd.fail(Error::UNKNOWN.because("a pipeline library was bound")),
     }
 }
 

@@ -585,6 +585,39 @@ impl<'a> In<'a, vk::MutableDescriptorTypeListEXT<'a>> {
     }
 }
 
+impl<'a> In<'a, vk::PipelineBinaryCreateInfoKHR<'a>> {
+    pub fn keys_and_data_info(self) -> Option<In<'a, vk::PipelineBinaryKeysAndDataKHR<'a>>> {
+        unsafe { In::optional(self.p_keys_and_data_info) }
+    }
+    pub fn pipeline(self) -> Option<&'a Target<vk::Pipeline>> {
+        unsafe { object::from_handle(self.pipeline) }
+    }
+    pub fn pipeline_create_info(self) -> Option<In<'a, vk::PipelineCreateInfoKHR<'a>>> {
+        unsafe { In::optional(self.p_pipeline_create_info) }
+    }
+}
+
+impl<'a> In<'a, vk::PipelineBinaryDataInfoKHR<'a>> {
+    pub fn pipeline_binary(self) -> &'a Target<vk::PipelineBinaryKHR> {
+        unsafe { object::from_handle(self.pipeline_binary) }
+    }
+}
+
+impl<'a> In<'a, vk::PipelineBinaryInfoKHR<'a>> {
+    pub fn pipeline_binaries(self) -> In<'a, [vk::PipelineBinaryKHR]> {
+        unsafe { In::new(boundary::slice(self.p_pipeline_binaries, self.binary_count as _)) }
+    }
+}
+
+impl<'a> In<'a, vk::PipelineBinaryKeysAndDataKHR<'a>> {
+    pub fn pipeline_binary_keys(self) -> In<'a, [vk::PipelineBinaryKeyKHR<'a>]> {
+        unsafe { In::new(boundary::slice(self.p_pipeline_binary_keys, self.binary_count as _)) }
+    }
+    pub fn pipeline_binary_data(self) -> In<'a, [vk::PipelineBinaryDataKHR<'a>]> {
+        unsafe { In::new(boundary::slice(self.p_pipeline_binary_data, self.binary_count as _)) }
+    }
+}
+
 impl<'a> In<'a, vk::PipelineCacheCreateInfo<'a>> {
     pub fn initial_data(self) -> &'a [u8] {
         unsafe { boundary::slice(self.p_initial_data.cast(), self.initial_data_size as _) }
@@ -732,6 +765,12 @@ impl<'a> In<'a, vk::RayTracingPipelineCreateInfoKHR<'a>> {
     }
     pub unsafe fn base_pipeline_handle(self) -> Option<&'a Target<vk::Pipeline>> {
         unsafe { object::from_handle(self.base_pipeline_handle) }
+    }
+}
+
+impl<'a> In<'a, vk::ReleaseCapturedPipelineDataInfoKHR<'a>> {
+    pub fn pipeline(self) -> &'a Target<vk::Pipeline> {
+        unsafe { object::from_handle(self.pipeline) }
     }
 }
 

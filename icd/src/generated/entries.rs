@@ -783,6 +783,12 @@ pub const ENTRIES: &[Entry] = &[
     Entry::new("vkCreateImage", vkCreateImage as _, Level::Device, &[Provider::Version(0)]),
     Entry::new("vkCreateImageView", vkCreateImageView as _, Level::Device, &[Provider::Version(0)]),
     Entry::new("vkCreateInstance", vkCreateInstance as _, Level::Global, &[Provider::Version(0)]),
+    Entry::new(
+        "vkCreatePipelineBinariesKHR",
+        vkCreatePipelineBinariesKHR as _,
+        Level::Device,
+        &[Provider::Extension(Extension::KhrPipelineBinary)],
+    ),
     Entry::new("vkCreatePipelineCache", vkCreatePipelineCache as _, Level::Device, &[Provider::Version(0)]),
     Entry::new("vkCreatePipelineLayout", vkCreatePipelineLayout as _, Level::Device, &[Provider::Version(0)]),
     Entry::new("vkCreatePrivateDataSlot", vkCreatePrivateDataSlot as _, Level::Device, &[Provider::Version(3)]),
@@ -864,6 +870,12 @@ pub const ENTRIES: &[Entry] = &[
     Entry::new("vkDestroyImageView", vkDestroyImageView as _, Level::Device, &[Provider::Version(0)]),
     Entry::new("vkDestroyInstance", vkDestroyInstance as _, Level::Instance, &[Provider::Version(0)]),
     Entry::new("vkDestroyPipeline", vkDestroyPipeline as _, Level::Device, &[Provider::Version(0)]),
+    Entry::new(
+        "vkDestroyPipelineBinaryKHR",
+        vkDestroyPipelineBinaryKHR as _,
+        Level::Device,
+        &[Provider::Extension(Extension::KhrPipelineBinary)],
+    ),
     Entry::new("vkDestroyPipelineCache", vkDestroyPipelineCache as _, Level::Device, &[Provider::Version(0)]),
     Entry::new("vkDestroyPipelineLayout", vkDestroyPipelineLayout as _, Level::Device, &[Provider::Version(0)]),
     Entry::new("vkDestroyPrivateDataSlot", vkDestroyPrivateDataSlot as _, Level::Device, &[Provider::Version(3)]),
@@ -1387,6 +1399,12 @@ pub const ENTRIES: &[Entry] = &[
         Level::PhysicalDevice,
         &[Provider::Extension(Extension::ExtToolingInfo)],
     ),
+    Entry::new(
+        "vkGetPipelineBinaryDataKHR",
+        vkGetPipelineBinaryDataKHR as _,
+        Level::Device,
+        &[Provider::Extension(Extension::KhrPipelineBinary)],
+    ),
     Entry::new("vkGetPipelineCacheData", vkGetPipelineCacheData as _, Level::Device, &[Provider::Version(0)]),
     Entry::new(
         "vkGetPipelineExecutableInternalRepresentationsKHR",
@@ -1405,6 +1423,12 @@ pub const ENTRIES: &[Entry] = &[
         vkGetPipelineExecutableStatisticsKHR as _,
         Level::Device,
         &[Provider::Extension(Extension::KhrPipelineExecutableProperties)],
+    ),
+    Entry::new(
+        "vkGetPipelineKeyKHR",
+        vkGetPipelineKeyKHR as _,
+        Level::Device,
+        &[Provider::Extension(Extension::KhrPipelineBinary)],
     ),
     Entry::new("vkGetPrivateData", vkGetPrivateData as _, Level::Device, &[Provider::Version(3)]),
     Entry::new(
@@ -1490,6 +1514,12 @@ pub const ENTRIES: &[Entry] = &[
         &[Provider::Extension(Extension::KhrSynchronization2)],
     ),
     Entry::new("vkQueueWaitIdle", vkQueueWaitIdle as _, Level::Device, &[Provider::Version(0)]),
+    Entry::new(
+        "vkReleaseCapturedPipelineDataKHR",
+        vkReleaseCapturedPipelineDataKHR as _,
+        Level::Device,
+        &[Provider::Extension(Extension::KhrPipelineBinary)],
+    ),
     Entry::new("vkResetCommandBuffer", vkResetCommandBuffer as _, Level::Device, &[Provider::Version(0)]),
     Entry::new("vkResetCommandPool", vkResetCommandPool as _, Level::Device, &[Provider::Version(0)]),
     Entry::new("vkResetDescriptorPool", vkResetDescriptorPool as _, Level::Device, &[Provider::Version(0)]),
@@ -3829,7 +3859,7 @@ unsafe extern "system" fn vkCreateComputePipelines(
     p_pipelines: *mut vk::Pipeline,
 ) -> vk::Result {
     boundary::guard(|| unsafe {
-        crate::pipeline::create_compute(
+        crate::pipeline::compute::create(
             object::from_handle(device),
             object::from_handle(pipeline_cache),
             In::new(boundary::slice(p_create_infos, create_info_count as _)),
@@ -4044,6 +4074,22 @@ unsafe extern "system" fn vkCreateInstance(
     })
 }
 
+unsafe extern "system" fn vkCreatePipelineBinariesKHR(
+    device: vk::Device,
+    p_create_info: *const vk::PipelineBinaryCreateInfoKHR,
+    p_allocator: *const vk::AllocationCallbacks,
+    p_binaries: *mut vk::PipelineBinaryHandlesInfoKHR,
+) -> vk::Result {
+    boundary::guard(|| unsafe {
+        crate::pipeline::binary::create(
+            object::from_handle(device),
+            In::new(&*p_create_info),
+            Allocator::new(p_allocator),
+            Out::new(&mut *p_binaries),
+        )
+    })
+}
+
 unsafe extern "system" fn vkCreatePipelineCache(
     device: vk::Device,
     p_create_info: *const vk::PipelineCacheCreateInfo,
@@ -4052,7 +4098,7 @@ unsafe extern "system" fn vkCreatePipelineCache(
 ) -> vk::Result {
     boundary::guard(|| unsafe {
         object::create(
-            crate::pipeline::cache::create(object::from_handle(device), In::new(&*p_create_info)),
+            crate::pipeline::cache::application::create(object::from_handle(device), In::new(&*p_create_info)),
             Allocator::new(p_allocator),
             &mut *p_pipeline_cache,
         )
@@ -4336,6 +4382,14 @@ unsafe extern "system" fn vkDestroyPipeline(
     p_allocator: *const vk::AllocationCallbacks,
 ) {
     boundary::guard(|| unsafe { object::destroy(pipeline, Allocator::new(p_allocator)) })
+}
+
+unsafe extern "system" fn vkDestroyPipelineBinaryKHR(
+    device: vk::Device,
+    pipeline_binary: vk::PipelineBinaryKHR,
+    p_allocator: *const vk::AllocationCallbacks,
+) {
+    boundary::guard(|| unsafe { object::destroy(pipeline_binary, Allocator::new(p_allocator)) })
 }
 
 unsafe extern "system" fn vkDestroyPipelineCache(
@@ -5252,6 +5306,23 @@ unsafe extern "system" fn vkGetPhysicalDeviceToolProperties(
     })
 }
 
+unsafe extern "system" fn vkGetPipelineBinaryDataKHR(
+    device: vk::Device,
+    p_info: *const vk::PipelineBinaryDataInfoKHR,
+    p_pipeline_binary_key: *mut vk::PipelineBinaryKeyKHR,
+    p_pipeline_binary_data_size: *mut usize,
+    p_pipeline_binary_data: *mut c_void,
+) -> vk::Result {
+    boundary::guard(|| unsafe {
+        crate::pipeline::binary::data(
+            object::from_handle(device),
+            In::new(&*p_info),
+            Out::new(&mut *p_pipeline_binary_key),
+            Enumeration::new(&mut *p_pipeline_binary_data_size, p_pipeline_binary_data.cast::<u8>()),
+        )
+    })
+}
+
 unsafe extern "system" fn vkGetPipelineCacheData(
     device: vk::Device,
     pipeline_cache: vk::PipelineCache,
@@ -5259,7 +5330,7 @@ unsafe extern "system" fn vkGetPipelineCacheData(
     p_data: *mut c_void,
 ) -> vk::Result {
     boundary::guard(|| unsafe {
-        crate::pipeline::cache::data(
+        crate::pipeline::cache::application::data(
             object::from_handle(device),
             object::from_handle(pipeline_cache),
             Enumeration::new(&mut *p_data_size, p_data.cast::<u8>()),
@@ -5308,6 +5379,20 @@ unsafe extern "system" fn vkGetPipelineExecutableStatisticsKHR(
             object::from_handle(device),
             In::new(&*p_executable_info),
             Enumeration::new(&mut *p_statistic_count, p_statistics),
+        )
+    })
+}
+
+unsafe extern "system" fn vkGetPipelineKeyKHR(
+    device: vk::Device,
+    p_pipeline_create_info: *const vk::PipelineCreateInfoKHR,
+    p_pipeline_key: *mut vk::PipelineBinaryKeyKHR,
+) -> vk::Result {
+    boundary::guard(|| unsafe {
+        crate::pipeline::binary::key(
+            object::from_handle(device),
+            In::optional(p_pipeline_create_info),
+            Out::new(&mut *p_pipeline_key),
         )
     })
 }
@@ -5516,7 +5601,7 @@ unsafe extern "system" fn vkMergePipelineCaches(
     p_src_caches: *const vk::PipelineCache,
 ) -> vk::Result {
     boundary::guard(|| unsafe {
-        crate::pipeline::cache::merge(
+        crate::pipeline::cache::application::merge(
             object::from_handle(device),
             object::from_handle(dst_cache),
             In::new(boundary::slice(p_src_caches, src_cache_count as _)),
@@ -5565,6 +5650,16 @@ unsafe extern "system" fn vkQueueSubmit2(
 
 unsafe extern "system" fn vkQueueWaitIdle(queue: vk::Queue) -> vk::Result {
     boundary::guard(|| unsafe { crate::queue::wait_idle(object::from_handle(queue)) })
+}
+
+unsafe extern "system" fn vkReleaseCapturedPipelineDataKHR(
+    device: vk::Device,
+    p_info: *const vk::ReleaseCapturedPipelineDataInfoKHR,
+    p_allocator: *const vk::AllocationCallbacks,
+) -> vk::Result {
+    boundary::guard(|| unsafe {
+        crate::pipeline::binary::release(object::from_handle(device), In::new(&*p_info), Allocator::new(p_allocator))
+    })
 }
 
 unsafe extern "system" fn vkResetCommandBuffer(

@@ -102,6 +102,7 @@ pub enum Extension {
     KhrMaintenance6,
     KhrMapMemory2,
     KhrMultiview,
+    KhrPipelineBinary,
     KhrPipelineExecutableProperties,
     KhrPipelineLibrary,
     KhrPushDescriptor,
@@ -143,7 +144,7 @@ pub enum Extension {
     ValveShaderMixedFloatDotProduct,
 }
 
-pub const EXTENSION_COUNT: usize = 133;
+pub const EXTENSION_COUNT: usize = 134;
 
 /// Extensions with their names and revisions.
 pub type ExtensionList = &'static [(Extension, &'static CStr, u32)];
@@ -246,6 +247,7 @@ pub const DEVICE_EXTENSIONS: ExtensionList = &[
     (Extension::KhrMaintenance6, c"VK_KHR_maintenance6", 1),
     (Extension::KhrMapMemory2, c"VK_KHR_map_memory2", 1),
     (Extension::KhrMultiview, c"VK_KHR_multiview", 1),
+    (Extension::KhrPipelineBinary, c"VK_KHR_pipeline_binary", 1),
     (Extension::KhrPipelineExecutableProperties, c"VK_KHR_pipeline_executable_properties", 1),
     (Extension::KhrPipelineLibrary, c"VK_KHR_pipeline_library", 1),
     (Extension::KhrPushDescriptor, c"VK_KHR_push_descriptor", 2),

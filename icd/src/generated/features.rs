@@ -114,6 +114,7 @@ pub enum Feature {
     MutableDescriptorType,
     NullDescriptor,
     OcclusionQueryPrecise,
+    PipelineBinaries,
     PipelineCreationCacheControl,
     PipelineExecutableInfo,
     PipelineFragmentShadingRate,
@@ -280,7 +281,7 @@ pub enum Feature {
     WorkgroupMemoryExplicitLayoutScalarBlockLayout,
 }
 
-pub const FEATURE_COUNT: usize = 270;
+pub const FEATURE_COUNT: usize = 271;
 
 /// The members of `VkPhysicalDeviceFeatures`.
 pub const CORE_FEATURES: &[Feature] = &[
@@ -480,6 +481,8 @@ pub fn chained_features(tag: vk::StructureType) -> &'static [Feature] {
         1000053001 => &[Multiview, MultiviewGeometryShader, MultiviewTessellationShader],
         // VkPhysicalDeviceMutableDescriptorTypeFeaturesEXT
         1000351000 => &[MutableDescriptorType],
+        // VkPhysicalDevicePipelineBinaryFeaturesKHR
+        1000483000 => &[PipelineBinaries],
         // VkPhysicalDevicePipelineCreationCacheControlFeatures
         1000297000 => &[PipelineCreationCacheControl],
         // VkPhysicalDevicePipelineExecutablePropertiesFeaturesKHR

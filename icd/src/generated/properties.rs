@@ -176,6 +176,11 @@ pub struct Properties {
     pub optimal_tiling_layout_uuid: [u8; vk::UUID_SIZE],
     pub p_copy_dst_layouts: &'static [vk::ImageLayout],
     pub p_copy_src_layouts: &'static [vk::ImageLayout],
+    pub pipeline_binary_compressed_data: bool,
+    pub pipeline_binary_internal_cache: bool,
+    pub pipeline_binary_internal_cache_control: bool,
+    pub pipeline_binary_precompiled_internal_cache: bool,
+    pub pipeline_binary_prefers_internal_cache: bool,
     pub point_clipping_behavior: vk::PointClippingBehavior,
     pub polygon_mode_point_size: bool,
     pub prefers_compact_primitive_output: bool,
@@ -400,6 +405,11 @@ impl Properties {
             optimal_tiling_layout_uuid: zeroed(),
             p_copy_dst_layouts: &[],
             p_copy_src_layouts: &[],
+            pipeline_binary_compressed_data: zeroed(),
+            pipeline_binary_internal_cache: zeroed(),
+            pipeline_binary_internal_cache_control: zeroed(),
+            pipeline_binary_precompiled_internal_cache: zeroed(),
+            pipeline_binary_prefers_internal_cache: zeroed(),
             point_clipping_behavior: zeroed(),
             polygon_mode_point_size: zeroed(),
             prefers_compact_primitive_output: zeroed(),
@@ -673,6 +683,14 @@ impl Properties {
                 1000053002 => {
                     out.put(self.max_multiview_view_count);
                     out.put(self.max_multiview_instance_index);
+                }
+                // VkPhysicalDevicePipelineBinaryPropertiesKHR
+                1000483004 => {
+                    out.put(u32::from(self.pipeline_binary_internal_cache));
+                    out.put(u32::from(self.pipeline_binary_internal_cache_control));
+                    out.put(u32::from(self.pipeline_binary_prefers_internal_cache));
+                    out.put(u32::from(self.pipeline_binary_precompiled_internal_cache));
+                    out.put(u32::from(self.pipeline_binary_compressed_data));
                 }
                 // VkPhysicalDevicePipelineRobustnessProperties
                 1000068002 => {

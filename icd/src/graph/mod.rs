@@ -28,7 +28,7 @@ use crate::pipeline::cache::PipelineCache;
 use crate::pipeline::executable::Executable;
 use crate::pipeline::program::Program;
 use crate::pipeline::stage::{self, Stage};
-use crate::pipeline::{Creation, Pipeline, WORDS_PER_THREAD, create_all, in_parallel};
+use crate::pipeline::{CreateInfo, Creation, Kind, Pipeline, WORDS_PER_THREAD, create_all, in_parallel};
 use crate::{Error, Result};
 
 /// `VK_PIPELINE_CREATE_2_EXECUTION_GRAPH_BIT_AMDX`, which makes a compute or graphics pipeline a library of one node.
@@ -111,26 +111,28 @@ impl Drop for LinkedGraph {
     }
 }
 
-impl Pipeline {
+impl Kind {
     pub fn of_node(member: Member, executables: Vec<Executable>) -> Self {
         Self::Graph(Box::new(GraphPipeline { members: vec![member], linked: None, executables }))
     }
+}
 
+impl Pipeline {
     fn linked_graph(&self) -> Result<&LinkedGraph> {
-        let linked = if let Self::Graph(pipeline) = self { pipeline.linked.as_ref() } else { None };
+        let linked = if let Kind::Graph(pipeline) = &self.kind { pipeline.linked.as_ref() } else { None };
         linked.ok_or_else(|| Error::UNKNOWN.because("the pipeline is not a linked execution graph"))
     }
 }
 
-pub fn compile_node<'a>(
+pub fn compile_node<'a, T: CreateInfo>(
     device: &Device,
     creation: &mut Creation,
     info: StageInfo<'a>,
     layout: &'a PipelineLayout,
-    robustness: Option<In<vk::PipelineRobustnessCreateInfoEXT>>,
+    pipeline: In<'a, T>,
 ) -> Result<(Member, Executable)> {
     let Label { name, request } = Label::of(info);
-    let stage = Stage::new(device, info, layout, robustness)?.into_node(request);
+    let stage = Stage::new(device, info, layout, pipeline)?.into_node(request);
     let name = name.unwrap_or_else(|| stage.request().entry.to_owned());
     let refuse = |cause: &dyn std::fmt::Display| {
         let index = request.index.map_or(String::new(), |index| format!("[{index}]"));
@@ -139,33 +141,26 @@ pub fn compile_node<'a>(
     if info.stage != vk::ShaderStageFlags::COMPUTE {
         return Err(refuse(&"a graph's own stages are compute shaders; a mesh node comes in a library"));
     }
-    let compile = || ochre_compiler::compile(&stage.request()).map_err(|cause| refuse(&cause));
-    let binary = creation.cached(|| stage::key(&stage), compile)?;
+    let binary = creation.code_or(&stage.request(), |cause| refuse(&cause))?;
     let member = Member::new(name, binary.node.clone(), Code::Compute(Program::new(device, &binary)?, layout.sizes));
     Ok((member, creation.executable(info.stage, binary)))
 }
 
-fn create_one<'a>(
+pub fn create_one<'a>(
     device: &Device,
     creation: &mut Creation,
     info: In<'a, vk::ExecutionGraphPipelineCreateInfoAMDX<'a>>,
-) -> Result<Pipeline> {
-    let stages = Vec::from_iter(info.stages().iter());
-    let words: usize = stages.iter().map(|&stage| stage::spirv(stage).map_or(0, <[u32]>::len)).sum();
-    let compiled = in_parallel(&stages, stages.len().min(words / WORDS_PER_THREAD), |stage| {
-        let layout = info.layout().ok_or_else(|| Error::UNKNOWN.because("a pipeline has no layout"))?;
-        let mut own = *creation;
-        compile_node(device, &mut own, stage, layout, info.next()).map(|node| (node, own))
+) -> Result<Kind> {
+    let stages = Vec::from_iter(info.stages().iter().enumerate());
+    let words: usize = stages.iter().map(|&(_, stage)| stage::words(stage, info)).sum();
+    let compiled = in_parallel(&stages, stages.len().min(words / WORDS_PER_THREAD), |(number, stage)| {
+        let layout = info.layout().ok_or_else(|| Error::UNKNOWN.because("a pipeline has no layout"));
+        let mut part = creation.part(number);
+        (layout.and_then(|layout| compile_node(device, &mut part, stage, layout, info)), part)
     });
-    let (mut members, mut executables) = (Vec::with_capacity(stages.len()), Vec::with_capacity(stages.len()));
-    for outcome in compiled {
-        let ((member, executable), part) = outcome?;
-        creation.include(part);
-        members.push(member);
-        executables.push(executable);
-    }
+    let (mut members, executables): (Vec<_>, _) = creation.join(compiled)?.into_iter().unzip();
     for library in info.library_info().into_iter().flat_map(|it| it.libraries().objects()).flatten() {
-        let Pipeline::Graph(library) = library else {
+        let Kind::Graph(library) = &library.kind else {
             return Err(
                 Error::UNKNOWN.because("a graph's library was made without the execution graph flag, or in part")
             );
@@ -173,7 +168,7 @@ fn create_one<'a>(
         members.extend_from_slice(&library.members);
     }
     let linked = (!creation.flags.contains(Flags::LIBRARY)).then(|| LinkedGraph::new(device, &members)).transpose()?;
-    Ok(Pipeline::Graph(Box::new(GraphPipeline { members, linked, executables })))
+    Ok(Kind::Graph(Box::new(GraphPipeline { members, linked, executables })))
 }
 
 /// `vkCreateExecutionGraphPipelinesAMDX`
@@ -185,7 +180,7 @@ pub fn create<'a>(
     out: &mut [vk::Pipeline],
 ) -> Result {
     // Each graph spreads its own nodes over the threads.
-    create_all(cache, infos, 1, allocator, out, |info| info.flags, |creation, info| create_one(device, creation, info))
+    create_all(device, cache, infos, 1, allocator, out, create_one)
 }
 
 /// `vkGetExecutionGraphPipelineScratchSizeAMDX`

@@ -222,6 +222,7 @@ const SUPPORTED: Features = Features::of(&[
     Maintenance4,
     Maintenance5,
     Maintenance6,
+    PipelineBinaries,
     PipelineCreationCacheControl,
     PipelineExecutableInfo,
     PipelineStatisticsQuery,

@@ -14,6 +14,7 @@ use crate::generated::properties::Properties;
 use crate::graphics::MAX_VIEWPORTS;
 use crate::graphics::preamble::MAX_POINT_SIZE;
 use crate::instance::API_VERSION;
+use crate::pipeline::cache;
 use crate::rays;
 
 const MAX_INLINE_BLOCKS: u32 = 64;
@@ -38,7 +39,7 @@ pub fn core(physical: &PhysicalDevice, out: &mut vk::PhysicalDeviceProperties) {
         device_id: info.chip.pci_device_id,
         device_type,
         device_name: fixed_string(format!("AMD Radeon (Ochre {}{note})", info.chip)),
-        pipeline_cache_uuid: crate::pipeline::cache::uuid(info.chip),
+        pipeline_cache_uuid: cache::Identity::new(info.chip).uuid(),
         limits: limits(info),
         sparse_properties: Default::default(),
     };
@@ -292,6 +293,8 @@ fn chained(physical: &PhysicalDevice) -> Properties {
         p_copy_src_layouts: &crate::image::host::LAYOUTS,
         p_copy_dst_layouts: &crate::image::host::LAYOUTS,
         optimal_tiling_layout_uuid: uuid(&[version.as_bytes(), &info.chip.addr_config.num_pipes.to_le_bytes()]),
+        pipeline_binary_internal_cache: cache::has_disk(),
+        pipeline_binary_internal_cache_control: true,
         ..graphics::properties()
     }
 }

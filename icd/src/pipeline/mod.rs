@@ -1,36 +1,40 @@
-//! Pipelines. Creating one makes no system call, unless the heap for code has to grow.
+//! Pipelines. Creating one makes no system call but the disk cache's, unless the heap for code has to grow.
 
+pub mod binary;
 pub mod cache;
+pub mod compute;
+mod creation;
 pub mod executable;
 pub mod program;
-pub mod serial;
 pub mod stage;
 
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::time::Instant;
 
-use ash::vk::{self, PipelineCreateFlags2KHR as Flags, PipelineCreationFeedbackFlags as Feedback, TaggedStructure};
-use ochre_compiler::{Binary, settings};
+use ash::vk::{self, PipelineCreateFlags2KHR as Flags, TaggedStructure};
 
-use crate::boundary::{self, In};
-use crate::descriptor::layout::LayoutSizes;
+use crate::boundary::In;
 use crate::device::Device;
-use crate::graph::{self, GraphPipeline};
+use crate::graph::GraphPipeline;
 use crate::graphics::pipeline::GraphicsPipeline;
 use crate::graphics::pipeline::description::Description;
 use crate::object::{self, Allocator};
 use crate::rays::pipeline::RayPipeline;
 use crate::{Error, Result};
-use cache::{Key, PipelineCache};
+use cache::{Entry, PipelineCache};
+pub use compute::ComputePipeline;
+pub use creation::Creation;
 use executable::Executable;
-use program::Program;
-use serial::Serial;
-use stage::Stage;
 
 /// Another thread is worth starting for about this much SPIR-V.
 pub const WORDS_PER_THREAD: usize = 4096;
 
-pub enum Pipeline {
+pub struct Pipeline {
+    pub kind: Kind,
+    /// What its binaries would hold, if the application has said that it will ask for them.
+    captured: Vec<Entry>,
+}
+
+pub enum Kind {
     Compute(Box<ComputePipeline>),
     Graph(Box<GraphPipeline>),
     Graphics(Box<GraphicsPipeline>),
@@ -38,72 +42,46 @@ pub enum Pipeline {
     Rays(Box<RayPipeline>),
 }
 
-pub struct ComputePipeline {
-    pub program: Program,
-    pub sizes: LayoutSizes,
-    executable: Executable,
-}
-
 impl Pipeline {
     fn executables(&self) -> &[Executable] {
-        match self {
-            Self::Compute(pipeline) => std::slice::from_ref(&pipeline.executable),
-            Self::Graph(pipeline) => &pipeline.executables,
-            Self::Graphics(pipeline) => &pipeline.executables,
-            Self::GraphicsLibrary(_) => &[],
-            Self::Rays(pipeline) => &pipeline.executables,
+        match &self.kind {
+            Kind::Compute(pipeline) => std::slice::from_ref(&pipeline.executable),
+            Kind::Graph(pipeline) => &pipeline.executables,
+            Kind::Graphics(pipeline) => &pipeline.executables,
+            Kind::GraphicsLibrary(_) => &[],
+            Kind::Rays(pipeline) => &pipeline.executables,
         }
     }
 }
 
-/// What the creation of every kind of pipeline shares.
-#[derive(Clone, Copy)]
-pub struct Creation<'a> {
-    pub flags: Flags,
-    cache: Option<&'a PipelineCache>,
-    /// Unless nothing has been looked up.
-    was_cached: Option<bool>,
+/// The create info of any kind of pipeline.
+pub trait CreateInfo: TaggedStructure {
+    fn narrow_flags(&self) -> vk::PipelineCreateFlags;
 }
 
-impl Creation<'_> {
-    /// Takes compiled code from the cache, or else compiles it if the application allows.
-    pub fn cached<T: Serial>(&mut self, key: impl FnOnce() -> Key, compile: impl FnOnce() -> Result<T>) -> Result<T> {
-        let cache = self.cache.filter(|_| !settings().no_cache && !settings().dumps_shaders()).map(|it| (it, key()));
-        let hit = cache.and_then(|(cache, key)| cache.get(&key));
-        self.was_cached = Some(hit.is_some() && self.was_cached != Some(false));
-        match hit {
-            Some(code) => Ok(code),
-            None if self.flags.contains(Flags::FAIL_ON_PIPELINE_COMPILE_REQUIRED) => Err(Error::COMPILE_REQUIRED),
-            None => compile().inspect(|code| _ = cache.inspect(|(cache, key)| cache.insert(*key, code))),
+macro_rules! create_infos {
+    ($($info:ty),*) => {$(
+        impl CreateInfo for $info {
+            fn narrow_flags(&self) -> vk::PipelineCreateFlags {
+                self.flags
+            }
         }
-    }
-
-    /// Takes account of a copy that made a part of the pipeline.
-    pub fn include(&mut self, part: Creation) {
-        self.was_cached = [self.was_cached, part.was_cached].into_iter().flatten().min();
-    }
-
-    pub fn executable(&self, stage: vk::ShaderStageFlags, binary: Binary) -> Executable {
-        let captures = self.flags.intersects(Flags::CAPTURE_STATISTICS | Flags::CAPTURE_INTERNAL_REPRESENTATIONS);
-        Executable { stage, wave_size: binary.wave_size, captured: captures.then(|| Box::new(binary)) }
-    }
-
-    fn report(&self, feedback: In<vk::PipelineCreationFeedbackCreateInfo>, start: Instant) {
-        let hit =
-            if self.was_cached == Some(true) { Feedback::APPLICATION_PIPELINE_CACHE_HIT } else { Feedback::empty() };
-        let report =
-            vk::PipelineCreationFeedback { flags: Feedback::VALID | hit, duration: start.elapsed().as_nanos() as u64 };
-        let stages = feedback.pipeline_stage_creation_feedback_count as usize;
-        // SAFETY: in a valid input, these point to one report and to that many.
-        unsafe {
-            feedback.p_pipeline_creation_feedback.write(report);
-            boundary::slice_mut(feedback.p_pipeline_stage_creation_feedbacks, stages).fill(report);
-        }
-    }
+    )*};
 }
+
+create_infos!(
+    vk::ComputePipelineCreateInfo<'_>,
+    vk::ExecutionGraphPipelineCreateInfoAMDX<'_>,
+    vk::GraphicsPipelineCreateInfo<'_>,
+    vk::RayTracingPipelineCreateInfoKHR<'_>
+);
 
 /// Applies `work` to every item on up to `threads` threads, this one included, and returns the results in order.
 pub fn in_parallel<T: Copy + Sync, R: Send>(items: &[T], threads: usize, work: impl Fn(T) -> R + Sync) -> Vec<R> {
+    // Counting the processors reads several files.
+    if threads <= 1 {
+        return items.iter().copied().map(work).collect();
+    }
     let threads = threads.min(std::thread::available_parallelism().map_or(1, usize::from));
     let next = AtomicUsize::new(0);
     let take_turns = || {
@@ -125,29 +103,22 @@ pub fn in_parallel<T: Copy + Sync, R: Send>(items: &[T], threads: usize, work: i
 }
 
 /// The flags in a create info's chain, or else its own.
-pub fn flags<T: TaggedStructure>(info: In<T>, narrow: vk::PipelineCreateFlags) -> Flags {
+pub fn flags<T: CreateInfo>(info: In<T>) -> Flags {
     let wide = info.next::<vk::PipelineCreateFlags2CreateInfoKHR>();
-    wide.map_or(Flags::from_raw(narrow.as_raw().into()), |wide| wide.flags)
+    wide.map_or(Flags::from_raw(info.narrow_flags().as_raw().into()), |wide| wide.flags)
 }
 
 /// Creates a batch of pipelines of any kind, on up to `threads` threads.
-pub fn create_all<'a, T: TaggedStructure>(
-    cache: Option<&PipelineCache>,
+pub fn create_all<'a, T: CreateInfo>(
+    device: &'a Device,
+    cache: Option<&'a PipelineCache>,
     infos: In<'a, [T]>,
     threads: usize,
     allocator: Allocator,
     out: &mut [vk::Pipeline],
-    narrow_flags: fn(&T) -> vk::PipelineCreateFlags,
-    create: impl Fn(&mut Creation, In<'a, T>) -> Result<Pipeline> + Sync,
+    create: impl Fn(&'a Device, &mut Creation<'a>, In<'a, T>) -> Result<Kind> + Sync,
 ) -> Result {
-    let flags = |info: In<T>| flags(info, narrow_flags(&info));
-    let create_one = |info: In<'a, T>| {
-        let feedback = info.next().map(|feedback| (feedback, Instant::now()));
-        let mut creation = Creation { flags: flags(info), cache, was_cached: None };
-        let pipeline = create(&mut creation, info)?;
-        feedback.inspect(|&(feedback, start)| creation.report(feedback, start));
-        Ok(pipeline)
-    };
+    let create_one = |info| Creation::new(device, cache, info).run(info, |creation| create(device, creation, info));
     out.fill(vk::Pipeline::null());
     let stops_on_failure = |info| flags(info).contains(Flags::EARLY_RETURN_ON_FAILURE);
     let threads = threads.min(infos.len());
@@ -169,28 +140,4 @@ pub fn create_all<'a, T: TaggedStructure>(
         }
     }
     outcome
-}
-
-/// `vkCreateComputePipelines`
-pub fn create_compute(
-    device: &Device,
-    cache: Option<&PipelineCache>,
-    infos: In<[vk::ComputePipelineCreateInfo]>,
-    allocator: Allocator,
-    out: &mut [vk::Pipeline],
-) -> Result {
-    let create = |creation: &mut Creation, info: In<vk::ComputePipelineCreateInfo>| {
-        let layout = info.layout().ok_or_else(|| Error::UNKNOWN.because("a pipeline has no layout"))?;
-        if creation.flags.contains(graph::AS_NODE) {
-            let (member, executable) = graph::compile_node(device, creation, info.stage(), layout, info.next())?;
-            return Ok(Pipeline::of_node(member, vec![executable]));
-        }
-        let stage = Stage::new(device, info.stage(), layout, info.next())?;
-        let binary = creation.cached(|| stage::key(&stage), || stage.compile())?;
-        let program = Program::new(device, &binary)?;
-        let executable = creation.executable(vk::ShaderStageFlags::COMPUTE, binary);
-        Ok(Pipeline::Compute(Box::new(ComputePipeline { program, sizes: layout.sizes, executable })))
-    };
-    let words: usize = infos.iter().map(|info| stage::spirv(info.stage()).map_or(0, <[u32]>::len)).sum();
-    create_all(cache, infos, words / WORDS_PER_THREAD, allocator, out, |info| info.flags, create)
 }

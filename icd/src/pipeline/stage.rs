@@ -1,14 +1,13 @@
 //! Shader modules, and the compiler's view of one stage of a pipeline.
 
-use std::hash::{Hash, Hasher};
-
 use ash::vk::{self, PipelineRobustnessBufferBehaviorEXT as Behavior, PipelineShaderStageCreateFlags as Flags};
-use ochre_compiler::{Binary, NodeRequest, Request, Robustness, Specialization, Switches, WaveRequest, settings};
-use ochre_hw::{Chip, WaveSize};
+use ochre_compiler::{NodeRequest, Request, Robustness, Specialization, WaveRequest};
+use ochre_hw::WaveSize;
 use ochre_ir::{Stage as Kind, layout as ir};
 use smallvec::SmallVec;
 
-use super::cache::Key;
+use super::cache::Source;
+use super::{CreateInfo, binary};
 use crate::boundary::{self, In};
 use crate::descriptor::layout::PipelineLayout;
 use crate::device::Device;
@@ -29,104 +28,79 @@ pub fn create_module(_: &Device, info: In<vk::ShaderModuleCreateInfo>) -> Result
     Ok(ShaderModule(code(info).into()))
 }
 
-/// A stage's code, from its module or its chain.
-pub fn spirv<'a>(info: In<'a, vk::PipelineShaderStageCreateInfo<'a>>) -> Option<&'a [u32]> {
-    info.module().map(|module| &*module.0).or_else(|| info.next().map(code)).filter(|words| !words.is_empty())
+type Info<'a> = In<'a, vk::PipelineShaderStageCreateInfo<'a>>;
+
+/// A stage's code: from its module or its chain, unless the pipeline is made from binaries.
+fn spirv<'a, T: CreateInfo>(info: Info<'a>, pipeline: In<'a, T>, kind: Kind) -> Option<&'a [u32]> {
+    match binary::supplied(pipeline) {
+        Some(binaries) => Some(binaries.spirv(kind)),
+        None => info.module().map(|module| &*module.0).or_else(|| info.next().map(code)).filter(|it| !it.is_empty()),
+    }
 }
 
-/// Everything that decides a shader's machine code.
-#[derive(Hash)]
+/// How much SPIR-V a stage may have to compile.
+pub fn words<'a, T: CreateInfo>(info: Info<'a>, pipeline: In<'a, T>) -> usize {
+    kind(info.stage).and_then(|kind| spirv(info, pipeline, kind)).map_or(0, <[u32]>::len)
+}
+
+/// A request to the compiler, with the lists that it borrows.
 pub struct Stage<'a> {
-    chip: Chip,
-    kind: Kind,
-    spirv: &'a [u32],
-    entry: &'a str,
+    /// All but those lists.
+    request: Request<'a>,
     specialization: SmallVec<[Specialization; 16]>,
     sets: SmallVec<[ir::SetLayout<'a>; 8]>,
-    robustness: Robustness,
-    node: Option<NodeRequest>,
-    wave: WaveRequest,
-    switches: Switches,
 }
 
 impl<'a> Stage<'a> {
-    pub fn new(
+    pub fn new<T: CreateInfo>(
         device: &Device,
-        info: In<'a, vk::PipelineShaderStageCreateInfo<'a>>,
+        info: Info<'a>,
         layout: &'a PipelineLayout,
-        pipeline_robustness: Option<In<vk::PipelineRobustnessCreateInfoEXT>>,
+        pipeline: In<'a, T>,
     ) -> Result<Self> {
+        let kind =
+            kind(info.stage).ok_or_else(|| Error::unsupported(format_args!("the {:?} shader stage", info.stage)))?;
+        let spirv = spirv(info, pipeline, kind).ok_or_else(|| {
+            Error::UNKNOWN.because("invalid SPIR-V: the code is empty, or not a whole number of words")
+        })?;
         let entry = info.name().and_then(|name| name.to_str().ok());
+        let entry = entry.ok_or_else(|| Error::UNKNOWN.because("an entry point's name is not UTF-8"))?;
         let required = info.next::<vk::PipelineShaderStageRequiredSubgroupSizeCreateInfo>();
-        let chosen = info.next().or(pipeline_robustness).map(|chosen| *chosen).unwrap_or_default();
+        let chosen = info.next::<vk::PipelineRobustnessCreateInfoEXT>().or(pipeline.next());
+        let chosen = chosen.map(|chosen| *chosen).unwrap_or_default();
         let by_default =
             device.features.has(Feature::RobustBufferAccess) || device.features.has(Feature::RobustBufferAccess2);
         let is_robust =
             |choice| if choice == Behavior::DEVICE_DEFAULT { by_default } else { choice != Behavior::DISABLED };
-        Ok(Self {
-            chip: device.chip(),
-            kind: kind(info.stage)?,
-            spirv: spirv(info).ok_or_else(|| {
-                Error::UNKNOWN.because("invalid SPIR-V: the code is empty, or not a whole number of words")
-            })?,
-            entry: entry.ok_or_else(|| Error::UNKNOWN.because("an entry point's name is not UTF-8"))?,
-            specialization: info.specialization_info().map_or(Ok(SmallVec::new()), constants)?,
-            sets: layout.for_compiler(),
+        let request = Request {
             robustness: Robustness {
                 uniform_buffers: is_robust(chosen.uniform_buffers),
                 storage_buffers: is_robust(chosen.storage_buffers),
             },
-            node: None,
-            switches: settings().switches,
             wave: WaveRequest {
                 required: required.and_then(|required| WaveSize::from_lanes(required.required_subgroup_size)),
                 allow_varying: info.flags.contains(Flags::ALLOW_VARYING_SUBGROUP_SIZE),
             },
-        })
+            ..Request::new(device.chip(), spirv, entry, kind)
+        };
+        let specialization = info.specialization_info().map_or(Ok(SmallVec::new()), constants)?;
+        Ok(Self { request, specialization, sets: layout.for_compiler() })
     }
 
-    pub fn into_node(self, request: NodeRequest) -> Self {
-        Self { node: Some(request), ..self }
+    pub fn into_node(mut self, request: NodeRequest) -> Self {
+        self.request.node = Some(request);
+        self
     }
 
     pub fn request(&self) -> Request<'_> {
-        Request {
-            chip: self.chip,
-            spirv: self.spirv,
-            entry: self.entry,
-            stage: self.kind,
-            specialization: &self.specialization,
-            layout: Some(ir::PipelineLayout { sets: &self.sets }),
-            robustness: self.robustness,
-            node: self.node,
-            wave: self.wave,
-            switches: self.switches,
-        }
-    }
-
-    pub fn compile(&self) -> Result<Binary> {
-        ochre_compiler::compile(&self.request()).map_err(|error| Error::UNKNOWN.because(error))
+        let layout = Some(ir::PipelineLayout { sets: &self.sets });
+        Request { specialization: &self.specialization, layout, ..self.request }
     }
 
     pub fn keep(self) -> KeptStage {
-        let Self { spirv, entry, .. } = self;
-        KeptStage { spirv: spirv.into(), entry: entry.into(), rest: self.borrowing(&[], "", SmallVec::new()) }
-    }
-
-    fn borrowing<'b>(&self, spirv: &'b [u32], entry: &'b str, sets: SmallVec<[ir::SetLayout<'b>; 8]>) -> Stage<'b> {
-        let Self { chip, kind, robustness, node, wave, switches, .. } = *self;
-        Stage {
-            chip,
-            kind,
-            spirv,
-            entry,
-            specialization: self.specialization.clone(),
-            sets,
-            robustness,
-            node,
-            wave,
-            switches,
-        }
+        let Self { request, specialization, .. } = self;
+        let rest = request.detached();
+        KeptStage { spirv: request.spirv.into(), entry: request.entry.into(), specialization, rest }
     }
 }
 
@@ -134,29 +108,28 @@ impl<'a> Stage<'a> {
 pub struct KeptStage {
     spirv: Box<[u32]>,
     entry: Box<str>,
-    rest: Stage<'static>,
+    specialization: SmallVec<[Specialization; 16]>,
+    rest: Request<'static>,
 }
 
 impl KeptStage {
     pub fn kind(&self) -> Kind {
-        self.rest.kind
+        self.rest.stage
+    }
+
+    pub fn source(&self) -> Source<&[u32]> {
+        Source { stage: self.kind(), spirv: &self.spirv }
     }
 
     pub fn with<'a>(&'a self, layout: &'a PipelineLayout) -> Stage<'a> {
-        self.rest.borrowing(&self.spirv, &self.entry, layout.for_compiler())
+        let request = Request { spirv: &self.spirv, entry: &self.entry, ..self.rest };
+        Stage { request, specialization: self.specialization.clone(), sets: layout.for_compiler() }
     }
 }
 
-/// The cache key of stages, and of whatever else decides their code.
-pub fn key(inputs: &impl Hash) -> Key {
-    let mut hasher = KeyHasher(blake3::Hasher::new());
-    inputs.hash(&mut hasher);
-    hasher.0.finalize().into()
-}
-
-fn kind(stage: vk::ShaderStageFlags) -> Result<Kind> {
+fn kind(stage: vk::ShaderStageFlags) -> Option<Kind> {
     use vk::ShaderStageFlags as Stages;
-    Ok(match stage {
+    Some(match stage {
         Stages::COMPUTE => Kind::Compute,
         Stages::VERTEX => Kind::Vertex,
         Stages::TASK_EXT => Kind::Task,
@@ -168,7 +141,7 @@ fn kind(stage: vk::ShaderStageFlags) -> Result<Kind> {
         Stages::CLOSEST_HIT_KHR => Kind::ClosestHit,
         Stages::MISS_KHR => Kind::Miss,
         Stages::CALLABLE_KHR => Kind::Callable,
-        _ => return Err(Error::unsupported(format_args!("the {stage:?} shader stage"))),
+        _ => return None,
     })
 }
 
@@ -182,17 +155,4 @@ fn constants(info: In<vk::SpecializationInfo>) -> Result<SmallVec<[Specializatio
         Ok(Specialization { id: entry.constant_id, bits })
     };
     info.map_entries().iter().map(read).collect()
-}
-
-/// Feeds a derived `Hash`, which leaves no field out and marks each length, to a hash that does not collide.
-struct KeyHasher(blake3::Hasher);
-
-impl Hasher for KeyHasher {
-    fn write(&mut self, bytes: &[u8]) {
-        self.0.update(bytes);
-    }
-
-    fn finish(&self) -> u64 {
-        self.0.finalize().as_bytes().first_chunk().map_or(0, |&bytes| u64::from_le_bytes(bytes))
-    }
 }

@@ -3,9 +3,7 @@
 //! Where several threads can help, each stage of each pipeline is first compiled as a task of its own. One thread then
 //! puts the pipelines together, and compiles whatever is still missing.
 
-use std::collections::BTreeMap;
-
-use ash::vk::{self, PipelineCreateFlags2KHR as Flags};
+use ash::vk;
 use ochre_compiler::Binary;
 use parking_lot::Mutex;
 
@@ -15,14 +13,23 @@ use crate::Result;
 use crate::boundary::{self, In};
 use crate::device::Device;
 use crate::object::Allocator;
-use crate::pipeline::cache::{Key, PipelineCache};
+use crate::pipeline::cache::PipelineCache;
 use crate::pipeline::stage::{self, Stage};
-use crate::pipeline::{self, Creation, Pipeline};
+use crate::pipeline::{self, Creation, Kind};
 
 /// Another thread is worth starting for about this much SPIR-V.
 const WORDS_PER_THREAD: usize = 1 << 15;
 
-type StageInfo = In<'static, vk::PipelineShaderStageCreateInfo<'static>>;
+type StageInfo<'a> = In<'a, vk::PipelineShaderStageCreateInfo<'a>>;
+type Compiled<'a> = (Result<Binary>, Creation<'a>);
+
+/// One stage of one pipeline.
+struct Task {
+    pipeline: Info<'static>,
+    number: usize,
+    stage: StageInfo<'static>,
+    compiled: Mutex<Option<Compiled<'static>>>,
+}
 
 struct Batch {
     device: &'static Device,
@@ -30,8 +37,8 @@ struct Batch {
     infos: In<'static, [vk::RayTracingPipelineCreateInfoKHR<'static>]>,
     allocator: Allocator,
     out: Mutex<&'static mut [vk::Pipeline]>,
-    tasks: Vec<(Info<'static>, StageInfo)>,
-    compiled: Mutex<BTreeMap<Key, Binary>>,
+    /// In order of pipeline, and then of stage.
+    tasks: Vec<Task>,
 }
 
 // SAFETY: Vulkan lets any thread that joins a deferred operation use its allocation callbacks, and the rest is shareable.
@@ -39,23 +46,27 @@ unsafe impl Send for Batch {}
 // SAFETY: as for `Send`.
 unsafe impl Sync for Batch {}
 
-impl Batch {
-    fn stage(&self, info: Info<'static>, stage: StageInfo) -> Result<Stage<'static>> {
-        Stage::new(self.device, stage, layout(info)?, info.next())
-    }
+fn compile<'a>(device: &Device, mut part: Creation<'a>, pipeline: Info, stage: StageInfo) -> Compiled<'a> {
+    let stage = layout(pipeline).and_then(|layout| Stage::new(device, stage, layout, pipeline));
+    (stage.and_then(|stage| part.code(&stage.request())), part)
+}
 
-    fn create(&self, creation: &mut Creation, info: Info<'static>) -> Result<Pipeline> {
-        let binary_of = |stage| {
-            let stage = self.stage(info, stage)?;
-            let ahead = || {
-                let compiled = self.compiled.lock();
-                if compiled.is_empty() { None } else { compiled.get(&stage::key(&stage)).cloned() }
-            };
-            creation.cached(|| stage::key(&stage), || ahead().map_or_else(|| stage.compile(), Ok))
-        };
-        let binaries = info.stages().iter().map(binary_of).collect::<Result<_>>()?;
-        Ok(Pipeline::Rays(Box::new(RayPipeline::new(self.device, creation, info, binaries)?)))
-    }
+pub fn create_one<'a>(device: &Device, creation: &mut Creation<'a>, info: Info) -> Result<Kind> {
+    assemble(device, creation, info, |_| None)
+}
+
+/// `ahead` gives each stage that has been compiled already, by its number.
+fn assemble<'a>(
+    device: &Device,
+    creation: &mut Creation<'a>,
+    info: Info,
+    ahead: impl Fn(usize) -> Option<Compiled<'a>>,
+) -> Result<Kind> {
+    let compiled =
+        |(number, stage)| ahead(number).unwrap_or_else(|| compile(device, creation.part(number), info, stage));
+    let parts = Vec::from_iter(info.stages().iter().enumerate().map(compiled));
+    let binaries = creation.join(parts)?;
+    Ok(Kind::Rays(Box::new(RayPipeline::new(device, creation, info, binaries)?)))
 }
 
 impl Work for Batch {
@@ -63,21 +74,18 @@ impl Work for Batch {
         self.tasks.len()
     }
 
-    /// A failure is left for the last step to meet again and report.
     fn run_task(&self, index: usize) {
-        let (info, stage) = self.tasks[index];
-        let Ok(stage) = self.stage(info, stage) else { return };
-        let key = stage::key(&stage);
-        if self.cache.is_none_or(|cache| cache.get::<Binary>(&key).is_none())
-            && let Ok(binary) = ochre_compiler::compile(&stage.request())
-        {
-            self.compiled.lock().insert(key, binary);
-        }
+        let Task { pipeline, number, stage, ref compiled } = self.tasks[index];
+        let part = Creation::new(self.device, self.cache, pipeline).part(number);
+        *compiled.lock() = Some(compile(self.device, part, pipeline, stage));
     }
 
     fn finish(&self) -> Result {
-        let create = |creation: &mut Creation, info| self.create(creation, info);
-        pipeline::create_all(self.cache, self.infos, 1, self.allocator, &mut self.out.lock(), |info| info.flags, create)
+        let create = |device, creation: &mut _, info: Info<'static>| {
+            let first = self.tasks.partition_point(|task| std::ptr::from_ref(task.pipeline.get()) < info.get());
+            assemble(device, creation, info, |number| self.tasks[first + number].compiled.lock().take())
+        };
+        pipeline::create_all(self.device, self.cache, self.infos, 1, self.allocator, &mut self.out.lock(), create)
     }
 }
 
@@ -93,15 +101,16 @@ pub fn create(
     // SAFETY: the application keeps every parameter until a deferred operation is complete.
     let infos =
         unsafe { In::new(boundary::slice(infos.as_ptr().cast::<vk::RayTracingPipelineCreateInfoKHR>(), infos.len())) };
-    let may_compile =
-        |info: &Info| !pipeline::flags(*info, info.flags).contains(Flags::FAIL_ON_PIPELINE_COMPILE_REQUIRED);
-    let tasks = infos.iter().filter(may_compile).flat_map(|info| info.stages().iter().map(move |stage| (info, stage)));
+    let tasks = |pipeline: Info<'static>| {
+        let task = move |(number, stage)| Task { pipeline, number, stage, compiled: Mutex::default() };
+        pipeline.stages().iter().enumerate().map(task)
+    };
     let batch =
-        Batch { device, cache, infos, allocator, out: out.into(), tasks: tasks.collect(), compiled: Mutex::default() };
+        Batch { device, cache, infos, allocator, out: out.into(), tasks: infos.iter().flat_map(tasks).collect() };
     if let Some(operation) = operation {
         return operation.defer(Box::new(batch));
     }
-    let words: usize = batch.tasks.iter().map(|&(_, stage)| stage::spirv(stage).map_or(0, <[u32]>::len)).sum();
+    let words: usize = batch.tasks.iter().map(|task| stage::words(task.stage, task.pipeline)).sum();
     let threads = (words / WORDS_PER_THREAD).min(batch.tasks.len());
     if threads > 1 {
         pipeline::in_parallel(&Vec::from_iter(0..batch.tasks.len()), threads, |index| batch.run_task(index));

@@ -15,7 +15,7 @@ use crate::descriptor::layout::{LayoutSizes, PipelineLayout};
 use crate::device::Device;
 use crate::pipeline::executable::Executable;
 use crate::pipeline::program::Program;
-use crate::pipeline::{Creation, Pipeline};
+use crate::pipeline::{Creation, Kind, Pipeline};
 use crate::{Error, Result};
 
 pub type Info<'a> = In<'a, vk::RayTracingPipelineCreateInfoKHR<'a>>;
@@ -180,8 +180,8 @@ pub fn layout<'a>(info: Info<'a>) -> Result<&'a PipelineLayout> {
 }
 
 fn of(pipeline: &Pipeline) -> Result<&RayPipeline> {
-    match pipeline {
-        Pipeline::Rays(pipeline) => Ok(pipeline),
+    match &pipeline.kind {
+        Kind::Rays(pipeline) => Ok(pipeline),
         _ => Err(Error::UNKNOWN.because("the pipeline is not for ray tracing")),
     }
 }

@@ -13,7 +13,7 @@ use crate::device::Device;
 use crate::graph::Label;
 use crate::graphics::state::{self, Dirty, ShadingRate, State, StencilOps, fill};
 use crate::graphics::target::Formats;
-use crate::pipeline::Pipeline;
+use crate::pipeline::Kind;
 use crate::pipeline::stage::{KeptStage, Stage};
 use crate::{Error, Result};
 
@@ -45,7 +45,7 @@ impl Description {
         let libraries =
             info.next::<vk::PipelineLibraryCreateInfoKHR>().map(|it| it.libraries()).filter(|it| !it.is_empty());
         for library in libraries.into_iter().flat_map(In::objects).flatten() {
-            let Pipeline::GraphicsLibrary(library) = library else {
+            let Kind::GraphicsLibrary(library) = &library.kind else {
                 return Err(Error::UNKNOWN.because("a graphics pipeline links a pipeline that is no graphics library"));
             };
             description.merge(library);
@@ -158,7 +158,7 @@ impl Description {
     fn read_stages(&mut self, device: &Device, info: Info, wanted: ShaderStageFlags) -> Result {
         // SAFETY: the stages belong to the two parts that have shaders.
         for stage in unsafe { info.stages() }.iter().filter(|it| wanted.contains(it.stage)) {
-            let kept = Some(Arc::new(Stage::new(device, stage, &self.layout, info.next())?.keep()));
+            let kept = Some(Arc::new(Stage::new(device, stage, &self.layout, info)?.keep()));
             match stage.stage {
                 ShaderStageFlags::TASK_EXT => self.task = kept,
                 ShaderStageFlags::FRAGMENT => self.fragment = kept,

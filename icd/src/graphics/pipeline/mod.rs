@@ -25,8 +25,8 @@ use crate::device::Device;
 use crate::object::Allocator;
 use crate::pipeline::cache::PipelineCache;
 use crate::pipeline::executable::Executable;
-use crate::pipeline::stage::{self, Stage};
-use crate::pipeline::{Creation, Pipeline, create_all};
+use crate::pipeline::stage::Stage;
+use crate::pipeline::{Creation, Kind, create_all};
 use crate::{Error, Result, graph};
 use description::Description;
 use shaders::Shaders;
@@ -71,7 +71,8 @@ impl GraphicsPipeline {
             variant = match variant.next.get() {
                 Some(next) => next,
                 None => {
-                    let new = Variant::new(device, description, wanted, &compile(&description.stages()?, &wanted)?)?;
+                    let linked = compile(&mut Creation::late(device), &description.stages()?, wanted)?;
+                    let new = Variant::new(device, description, wanted, &linked)?;
                     variant.next.get_or_init(|| Box::new(new))
                 }
             };
@@ -153,21 +154,26 @@ impl Description {
     }
 }
 
-fn compile(stages: &Stages<Stage>, state: &CodeState) -> Result<Linked<Binary>> {
+fn compile(creation: &mut Creation, stages: &Stages<Stage>, state: CodeState) -> Result<Linked<Binary>> {
     let requests = Stages {
         task: stages.task.as_ref().map(Stage::request),
         geometry: stages.geometry.request(),
         fragment: stages.fragment.as_ref().map(Stage::request),
     };
-    ochre_compiler::compile_graphics(requests, state).map_err(|error| Error::UNKNOWN.because(error))
+    creation.code(&(requests, state))
 }
 
-fn create_one(device: &Device, creation: &mut Creation, info: In<vk::GraphicsPipelineCreateInfo>) -> Result<Pipeline> {
+pub fn create_one(device: &Device, creation: &mut Creation, info: In<vk::GraphicsPipelineCreateInfo>) -> Result<Kind> {
     let (is_library, is_node) = (creation.flags.contains(Flags::LIBRARY), creation.flags.contains(graph::AS_NODE));
     let mut description = Box::new(Description::new(device, info, is_library && !is_node)?);
     description.is_node = is_node;
-    if is_library && !(is_node && description.is_whole()) {
-        return Ok(Pipeline::GraphicsLibrary(description));
+    let (awaits_link, selects_code) = (is_library && !(is_node && description.is_whole()), description.selects_code());
+    if awaits_link || !selects_code.is_empty() {
+        let stages = [&description.task, &description.geometry, &description.fragment];
+        stages.into_iter().flatten().for_each(|stage| creation.keep(stage.source()));
+    }
+    if awaits_link {
+        return Ok(Kind::GraphicsLibrary(description));
     }
     let mut fixed = Dirty::of_parts(!Parts::empty()) - description.dynamic;
     if description.has_mesh_shader() {
@@ -176,7 +182,7 @@ fn create_one(device: &Device, creation: &mut Creation, info: In<vk::GraphicsPip
     let mut state = State::default();
     state.copy(&description.state, fixed);
     let (stages, code_state) = (description.stages()?, description.code_state(&state, None));
-    let linked = creation.cached(|| stage::key(&(&stages, &code_state)), || compile(&stages, &code_state))?;
+    let linked = compile(creation, &stages, code_state)?;
     let name =
         is_node.then(|| description.label.name.clone().unwrap_or_else(|| stages.geometry.request().entry.into()));
     let node = linked.stages.geometry.node.clone();
@@ -193,13 +199,12 @@ fn create_one(device: &Device, creation: &mut Creation, info: In<vk::GraphicsPip
     ];
     let executables =
         binaries.into_iter().filter_map(|(stage, binary)| Some(creation.executable(stage, binary?))).collect();
-    let selects_code = description.selects_code();
     let (sizes, description) = (description.layout.sizes, (!selects_code.is_empty()).then_some(description));
     let mut pipeline =
         Box::new(GraphicsPipeline { state, fixed, selects_code, sizes, variants, description, executables });
-    let Some(name) = name else { return Ok(Pipeline::Graphics(pipeline)) };
+    let Some(name) = name else { return Ok(Kind::Graphics(pipeline)) };
     let executables = std::mem::take(&mut pipeline.executables);
-    Ok(Pipeline::of_node(graph::Member::new(name, node, graph::Code::Mesh(pipeline)), executables))
+    Ok(Kind::of_node(graph::Member::new(name, node, graph::Code::Mesh(pipeline)), executables))
 }
 
 /// `vkCreateGraphicsPipelines`
@@ -211,13 +216,5 @@ pub fn create(
     out: &mut [vk::Pipeline],
 ) -> Result {
     // Stages may be ignored, and so cannot be measured yet. Any whole pipeline is worth a thread.
-    create_all(
-        cache,
-        infos,
-        infos.len(),
-        allocator,
-        out,
-        |info| info.flags,
-        |creation, info| create_one(device, creation, info),
-    )
+    create_all(device, cache, infos, infos.len(), allocator, out, create_one)
 }
