@@ -12,7 +12,7 @@ use crate::graphics::clear::ClearShaders;
 use crate::graphics::rings::Rings;
 use crate::kernels::Kernels;
 use crate::lookup::Enabled;
-use crate::object::Owned;
+use crate::object::{Allocator, Owned, Parent};
 use crate::physical::PhysicalDevice;
 use crate::physical::features::Features;
 use crate::physical::queues::{FAMILIES, PRIORITIES};
@@ -34,6 +34,7 @@ pub struct Device {
     pub rings: Rings,
     /// Whether every dispatch and draw is followed by a full flush, to show up a missing barrier.
     pub synchronous: bool,
+    allocator: Allocator,
     /// By family, then by index.
     queues: [Vec<Owned<vk::Queue>>; FAMILIES.len()],
 }
@@ -58,8 +59,14 @@ impl Device {
     }
 }
 
+impl Parent for Device {
+    fn allocator(&self) -> Allocator {
+        self.allocator
+    }
+}
+
 /// `vkCreateDevice`
-pub fn create(physical: &'static PhysicalDevice, info: In<vk::DeviceCreateInfo>) -> Result<Device> {
+pub fn create(physical: &'static PhysicalDevice, info: In<vk::DeviceCreateInfo>, allocator: Allocator) -> Result<Device> {
     let enabled = physical.enabled.clone().with(info.enabled_extension_names(), DEVICE_EXTENSIONS)?;
     let features = Features::requested(info)?;
     let gpu = physical.adapter.open()?;
@@ -93,6 +100,7 @@ pub fn create(physical: &'static PhysicalDevice, info: In<vk::DeviceCreateInfo>)
         clears: ClearShaders::default(),
         rings: Rings::default(),
         synchronous,
+        allocator,
         queues,
     })
 }

@@ -8,7 +8,7 @@ use ash::vk;
 use crate::boundary::{Enumeration, In, fixed_string};
 use crate::generated::extensions::{API_MINOR, ExtensionList, INSTANCE_EXTENSIONS};
 use crate::lookup::Enabled;
-use crate::object::Owned;
+use crate::object::{Allocator, Owned, Parent};
 use crate::physical::PhysicalDevice;
 use crate::{Error, Result};
 
@@ -18,15 +18,22 @@ pub const API_VERSION: u32 = vk::make_api_version(0, 1, API_MINOR, API_PATCH);
 
 pub struct Instance {
     pub enabled: Enabled,
+    allocator: Allocator,
     /// Found on first use: the loader makes an instance in every driver, wanted or not.
     devices: OnceLock<Result<Vec<Owned<vk::PhysicalDevice>>>>,
+}
+
+impl Parent for Instance {
+    fn allocator(&self) -> Allocator {
+        self.allocator
+    }
 }
 
 impl Instance {
     fn devices(&self) -> Result<impl Iterator<Item = vk::PhysicalDevice>> {
         let find = || {
             let adapters = ochre_winsys::adapters()?.into_iter();
-            adapters.map(|adapter| Owned::new(PhysicalDevice::new(adapter, self.enabled.clone()))).collect()
+            adapters.map(|adapter| Owned::new(PhysicalDevice::new(adapter, self.enabled.clone(), self.allocator))).collect()
         };
         let devices = self.devices.get_or_init(find).as_ref().map_err(|&error| error)?;
         Ok(devices.iter().map(Owned::handle))
@@ -34,10 +41,10 @@ impl Instance {
 }
 
 /// `vkCreateInstance`
-pub fn create_instance(info: In<vk::InstanceCreateInfo>) -> Result<Instance> {
+pub fn create_instance(info: In<vk::InstanceCreateInfo>, allocator: Allocator) -> Result<Instance> {
     let minor = info.application_info().map_or(0, |application| vk::api_version_minor(application.api_version));
     let enabled = Enabled::version(minor).with(info.enabled_extension_names(), INSTANCE_EXTENSIONS)?;
-    Ok(Instance { enabled, devices: OnceLock::new() })
+    Ok(Instance { enabled, allocator, devices: OnceLock::new() })
 }
 
 /// `vkEnumerateInstanceVersion`

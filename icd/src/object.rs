@@ -138,12 +138,24 @@ impl Header {
 #[derive(Clone, Copy, Default)]
 pub struct Allocator(Option<vk::AllocationCallbacks<'static>>);
 
+/// An object whose callbacks serve its children, unless they are given their own.
+pub trait Parent {
+    fn allocator(&self) -> Allocator;
+}
+
 impl Allocator {
     /// # Safety
     /// `callbacks` must be null or valid.
     pub unsafe fn new(callbacks: *const vk::AllocationCallbacks) -> Self {
         // SAFETY: the caller's promise.
         Self(unsafe { callbacks.cast::<vk::AllocationCallbacks<'static>>().as_ref() }.copied())
+    }
+
+    /// # Safety
+    /// `parent` must be null or live.
+    pub unsafe fn or_inherited<H: Handle<Object: Parent>>(self, parent: H) -> Self {
+        // SAFETY: the caller's promise.
+        Self(self.0.or_else(|| unsafe { address(parent).as_ref() }?.value.allocator().0))
     }
 
     fn allocate<T>(self, kind: vk::ObjectType) -> Result<NonNull<Object<T>>> {

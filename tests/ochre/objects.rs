@@ -45,6 +45,16 @@ struct Rationed {
     live: HashMap<*mut u8, Layout>,
 }
 
+impl Rationed {
+    fn new(ration: usize) -> Self {
+        Self { left: ration, live: HashMap::new() }
+    }
+}
+
+fn callbacks(allocator: *mut Rationed) -> vk::AllocationCallbacks<'static> {
+    vk::AllocationCallbacks::default().user_data(allocator.cast()).pfn_allocation(Some(allocate)).pfn_free(Some(free))
+}
+
 unsafe extern "system" fn allocate(
     this: *mut c_void,
     size: usize,
@@ -71,9 +81,8 @@ unsafe extern "system" fn free(this: *mut c_void, memory: *mut c_void) {
 fn running_out_of_host_memory_at_any_point_leaks_nothing() -> Result<()> {
     let gpu = gpu()?;
     for ration in 0..=4 {
-        let mut allocator = Rationed { left: ration, live: HashMap::new() };
-        let callbacks = vk::AllocationCallbacks::default().user_data((&raw mut allocator).cast());
-        let callbacks = callbacks.pfn_allocation(Some(allocate)).pfn_free(Some(free));
+        let mut allocator = Rationed::new(ration);
+        let callbacks = callbacks(&raw mut allocator);
         let outcome = unsafe {
             gpu.device.create_command_pool(&Default::default(), Some(&callbacks)).and_then(|pool| {
                 let info = vk::CommandBufferAllocateInfo::default().command_pool(pool).command_buffer_count(3);
@@ -83,6 +92,32 @@ fn running_out_of_host_memory_at_any_point_leaks_nothing() -> Result<()> {
             })
         };
         assert_eq!(outcome.err(), (ration < 4).then_some(vk::Result::ERROR_OUT_OF_HOST_MEMORY));
+        assert!(allocator.live.is_empty());
+    }
+    Ok(())
+}
+
+#[test]
+fn an_object_without_callbacks_uses_those_of_its_parent() -> Result<()> {
+    let entry = driver().load()?;
+    let queues = [vk::DeviceQueueCreateInfo::default().queue_priorities(&[1.0])];
+    for ration in 0..=3 {
+        let mut allocator = Rationed::new(ration);
+        let callbacks = callbacks(&raw mut allocator);
+        let make_fence = |device: ash::Device| unsafe {
+            let made = device.create_fence(&Default::default(), None).map(|fence| device.destroy_fence(fence, None));
+            device.destroy_device(None);
+            made
+        };
+        let make_device = |instance: ash::Instance| unsafe {
+            let info = vk::DeviceCreateInfo::default().queue_create_infos(&queues);
+            let physical = instance.enumerate_physical_devices()?[0];
+            let made = instance.create_device(physical, &info, None).and_then(make_fence);
+            instance.destroy_instance(Some(&callbacks));
+            made
+        };
+        let outcome = unsafe { entry.create_instance(&Default::default(), Some(&callbacks)) }.and_then(make_device);
+        assert_eq!(outcome.err(), (ration < 3).then_some(vk::Result::ERROR_OUT_OF_HOST_MEMORY));
         assert!(allocator.live.is_empty());
     }
     Ok(())

@@ -18,6 +18,7 @@ use crate::boundary::Enumeration;
 use crate::generated::extensions::DEVICE_EXTENSIONS;
 use crate::instance::list_extensions;
 use crate::lookup::Enabled;
+use crate::object::{Allocator, Parent};
 use memory::MemoryLayout;
 
 pub struct PhysicalDevice {
@@ -25,11 +26,19 @@ pub struct PhysicalDevice {
     /// What the instance has enabled.
     pub enabled: Enabled,
     pub memory: MemoryLayout,
+    /// The instance's.
+    allocator: Allocator,
 }
 
 impl PhysicalDevice {
-    pub fn new(adapter: Adapter, enabled: Enabled) -> Self {
-        Self { memory: MemoryLayout::new(&adapter), adapter, enabled }
+    pub fn new(adapter: Adapter, enabled: Enabled, allocator: Allocator) -> Self {
+        Self { memory: MemoryLayout::new(&adapter), adapter, enabled, allocator }
+    }
+}
+
+impl Parent for PhysicalDevice {
+    fn allocator(&self) -> Allocator {
+        self.allocator
     }
 }
 

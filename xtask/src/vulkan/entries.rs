@@ -9,7 +9,7 @@
 //! | count and array | one slice, as `In<[T]>` if it holds pointers or handles |
 //! | count pointer and array | `Enumeration<T>` |
 //! | `T*` | `Out<T>` if it can have a chain, else `&mut T` |
-//! | allocator and one new handle | the function returns the object; only a pool's gets the allocator |
+//! | allocator and one new handle | the function returns the object; only a parent of others gets the allocator |
 //!
 //! Commands that destroy an object need no function. Any other command without one reports that it is not supported.
 
@@ -22,7 +22,7 @@ use super::registry::{Command, Declaration, Registry};
 use super::scope::{Provider, Scope};
 
 /// Objects that allocate others with the callbacks that they were created with.
-const POOLS: [&str; 2] = ["VkCommandPool", "VkDescriptorPool"];
+const PARENTS: [&str; 4] = ["VkInstance", "VkDevice", "VkCommandPool", "VkDescriptorPool"];
 
 pub fn generate(scope: &Scope, driver: &Driver) -> Result<String> {
     let registry = scope.registry;
@@ -80,7 +80,7 @@ fn entry_point(registry: &Registry, driver: &Driver, name: &str, command: &Comma
     let body = match (driver.functions.get(name), destroyed(name, command)) {
         (Some(function), _) => call(registry, function, command),
         (None, Some(object)) if driver.objects.contains(&object.base) => {
-            format!("object::destroy({}, Allocator::new(p_allocator))", snake_case(&object.name))
+            format!("object::destroy({}, {})", snake_case(&object.name), allocator(registry, command))
         }
         // No such object can exist, so the handle is null.
         (None, Some(_)) => "()".to_owned(),
@@ -100,6 +100,16 @@ fn is_allocator(parameter: &Declaration) -> bool {
     parameter.base == "VkAllocationCallbacks"
 }
 
+/// The command's own callbacks, or else those of the instance or device that it is called on.
+fn allocator(registry: &Registry, command: &Command) -> String {
+    match &command.parameters[0] {
+        parent if registry.is_handle(&parent.base) => {
+            format!("Allocator::new(p_allocator).or_inherited({})", snake_case(&parent.name))
+        }
+        _ => "Allocator::new(p_allocator)".to_owned(),
+    }
+}
+
 /// The object that the command destroys, if it is such a command.
 fn destroyed<'a>(name: &str, command: &'a Command) -> Option<&'a Declaration> {
     let [.., object, last] = command.parameters.as_slice() else { return None };
@@ -109,16 +119,19 @@ fn destroyed<'a>(name: &str, command: &'a Command) -> Option<&'a Declaration> {
 fn call(registry: &Registry, function: &str, command: &Command) -> String {
     let is_one_handle = |output: &Declaration| output.length.is_none() && registry.is_handle(&output.base);
     let (parameters, created) = match command.parameters.as_slice() {
-        [inputs @ .., handle] if handle.pointers > 0 && POOLS.contains(&handle.base.as_str()) => (inputs, Some(handle)),
-        [inputs @ .., allocator, handle] if is_allocator(allocator) && is_one_handle(handle) => (inputs, Some(handle)),
+        [inputs @ .., handle] if handle.pointers > 0 && PARENTS.contains(&handle.base.as_str()) => (inputs, Some(handle)),
+        [inputs @ .., allocator, handle] if is_allocator(allocator) && is_one_handle(handle) => {
+            (inputs, Some(handle))
+        }
         all => (all, None),
     };
     let is_count = |count: &Declaration| parameters.iter().any(|array| array.length.as_ref() == Some(&count.name));
-    let arguments: Vec<_> = parameters.iter().filter(|it| !is_count(it)).map(|it| argument(registry, it)).collect();
+    let convert = |it| if is_allocator(it) { allocator(registry, command) } else { argument(registry, it) };
+    let arguments: Vec<_> = parameters.iter().filter(|it| !is_count(it)).map(convert).collect();
     let call = format!("{function}({})", arguments.join(","));
     match created {
         Some(handle) => {
-            format!("object::create({call}, Allocator::new(p_allocator), &mut *{})", snake_case(&handle.name))
+            format!("object::create({call}, {}, &mut *{})", allocator(registry, command), snake_case(&handle.name))
         }
         None => call,
     }
@@ -134,7 +147,6 @@ fn argument(registry: &Registry, parameter: &Declaration) -> String {
     });
     let chained = registry.structure(base).is_some_and(|structure| structure.tag.is_some());
     match (parameter.pointers, parameter.is_const, count) {
-        _ if is_allocator(parameter) => format!("Allocator::new({name})"),
         _ if parameter.bound.is_some() => format!("*{name}"),
         (0, ..) if registry.is_handle(base) => format!("object::from_handle({name})"),
         (0, ..) if base == "VkBool32" => format!("{name} != 0"),
