@@ -1,12 +1,13 @@
-//! Buffers. A buffer is only a range of GPU addresses.
+//! Buffers. A buffer is only a range of GPU addresses: its memory's, unless it holds descriptors.
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use ash::vk;
+use ash::vk::{self, BufferUsageFlags as Usage};
+use ochre_winsys::{Address, Alias, PAGE_BYTES};
 
 use crate::boundary::{In, Out};
 use crate::device::Device;
-use crate::memory::{DeviceMemory, report_bound, write_requirements};
+use crate::memory::{DeviceMemory, bind_each, write_requirements};
 use crate::physical::memory::ALL_MEMORY_TYPES;
 use crate::{Error, Result};
 
@@ -15,9 +16,11 @@ const ALIGNMENT: u64 = 16;
 
 pub struct Buffer {
     bytes: u64,
-    alignment: u64,
+    usage: Usage,
     /// Zero until memory is bound.
     address: AtomicU64,
+    /// Shaders reach descriptors with 32-bit pointers, so a buffer of them gets addresses of its own in the window.
+    alias: Option<Alias>,
 }
 
 impl Buffer {
@@ -31,35 +34,53 @@ impl Buffer {
     }
 }
 
-fn unbound(info: In<vk::BufferCreateInfo>) -> Buffer {
+fn usage(info: In<vk::BufferCreateInfo>) -> Usage {
     let wide = info.next::<vk::BufferUsageFlags2CreateInfoKHR>();
-    let usage = wide.map_or(info.usage, |wide| vk::BufferUsageFlags::from_raw(wide.usage.as_raw() as u32));
-    let holds_structures = usage.contains(vk::BufferUsageFlags::ACCELERATION_STRUCTURE_STORAGE_KHR);
-    let alignment = if holds_structures { crate::rays::structure::ALIGNMENT } else { ALIGNMENT };
-    Buffer { bytes: info.size, alignment, address: AtomicU64::new(0) }
+    wide.map_or(info.usage, |wide| Usage::from_raw(wide.usage.as_raw() as u32))
 }
 
-fn requirements_for(buffer: &Buffer) -> vk::MemoryRequirements {
-    let size = buffer.bytes.checked_next_multiple_of(ALIGNMENT).unwrap_or(u64::MAX);
-    vk::MemoryRequirements { size, alignment: buffer.alignment, memory_type_bits: ALL_MEMORY_TYPES }
+fn holds_descriptors(usage: Usage) -> bool {
+    usage.intersects(Usage::SAMPLER_DESCRIPTOR_BUFFER_EXT | Usage::RESOURCE_DESCRIPTOR_BUFFER_EXT)
+}
+
+fn requirements_for(bytes: u64, usage: Usage) -> vk::MemoryRequirements {
+    let (granule, alignment) = if holds_descriptors(usage) {
+        (PAGE_BYTES, PAGE_BYTES)
+    } else if usage.contains(Usage::ACCELERATION_STRUCTURE_STORAGE_KHR) {
+        (ALIGNMENT, crate::rays::structure::ALIGNMENT)
+    } else {
+        (ALIGNMENT, ALIGNMENT)
+    };
+    let size = bytes.checked_next_multiple_of(granule).unwrap_or(u64::MAX);
+    vk::MemoryRequirements { size, alignment, memory_type_bits: ALL_MEMORY_TYPES }
+}
+
+fn place_in_window(info: In<vk::BufferCreateInfo>) -> Address {
+    match info.next::<vk::BufferOpaqueCaptureAddressCreateInfo>().map(|it| it.opaque_capture_address) {
+        Some(captured @ 1..) => Address::Exactly(captured),
+        _ if info.flags.contains(vk::BufferCreateFlags::DEVICE_ADDRESS_CAPTURE_REPLAY) => Address::ReplayableWindow,
+        _ => Address::Window,
+    }
 }
 
 /// `vkCreateBuffer`
 pub fn create(device: &Device, info: In<vk::BufferCreateInfo>) -> Result<Buffer> {
-    if info.size > device.physical.memory.largest_allocation() {
+    let (bytes, usage) = (info.size, usage(info));
+    if bytes > device.physical.memory.largest_allocation() {
         return Err(Error::OUT_OF_DEVICE_MEMORY);
     }
-    Ok(unbound(info))
+    let alias = holds_descriptors(usage).then(|| Alias::new(&device.gpu, bytes, place_in_window(info))).transpose()?;
+    Ok(Buffer { bytes, usage, address: AtomicU64::new(0), alias })
 }
 
 /// `vkGetBufferMemoryRequirements`
 pub fn requirements(_: &Device, buffer: &Buffer, out: &mut vk::MemoryRequirements) {
-    *out = requirements_for(buffer);
+    *out = requirements_for(buffer.bytes, buffer.usage);
 }
 
 /// `vkGetBufferMemoryRequirements2`
 pub fn requirements2(_: &Device, info: In<vk::BufferMemoryRequirementsInfo2>, out: Out<vk::MemoryRequirements2>) {
-    write_requirements(requirements_for(info.buffer()), out);
+    write_requirements(requirements_for(info.buffer().bytes, info.buffer().usage), out);
 }
 
 /// `vkGetDeviceBufferMemoryRequirements`
@@ -68,22 +89,22 @@ pub fn requirements_in_advance(
     info: In<vk::DeviceBufferMemoryRequirements>,
     out: Out<vk::MemoryRequirements2>,
 ) {
-    write_requirements(requirements_for(&unbound(info.create_info())), out);
+    write_requirements(requirements_for(info.create_info().size, usage(info.create_info())), out);
 }
 
 /// `vkBindBufferMemory`
 pub fn bind(_: &Device, buffer: &Buffer, memory: &DeviceMemory, offset: u64) -> Result {
-    buffer.address.store(memory.buffer.address() + offset, Ordering::Relaxed);
+    let address = match &buffer.alias {
+        Some(alias) => alias.show(&memory.buffer, offset).map(|()| alias.address())?,
+        None => memory.buffer.address() + offset,
+    };
+    buffer.address.store(address, Ordering::Relaxed);
     Ok(())
 }
 
 /// `vkBindBufferMemory2`
 pub fn bind2(device: &Device, infos: In<[vk::BindBufferMemoryInfo]>) -> Result {
-    for info in infos.iter() {
-        bind(device, info.buffer(), info.memory(), info.memory_offset)?;
-        report_bound(info.next());
-    }
-    Ok(())
+    bind_each(infos, |info| bind(device, info.buffer(), info.memory(), info.memory_offset))
 }
 
 /// `vkGetBufferDeviceAddress`
@@ -91,7 +112,7 @@ pub fn device_address(_: &Device, info: In<vk::BufferDeviceAddressInfo>) -> u64 
     info.buffer().address(0)
 }
 
-/// `vkGetBufferOpaqueCaptureAddress`. A buffer's address comes from its memory, so there is nothing to capture.
-pub fn capture_address(_: &Device, _: In<vk::BufferDeviceAddressInfo>) -> u64 {
-    0
+/// `vkGetBufferOpaqueCaptureAddress`. An address that comes from the buffer's memory is captured with that.
+pub fn capture_address(_: &Device, info: In<vk::BufferDeviceAddressInfo>) -> u64 {
+    info.buffer().alias.as_ref().map_or(0, Alias::address)
 }

@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering;
 use ash::vk::{self, ExternalMemoryHandleTypeFlags as HandleType};
 use ochre_winsys::{self as winsys, Address, Placement};
 
-use crate::boundary::{In, Out};
+use crate::boundary::{In, Out, Outcome};
 use crate::device::Device;
 use crate::physical::memory::{HOST_POINTER_MEMORY_TYPES, Heap, MEMORY_TYPES};
 use crate::{Error, Result};
@@ -158,10 +158,16 @@ pub fn write_requirements(requirements: vk::MemoryRequirements, mut out: Out<vk:
     }
 }
 
-/// Tells an application that asks that a binding, which cannot fail, has succeeded.
-pub fn report_bound(status: Option<In<vk::BindMemoryStatusKHR>>) {
-    if let Some(status) = status {
-        // SAFETY: the member of a valid input points to a writable result.
-        unsafe { status.p_result.write(vk::Result::SUCCESS) };
+/// Makes every binding, even after one has failed, and gives its result to an application that asks.
+pub fn bind_each<'a, T: vk::TaggedStructure>(infos: In<'a, [T]>, bind: impl Fn(In<'a, T>) -> Result) -> Result {
+    let mut overall = Ok(());
+    for info in infos.iter() {
+        let outcome = bind(info);
+        if let Some(status) = info.next::<vk::BindMemoryStatusKHR>() {
+            // SAFETY: the member of a valid input points to a writable result.
+            unsafe { status.p_result.write(outcome.into_raw()) };
+        }
+        overall = overall.and(outcome);
     }
+    overall
 }

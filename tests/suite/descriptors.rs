@@ -2,13 +2,15 @@
 
 use anyhow::Result;
 use ash::vk::{self, DescriptorType as Type, PipelineBindPoint};
-use ochre_client::{Family, Gpu, PipelineInfo};
+use ochre_client::{Family, Gpu, Image, PipelineInfo};
 
 use crate::support::{Shader, gpu, words};
 
 fn pool(gpu: &Gpu, max_sets: u32) -> Result<vk::DescriptorPool> {
     let types = [Type::STORAGE_BUFFER, Type::STORAGE_BUFFER_DYNAMIC, Type::INLINE_UNIFORM_BLOCK];
-    let sizes = types.map(|ty| vk::DescriptorPoolSize { ty, descriptor_count: 32 });
+    let mutable = gpu.has("VK_EXT_mutable_descriptor_type").then_some(Type::MUTABLE_EXT);
+    let types = types.into_iter().chain([Type::SAMPLER, Type::SAMPLED_IMAGE]).chain(mutable);
+    let sizes = Vec::from_iter(types.map(|ty| vk::DescriptorPoolSize { ty, descriptor_count: 32 }));
     let mut inline = vk::DescriptorPoolInlineUniformBlockCreateInfo::default().max_inline_uniform_block_bindings(1);
     let info = vk::DescriptorPoolCreateInfo::default().flags(vk::DescriptorPoolCreateFlags::FREE_DESCRIPTOR_SET);
     let info = info.max_sets(max_sets).pool_sizes(&sizes).push_next(&mut inline);
@@ -30,7 +32,7 @@ fn write(gpu: &Gpu, set: vk::DescriptorSet, ty: Type, buffers: &[vk::DescriptorB
 }
 
 /// Adds up word x of the storage buffers at these sets and bindings.
-fn sum_of(places: &[(u32, u32)]) -> Result<Vec<u32>> {
+pub fn sum_of(places: &[(u32, u32)]) -> Result<Vec<u32>> {
     let each = |text: &dyn Fn(usize, (u32, u32)) -> String| {
         places.iter().enumerate().map(|(i, &at)| text(i, at)).collect::<String>()
     };
@@ -169,6 +171,65 @@ fn an_inline_block_holds_its_own_data() -> Result<()> {
             .update_descriptor_sets(&[write.descriptor_type(Type::INLINE_UNIFORM_BLOCK).push_next(&mut data)], &[])
     };
     assert_eq!(run(&gpu, &shader.assemble()?, &layouts, &sets, &[])?, [6; 64]);
+    Ok(())
+}
+
+/// Samples the image at set 1, binding 0, outside its edge, with the sampler at set 2, binding 0.
+pub fn border_alpha() -> Result<Vec<u32>> {
+    Shader {
+        interface: "%image %sampler",
+        decorations: "OpDecorate %image DescriptorSet 1  OpDecorate %image Binding 0
+            OpDecorate %sampler DescriptorSet 2  OpDecorate %sampler Binding 0",
+        declarations: "%Image = OpTypeImage %u32 2D 0 0 0 1 Unknown  %Sampler = OpTypeSampler
+            %Both = OpTypeSampledImage %Image  %u32x4 = OpTypeVector %u32 4  %f32x2 = OpTypeVector %f32 2
+            %image_ptr = OpTypePointer UniformConstant %Image  %image = OpVariable %image_ptr UniformConstant
+            %sampler_ptr = OpTypePointer UniformConstant %Sampler  %sampler = OpVariable %sampler_ptr UniformConstant
+            %zero = OpConstant %f32 0  %far = OpConstant %f32 2.5  %outside = OpConstantComposite %f32x2 %far %far",
+        body: "%i = OpLoad %Image %image  %s = OpLoad %Sampler %sampler  %both = OpSampledImage %Both %i %s
+            %texel = OpImageSampleExplicitLod %u32x4 %both %outside Lod %zero  %result = OpCompositeExtract %u32 %texel 3",
+    }
+    .assemble()
+}
+
+/// An image of zeros, and a sampler whose border is all ones.
+pub fn bordered(gpu: &Gpu) -> Result<vk::DescriptorImageInfo> {
+    let info = Image::info(vk::Format::R8G8B8A8_UINT, 1, 1);
+    let image = gpu.image(info.usage(info.usage | vk::ImageUsageFlags::SAMPLED))?;
+    let zeros = gpu.buffer(&[0u32])?;
+    gpu.run(Family::Compute, |commands| commands.copy_to_image(zeros, image, image.level(0)))?;
+    let info = vk::SamplerCreateInfo::default().border_color(vk::BorderColor::INT_OPAQUE_WHITE);
+    let info = info.address_mode_u(vk::SamplerAddressMode::CLAMP_TO_BORDER);
+    Ok(vk::DescriptorImageInfo {
+        sampler: unsafe { gpu.own(gpu.device.create_sampler(&info, None)?, ash::Device::destroy_sampler) },
+        image_view: gpu.view(image, vk::ImageViewType::TYPE_2D, image.whole())?,
+        image_layout: vk::ImageLayout::GENERAL,
+    })
+}
+
+#[test]
+fn a_sampler_survives_copies_into_and_out_of_a_mutable_binding() -> Result<()> {
+    let gpu = gpu()?;
+    let types = [Type::SAMPLER, Type::COMBINED_IMAGE_SAMPLER];
+    let lists = [vk::MutableDescriptorTypeListEXT::default().descriptor_types(&types)];
+    let mut lists = vk::MutableDescriptorTypeCreateInfoEXT::default().mutable_descriptor_type_lists(&lists);
+    let binding = vk::DescriptorSetLayoutBinding::default().descriptor_type(Type::MUTABLE_EXT).descriptor_count(1);
+    let bindings = [binding.stage_flags(vk::ShaderStageFlags::COMPUTE)];
+    let info = vk::DescriptorSetLayoutCreateInfo::default().bindings(&bindings).push_next(&mut lists);
+    let mutable = unsafe { gpu.device.create_descriptor_set_layout(&info, None)? };
+    let mutable = unsafe { gpu.own(mutable, ash::Device::destroy_descriptor_set_layout) };
+    let [image, plain] = [Type::SAMPLED_IMAGE, Type::SAMPLER].map(|ty| gpu.set_layout(&[(ty, 1)], Default::default()));
+    let layouts = [image?, mutable, plain?, mutable];
+    let (sets, both) = (allocate(&gpu, pool(&gpu, 4)?, &layouts)?, [bordered(&gpu)?]);
+    let write = |set: usize, ty| vk::WriteDescriptorSet::default().dst_set(sets[set]).descriptor_type(ty).image_info(&both);
+    let copy = |set: usize| vk::CopyDescriptorSet::default().src_set(sets[set - 1]).dst_set(sets[set]).descriptor_count(1);
+    unsafe {
+        gpu.device.update_descriptor_sets(&[write(0, Type::SAMPLED_IMAGE), write(1, Type::SAMPLER)], &[copy(2)]);
+        gpu.device.update_descriptor_sets(&[], &[copy(3)]);
+    }
+    for set in 1..4 {
+        let alphas = run(&gpu, &border_alpha()?, &[layouts[0], layouts[set]], &[sets[0], sets[set]], &[])?;
+        assert_eq!(alphas, [1; 64], "set {set}");
+    }
     Ok(())
 }
 

@@ -1,5 +1,6 @@
 //! Tests of what Vulkan promises. They use it validly, so they pass on any driver for a Radeon.
 
+mod descriptor_buffers;
 mod descriptors;
 mod dispatch;
 mod draws;

@@ -14,6 +14,7 @@ use crate::{Address, Error, Gpu, PAGE_BYTES, Result};
 
 /// The largest block of a tiled image. Addresses are aligned to it so that any image can be bound to any buffer.
 const TILE_BYTES: u64 = 256 << 10;
+pub(crate) const FULL_ACCESS: u32 = va_flag::READABLE | va_flag::WRITEABLE | va_flag::EXECUTABLE;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Placement {
@@ -63,7 +64,7 @@ impl SharedBuffers {
 
 pub struct Buffer {
     gpu: Arc<Gpu>,
-    handle: u32,
+    pub(crate) handle: u32,
     bytes: u64,
     /// Zero only while the buffer is being made.
     address: u64,
@@ -154,8 +155,16 @@ impl Buffer {
             TILE_BYTES.min(self.bytes.next_power_of_two())
         };
         self.address = self.gpu.addresses.lock().take(wanted, self.bytes, alignment)?;
-        self.change_mapping(va_op::MAP, va_flag::READABLE | va_flag::WRITEABLE | va_flag::EXECUTABLE | caching)?;
+        if let Err(error) = self.change_mapping(va_op::MAP, FULL_ACCESS | caching) {
+            self.give_back_address();
+            return Err(error);
+        }
         Ok(self)
+    }
+
+    fn give_back_address(&mut self) {
+        let start = std::mem::take(&mut self.address);
+        self.gpu.addresses.lock().give_back(start..start + self.bytes);
     }
 
     fn change_mapping(&self, operation: u32, flags: u32) -> Result {
@@ -194,7 +203,7 @@ impl Drop for Buffer {
         }
         if self.address != 0 {
             let _ = self.change_mapping(va_op::UNMAP, 0);
-            self.gpu.addresses.lock().give_back(self.address..self.address + self.bytes);
+            self.give_back_address();
         }
         let mut shared = self.is_shared.then(|| self.gpu.shared.write());
         if shared.as_mut().is_none_or(|shared| shared.remove(self.handle)) {

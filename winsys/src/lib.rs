@@ -5,6 +5,7 @@
 
 mod adapter;
 mod address;
+mod alias;
 mod buffer;
 mod gpu;
 mod heap;
@@ -17,6 +18,7 @@ mod timeline;
 
 pub use adapter::{Adapter, Info, MemorySizes, adapters};
 pub use address::Address;
+pub use alias::Alias;
 pub use buffer::{Buffer, Placement};
 pub use gpu::Gpu;
 pub use heap::{Block, Heap, Span};

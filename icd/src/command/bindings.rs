@@ -264,3 +264,47 @@ pub fn push_with_template2(cmd: &mut CommandBuffer, info: In<vk::PushDescriptorS
     // SAFETY: the data of a valid input suits its template.
     unsafe { push_with_template(cmd, info.descriptor_update_template(), layout, info.set, info.p_data.cast()) };
 }
+
+/// `vkCmdBindDescriptorBuffersEXT`
+pub fn bind_buffers(cmd: &mut CommandBuffer, infos: In<[vk::DescriptorBufferBindingInfoEXT]>) {
+    cmd.descriptor_buffers.iter_mut().zip(infos.get()).for_each(|(pointer, info)| *pointer = info.address as u32);
+}
+
+/// `vkCmdSetDescriptorBufferOffsetsEXT`
+pub fn set_offsets(
+    cmd: &mut CommandBuffer,
+    point: vk::PipelineBindPoint,
+    _: vk::PipelineLayout,
+    first: u32,
+    buffers: &[u32],
+    offsets: &[u64],
+) {
+    let starts = cmd.descriptor_buffers;
+    let Some(bindings) = cmd.bindings(point) else { return };
+    for (set, (&buffer, &offset)) in bindings.sets[first as usize..].iter_mut().zip(buffers.iter().zip(offsets)) {
+        *set = starts[buffer as usize] + offset as u32;
+    }
+}
+
+/// `vkCmdSetDescriptorBufferOffsets2EXT`
+pub fn set_offsets2(cmd: &mut CommandBuffer, info: In<vk::SetDescriptorBufferOffsetsInfoEXT>) {
+    for point in bind_points(info.stage_flags) {
+        set_offsets(cmd, point, info.layout, info.first_set, info.buffer_indices(), info.offsets());
+    }
+}
+
+/// `vkCmdBindDescriptorBufferEmbeddedSamplersEXT`
+pub fn bind_samplers(cmd: &mut CommandBuffer, point: vk::PipelineBindPoint, layout: &PipelineLayout, set: u32) {
+    let Some(layout) = &layout.sets[set as usize].layout else { return };
+    let Some(memory) = cmd.allocate(layout.bytes(None) as usize) else { return };
+    layout.write_immutable_samplers(memory);
+    if let Some(bindings) = cmd.bindings(point) {
+        bindings.sets[set as usize] = memory.address() as u32;
+    }
+}
+
+/// `vkCmdBindDescriptorBufferEmbeddedSamplers2EXT`
+pub fn bind_samplers2(cmd: &mut CommandBuffer, info: In<vk::BindDescriptorBufferEmbeddedSamplersInfoEXT>) {
+    let Some(layout) = info.layout() else { return };
+    bind_points(info.stage_flags).for_each(|point| bind_samplers(cmd, point, layout, info.set));
+}

@@ -19,6 +19,7 @@ use bytemuck::Pod;
 use ochre_winsys::{Engine, Span};
 
 use crate::boundary::In;
+use crate::descriptor::buffer::MAX_DESCRIPTOR_BUFFERS;
 use crate::device::Device;
 use crate::graph::LinkedGraph;
 use crate::graphics::Graphics;
@@ -55,6 +56,8 @@ pub struct CommandBuffer {
     upload_space: Span<'static>,
     push_constants: PushConstants,
     bindings: [Bindings; BindPoint::COUNT],
+    /// Their 32-bit addresses.
+    descriptor_buffers: [u32; MAX_DESCRIPTOR_BUFFERS],
     compute: ComputeState,
 }
 
@@ -76,6 +79,7 @@ impl CommandBuffer {
             upload_space: Span::EMPTY,
             push_constants: PushConstants::default(),
             bindings: Default::default(),
+            descriptor_buffers: [0; _],
             compute: ComputeState::default(),
         }
     }

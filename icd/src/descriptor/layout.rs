@@ -149,8 +149,13 @@ pub fn set_layout_support(
     info: In<vk::DescriptorSetLayoutCreateInfo>,
     mut out: Out<vk::DescriptorSetLayoutSupport>,
 ) {
-    let fits_in_place =
-        |index| mutable_types(info.next(), index).unwrap_or_default().iter().all(|&ty| descriptor_bytes(ty, None) > 1);
+    let is_for_buffers = info.flags.contains(vk::DescriptorSetLayoutCreateFlags::DESCRIPTOR_BUFFER_EXT);
+    let fits_in_place = |index| {
+        let types = mutable_types(info.next(), index).unwrap_or_default();
+        // Shaders would look for a lone sampler after the image, which is not where the application puts it.
+        let has_two_samplers = [Type::SAMPLER, Type::COMBINED_IMAGE_SAMPLER].iter().all(|ty| types.contains(ty));
+        types.iter().all(|&ty| descriptor_bytes(ty, None) > 1) && !(is_for_buffers && has_two_samplers)
+    };
     let inline_fits = |binding: &Binding| binding.kind != BindingKind::InlineBlock || binding.count <= MAX_INLINE_BYTES;
     let layout = SetLayout::new(info)
         .filter(|layout| layout.bindings.iter().all(inline_fits) && (0..layout.bindings.len()).all(fits_in_place));

@@ -2,6 +2,7 @@
 //!
 //! Dynamic buffers are the exception: they stay on the CPU until they are bound with their offsets.
 
+pub mod buffer;
 pub mod layout;
 pub mod pool;
 pub mod template;

@@ -3,14 +3,18 @@
 use ash::vk::{self, DescriptorType as Type};
 use ochre_hw::Layout;
 use ochre_hw::descriptor::BufferDescriptor;
-use ochre_ir::layout::{BUFFER_DESCRIPTOR_BYTES, Binding, BindingKind};
+use ochre_ir::layout::{
+    BUFFER_DESCRIPTOR_BYTES, Binding, BindingKind, COMBINED_DESCRIPTOR_BYTES, IMAGE_DESCRIPTOR_BYTES,
+    SAMPLER_DESCRIPTOR_BYTES,
+};
 use ochre_winsys::Span;
 
 use super::layout::{SetLayout, sampler_offset};
 use super::pool::DynamicBuffer;
 use crate::boundary::In;
 use crate::device::Device;
-use crate::image::view::BufferView;
+use crate::image::sampler::Sampler;
+use crate::image::view::{BufferView, ImageView};
 use crate::object;
 use crate::rays::structure::Structure;
 
@@ -18,6 +22,16 @@ use crate::rays::structure::Structure;
 #[inline]
 pub fn buffer_descriptor(address: u64, bytes: u64) -> [u32; 4] {
     BufferDescriptor::raw(address, bytes.next_multiple_of(4).min(u32::MAX.into()) as u32).pack()
+}
+
+#[inline]
+pub fn image_descriptor(ty: Type, view: Option<&ImageView>) -> &[u32; 8] {
+    view.map_or(&[0; 8], |view| if ty == Type::STORAGE_IMAGE { &view.storage } else { &view.sampled })
+}
+
+#[inline]
+pub fn sampler_descriptor(sampler: Option<&Sampler>) -> [u32; 4] {
+    sampler.map_or([0; 4], |sampler| sampler.0)
 }
 
 /// A set, or a push descriptor set.
@@ -48,6 +62,12 @@ struct Slot<'a> {
 impl Slot<'_> {
     fn dynamic_index(self) -> usize {
         self.offset / BUFFER_DESCRIPTOR_BYTES as usize
+    }
+
+    /// Where shaders look for a sampler, if the slot has room for an image before it.
+    #[inline]
+    fn combined_sampler(self) -> Option<usize> {
+        (self.binding.stride == COMBINED_DESCRIPTOR_BYTES).then_some(self.offset + IMAGE_DESCRIPTOR_BYTES as usize)
     }
 }
 
@@ -108,7 +128,7 @@ impl<'a> Destination<'a> {
                 unsafe {
                     self.write_image(
                         run.ty,
-                        slot.offset,
+                        slot,
                         In::new(&source.cast::<vk::DescriptorImageInfo>().read_unaligned()),
                     )
                 }
@@ -118,20 +138,21 @@ impl<'a> Destination<'a> {
 
     /// Writes an image, a sampler or both.
     #[inline]
-    fn write_image(self, ty: Type, offset: usize, info: In<vk::DescriptorImageInfo>) {
+    fn write_image(self, ty: Type, slot: Slot, info: In<vk::DescriptorImageInfo>) {
         if ty != Type::SAMPLER {
             // SAFETY: the type has an image.
-            let view = unsafe { info.image_view() };
-            self.memory.write(
-                offset,
-                view.map_or(&[0; 8], |view| if ty == Type::STORAGE_IMAGE { &view.storage } else { &view.sampled }),
-            );
+            self.memory.write(slot.offset, image_descriptor(ty, unsafe { info.image_view() }));
         }
-        if let Some(offset) = sampler_offset(ty).map(|within| offset + within)
+        if let Some(offset) = sampler_offset(ty).map(|within| slot.offset + within)
             && !self.layout.has_immutable_sampler_at(offset)
         {
             // SAFETY: the type has a sampler, and the layout does not.
-            self.memory.write(offset, &unsafe { info.sampler() }.map_or([0; 4], |sampler| sampler.0));
+            let sampler = sampler_descriptor(unsafe { info.sampler() });
+            self.memory.write(offset, &sampler);
+            // In a mutable slot, a lone sampler is in both places: one for shaders, and one for copies.
+            if let Some(second) = slot.combined_sampler().filter(|_| ty == Type::SAMPLER) {
+                self.memory.write(second, &sampler);
+            }
         }
     }
 
@@ -183,10 +204,18 @@ fn copy(info: In<vk::CopyDescriptorSet>) {
         } else {
             // Mutable bindings can differ in stride, but each has room for the descriptor.
             let bytes = source.binding.stride.min(target.binding.stride) as usize;
-            let kept = sampler_offset(Type::COMBINED_IMAGE_SAMPLER)
-                .filter(|&within| within < bytes && to.layout.has_immutable_sampler_at(target.offset + within));
-            let bytes = kept.unwrap_or(bytes);
-            to.memory.part(target.offset, bytes).copy_from(from.memory.part(source.offset, bytes));
+            let carry = |offset, bytes| to.memory.part(offset, bytes).copy_from(from.memory.part(source.offset, bytes));
+            match target.combined_sampler() {
+                Some(sampler) if to.layout.has_immutable_sampler_at(sampler) => {
+                    carry(target.offset, sampler - target.offset);
+                }
+                // What comes from a narrower slot may be a lone sampler.
+                Some(sampler) if source.combined_sampler().is_none() => {
+                    carry(target.offset, bytes);
+                    carry(sampler, SAMPLER_DESCRIPTOR_BYTES as usize);
+                }
+                _ => carry(target.offset, bytes),
+            }
         }
     }
 }

@@ -14,7 +14,7 @@ use smallvec::SmallVec;
 use crate::boundary::{Enumeration, In, Out};
 use crate::device::Device;
 use crate::format::{Format, Planes};
-use crate::memory::{DeviceMemory, report_bound, write_requirements};
+use crate::memory::{DeviceMemory, bind_each, write_requirements};
 use crate::physical::memory::{ALL_MEMORY_TYPES, MAPPABLE_MEMORY_TYPES};
 use crate::{Error, Result};
 
@@ -240,12 +240,10 @@ pub fn bind(_: &Device, image: &Image, memory: &'static DeviceMemory, offset: u6
 
 /// `vkBindImageMemory2`
 pub fn bind2(device: &Device, infos: In<[vk::BindImageMemoryInfo]>) -> Result {
-    for info in infos.iter() {
+    bind_each(infos, |info| {
         // SAFETY: the handle is ignored only for swapchain images, and memory must outlast the use of its images.
         let memory: Option<_> = unsafe { crate::object::from_handle(info.memory) };
         let memory = memory.ok_or_else(|| Error::unsupported("binding an image to no memory"))?;
-        bind(device, info.image(), memory, info.memory_offset)?;
-        report_bound(info.next());
-    }
-    Ok(())
+        bind(device, info.image(), memory, info.memory_offset)
+    })
 }

@@ -136,9 +136,15 @@ pub fn describe_texels(address: u64, format: Format, count: u32) -> [u32; 4] {
     BufferDescriptor::typed(address, format.bytes(), count, format.data, format.select).pack()
 }
 
+impl BufferView {
+    pub fn new(address: u64, bytes: u64, format: vk::Format) -> Result<Self> {
+        let (_, format) = plane_format(format, vk::ImageAspectFlags::COLOR)?;
+        let count = bytes / u64::from(format.bytes());
+        Ok(Self(describe_texels(address, format, count.try_into().unwrap_or(u32::MAX))))
+    }
+}
+
 /// `vkCreateBufferView`
 pub fn create_buffer_view(_: &Device, info: In<vk::BufferViewCreateInfo>) -> Result<BufferView> {
-    let (buffer, (_, format)) = (info.buffer(), plane_format(info.format, vk::ImageAspectFlags::COLOR)?);
-    let count = buffer.range(info.offset, info.range) / u64::from(format.bytes());
-    Ok(BufferView(describe_texels(buffer.address(info.offset), format, count.try_into().unwrap_or(u32::MAX))))
+    BufferView::new(info.buffer().address(info.offset), info.buffer().range(info.offset, info.range), info.format)
 }

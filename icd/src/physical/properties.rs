@@ -9,7 +9,9 @@ use ochre_winsys::{Info, PAGE_BYTES};
 use super::formats::{MAX_IMAGE_SIZE, MAX_VOLUME_SIZE, SAMPLE_COUNTS};
 use super::{PhysicalDevice, graphics};
 use crate::boundary::{Enumeration, Out, fixed_string};
-use crate::descriptor::layout::{MAX_DYNAMIC_BUFFERS, MAX_INLINE_BYTES, MAX_PUSH_DESCRIPTORS, MAX_SET_DESCRIPTORS};
+use crate::descriptor::buffer::{ADDRESS_SPACE_BYTES, MAX_DESCRIPTOR_BUFFERS, MAX_EMBEDDED_SAMPLERS};
+use crate::descriptor::layout::{
+ self, MAX_DYNAMIC_BUFFERS, MAX_INLINE_BYTES, MAX_PUSH_DESCRIPTORS, MAX_SET_DESCRIPTORS};
 use crate::generated::properties::Properties;
 use crate::graphics::MAX_VIEWPORTS;
 use crate::graphics::preamble::MAX_POINT_SIZE;
@@ -159,10 +161,11 @@ fn limits(info: &Info) -> vk::PhysicalDeviceLimits {
 }
 
 fn chained(physical: &PhysicalDevice) -> Properties {
-    use vk::{ShaderStageFlags as Stages, SubgroupFeatureFlags as Subgroup};
+    use vk::{DescriptorType as Descriptor, ShaderStageFlags as Stages, SubgroupFeatureFlags as Subgroup};
 
     let info = &physical.adapter.info;
     let version = env!("CARGO_PKG_VERSION");
+    let size_of_a = |ty| layout::descriptor_bytes(ty, None) as usize;
     Properties {
         device_uuid: uuid(&[physical.adapter.location().as_bytes(), &info.chip.pci_device_id.to_le_bytes()]),
         driver_uuid: driver_uuid(),
@@ -250,6 +253,35 @@ fn chained(physical: &PhysicalDevice) -> Properties {
         max_per_stage_descriptor_update_after_bind_inline_uniform_blocks: MAX_INLINE_BLOCKS,
         max_descriptor_set_inline_uniform_blocks: MAX_INLINE_BLOCKS,
         max_descriptor_set_update_after_bind_inline_uniform_blocks: MAX_INLINE_BLOCKS,
+
+        combined_image_sampler_descriptor_single_array: true,
+        bufferless_push_descriptors: true,
+        allow_sampler_image_view_post_submit_creation: true,
+        descriptor_buffer_offset_alignment: layout::ALIGNMENT,
+        max_descriptor_buffer_bindings: MAX_DESCRIPTOR_BUFFERS as u32,
+        max_resource_descriptor_buffer_bindings: MAX_DESCRIPTOR_BUFFERS as u32,
+        max_sampler_descriptor_buffer_bindings: MAX_DESCRIPTOR_BUFFERS as u32,
+        max_embedded_immutable_sampler_bindings: MAX_SETS as u32,
+        max_embedded_immutable_samplers: MAX_EMBEDDED_SAMPLERS,
+        max_sampler_descriptor_buffer_range: ADDRESS_SPACE_BYTES,
+        max_resource_descriptor_buffer_range: ADDRESS_SPACE_BYTES,
+        sampler_descriptor_buffer_address_space_size: ADDRESS_SPACE_BYTES,
+        resource_descriptor_buffer_address_space_size: ADDRESS_SPACE_BYTES,
+        descriptor_buffer_address_space_size: ADDRESS_SPACE_BYTES,
+        sampler_descriptor_size: size_of_a(Descriptor::SAMPLER),
+        combined_image_sampler_descriptor_size: size_of_a(Descriptor::COMBINED_IMAGE_SAMPLER),
+        sampled_image_descriptor_size: size_of_a(Descriptor::SAMPLED_IMAGE),
+        storage_image_descriptor_size: size_of_a(Descriptor::STORAGE_IMAGE),
+        input_attachment_descriptor_size: size_of_a(Descriptor::INPUT_ATTACHMENT),
+        acceleration_structure_descriptor_size: size_of_a(Descriptor::ACCELERATION_STRUCTURE_KHR),
+        uniform_buffer_descriptor_size: size_of_a(Descriptor::UNIFORM_BUFFER),
+        robust_uniform_buffer_descriptor_size: size_of_a(Descriptor::UNIFORM_BUFFER),
+        storage_buffer_descriptor_size: size_of_a(Descriptor::STORAGE_BUFFER),
+        robust_storage_buffer_descriptor_size: size_of_a(Descriptor::STORAGE_BUFFER),
+        uniform_texel_buffer_descriptor_size: size_of_a(Descriptor::UNIFORM_TEXEL_BUFFER),
+        robust_uniform_texel_buffer_descriptor_size: size_of_a(Descriptor::UNIFORM_TEXEL_BUFFER),
+        storage_texel_buffer_descriptor_size: size_of_a(Descriptor::STORAGE_TEXEL_BUFFER),
+        robust_storage_texel_buffer_descriptor_size: size_of_a(Descriptor::STORAGE_TEXEL_BUFFER),
 
         robust_buffer_access_update_after_bind: true,
         robust_storage_buffer_access_size_alignment: 4,
