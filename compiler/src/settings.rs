@@ -14,6 +14,7 @@ const DEBUG: WordList = WordList {
         ("wave32", "use wave32 wherever the application allows it"),
         ("wave64", "use wave64 wherever the application allows it"),
         ("nocache", "compile every pipeline afresh, and keep none in any cache"),
+        ("hang", "run one command at a time, and name the one that loses the device"),
         ("sync", "wait for each dispatch, and flush every cache after it"),
     ],
 };
@@ -44,6 +45,7 @@ pub struct Switches {
 pub struct Settings {
     pub switches: Switches,
     pub no_cache: bool,
+    pub hang: bool,
     pub sync: bool,
     dumps: Words,
     /// Where dumps go, if not to stderr.
@@ -78,6 +80,7 @@ impl Settings {
                 preferred_wave,
             },
             no_cache: debug.has("nocache"),
+            hang: debug.has("hang"),
             sync: debug.has("sync"),
             dumps: WordList { variable: "OCHRE_DUMP", words: &words }.from_env(),
             dump_dir: std::env::var_os("OCHRE_DUMP_DIR").filter(|dir| !dir.is_empty()).map(PathBuf::from),

@@ -339,6 +339,24 @@ pub unsafe fn guard_recording(handle: vk::CommandBuffer, command: impl FnOnce())
     }
 }
 
+/// Like [`guard_recording`], for a command that gives the GPU work, and so could be what loses the device.
+///
+/// # Safety
+/// As for [`guard_recording`].
+#[inline]
+pub unsafe fn guard_action(handle: vk::CommandBuffer, name: &'static str, command: impl FnOnce()) {
+    // SAFETY: the caller's promise.
+    unsafe {
+        guard_recording(handle, || {
+            let cmd: &mut CommandBuffer = object::from_handle(handle);
+            if cmd.trail.is_some() {
+                cmd.mark_trail(name, object::Header::of(vk::Handle::as_raw(handle)).name());
+            }
+            command();
+        });
+    }
+}
+
 /// Answers a command that Vulkan requires to exist and that the driver cannot carry out.
 pub fn refuse<T: Outcome>(name: &str) -> T {
     T::failure(Error::unsupported(name))

@@ -1,5 +1,6 @@
 //! Buffers. A buffer is only a range of GPU addresses: its memory's, unless it holds descriptors.
 
+use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use ash::vk::{self, BufferUsageFlags as Usage};
@@ -26,6 +27,12 @@ pub struct Buffer {
 impl Buffer {
     pub fn address(&self, offset: u64) -> u64 {
         self.address.load(Ordering::Relaxed).wrapping_add(offset)
+    }
+
+    /// Empty until memory is bound.
+    pub fn addresses(&self) -> Range<u64> {
+        let start = self.address(0);
+        start..if start == 0 { 0 } else { start + self.bytes }
     }
 
     /// The length of a range, which may be given as `VK_WHOLE_SIZE`.

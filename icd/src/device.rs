@@ -6,6 +6,7 @@ use ochre_hw::Chip;
 use ochre_winsys::{Gpu, Heap, Placement, Priority};
 
 use crate::boundary::In;
+use crate::debug::loss::Evidence;
 use crate::generated::extensions::DEVICE_EXTENSIONS;
 use crate::generated::vk;
 use crate::graphics::clear::ClearShaders;
@@ -34,6 +35,7 @@ pub struct Device {
     pub rings: Rings,
     /// Whether every dispatch and draw is followed by a full flush, to show up a missing barrier.
     pub synchronous: bool,
+    pub evidence: Arc<Evidence>,
     allocator: Allocator,
     /// By family, then by index.
     queues: [Vec<Owned<vk::Queue>>; FAMILIES.len()],
@@ -66,10 +68,15 @@ impl Parent for Device {
 }
 
 /// `vkCreateDevice`
-pub fn create(physical: &'static PhysicalDevice, info: In<vk::DeviceCreateInfo>, allocator: Allocator) -> Result<Device> {
+pub fn create(
+    physical: &'static PhysicalDevice,
+    info: In<vk::DeviceCreateInfo>,
+    allocator: Allocator,
+) -> Result<Device> {
     let enabled = physical.enabled.clone().with(info.enabled_extension_names(), DEVICE_EXTENSIONS)?;
     let features = Features::requested(info)?;
     let gpu = physical.adapter.open()?;
+    let evidence = Evidence::watching(&gpu);
     let heaps = Heaps {
         resident: Heap::new(&gpu, Placement::VisibleVram, CODE_ALIGNMENT),
         commands: Heap::new(&gpu, Placement::Cached, CODE_ALIGNMENT),
@@ -100,6 +107,7 @@ pub fn create(physical: &'static PhysicalDevice, info: In<vk::DeviceCreateInfo>,
         clears: ClearShaders::default(),
         rings: Rings::default(),
         synchronous,
+        evidence,
         allocator,
         queues,
     })

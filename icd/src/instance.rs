@@ -6,6 +6,7 @@ use std::sync::OnceLock;
 use ash::vk;
 
 use crate::boundary::{Enumeration, In, fixed_string};
+use crate::debug::messenger::Messengers;
 use crate::generated::extensions::{API_MINOR, ExtensionList, INSTANCE_EXTENSIONS};
 use crate::lookup::Enabled;
 use crate::object::{Allocator, Owned, Parent};
@@ -18,6 +19,7 @@ pub const API_VERSION: u32 = vk::make_api_version(0, 1, API_MINOR, API_PATCH);
 
 pub struct Instance {
     pub enabled: Enabled,
+    pub messengers: Messengers,
     allocator: Allocator,
     /// Found on first use: the loader makes an instance in every driver, wanted or not.
     devices: OnceLock<Result<Vec<Owned<vk::PhysicalDevice>>>>,
@@ -33,7 +35,9 @@ impl Instance {
     fn devices(&self) -> Result<impl Iterator<Item = vk::PhysicalDevice>> {
         let find = || {
             let adapters = ochre_winsys::adapters()?.into_iter();
-            adapters.map(|adapter| Owned::new(PhysicalDevice::new(adapter, self.enabled.clone(), self.allocator))).collect()
+            adapters
+                .map(|adapter| Owned::new(PhysicalDevice::new(adapter, self.enabled.clone(), self.allocator)))
+                .collect()
         };
         let devices = self.devices.get_or_init(find).as_ref().map_err(|&error| error)?;
         Ok(devices.iter().map(Owned::handle))
@@ -44,7 +48,7 @@ impl Instance {
 pub fn create_instance(info: In<vk::InstanceCreateInfo>, allocator: Allocator) -> Result<Instance> {
     let minor = info.application_info().map_or(0, |application| vk::api_version_minor(application.api_version));
     let enabled = Enabled::version(minor).with(info.enabled_extension_names(), INSTANCE_EXTENSIONS)?;
-    Ok(Instance { enabled, allocator, devices: OnceLock::new() })
+    Ok(Instance { enabled, messengers: Messengers::default(), allocator, devices: OnceLock::new() })
 }
 
 /// `vkEnumerateInstanceVersion`

@@ -10,6 +10,7 @@
 mod boundary;
 mod buffer;
 mod command;
+mod debug;
 mod descriptor;
 mod device;
 mod error;

@@ -11,6 +11,7 @@ use std::ptr::NonNull;
 use parking_lot::Mutex;
 
 use crate::boundary::In;
+use crate::debug::names::{Name, Naming};
 use crate::generated::vk;
 use crate::{Error, Result};
 
@@ -69,6 +70,7 @@ objects! {
     vk::BufferView => crate::image::view::BufferView,
     vk::CommandBuffer => crate::command::CommandBuffer,
     vk::CommandPool => crate::command::pool::CommandPool,
+    vk::DebugUtilsMessengerEXT => crate::debug::messenger::Messenger,
     vk::DeferredOperationKHR => crate::rays::deferred::DeferredOperation,
     vk::DescriptorPool => crate::descriptor::pool::DescriptorPool,
     vk::DescriptorSet => crate::descriptor::pool::DescriptorSet,
@@ -121,6 +123,7 @@ pub struct Header {
     index: usize,
     /// Values by the serial number of their private data slot.
     pub private_data: Mutex<Vec<(u64, u64)>>,
+    pub naming: Mutex<Option<Box<Naming>>>,
 }
 
 const LOADER_MAGIC: usize = 0x01cd_c0de;
@@ -131,6 +134,17 @@ impl Header {
     pub unsafe fn of<'a>(handle: u64) -> &'a Self {
         // SAFETY: every object starts with a header.
         unsafe { &*(handle as *const Self) }
+    }
+
+    /// # Safety
+    /// `value` must be the object that a live handle names.
+    pub unsafe fn before<T>(value: &T) -> &Self {
+        // SAFETY: the caller's promise.
+        unsafe { Self::of((std::ptr::from_ref(value).addr() - std::mem::offset_of!(Object<T>, value)) as u64) }
+    }
+
+    pub fn name(&self) -> Option<Name> {
+        self.naming.lock().as_ref().map(|naming| naming.name.clone())
     }
 }
 
@@ -198,7 +212,7 @@ pub fn create<H: Handle>(value: Result<H::Object>, allocator: Allocator, handle:
 
 /// Moves a value into memory that [`Allocator::allocate`] has just returned.
 unsafe fn install<H: Handle>(object: NonNull<Object<H::Object>>, index: usize, value: H::Object) -> H {
-    let header = Header { loader: LOADER_MAGIC, index, private_data: Mutex::default() };
+    let header = Header { loader: LOADER_MAGIC, index, private_data: Mutex::default(), naming: Mutex::default() };
     // SAFETY: the caller's promise.
     unsafe { object.write(Object { header, value }) };
     H::from_raw(object.as_ptr() as u64)
@@ -211,6 +225,9 @@ pub unsafe fn destroy<H: Handle>(handle: H, allocator: Allocator) {
     if !object.is_null() {
         // SAFETY: the caller's promise.
         unsafe {
+            if let Some(naming) = (*object).header.naming.get_mut().take() {
+                naming.retire(handle.as_raw());
+            }
             object.drop_in_place();
             allocator.free(object);
         }

@@ -10,6 +10,7 @@ use crate::Result;
 use crate::boundary::In;
 use crate::command::CommandBuffer;
 use crate::command::stream::Stream;
+use crate::object::Header;
 use crate::preamble::{Needs, Preamble};
 use crate::sync::{Fence, Semaphore};
 
@@ -90,7 +91,9 @@ fn dump<'a>(preamble: &Preamble, buffers: impl Iterator<Item = &'a CommandBuffer
     let title = format!("preamble of a {:?} queue", preamble.stream.engine());
     let mut text = describe(&title, &preamble.stream, preamble.gang.as_ref().map(|gang| &gang.stream));
     for (index, buffer) in buffers.enumerate() {
-        text += &describe(&format!("command buffer {index}"), &buffer.stream, Some(&buffer.gang.stream));
+        // SAFETY: it was submitted by its handle.
+        let name = unsafe { Header::before(buffer) }.name().map(|name| format!(", {name}")).unwrap_or_default();
+        text += &describe(&format!("command buffer {index}{name}"), &buffer.stream, Some(&buffer.gang.stream));
     }
     ochre_compiler::dump(&format!("submission-{:04}.pm4", SUBMISSIONS.fetch_add(1, Ordering::Relaxed)), &text);
 }

@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use ochre_hw::amdgpu::{PAGE_SIZE, VmFaultInfo, fault_status};
+
 pub type Result<T, E = Fault> = std::result::Result<T, E>;
 
 /// One pointer wide, so that a `Result` costs little on the paths that succeed.
@@ -11,7 +13,8 @@ pub struct Fault(Box<Details>);
 #[derive(Clone, Debug, PartialEq, Eq)]
 struct Details {
     message: String,
-    address: Option<u64>,
+    /// The address of a page fault, and whether it was a write.
+    access: Option<(u64, bool)>,
 }
 
 /// Makes a [`Fault`] from a format string.
@@ -33,13 +36,13 @@ pub(crate) use {ensure, fault};
 impl Fault {
     #[cold]
     pub fn new(message: impl fmt::Display) -> Self {
-        Self(Box::new(Details { message: message.to_string(), address: None }))
+        Self(Box::new(Details { message: message.to_string(), access: None }))
     }
 
     /// A page fault, which the kernel interface also reports by address.
     #[cold]
-    pub fn at_address(address: u64, message: impl fmt::Display) -> Self {
-        Self(Box::new(Details { message: message.to_string(), address: Some(address) }))
+    pub fn at_address(address: u64, is_write: bool, message: impl fmt::Display) -> Self {
+        Self(Box::new(Details { message: message.to_string(), access: Some((address, is_write)) }))
     }
 
     /// Adds a line that says where the fault happened. Call it from the inside out.
@@ -49,8 +52,10 @@ impl Fault {
         self
     }
 
-    pub fn address(&self) -> Option<u64> {
-        self.0.address
+    pub fn page_fault(&self) -> Option<VmFaultInfo> {
+        let (address, is_write) = self.0.access?;
+        let status = fault_status::MAPPING_ERROR | if is_write { fault_status::WRITE } else { 0 };
+        Some(VmFaultInfo { address: address & !(PAGE_SIZE - 1), status, vmhub: 0 })
     }
 }
 

@@ -3,6 +3,7 @@
 mod bad_input;
 mod disk_cache;
 mod graphs;
+mod losses;
 mod matrices;
 mod meshes;
 mod objects;

@@ -7,7 +7,7 @@ use std::ffi::{CStr, c_void};
 use anyhow::Result;
 use ash::vk;
 
-use crate::support::{driver, gpu};
+use crate::support::{Uses, driver, gpu};
 
 #[test]
 fn a_device_offers_only_the_commands_that_are_enabled() -> Result<()> {
@@ -36,6 +36,38 @@ fn a_device_offers_only_the_commands_that_are_enabled() -> Result<()> {
         assert_eq!(refusal(info.enabled_extension_names(&unknown)), Some(vk::Result::ERROR_EXTENSION_NOT_PRESENT));
         instance.destroy_instance(None);
     }
+    Ok(())
+}
+
+#[test]
+fn a_messenger_hears_what_it_asks_for_until_it_is_destroyed() -> Result<()> {
+    use vk::{DebugUtilsMessageSeverityFlagsEXT as Severity, DebugUtilsMessageTypeFlagsEXT as Type};
+
+    unsafe extern "system" fn hear(
+        _: Severity,
+        _: Type,
+        message: *const vk::DebugUtilsMessengerCallbackDataEXT,
+        heard: *mut c_void,
+    ) -> vk::Bool32 {
+        unsafe { (*heard.cast::<Vec<i32>>()).push((*message).message_id_number) };
+        vk::FALSE
+    }
+
+    let (gpu, mut heard) = (Uses("VK_EXT_debug_utils").gpu()?, Vec::<i32>::new());
+    let extension = ash::ext::debug_utils::Instance::new(&gpu.entry, &gpu.instance);
+    let say = |number, severity, kind| unsafe {
+        let message = vk::DebugUtilsMessengerCallbackDataEXT::default().message_id_number(number).message(c"hello");
+        extension.submit_debug_utils_message(severity, kind, &message);
+    };
+    let info = vk::DebugUtilsMessengerCreateInfoEXT::default().message_severity(Severity::ERROR);
+    let info = info.message_type(Type::GENERAL).pfn_user_callback(Some(hear)).user_data((&raw mut heard).cast());
+    let messenger = unsafe { extension.create_debug_utils_messenger(&info, None)? };
+    say(1, Severity::INFO, Type::GENERAL);
+    say(2, Severity::ERROR, Type::GENERAL);
+    say(3, Severity::ERROR, Type::PERFORMANCE);
+    unsafe { extension.destroy_debug_utils_messenger(messenger, None) };
+    say(4, Severity::ERROR, Type::GENERAL);
+    assert_eq!(heard, [2]);
     Ok(())
 }
 

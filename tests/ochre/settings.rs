@@ -31,8 +31,12 @@ fn an_unknown_device_is_answered_with_the_known_ones() -> Result<()> {
 
 #[test]
 fn the_suite_passes_on_the_smallest_chip_with_the_debug_switches_on() -> Result<()> {
-    run_tests("suite::", Driver::Ochre, &[("OCHRE_DEVICE", "sim:navi33"), ("OCHRE_DEBUG", "validate,noopt,spill,sync")])
-        .map(drop)
+    run_tests(
+        "suite::",
+        Driver::Ochre,
+        &[("OCHRE_DEVICE", "sim:navi33"), ("OCHRE_DEBUG", "validate,noopt,spill,hang,sync")],
+    )
+    .map(drop)
 }
 
 #[test]

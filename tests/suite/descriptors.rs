@@ -220,8 +220,10 @@ fn a_sampler_survives_copies_into_and_out_of_a_mutable_binding() -> Result<()> {
     let [image, plain] = [Type::SAMPLED_IMAGE, Type::SAMPLER].map(|ty| gpu.set_layout(&[(ty, 1)], Default::default()));
     let layouts = [image?, mutable, plain?, mutable];
     let (sets, both) = (allocate(&gpu, pool(&gpu, 4)?, &layouts)?, [bordered(&gpu)?]);
-    let write = |set: usize, ty| vk::WriteDescriptorSet::default().dst_set(sets[set]).descriptor_type(ty).image_info(&both);
-    let copy = |set: usize| vk::CopyDescriptorSet::default().src_set(sets[set - 1]).dst_set(sets[set]).descriptor_count(1);
+    let write =
+        |set: usize, ty| vk::WriteDescriptorSet::default().dst_set(sets[set]).descriptor_type(ty).image_info(&both);
+    let copy =
+        |set: usize| vk::CopyDescriptorSet::default().src_set(sets[set - 1]).dst_set(sets[set]).descriptor_count(1);
     unsafe {
         gpu.device.update_descriptor_sets(&[write(0, Type::SAMPLED_IMAGE), write(1, Type::SAMPLER)], &[copy(2)]);
         gpu.device.update_descriptor_sets(&[], &[copy(3)]);

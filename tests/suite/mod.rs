@@ -13,5 +13,5 @@ mod queries;
 pub mod rays;
 mod shading_rates;
 mod sharing;
-mod sync;
+pub mod sync;
 mod transfer;

@@ -8,7 +8,7 @@ use crate::support::gpu;
 
 const MILLISECOND: u64 = 1_000_000;
 
-fn fence(gpu: &Gpu, flags: vk::FenceCreateFlags) -> Result<vk::Fence> {
+pub fn fence(gpu: &Gpu, flags: vk::FenceCreateFlags) -> Result<vk::Fence> {
     unsafe {
         Ok(gpu.own(
             gpu.device.create_fence(&vk::FenceCreateInfo::default().flags(flags), None)?,
@@ -17,7 +17,7 @@ fn fence(gpu: &Gpu, flags: vk::FenceCreateFlags) -> Result<vk::Fence> {
     }
 }
 
-fn semaphore(gpu: &Gpu, kind: vk::SemaphoreType, initial: u64) -> Result<vk::Semaphore> {
+pub fn semaphore(gpu: &Gpu, kind: vk::SemaphoreType, initial: u64) -> Result<vk::Semaphore> {
     let mut kind = vk::SemaphoreTypeCreateInfo::default().semaphore_type(kind).initial_value(initial);
     let info = vk::SemaphoreCreateInfo::default().push_next(&mut kind);
     unsafe { Ok(gpu.own(gpu.device.create_semaphore(&info, None)?, ash::Device::destroy_semaphore)) }

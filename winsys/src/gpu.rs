@@ -1,14 +1,24 @@
 //! An open device: the state that its buffers, timelines and queues share.
 
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Once, OnceLock};
 
-use ochre_hw::amdgpu::{Ctx, ctx_op, ctx_state, query};
+use ochre_hw::amdgpu::{Ctx, VmFaultInfo, ctx_op, ctx_state, fault_status, query};
 use parking_lot::{Mutex, RwLock};
 
 use crate::address::AddressSpace;
 use crate::buffer::SharedBuffers;
 use crate::kernel::Kernel;
 use crate::{Error, Info, Result};
+
+/// An access to an address that leads nowhere.
+#[derive(Clone, Copy, Debug)]
+pub struct PageFault {
+    pub page: u64,
+    pub is_write: bool,
+}
+
+type Witness = Box<dyn Fn(Option<PageFault>) + Send + Sync>;
 
 pub struct Gpu {
     pub info: Info,
@@ -18,12 +28,36 @@ pub struct Gpu {
     /// The kernel contexts of the live queues.
     pub(crate) contexts: RwLock<Vec<u32>>,
     lost: AtomicBool,
+    witness: OnceLock<Witness>,
+    witnessed: Once,
 }
 
 impl Gpu {
     pub(crate) fn new(kernel: Box<dyn Kernel>, info: Info) -> Self {
         let addresses = Mutex::new(AddressSpace::new(info.addresses.clone()));
-        Self { info, kernel, addresses, shared: RwLock::default(), contexts: RwLock::default(), lost: false.into() }
+        Self {
+            info,
+            kernel,
+            addresses,
+            shared: RwLock::default(),
+            contexts: RwLock::default(),
+            lost: false.into(),
+            witness: OnceLock::new(),
+            witnessed: Once::new(),
+        }
+    }
+
+    /// Has `witness` see the loss of the device before any call reports it, and so before anything is torn down.
+    pub fn on_loss(&self, witness: impl Fn(Option<PageFault>) + Send + Sync + 'static) {
+        self.witness.get_or_init(|| Box::new(witness));
+    }
+
+    /// Kernels older than interface 3.55 do not tell.
+    fn page_fault(&self) -> Option<PageFault> {
+        let VmFaultInfo { address, status, .. } = self.kernel.query(query::GPUVM_FAULT, [0; 4]).ok()?;
+        // The kernel gives 48 bits, and ours are the upper half of the space.
+        let page = ((address << 16) as i64 >> 16) as u64;
+        (status != 0).then_some(PageFault { page, is_write: status & fault_status::WRITE != 0 })
     }
 
     /// The clock that timestamp packets read.
@@ -33,7 +67,7 @@ impl Gpu {
 
     /// Fails if the device is already known to be lost.
     pub fn alive(&self) -> Result {
-        if self.lost.load(Ordering::Relaxed) { Err(Error::Lost) } else { Ok(()) }
+        if self.lost.load(Ordering::Relaxed) { Err(self.lose()) } else { Ok(()) }
     }
 
     /// Asks the kernel whether the device has been reset. A reset ends waits as if the work had finished.
@@ -48,8 +82,10 @@ impl Gpu {
         Ok(())
     }
 
+    #[cold]
     pub(crate) fn lose(&self) -> Error {
-        self.lost.store(true, Ordering::Relaxed);
+        self.lost.store(true, Ordering::SeqCst);
+        self.witnessed.call_once_force(|_| _ = self.witness.get().inspect(|witness| witness(self.page_fault())));
         Error::Lost
     }
 }

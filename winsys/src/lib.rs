@@ -20,7 +20,7 @@ pub use adapter::{Adapter, Info, MemorySizes, adapters};
 pub use address::Address;
 pub use alias::Alias;
 pub use buffer::{Buffer, Placement};
-pub use gpu::Gpu;
+pub use gpu::{Gpu, PageFault};
 pub use heap::{Block, Heap, Span};
 pub use kernel::Errno;
 pub use ochre_hw::amdgpu::PAGE_SIZE as PAGE_BYTES;

@@ -89,3 +89,9 @@ abi! {
     /// The latest page fault. `status` is zero if there has been none.
     VmFaultInfo { address: u64, status: u32, vmhub: u32 }
 }
+
+/// Bits of [`VmFaultInfo::status`], which is the register `GCVM_L2_PROTECTION_FAULT_STATUS`.
+pub mod fault_status {
+    pub const MAPPING_ERROR: u32 = 1 << 8;
+    pub const WRITE: u32 = 1 << 18;
+}

@@ -19,6 +19,7 @@ use bytemuck::Pod;
 use ochre_winsys::{Engine, Span};
 
 use crate::boundary::In;
+use crate::debug::trail::Trail;
 use crate::descriptor::buffer::MAX_DESCRIPTOR_BUFFERS;
 use crate::device::Device;
 use crate::graph::LinkedGraph;
@@ -51,6 +52,8 @@ pub struct CommandBuffer {
     pub rays: RayState,
     /// How many queries of pipeline statistics are active.
     pub statistics_queries: u32,
+    /// Only with `OCHRE_DEBUG=hang`.
+    pub trail: Option<Box<Trail>>,
     is_secondary: bool,
     uploads: Arena,
     upload_space: Span<'static>,
@@ -74,6 +77,7 @@ impl CommandBuffer {
             gang: Gang::new(&device.heaps.commands),
             rays: RayState::default(),
             statistics_queries: 0,
+            trail: None,
             is_secondary,
             uploads: Arena::new(&device.heaps.commands),
             upload_space: Span::EMPTY,
@@ -155,6 +159,7 @@ impl CommandBuffer {
 /// `vkBeginCommandBuffer`. The GPU never writes to a command buffer's packets, so any may be pending many times at once.
 pub fn begin(cmd: &mut CommandBuffer, info: In<vk::CommandBufferBeginInfo>) -> Result {
     cmd.reset(false);
+    cmd.trail = Trail::if_asked(cmd.device)?;
     // SAFETY: only a primary command buffer ignores it.
     if let Some(inherited) = cmd.is_secondary.then(|| unsafe { info.inheritance_info() }).flatten() {
         cmd.statistics_queries = (!inherited.pipeline_statistics.is_empty()).into();
@@ -165,6 +170,7 @@ pub fn begin(cmd: &mut CommandBuffer, info: In<vk::CommandBufferBeginInfo>) -> R
 
 /// `vkEndCommandBuffer`
 pub fn end(cmd: &mut CommandBuffer) -> Result {
+    cmd.end_trail();
     cmd.flush();
     cmd.disband_gang();
     cmd.stream.finish().and(cmd.gang.stream.finish())
@@ -191,7 +197,10 @@ pub fn execute(cmd: &mut CommandBuffer, secondaries: In<[vk::CommandBuffer]>) {
 }
 
 /// `vkCmdBindPipeline`
-pub fn bind_pipeline(cmd: &mut CommandBuffer, _: vk::PipelineBindPoint, pipeline: &'static Pipeline) {
+pub fn bind_pipeline(cmd: &mut CommandBuffer, point: vk::PipelineBindPoint, pipeline: &'static Pipeline) {
+    if let Some(trail) = &mut cmd.trail {
+        trail.bind(point, pipeline);
+    }
     match &pipeline.kind {
         Kind::Compute(pipeline) => cmd.compute.bind(pipeline),
         Kind::Graph(pipeline) => cmd.graph = pipeline.linked.as_ref(),

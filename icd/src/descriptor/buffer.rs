@@ -41,7 +41,9 @@ pub fn get(_: &Device, info: In<vk::DescriptorGetInfoEXT>, out: &mut [u8]) {
     unsafe {
         let range = || data.p_storage_buffer.as_ref().filter(|range| range.address != 0);
         match ty {
-            Type::SAMPLER => put(0, &sampler_descriptor(data.p_sampler.as_ref().and_then(|&it| object::from_handle(it)))),
+            Type::SAMPLER => {
+                put(0, &sampler_descriptor(data.p_sampler.as_ref().and_then(|&it| object::from_handle(it))))
+            }
             Type::UNIFORM_BUFFER | Type::STORAGE_BUFFER => {
                 put(0, &range().map_or([0; 4], |it| buffer_descriptor(it.address, it.range)));
             }

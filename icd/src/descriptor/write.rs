@@ -126,11 +126,7 @@ impl<'a> Destination<'a> {
             _ => sources.for_each(|(slot, source)| {
                 // SAFETY: see above.
                 unsafe {
-                    self.write_image(
-                        run.ty,
-                        slot,
-                        In::new(&source.cast::<vk::DescriptorImageInfo>().read_unaligned()),
-                    )
+                    self.write_image(run.ty, slot, In::new(&source.cast::<vk::DescriptorImageInfo>().read_unaligned()))
                 }
             }),
         }

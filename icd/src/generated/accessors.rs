@@ -55,6 +55,12 @@ impl<'a> In<'a, vk::BindBufferMemoryInfo<'a>> {
     }
 }
 
+impl<'a> In<'a, vk::BindDescriptorBufferEmbeddedSamplersInfoEXT<'a>> {
+    pub fn layout(self) -> Option<&'a Target<vk::PipelineLayout>> {
+        unsafe { object::from_handle(self.layout) }
+    }
+}
+
 impl<'a> In<'a, vk::BindDescriptorSetsInfoKHR<'a>> {
     pub fn layout(self) -> Option<&'a Target<vk::PipelineLayout>> {
         unsafe { object::from_handle(self.layout) }
@@ -280,6 +286,24 @@ impl<'a> In<'a, vk::CopyMemoryToImageInfoEXT<'a>> {
     }
     pub fn regions(self) -> In<'a, [vk::MemoryToImageCopyEXT<'a>]> {
         unsafe { In::new(boundary::slice(self.p_regions, self.region_count as _)) }
+    }
+}
+
+impl<'a> In<'a, vk::DebugUtilsLabelEXT<'a>> {
+    pub fn label_name(self) -> Option<&'a CStr> {
+        unsafe { boundary::string(self.p_label_name) }
+    }
+}
+
+impl<'a> In<'a, vk::DebugUtilsObjectNameInfoEXT<'a>> {
+    pub fn object_name(self) -> Option<&'a CStr> {
+        unsafe { boundary::string(self.p_object_name) }
+    }
+}
+
+impl<'a> In<'a, vk::DebugUtilsObjectTagInfoEXT<'a>> {
+    pub fn tag(self) -> &'a [u8] {
+        unsafe { boundary::slice(self.p_tag.cast(), self.tag_size as _) }
     }
 }
 
@@ -894,6 +918,18 @@ impl<'a> In<'a, vk::SemaphoreWaitInfo<'a>> {
     }
     pub fn values(self) -> &'a [u64] {
         unsafe { boundary::slice(self.p_values, self.semaphore_count as _) }
+    }
+}
+
+impl<'a> In<'a, vk::SetDescriptorBufferOffsetsInfoEXT<'a>> {
+    pub fn layout(self) -> Option<&'a Target<vk::PipelineLayout>> {
+        unsafe { object::from_handle(self.layout) }
+    }
+    pub fn buffer_indices(self) -> &'a [u32] {
+        unsafe { boundary::slice(self.p_buffer_indices, self.set_count as _) }
+    }
+    pub fn offsets(self) -> &'a [vk::DeviceSize] {
+        unsafe { boundary::slice(self.p_offsets, self.set_count as _) }
     }
 }
 

@@ -10,7 +10,14 @@ use ash::vk;
 use crate::boundary::Members;
 
 pub struct Properties {
+    pub acceleration_structure_capture_replay_descriptor_data_size: usize,
+    pub acceleration_structure_descriptor_size: usize,
+    pub allow_sampler_image_view_post_submit_creation: bool,
     pub block_texel_view_compatible_multiple_layers: bool,
+    pub buffer_capture_replay_descriptor_data_size: usize,
+    pub bufferless_push_descriptors: bool,
+    pub combined_image_sampler_descriptor_single_array: bool,
+    pub combined_image_sampler_descriptor_size: usize,
     pub conformance_version: vk::ConformanceVersion,
     pub cooperative_matrix_supported_stages: vk::ShaderStageFlags,
     pub default_robustness_images: vk::PipelineRobustnessImageBehaviorEXT,
@@ -19,6 +26,8 @@ pub struct Properties {
     pub default_robustness_vertex_inputs: vk::PipelineRobustnessBufferBehaviorEXT,
     pub denorm_behavior_independence: vk::ShaderFloatControlsIndependence,
     pub depth_stencil_swizzle_one_support: bool,
+    pub descriptor_buffer_address_space_size: vk::DeviceSize,
+    pub descriptor_buffer_offset_alignment: vk::DeviceSize,
     pub device_luid: [u8; vk::LUID_SIZE],
     pub device_luid_valid: bool,
     pub device_node_mask: u32,
@@ -48,8 +57,11 @@ pub struct Properties {
     pub graphics_pipeline_library_fast_linking: bool,
     pub graphics_pipeline_library_independent_interpolation_decoration: bool,
     pub identical_memory_type_requirements: bool,
+    pub image_capture_replay_descriptor_data_size: usize,
+    pub image_view_capture_replay_descriptor_data_size: usize,
     pub independent_resolve: bool,
     pub independent_resolve_none: bool,
+    pub input_attachment_descriptor_size: usize,
     pub integer_dot_product16_bit_mixed_signedness_accelerated: bool,
     pub integer_dot_product16_bit_signed_accelerated: bool,
     pub integer_dot_product16_bit_unsigned_accelerated: bool,
@@ -85,6 +97,7 @@ pub struct Properties {
     pub max_buffer_size: vk::DeviceSize,
     pub max_combined_image_sampler_descriptor_count: u32,
     pub max_compute_workgroup_subgroups: u32,
+    pub max_descriptor_buffer_bindings: u32,
     pub max_descriptor_set_acceleration_structures: u32,
     pub max_descriptor_set_inline_uniform_blocks: u32,
     pub max_descriptor_set_update_after_bind_acceleration_structures: u32,
@@ -98,6 +111,8 @@ pub struct Properties {
     pub max_descriptor_set_update_after_bind_uniform_buffers: u32,
     pub max_descriptor_set_update_after_bind_uniform_buffers_dynamic: u32,
     pub max_draw_mesh_tasks_count: u32,
+    pub max_embedded_immutable_sampler_bindings: u32,
+    pub max_embedded_immutable_samplers: u32,
     pub max_execution_graph_depth: u32,
     pub max_execution_graph_shader_output_nodes: u32,
     pub max_execution_graph_shader_payload_count: u32,
@@ -150,6 +165,10 @@ pub struct Properties {
     pub max_ray_dispatch_invocation_count: u32,
     pub max_ray_hit_attribute_size: u32,
     pub max_ray_recursion_depth: u32,
+    pub max_resource_descriptor_buffer_bindings: u32,
+    pub max_resource_descriptor_buffer_range: vk::DeviceSize,
+    pub max_sampler_descriptor_buffer_bindings: u32,
+    pub max_sampler_descriptor_buffer_range: vk::DeviceSize,
     pub max_shader_group_stride: u32,
     pub max_subgroup_size: u32,
     pub max_task_output_count: u32,
@@ -192,10 +211,19 @@ pub struct Properties {
     pub provoking_vertex_mode_per_pipeline: bool,
     pub quad_divergent_implicit_lod: bool,
     pub required_subgroup_size_stages: vk::ShaderStageFlags,
+    pub resource_descriptor_buffer_address_space_size: vk::DeviceSize,
     pub robust_buffer_access_update_after_bind: bool,
     pub robust_storage_buffer_access_size_alignment: vk::DeviceSize,
+    pub robust_storage_buffer_descriptor_size: usize,
+    pub robust_storage_texel_buffer_descriptor_size: usize,
     pub robust_uniform_buffer_access_size_alignment: vk::DeviceSize,
+    pub robust_uniform_buffer_descriptor_size: usize,
+    pub robust_uniform_texel_buffer_descriptor_size: usize,
     pub rounding_mode_independence: vk::ShaderFloatControlsIndependence,
+    pub sampled_image_descriptor_size: usize,
+    pub sampler_capture_replay_descriptor_data_size: usize,
+    pub sampler_descriptor_buffer_address_space_size: vk::DeviceSize,
+    pub sampler_descriptor_size: usize,
     pub shader_denorm_flush_to_zero_float16: bool,
     pub shader_denorm_flush_to_zero_float32: bool,
     pub shader_denorm_flush_to_zero_float64: bool,
@@ -220,6 +248,9 @@ pub struct Properties {
     pub shader_storage_buffer_array_non_uniform_indexing_native: bool,
     pub shader_storage_image_array_non_uniform_indexing_native: bool,
     pub shader_uniform_buffer_array_non_uniform_indexing_native: bool,
+    pub storage_buffer_descriptor_size: usize,
+    pub storage_image_descriptor_size: usize,
+    pub storage_texel_buffer_descriptor_size: usize,
     pub storage_texel_buffer_offset_alignment_bytes: vk::DeviceSize,
     pub storage_texel_buffer_offset_single_texel_alignment: bool,
     pub subgroup_quad_operations_in_all_stages: bool,
@@ -230,6 +261,8 @@ pub struct Properties {
     pub supported_stencil_resolve_modes: vk::ResolveModeFlags,
     pub supports_non_zero_first_instance: bool,
     pub transform_feedback_preserves_triangle_fan_provoking_vertex: bool,
+    pub uniform_buffer_descriptor_size: usize,
+    pub uniform_texel_buffer_descriptor_size: usize,
     pub uniform_texel_buffer_offset_alignment_bytes: vk::DeviceSize,
     pub uniform_texel_buffer_offset_single_texel_alignment: bool,
 }
@@ -239,7 +272,14 @@ impl Properties {
     // SAFETY: each field that is zeroed is a number, a flag or an array of them.
     pub const NONE: Self = unsafe {
         Self {
+            acceleration_structure_capture_replay_descriptor_data_size: zeroed(),
+            acceleration_structure_descriptor_size: zeroed(),
+            allow_sampler_image_view_post_submit_creation: zeroed(),
             block_texel_view_compatible_multiple_layers: zeroed(),
+            buffer_capture_replay_descriptor_data_size: zeroed(),
+            bufferless_push_descriptors: zeroed(),
+            combined_image_sampler_descriptor_single_array: zeroed(),
+            combined_image_sampler_descriptor_size: zeroed(),
             conformance_version: zeroed(),
             cooperative_matrix_supported_stages: zeroed(),
             default_robustness_images: zeroed(),
@@ -248,6 +288,8 @@ impl Properties {
             default_robustness_vertex_inputs: zeroed(),
             denorm_behavior_independence: zeroed(),
             depth_stencil_swizzle_one_support: zeroed(),
+            descriptor_buffer_address_space_size: zeroed(),
+            descriptor_buffer_offset_alignment: zeroed(),
             device_luid: zeroed(),
             device_luid_valid: zeroed(),
             device_node_mask: zeroed(),
@@ -277,8 +319,11 @@ impl Properties {
             graphics_pipeline_library_fast_linking: zeroed(),
             graphics_pipeline_library_independent_interpolation_decoration: zeroed(),
             identical_memory_type_requirements: zeroed(),
+            image_capture_replay_descriptor_data_size: zeroed(),
+            image_view_capture_replay_descriptor_data_size: zeroed(),
             independent_resolve: zeroed(),
             independent_resolve_none: zeroed(),
+            input_attachment_descriptor_size: zeroed(),
             integer_dot_product16_bit_mixed_signedness_accelerated: zeroed(),
             integer_dot_product16_bit_signed_accelerated: zeroed(),
             integer_dot_product16_bit_unsigned_accelerated: zeroed(),
@@ -314,6 +359,7 @@ impl Properties {
             max_buffer_size: zeroed(),
             max_combined_image_sampler_descriptor_count: zeroed(),
             max_compute_workgroup_subgroups: zeroed(),
+            max_descriptor_buffer_bindings: zeroed(),
             max_descriptor_set_acceleration_structures: zeroed(),
             max_descriptor_set_inline_uniform_blocks: zeroed(),
             max_descriptor_set_update_after_bind_acceleration_structures: zeroed(),
@@ -327,6 +373,8 @@ impl Properties {
             max_descriptor_set_update_after_bind_uniform_buffers: zeroed(),
             max_descriptor_set_update_after_bind_uniform_buffers_dynamic: zeroed(),
             max_draw_mesh_tasks_count: zeroed(),
+            max_embedded_immutable_sampler_bindings: zeroed(),
+            max_embedded_immutable_samplers: zeroed(),
             max_execution_graph_depth: zeroed(),
             max_execution_graph_shader_output_nodes: zeroed(),
             max_execution_graph_shader_payload_count: zeroed(),
@@ -379,6 +427,10 @@ impl Properties {
             max_ray_dispatch_invocation_count: zeroed(),
             max_ray_hit_attribute_size: zeroed(),
             max_ray_recursion_depth: zeroed(),
+            max_resource_descriptor_buffer_bindings: zeroed(),
+            max_resource_descriptor_buffer_range: zeroed(),
+            max_sampler_descriptor_buffer_bindings: zeroed(),
+            max_sampler_descriptor_buffer_range: zeroed(),
             max_shader_group_stride: zeroed(),
             max_subgroup_size: zeroed(),
             max_task_output_count: zeroed(),
@@ -421,10 +473,19 @@ impl Properties {
             provoking_vertex_mode_per_pipeline: zeroed(),
             quad_divergent_implicit_lod: zeroed(),
             required_subgroup_size_stages: zeroed(),
+            resource_descriptor_buffer_address_space_size: zeroed(),
             robust_buffer_access_update_after_bind: zeroed(),
             robust_storage_buffer_access_size_alignment: zeroed(),
+            robust_storage_buffer_descriptor_size: zeroed(),
+            robust_storage_texel_buffer_descriptor_size: zeroed(),
             robust_uniform_buffer_access_size_alignment: zeroed(),
+            robust_uniform_buffer_descriptor_size: zeroed(),
+            robust_uniform_texel_buffer_descriptor_size: zeroed(),
             rounding_mode_independence: zeroed(),
+            sampled_image_descriptor_size: zeroed(),
+            sampler_capture_replay_descriptor_data_size: zeroed(),
+            sampler_descriptor_buffer_address_space_size: zeroed(),
+            sampler_descriptor_size: zeroed(),
             shader_denorm_flush_to_zero_float16: zeroed(),
             shader_denorm_flush_to_zero_float32: zeroed(),
             shader_denorm_flush_to_zero_float64: zeroed(),
@@ -449,6 +510,9 @@ impl Properties {
             shader_storage_buffer_array_non_uniform_indexing_native: zeroed(),
             shader_storage_image_array_non_uniform_indexing_native: zeroed(),
             shader_uniform_buffer_array_non_uniform_indexing_native: zeroed(),
+            storage_buffer_descriptor_size: zeroed(),
+            storage_image_descriptor_size: zeroed(),
+            storage_texel_buffer_descriptor_size: zeroed(),
             storage_texel_buffer_offset_alignment_bytes: zeroed(),
             storage_texel_buffer_offset_single_texel_alignment: zeroed(),
             subgroup_quad_operations_in_all_stages: zeroed(),
@@ -459,6 +523,8 @@ impl Properties {
             supported_stencil_resolve_modes: zeroed(),
             supports_non_zero_first_instance: zeroed(),
             transform_feedback_preserves_triangle_fan_provoking_vertex: zeroed(),
+            uniform_buffer_descriptor_size: zeroed(),
+            uniform_texel_buffer_descriptor_size: zeroed(),
             uniform_texel_buffer_offset_alignment_bytes: zeroed(),
             uniform_texel_buffer_offset_single_texel_alignment: zeroed(),
         }
@@ -494,6 +560,42 @@ impl Properties {
                     out.put(self.supported_stencil_resolve_modes);
                     out.put(u32::from(self.independent_resolve_none));
                     out.put(u32::from(self.independent_resolve));
+                }
+                // VkPhysicalDeviceDescriptorBufferPropertiesEXT
+                1000316000 => {
+                    out.put(u32::from(self.combined_image_sampler_descriptor_single_array));
+                    out.put(u32::from(self.bufferless_push_descriptors));
+                    out.put(u32::from(self.allow_sampler_image_view_post_submit_creation));
+                    out.put(self.descriptor_buffer_offset_alignment);
+                    out.put(self.max_descriptor_buffer_bindings);
+                    out.put(self.max_resource_descriptor_buffer_bindings);
+                    out.put(self.max_sampler_descriptor_buffer_bindings);
+                    out.put(self.max_embedded_immutable_sampler_bindings);
+                    out.put(self.max_embedded_immutable_samplers);
+                    out.put(self.buffer_capture_replay_descriptor_data_size);
+                    out.put(self.image_capture_replay_descriptor_data_size);
+                    out.put(self.image_view_capture_replay_descriptor_data_size);
+                    out.put(self.sampler_capture_replay_descriptor_data_size);
+                    out.put(self.acceleration_structure_capture_replay_descriptor_data_size);
+                    out.put(self.sampler_descriptor_size);
+                    out.put(self.combined_image_sampler_descriptor_size);
+                    out.put(self.sampled_image_descriptor_size);
+                    out.put(self.storage_image_descriptor_size);
+                    out.put(self.uniform_texel_buffer_descriptor_size);
+                    out.put(self.robust_uniform_texel_buffer_descriptor_size);
+                    out.put(self.storage_texel_buffer_descriptor_size);
+                    out.put(self.robust_storage_texel_buffer_descriptor_size);
+                    out.put(self.uniform_buffer_descriptor_size);
+                    out.put(self.robust_uniform_buffer_descriptor_size);
+                    out.put(self.storage_buffer_descriptor_size);
+                    out.put(self.robust_storage_buffer_descriptor_size);
+                    out.put(self.input_attachment_descriptor_size);
+                    out.put(self.acceleration_structure_descriptor_size);
+                    out.put(self.max_sampler_descriptor_buffer_range);
+                    out.put(self.max_resource_descriptor_buffer_range);
+                    out.put(self.sampler_descriptor_buffer_address_space_size);
+                    out.put(self.resource_descriptor_buffer_address_space_size);
+                    out.put(self.descriptor_buffer_address_space_size);
                 }
                 // VkPhysicalDeviceDescriptorIndexingProperties
                 1000161002 => {

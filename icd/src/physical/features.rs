@@ -220,6 +220,7 @@ const SUPPORTED: Features = Features::of(&[
     RobustImageAccess,
     RobustImageAccess2,
     // The interface
+    DeviceFault,
     GlobalPriorityQuery,
     HostQueryReset,
     Maintenance4,

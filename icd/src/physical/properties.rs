@@ -11,7 +11,8 @@ use super::{PhysicalDevice, graphics};
 use crate::boundary::{Enumeration, Out, fixed_string};
 use crate::descriptor::buffer::{ADDRESS_SPACE_BYTES, MAX_DESCRIPTOR_BUFFERS, MAX_EMBEDDED_SAMPLERS};
 use crate::descriptor::layout::{
- self, MAX_DYNAMIC_BUFFERS, MAX_INLINE_BYTES, MAX_PUSH_DESCRIPTORS, MAX_SET_DESCRIPTORS};
+    self, MAX_DYNAMIC_BUFFERS, MAX_INLINE_BYTES, MAX_PUSH_DESCRIPTORS, MAX_SET_DESCRIPTORS,
+};
 use crate::generated::properties::Properties;
 use crate::graphics::MAX_VIEWPORTS;
 use crate::graphics::preamble::MAX_POINT_SIZE;

@@ -168,7 +168,7 @@ impl<'a> Creation<'a> {
 
     pub fn executable(&self, stage: vk::ShaderStageFlags, binary: Binary) -> Executable {
         let captures = self.flags.intersects(Flags::CAPTURE_STATISTICS | Flags::CAPTURE_INTERNAL_REPRESENTATIONS);
-        Executable { stage, wave_size: binary.wave_size, captured: captures.then(|| Box::new(binary)) }
+        Executable { stage, wave_size: binary.wave_size, captured: (captures || settings().hang).then(|| Box::new(binary)) }
     }
 
     /// Makes a pipeline with `create`, and gives the feedback that the application has asked for.

@@ -43,7 +43,7 @@ pub enum Kind {
 }
 
 impl Pipeline {
-    fn executables(&self) -> &[Executable] {
+    pub fn executables(&self) -> &[Executable] {
         match &self.kind {
             Kind::Compute(pipeline) => std::slice::from_ref(&pipeline.executable),
             Kind::Graph(pipeline) => &pipeline.executables,

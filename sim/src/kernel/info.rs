@@ -75,10 +75,7 @@ impl Device {
             query::MAX_IBS => {
                 reply(bytes_of(&std::array::from_fn::<_, { ip::COUNT }, _>(|ip| *MAX_IBS.get(ip).unwrap_or(&0))))
             }
-            query::GPUVM_FAULT => {
-                let page = self.last_page_fault.lock().map(|address| address & !(PAGE_SIZE - 1));
-                reply(bytes_of(&VmFaultInfo { address: page.unwrap_or(0), status: page.is_some().into(), vmhub: 0 }))
-            }
+            query::GPUVM_FAULT => reply(bytes_of(&*self.last_page_fault.lock())),
             // The kernel's answer for a device with no video engine.
             VIDEO_CAPS_QUERY => Err(Errno::INVALID),
             other => {

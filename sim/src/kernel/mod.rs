@@ -41,7 +41,7 @@ pub struct Device {
     space: Arc<AddressSpace>,
     buffers: Handles<Buffer>,
     syncobjs: Handles<syncobj::Syncobj>,
-    last_page_fault: Arc<Mutex<Option<u64>>>,
+    last_page_fault: Arc<Mutex<VmFaultInfo>>,
 }
 
 /// Makes a device, which lives until every copy of the descriptor is closed.

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::thread::JoinHandle;
 
+use ochre_hw::amdgpu::VmFaultInfo;
 use parking_lot::Mutex;
 
 use super::fence::{self, Fence, Progress};
@@ -37,7 +38,7 @@ struct Shared {
     closed: AtomicBool,
     /// Running jobs are to stop.
     cancelled: AtomicBool,
-    last_page_fault: Arc<Mutex<Option<u64>>>,
+    last_page_fault: Arc<Mutex<VmFaultInfo>>,
 }
 
 #[derive(Default)]
@@ -49,7 +50,7 @@ struct Queue {
 }
 
 impl Context {
-    pub fn new(last_page_fault: Arc<Mutex<Option<u64>>>) -> Self {
+    pub fn new(last_page_fault: Arc<Mutex<VmFaultInfo>>) -> Self {
         Self { shared: Arc::new(Shared { last_page_fault, ..Shared::default() }), queues: Mutex::default() }
     }
 
@@ -145,8 +146,8 @@ impl Shared {
             Err(Stopped::Cancelled) => {}
             Err(Stopped::Fault(fault)) => {
                 eprintln!("ochre-sim: device lost: {fault}");
-                if let Some(address) = fault.address() {
-                    *self.last_page_fault.lock() = Some(address);
+                if let Some(page_fault) = fault.page_fault() {
+                    *self.last_page_fault.lock() = page_fault;
                 }
                 self.lost.store(true, Ordering::Release);
             }

@@ -68,7 +68,7 @@ impl View {
         };
         let refuse = |why: &str| {
             let shown = ((address << 16) as i64 >> 16) as u64;
-            Err(Fault::at_address(shown, format_args!("{verb} {shown:#x}, which {why}")))
+            Err(Fault::at_address(shown, access == Access::Write, format_args!("{verb} {shown:#x}, which {why}")))
         };
         let mapping = match self.space.at_or_below(address) {
             Some(mapping) if address < mapping.range.end => mapping,

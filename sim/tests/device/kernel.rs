@@ -100,7 +100,7 @@ fn a_page_fault_loses_the_context_and_is_reported() {
     let mut fault = VmFaultInfo::default();
     let return_pointer = &raw mut fault as u64;
     device.call(Info { return_pointer, return_size: 16, query: query::GPUVM_FAULT, ..Default::default() }).unwrap();
-    assert_eq!(fault.address, memory.address + 4096);
+    assert_eq!((fault.address, fault.status & fault_status::WRITE), (memory.address + 4096, fault_status::WRITE));
 }
 
 #[test]

@@ -8,7 +8,7 @@
 //! | `const T*` | `In<T>`, or `Option<In<T>>` |
 //! | count and array | one slice, as `In<[T]>` if it holds pointers or handles |
 //! | count pointer and array | `Enumeration<T>` |
-//! | `T*` | `Out<T>` if it can have a chain, else `&mut T` |
+//! | `T*` | `Out<T>` or `Option<Out<T>>` if it can have a chain, else `&mut T` |
 //! | allocator and one new handle | the function returns the object; only a parent of others gets the allocator |
 //!
 //! Commands that destroy an object need no function. Any other command without one reports that it is not supported.
@@ -90,6 +90,7 @@ fn entry_point(registry: &Registry, driver: &Driver, name: &str, command: &Comma
     };
     let guarded = match body.as_str() {
         "()" => String::new(),
+        _ if command.acts => format!("unsafe {{ boundary::guard_action(command_buffer, \"{name}\", || {body}) }}"),
         _ if records => format!("unsafe {{ boundary::guard_recording(command_buffer, || {body}) }}"),
         _ => format!("boundary::guard(|| unsafe {{ {body} }})"),
     };
@@ -119,10 +120,10 @@ fn destroyed<'a>(name: &str, command: &'a Command) -> Option<&'a Declaration> {
 fn call(registry: &Registry, function: &str, command: &Command) -> String {
     let is_one_handle = |output: &Declaration| output.length.is_none() && registry.is_handle(&output.base);
     let (parameters, created) = match command.parameters.as_slice() {
-        [inputs @ .., handle] if handle.pointers > 0 && PARENTS.contains(&handle.base.as_str()) => (inputs, Some(handle)),
-        [inputs @ .., allocator, handle] if is_allocator(allocator) && is_one_handle(handle) => {
+        [inputs @ .., handle] if handle.pointers > 0 && PARENTS.contains(&handle.base.as_str()) => {
             (inputs, Some(handle))
         }
+        [inputs @ .., allocator, handle] if is_allocator(allocator) && is_one_handle(handle) => (inputs, Some(handle)),
         all => (all, None),
     };
     let is_count = |count: &Declaration| parameters.iter().any(|array| array.length.as_ref() == Some(&count.name));
@@ -163,6 +164,7 @@ fn argument(registry: &Registry, parameter: &Declaration) -> String {
         (1, true, None) => format!("In::new(&*{name})"),
         (1, false, Some(count)) if count.starts_with("p_") => format!("Enumeration::new(&mut *{count}, {pointer})"),
         (1, false, Some(count)) => format!("boundary::slice_mut({pointer}, {count} as _)"),
+        (1, false, None) if chained && parameter.optional => format!("{name}.as_mut().map(|out| Out::new(out))"),
         (1, false, None) if chained => format!("Out::new(&mut *{name})"),
         (2, true, Some(count)) => format!("boundary::slice({name}, {count} as _)"),
         _ => format!("&mut *{name}"),

@@ -27,6 +27,8 @@ pub struct Declaration {
 pub struct Command {
     pub returns: String,
     pub parameters: Vec<Declaration>,
+    /// Whether it records work for the GPU, and not only state.
+    pub acts: bool,
 }
 
 pub struct Structure {
@@ -118,7 +120,8 @@ impl Registry {
         } else if let Some(prototype) = children(node, "proto").next().filter(|_| node.has_tag_name("command")) {
             let Declaration { name, base, .. } = declaration(prototype)?;
             let parameters = children(node, "param").map(declaration).collect::<Result<_>>()?;
-            self.commands.insert(name, Command { returns: base, parameters });
+            let acts = node.attribute("tasks").is_some_and(|it| it.contains("action") || it.contains("indirection"));
+            self.commands.insert(name, Command { returns: base, parameters, acts });
         } else if node.attribute("category") == Some("handle") {
             self.handles.insert(child_text(node, "name")?.to_owned(), attribute(node, "objtypeenum")?.to_owned());
         } else if node.attribute("category") == Some("struct") {
