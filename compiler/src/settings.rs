@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::sync::LazyLock;
 
+use ochre_hw::environment;
 use ochre_hw::word_list::{WordList, Words};
 
 const DEBUG: WordList = WordList {
@@ -83,7 +84,7 @@ impl Settings {
             hang: debug.has("hang"),
             sync: debug.has("sync"),
             dumps: WordList { variable: "OCHRE_DUMP", words: &words }.from_env(),
-            dump_dir: std::env::var_os("OCHRE_DUMP_DIR").filter(|dir| !dir.is_empty()).map(PathBuf::from),
+            dump_dir: Some(environment::variable("OCHRE_DUMP_DIR")).filter(|dir| !dir.is_empty()).map(PathBuf::from),
         }
     }
 

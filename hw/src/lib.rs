@@ -5,6 +5,7 @@ pub mod amdgpu;
 pub mod bits;
 pub mod chip;
 pub mod descriptor;
+pub mod environment;
 pub mod format;
 pub mod isa;
 pub mod pm4;

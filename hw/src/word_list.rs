@@ -24,7 +24,7 @@ pub struct Words {
 impl WordList<'_> {
     /// Parses the variable from the environment, and prints any message to stderr.
     pub fn from_env(&self) -> Words {
-        let words = self.parse(&std::env::var_os(self.variable).unwrap_or_default().to_string_lossy());
+        let words = self.parse(&crate::environment::variable(self.variable).to_string_lossy());
         eprint!("{}", words.message);
         words
     }

@@ -1,6 +1,6 @@
 //! `OCHRE_DEVICE`: which devices the user wants.
 
-use ochre_hw::Chip;
+use ochre_hw::{Chip, environment};
 
 use crate::{Error, Result};
 
@@ -17,7 +17,7 @@ pub enum Selection {
 
 impl Selection {
     pub fn from_env() -> Result<Self> {
-        Self::parse(&std::env::var_os(VARIABLE).unwrap_or_default().to_string_lossy())
+        Self::parse(&environment::variable(VARIABLE).to_string_lossy())
     }
 
     fn parse(text: &str) -> Result<Self> {

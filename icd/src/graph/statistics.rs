@@ -18,8 +18,8 @@ fn blank(graph: &Graph) -> Vec<abi::Statistics> {
 
 impl Statistics {
     pub fn if_asked(device: &Device, graph: &Graph) -> Result<Option<Self>> {
-        let words = std::env::var("OCHRE_SIM").unwrap_or_default();
-        let is_asked = words.split([',', ' ']).any(|word| word.eq_ignore_ascii_case("stats"));
+        let words = ochre_hw::environment::variable("OCHRE_SIM");
+        let is_asked = words.to_string_lossy().split([',', ' ']).any(|word| word.eq_ignore_ascii_case("stats"));
         let totals = (is_asked && !graph.queues().is_empty()).then(|| device.heaps.watched.upload(&blank(graph)));
         Ok(totals.transpose()?.map(Self))
     }

@@ -20,7 +20,8 @@ pub enum Entry {
 
 /// The model named by `OCHRE_SIM_GPU`.
 pub fn model() -> String {
-    let name = std::env::var("OCHRE_SIM_GPU").ok().filter(|name| !name.trim().is_empty());
+    let name =
+        ochre_hw::environment::variable("OCHRE_SIM_GPU").into_string().ok().filter(|name| !name.trim().is_empty());
     name.unwrap_or_else(|| Chip::NAVI31.name().to_owned())
 }
 

@@ -9,6 +9,8 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{LazyLock, Once};
 
+use ochre_hw::environment;
+
 use super::ring::{Found, MIN_CAPACITY, Ring};
 use super::{Entry, Identity, Key};
 use crate::error::report;
@@ -59,7 +61,7 @@ fn complain(folder: &Path, cause: &io::Error) {
 /// The most bytes that the file may take. Zero turns the cache off.
 pub fn capacity() -> u64 {
     static CAPACITY: LazyLock<u64> = LazyLock::new(|| {
-        let text = std::env::var_os(SIZE_VARIABLE).unwrap_or_default();
+        let text = environment::variable(SIZE_VARIABLE);
         parse_capacity(&text.to_string_lossy()).unwrap_or_else(|| {
             report(format_args!("{SIZE_VARIABLE}: {text:?} is neither 0 nor a size from 64K to 1024G, such as 500M"));
             DEFAULT_CAPACITY
@@ -86,12 +88,9 @@ fn parse_capacity(text: &str) -> Option<u64> {
 
 /// Follows the XDG base directory specification, which has relative paths ignored.
 fn folder() -> Option<PathBuf> {
-    // SAFETY: it only reads what the kernel gave the process.
-    let is_privileged = unsafe { libc::getauxval(libc::AT_SECURE) } != 0;
-    let absolute = |name| std::env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
+    let absolute = |name| Some(PathBuf::from(environment::variable(name))).filter(|path| path.is_absolute());
     let caches = absolute("XDG_CACHE_HOME").or_else(|| Some(absolute("HOME")?.join(".cache")))?;
-    // A set-user-ID program must not run code that its caller's environment points to.
-    (!is_privileged).then(|| caches.join("ochre"))
+    Some(caches.join("ochre"))
 }
 
 /// Also tells whether the file can be written. One that cannot still gives hits.
