@@ -38,6 +38,7 @@ impl Error {
     pub const INVALID_EXTERNAL_HANDLE: Self = Self(vk::Result::ERROR_INVALID_EXTERNAL_HANDLE);
     pub const INVALID_CAPTURE_ADDRESS: Self = Self(vk::Result::ERROR_INVALID_OPAQUE_CAPTURE_ADDRESS);
     pub const NOT_PERMITTED: Self = Self(vk::Result::ERROR_NOT_PERMITTED_KHR);
+    pub const TOO_MANY_OBJECTS: Self = Self(vk::Result::ERROR_TOO_MANY_OBJECTS);
     pub const UNKNOWN: Self = Self(vk::Result::ERROR_UNKNOWN);
 
     pub fn code(self) -> vk::Result {
@@ -52,7 +53,20 @@ impl Error {
 
     /// For a failure to import: if the kernel refuses, the handle is to blame.
     pub fn from_import(error: winsys::Error) -> Self {
-        if let winsys::Error::Refused { .. } = error { Self::INVALID_EXTERNAL_HANDLE } else { error.into() }
+        match error {
+            winsys::Error::OutOfMemory => Self::OUT_OF_HOST_MEMORY,
+            winsys::Error::Refused { .. } => Self::INVALID_EXTERNAL_HANDLE,
+            other => other.into(),
+        }
+    }
+
+    /// For a failure to make a file descriptor, which uses no memory of the device.
+    pub fn from_export(error: winsys::Error) -> Self {
+        match error {
+            winsys::Error::OutOfMemory => Self::OUT_OF_HOST_MEMORY,
+            winsys::Error::Refused { errno: winsys::Errno(libc::EMFILE | libc::ENFILE), .. } => Self::TOO_MANY_OBJECTS,
+            other => other.into(),
+        }
     }
 
     pub fn unsupported(what: impl Display) -> Self {

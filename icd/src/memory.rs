@@ -79,7 +79,7 @@ fn import(device: &Device, info: In<vk::MemoryAllocateInfo>, address: Address) -
 
 /// `vkGetMemoryFdKHR`
 pub fn export(_: &Device, info: In<vk::MemoryGetFdInfoKHR>, fd: &mut i32) -> Result {
-    *fd = info.memory().buffer.export()?.into_raw_fd();
+    *fd = info.memory().buffer.export().map_err(Error::from_export)?.into_raw_fd();
     Ok(())
 }
 

@@ -32,7 +32,7 @@ impl Queue {
     }
 
     fn preamble(&mut self, needs: Needs) -> Result<&Preamble> {
-        self.retired.retain(|(end, _)| self.gpu.wait(std::slice::from_ref(end), Until::AllReached, 0) == Ok(false));
+        self.retired.retain(|(end, _)| self.gpu.wait(std::slice::from_ref(end), Until::AllReached, 0) != Ok(true));
         let needs = self.preamble.as_ref().map_or(needs, |current| current.meets.and(needs));
         if let Some(outgrown) = self.preamble.take_if(|current| current.meets != needs) {
             self.retired.push((self.ring.latest(), outgrown));

@@ -55,7 +55,8 @@ impl Payloads {
     /// Exporting a sync file has the effect of a reset or a wait.
     fn export(&mut self, as_sync_file: bool) -> Result<i32> {
         let timeline = &self.current().timeline;
-        let fd = if as_sync_file { timeline.take_as_sync_file() } else { timeline.export() }?;
+        let fd = if as_sync_file { timeline.take_as_sync_file() } else { timeline.export() };
+        let fd = fd.map_err(Error::from_export)?;
         self.temporary.take_if(|_| as_sync_file);
         Ok(fd.into_raw_fd())
     }

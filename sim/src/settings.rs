@@ -10,6 +10,7 @@ const WORDS: WordList = WordList {
         ("trace", "print each packet as it executes, and the shader code that it reaches"),
         ("instructions", "print each shader instruction as it executes, with its result"),
         ("seed=N", "vary the order in which waves run, repeatably"),
+        ("fail=N", "refuse the Nth call that needs memory, to test how a program copes"),
     ],
 };
 
@@ -20,6 +21,7 @@ pub struct Settings {
     pub trace: bool,
     pub instructions: bool,
     pub seed: Option<u64>,
+    pub fail: Option<u64>,
 }
 
 impl Settings {
@@ -28,16 +30,18 @@ impl Settings {
     }
 
     fn from_words(words: &Words) -> Self {
-        let seed = words.value("seed").and_then(|text| {
+        let number = |word| {
+            let text = words.value(word)?;
             let number = text.strip_prefix("0x").map_or_else(|| text.parse(), |hex| u64::from_str_radix(hex, 16));
-            number.inspect_err(|_| eprintln!("OCHRE_SIM: the seed \"{text}\" is not a whole number")).ok()
-        });
+            number.inspect_err(|_| eprintln!("OCHRE_SIM: {word} \"{text}\" is not a whole number")).ok()
+        };
         Self {
             strict: words.has("strict"),
             stats: words.has("stats"),
             trace: words.has("trace"),
             instructions: words.has("instructions"),
-            seed,
+            seed: number("seed"),
+            fail: number("fail"),
         }
     }
 }

@@ -2,6 +2,7 @@
 
 mod bad_input;
 mod disk_cache;
+mod exhaustion;
 mod graphs;
 mod losses;
 mod matrices;

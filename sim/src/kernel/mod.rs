@@ -16,6 +16,7 @@ mod user;
 use std::ffi::c_void;
 use std::os::fd::{OwnedFd, RawFd};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use descriptors::Object;
 pub use descriptors::release_closed;
@@ -42,6 +43,8 @@ pub struct Device {
     buffers: Handles<Buffer>,
     syncobjs: Handles<syncobj::Syncobj>,
     last_page_fault: Arc<Mutex<VmFaultInfo>>,
+    /// How many calls have needed memory, if one is to be refused.
+    needy_calls: AtomicU64,
 }
 
 /// Makes a device, which lives until every copy of the descriptor is closed.
@@ -56,6 +59,7 @@ pub fn open(chip: Chip, settings: Settings) -> Result<OwnedFd> {
         buffers: Handles::new("buffer"),
         syncobjs: Handles::new("sync object"),
         last_page_fault: Arc::default(),
+        needy_calls: AtomicU64::new(0),
     })))
 }
 
@@ -73,6 +77,7 @@ impl Device {
     pub unsafe fn ioctl(&self, request: u32, argument: *mut c_void) -> Result<()> {
         // SAFETY: the caller's promise.
         let user = unsafe { User::new() };
+        self.refuse_if_asked(request, argument as u64, user)?;
         macro_rules! dispatch {
             ($($type:ident => $handler:ident,)*) => {
                 match request as u8 {
@@ -110,6 +115,34 @@ impl Device {
             SyncobjTimelineSignal => syncobj_timeline_signal,
             SyncobjQuery => syncobj_query,
             SyncobjTransfer => syncobj_transfer,
+        }
+    }
+}
+
+impl Device {
+    fn refuse_if_asked(&self, request: u32, argument: u64, user: User) -> Result<()> {
+        let Some(refused) = self.settings.fail else { return Ok(()) };
+        let needs_memory = match request as u8 {
+            Version::NUMBER | GetClient::NUMBER | GetCap::NUMBER | Info::NUMBER => false,
+            GemClose::NUMBER | SyncobjDestroy::NUMBER => false,
+            Ctx::NUMBER => user.read::<Ctx>(argument)?.op == ctx_op::ALLOC,
+            GemVa::NUMBER => user.read::<GemVa>(argument)?.operation != va_op::UNMAP,
+            _ => true,
+        };
+        if needs_memory && self.needy_calls.fetch_add(1, Ordering::Relaxed) + 1 == refused {
+            let reason = format_args!("call {refused}, ioctl {:#x}, is refused as asked", request as u8);
+            return Err(Errno(libc::ENOMEM).because(reason));
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Device {
+    fn drop(&mut self) {
+        let left @ [buffers, syncobjs, contexts] =
+            [self.buffers.all().len(), self.syncobjs.all().len(), self.contexts.all().len()];
+        if self.settings.fail.is_some() && left != [0; 3] {
+            eprintln!("ochre-sim: {buffers} buffers, {syncobjs} sync objects and {contexts} contexts were leaked");
         }
     }
 }
