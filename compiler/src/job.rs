@@ -19,7 +19,8 @@ impl Job {
     pub fn from_spirv(request: &Request) -> Result<(Self, Shader), Error> {
         let dumper = settings().dumps_shaders().then(|| {
             let variant = format!("{:?}", Request { spirv: &[], ..*request });
-            let mut dumper = Dumper::new(request.entry, &[bytemuck::cast_slice(request.spirv), variant.as_bytes()]);
+            let name = if request.label.is_empty() { request.entry } else { request.label };
+            let mut dumper = Dumper::new(name, &[bytemuck::cast_slice(request.spirv), variant.as_bytes()]);
             dumper.spirv(request.spirv);
             dumper
         });

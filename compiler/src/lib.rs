@@ -28,6 +28,8 @@ pub struct Request<'a> {
     pub chip: Chip,
     pub spirv: &'a [u32],
     pub entry: &'a str,
+    /// What the module's author calls it, if that is known and there are dumps to name.
+    pub label: &'a str,
     pub stage: Stage,
     pub specialization: &'a [Specialization],
     /// `None` lays out the module's own descriptors densely.
@@ -43,13 +45,36 @@ impl<'a> Request<'a> {
     /// A request with no specialization, layout or robustness, and with the switches in `OCHRE_DEBUG`.
     pub fn new(chip: Chip, spirv: &'a [u32], entry: &'a str, stage: Stage) -> Self {
         let (robustness, wave, switches) = (Robustness::default(), WaveRequest::default(), settings().switches);
-        Self { chip, spirv, entry, stage, specialization: &[], layout: None, robustness, node: None, wave, switches }
+        Self {
+            chip,
+            spirv,
+            entry,
+            label: "",
+            stage,
+            specialization: &[],
+            layout: None,
+            robustness,
+            node: None,
+            wave,
+            switches,
+        }
     }
 
     /// The same, without anything that it borrows.
     pub fn detached(self) -> Request<'static> {
-        let Self { chip, stage, robustness, node, wave, switches, spirv: _, entry: _, specialization: _, layout: _ } =
-            self;
+        let Self {
+            chip,
+            stage,
+            robustness,
+            node,
+            wave,
+            switches,
+            spirv: _,
+            entry: _,
+            label: _,
+            specialization: _,
+            layout: _,
+        } = self;
         Request { robustness, node, wave, switches, ..Request::new(chip, &[], "", stage) }
     }
 }

@@ -14,7 +14,7 @@ use crate::support::{Shader, Uses, in_child};
 const USES: Uses = Uses("VK_EXT_debug_utils VK_EXT_device_fault deviceFault timelineSemaphore");
 const LOST: vk::Result = vk::Result::ERROR_DEVICE_LOST;
 
-fn name(gpu: &Gpu, handle: impl Handle, name: &CStr) -> Result<()> {
+pub fn name(gpu: &Gpu, handle: impl Handle, name: &CStr) -> Result<()> {
     let info = vk::DebugUtilsObjectNameInfoEXT::default().object_handle(handle).object_name(name);
     unsafe { Ok(debug_utils::Device::new(&gpu.instance, &gpu.device).set_debug_utils_object_name(&info)?) }
 }

@@ -2,10 +2,11 @@
 
 use anyhow::Result;
 use ash::vk;
-use ochre_client::{Driver, PipelineInfo};
+use ochre_client::{Driver, Family, PipelineInfo};
 
+use super::losses::name;
 use crate::suite::pipelines::{cache, constant, first_word};
-use crate::support::{gpu, in_child, run_tests};
+use crate::support::{Uses, gpu, in_child, run_tests};
 
 #[test]
 fn a_simulated_device_says_so() -> Result<()> {
@@ -62,5 +63,23 @@ fn packets_are_dumped_and_caches_are_bypassed_on_request() -> Result<()> {
             ["preamble", "COMPUTE_PGM_LO <-", "DISPATCH_DIRECT"].iter().all(|text| output.contains(text)),
             "{output}"
         );
+    })
+}
+
+#[test]
+fn dumps_carry_the_names_of_modules_and_command_buffers() -> Result<()> {
+    let body = || unsafe {
+        let (gpu, spirv) = (Uses("VK_EXT_debug_utils").gpu()?, constant().assemble()?);
+        let module = gpu.device.create_shader_module(&vk::ShaderModuleCreateInfo::default().code(&spirv), None)?;
+        name(&gpu, gpu.own(module, ash::Device::destroy_shader_module), c"../blur.comp")?;
+        let stage = vk::PipelineShaderStageCreateInfo::default().stage(vk::ShaderStageFlags::COMPUTE).name(c"main");
+        let layout = gpu.pipeline_layout(&[gpu.storage_layout(1)?])?;
+        let info = vk::ComputePipelineCreateInfo::default().stage(stage.module(module)).layout(layout);
+        let pipelines = gpu.device.create_compute_pipelines(vk::PipelineCache::null(), &[info], None);
+        gpu.device.destroy_pipeline(pipelines.map_err(|(_, error)| error)?[0], None);
+        gpu.run(Family::Compute, |commands| name(&gpu, commands.handle, c"one\ntwo").unwrap())
+    };
+    in_child(&[("OCHRE_DUMP", "isa,pm4")], body, |output| {
+        assert!(output.contains("; ___blur_comp-") && output.contains(r#"buffer 0, "one\ntwo""#), "{output}");
     })
 }

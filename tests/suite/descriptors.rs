@@ -208,7 +208,7 @@ pub fn bordered(gpu: &Gpu) -> Result<vk::DescriptorImageInfo> {
 
 #[test]
 fn a_sampler_survives_copies_into_and_out_of_a_mutable_binding() -> Result<()> {
-    let gpu = gpu()?;
+    let gpu = crate::support::Uses("VK_EXT_mutable_descriptor_type mutableDescriptorType inlineUniformBlock").gpu()?;
     let types = [Type::SAMPLER, Type::COMBINED_IMAGE_SAMPLER];
     let lists = [vk::MutableDescriptorTypeListEXT::default().descriptor_types(&types)];
     let mut lists = vk::MutableDescriptorTypeCreateInfoEXT::default().mutable_descriptor_type_lists(&lists);

@@ -46,6 +46,12 @@ pub const ENTRIES: &[Entry] = &[
         Level::Device,
         &[Provider::Extension(Extension::ExtConditionalRendering)],
     ),
+    Entry::new(
+        "vkCmdBeginDebugUtilsLabelEXT",
+        vkCmdBeginDebugUtilsLabelEXT as _,
+        Level::Device,
+        &[Provider::Extension(Extension::ExtDebugUtils)],
+    ),
     Entry::new("vkCmdBeginQuery", vkCmdBeginQuery as _, Level::Device, &[Provider::Version(0)]),
     Entry::new("vkCmdBeginRenderPass", vkCmdBeginRenderPass as _, Level::Device, &[Provider::Version(0)]),
     Entry::new("vkCmdBeginRenderPass2", vkCmdBeginRenderPass2 as _, Level::Device, &[Provider::Version(2)]),
@@ -61,6 +67,24 @@ pub const ENTRIES: &[Entry] = &[
         vkCmdBeginRendering as _,
         Level::Device,
         &[Provider::Extension(Extension::KhrDynamicRendering)],
+    ),
+    Entry::new(
+        "vkCmdBindDescriptorBufferEmbeddedSamplers2EXT",
+        vkCmdBindDescriptorBufferEmbeddedSamplers2EXT as _,
+        Level::Device,
+        &[Provider::Extension(Extension::KhrMaintenance6)],
+    ),
+    Entry::new(
+        "vkCmdBindDescriptorBufferEmbeddedSamplersEXT",
+        vkCmdBindDescriptorBufferEmbeddedSamplersEXT as _,
+        Level::Device,
+        &[Provider::Extension(Extension::ExtDescriptorBuffer)],
+    ),
+    Entry::new(
+        "vkCmdBindDescriptorBuffersEXT",
+        vkCmdBindDescriptorBuffersEXT as _,
+        Level::Device,
+        &[Provider::Extension(Extension::ExtDescriptorBuffer)],
     ),
     Entry::new("vkCmdBindDescriptorSets", vkCmdBindDescriptorSets as _, Level::Device, &[Provider::Version(0)]),
     Entry::new("vkCmdBindDescriptorSets2", vkCmdBindDescriptorSets2 as _, Level::Device, &[Provider::Version(4)]),
@@ -253,6 +277,12 @@ pub const ENTRIES: &[Entry] = &[
         Level::Device,
         &[Provider::Extension(Extension::ExtConditionalRendering)],
     ),
+    Entry::new(
+        "vkCmdEndDebugUtilsLabelEXT",
+        vkCmdEndDebugUtilsLabelEXT as _,
+        Level::Device,
+        &[Provider::Extension(Extension::ExtDebugUtils)],
+    ),
     Entry::new("vkCmdEndQuery", vkCmdEndQuery as _, Level::Device, &[Provider::Version(0)]),
     Entry::new("vkCmdEndRenderPass", vkCmdEndRenderPass as _, Level::Device, &[Provider::Version(0)]),
     Entry::new("vkCmdEndRenderPass2", vkCmdEndRenderPass2 as _, Level::Device, &[Provider::Version(2)]),
@@ -276,6 +306,12 @@ pub const ENTRIES: &[Entry] = &[
         vkCmdInitializeGraphScratchMemoryAMDX as _,
         Level::Device,
         &[Provider::Extension(Extension::AmdxShaderEnqueue)],
+    ),
+    Entry::new(
+        "vkCmdInsertDebugUtilsLabelEXT",
+        vkCmdInsertDebugUtilsLabelEXT as _,
+        Level::Device,
+        &[Provider::Extension(Extension::ExtDebugUtils)],
     ),
     Entry::new("vkCmdNextSubpass", vkCmdNextSubpass as _, Level::Device, &[Provider::Version(0)]),
     Entry::new("vkCmdNextSubpass2", vkCmdNextSubpass2 as _, Level::Device, &[Provider::Version(2)]),
@@ -456,6 +492,18 @@ pub const ENTRIES: &[Entry] = &[
         vkCmdSetDepthWriteEnable as _,
         Level::Device,
         &[Provider::Extension(Extension::ExtExtendedDynamicState)],
+    ),
+    Entry::new(
+        "vkCmdSetDescriptorBufferOffsets2EXT",
+        vkCmdSetDescriptorBufferOffsets2EXT as _,
+        Level::Device,
+        &[Provider::Extension(Extension::KhrMaintenance6)],
+    ),
+    Entry::new(
+        "vkCmdSetDescriptorBufferOffsetsEXT",
+        vkCmdSetDescriptorBufferOffsetsEXT as _,
+        Level::Device,
+        &[Provider::Extension(Extension::ExtDescriptorBuffer)],
     ),
     Entry::new("vkCmdSetDeviceMask", vkCmdSetDeviceMask as _, Level::Device, &[Provider::Version(1)]),
     Entry::new(
@@ -750,6 +798,12 @@ pub const ENTRIES: &[Entry] = &[
     Entry::new("vkCreateCommandPool", vkCreateCommandPool as _, Level::Device, &[Provider::Version(0)]),
     Entry::new("vkCreateComputePipelines", vkCreateComputePipelines as _, Level::Device, &[Provider::Version(0)]),
     Entry::new(
+        "vkCreateDebugUtilsMessengerEXT",
+        vkCreateDebugUtilsMessengerEXT as _,
+        Level::Instance,
+        &[Provider::Extension(Extension::ExtDebugUtils)],
+    ),
+    Entry::new(
         "vkCreateDeferredOperationKHR",
         vkCreateDeferredOperationKHR as _,
         Level::Device,
@@ -837,6 +891,12 @@ pub const ENTRIES: &[Entry] = &[
     Entry::new("vkDestroyBuffer", vkDestroyBuffer as _, Level::Device, &[Provider::Version(0)]),
     Entry::new("vkDestroyBufferView", vkDestroyBufferView as _, Level::Device, &[Provider::Version(0)]),
     Entry::new("vkDestroyCommandPool", vkDestroyCommandPool as _, Level::Device, &[Provider::Version(0)]),
+    Entry::new(
+        "vkDestroyDebugUtilsMessengerEXT",
+        vkDestroyDebugUtilsMessengerEXT as _,
+        Level::Instance,
+        &[Provider::Extension(Extension::ExtDebugUtils)],
+    ),
     Entry::new(
         "vkDestroyDeferredOperationKHR",
         vkDestroyDeferredOperationKHR as _,
@@ -952,6 +1012,12 @@ pub const ENTRIES: &[Entry] = &[
         Level::Device,
         &[Provider::Extension(Extension::KhrAccelerationStructure)],
     ),
+    Entry::new(
+        "vkGetAccelerationStructureOpaqueCaptureDescriptorDataEXT",
+        vkGetAccelerationStructureOpaqueCaptureDescriptorDataEXT as _,
+        Level::Device,
+        &[Provider::Extension(Extension::ExtDescriptorBuffer)],
+    ),
     Entry::new("vkGetBufferDeviceAddress", vkGetBufferDeviceAddress as _, Level::Device, &[Provider::Version(2)]),
     Entry::new(
         "vkGetBufferDeviceAddressKHR",
@@ -990,6 +1056,12 @@ pub const ENTRIES: &[Entry] = &[
         &[Provider::Extension(Extension::KhrBufferDeviceAddress)],
     ),
     Entry::new(
+        "vkGetBufferOpaqueCaptureDescriptorDataEXT",
+        vkGetBufferOpaqueCaptureDescriptorDataEXT as _,
+        Level::Device,
+        &[Provider::Extension(Extension::ExtDescriptorBuffer)],
+    ),
+    Entry::new(
         "vkGetCalibratedTimestampsEXT",
         vkGetCalibratedTimestampsKHR as _,
         Level::Device,
@@ -1012,6 +1084,24 @@ pub const ENTRIES: &[Entry] = &[
         vkGetDeferredOperationResultKHR as _,
         Level::Device,
         &[Provider::Extension(Extension::KhrDeferredHostOperations)],
+    ),
+    Entry::new(
+        "vkGetDescriptorEXT",
+        vkGetDescriptorEXT as _,
+        Level::Device,
+        &[Provider::Extension(Extension::ExtDescriptorBuffer)],
+    ),
+    Entry::new(
+        "vkGetDescriptorSetLayoutBindingOffsetEXT",
+        vkGetDescriptorSetLayoutBindingOffsetEXT as _,
+        Level::Device,
+        &[Provider::Extension(Extension::ExtDescriptorBuffer)],
+    ),
+    Entry::new(
+        "vkGetDescriptorSetLayoutSizeEXT",
+        vkGetDescriptorSetLayoutSizeEXT as _,
+        Level::Device,
+        &[Provider::Extension(Extension::ExtDescriptorBuffer)],
     ),
     Entry::new(
         "vkGetDescriptorSetLayoutSupport",
@@ -1042,6 +1132,12 @@ pub const ENTRIES: &[Entry] = &[
         vkGetDeviceBufferMemoryRequirements as _,
         Level::Device,
         &[Provider::Extension(Extension::KhrMaintenance4)],
+    ),
+    Entry::new(
+        "vkGetDeviceFaultInfoEXT",
+        vkGetDeviceFaultInfoEXT as _,
+        Level::Device,
+        &[Provider::Extension(Extension::ExtDeviceFault)],
     ),
     Entry::new(
         "vkGetDeviceGroupPeerMemoryFeatures",
@@ -1146,6 +1242,12 @@ pub const ENTRIES: &[Entry] = &[
         &[Provider::Extension(Extension::KhrGetMemoryRequirements2)],
     ),
     Entry::new(
+        "vkGetImageOpaqueCaptureDescriptorDataEXT",
+        vkGetImageOpaqueCaptureDescriptorDataEXT as _,
+        Level::Device,
+        &[Provider::Extension(Extension::ExtDescriptorBuffer)],
+    ),
+    Entry::new(
         "vkGetImageSparseMemoryRequirements",
         vkGetImageSparseMemoryRequirements as _,
         Level::Device,
@@ -1181,6 +1283,12 @@ pub const ENTRIES: &[Entry] = &[
         vkGetImageSubresourceLayout2 as _,
         Level::Device,
         &[Provider::Extension(Extension::KhrMaintenance5)],
+    ),
+    Entry::new(
+        "vkGetImageViewOpaqueCaptureDescriptorDataEXT",
+        vkGetImageViewOpaqueCaptureDescriptorDataEXT as _,
+        Level::Device,
+        &[Provider::Extension(Extension::ExtDescriptorBuffer)],
     ),
     Entry::new("vkGetInstanceProcAddr", vkGetInstanceProcAddr as _, Level::Global, &[Provider::Version(0)]),
     Entry::new(
@@ -1469,6 +1577,12 @@ pub const ENTRIES: &[Entry] = &[
         Level::Device,
         &[Provider::Extension(Extension::KhrMaintenance5)],
     ),
+    Entry::new(
+        "vkGetSamplerOpaqueCaptureDescriptorDataEXT",
+        vkGetSamplerOpaqueCaptureDescriptorDataEXT as _,
+        Level::Device,
+        &[Provider::Extension(Extension::ExtDescriptorBuffer)],
+    ),
     Entry::new("vkGetSemaphoreCounterValue", vkGetSemaphoreCounterValue as _, Level::Device, &[Provider::Version(2)]),
     Entry::new(
         "vkGetSemaphoreCounterValueKHR",
@@ -1504,7 +1618,25 @@ pub const ENTRIES: &[Entry] = &[
     Entry::new("vkMapMemory2", vkMapMemory2 as _, Level::Device, &[Provider::Version(4)]),
     Entry::new("vkMapMemory2KHR", vkMapMemory2 as _, Level::Device, &[Provider::Extension(Extension::KhrMapMemory2)]),
     Entry::new("vkMergePipelineCaches", vkMergePipelineCaches as _, Level::Device, &[Provider::Version(0)]),
+    Entry::new(
+        "vkQueueBeginDebugUtilsLabelEXT",
+        vkQueueBeginDebugUtilsLabelEXT as _,
+        Level::Device,
+        &[Provider::Extension(Extension::ExtDebugUtils)],
+    ),
     Entry::new("vkQueueBindSparse", vkQueueBindSparse as _, Level::Device, &[Provider::Version(0)]),
+    Entry::new(
+        "vkQueueEndDebugUtilsLabelEXT",
+        vkQueueEndDebugUtilsLabelEXT as _,
+        Level::Device,
+        &[Provider::Extension(Extension::ExtDebugUtils)],
+    ),
+    Entry::new(
+        "vkQueueInsertDebugUtilsLabelEXT",
+        vkQueueInsertDebugUtilsLabelEXT as _,
+        Level::Device,
+        &[Provider::Extension(Extension::ExtDebugUtils)],
+    ),
     Entry::new("vkQueueSubmit", vkQueueSubmit as _, Level::Device, &[Provider::Version(0)]),
     Entry::new("vkQueueSubmit2", vkQueueSubmit2 as _, Level::Device, &[Provider::Version(3)]),
     Entry::new(
@@ -1532,6 +1664,18 @@ pub const ENTRIES: &[Entry] = &[
         Level::Device,
         &[Provider::Extension(Extension::ExtHostQueryReset)],
     ),
+    Entry::new(
+        "vkSetDebugUtilsObjectNameEXT",
+        vkSetDebugUtilsObjectNameEXT as _,
+        Level::Device,
+        &[Provider::Extension(Extension::ExtDebugUtils)],
+    ),
+    Entry::new(
+        "vkSetDebugUtilsObjectTagEXT",
+        vkSetDebugUtilsObjectTagEXT as _,
+        Level::Device,
+        &[Provider::Extension(Extension::ExtDebugUtils)],
+    ),
     Entry::new("vkSetEvent", vkSetEvent as _, Level::Device, &[Provider::Version(0)]),
     Entry::new("vkSetPrivateData", vkSetPrivateData as _, Level::Device, &[Provider::Version(3)]),
     Entry::new(
@@ -1546,6 +1690,12 @@ pub const ENTRIES: &[Entry] = &[
         vkSignalSemaphore as _,
         Level::Device,
         &[Provider::Extension(Extension::KhrTimelineSemaphore)],
+    ),
+    Entry::new(
+        "vkSubmitDebugUtilsMessageEXT",
+        vkSubmitDebugUtilsMessageEXT as _,
+        Level::Instance,
+        &[Provider::Extension(Extension::ExtDebugUtils)],
     ),
     Entry::new("vkTransitionImageLayout", vkTransitionImageLayout as _, Level::Device, &[Provider::Version(4)]),
     Entry::new(
@@ -1635,7 +1785,7 @@ unsafe extern "system" fn vkAllocateMemory(
     boundary::guard(|| unsafe {
         object::create(
             crate::memory::allocate(object::from_handle(device), In::new(&*p_allocate_info)),
-            Allocator::new(p_allocator),
+            Allocator::new(p_allocator).or_inherited(device),
             &mut *p_memory,
         )
     })
@@ -1715,11 +1865,22 @@ unsafe extern "system" fn vkCmdBeginConditionalRenderingEXT(
     p_conditional_rendering_begin: *const vk::ConditionalRenderingBeginInfoEXT,
 ) {
     unsafe {
-        boundary::guard_recording(command_buffer, || {
+        boundary::guard_action(command_buffer, "vkCmdBeginConditionalRenderingEXT", || {
             crate::command::conditional::begin(
                 object::from_handle(command_buffer),
                 In::new(&*p_conditional_rendering_begin),
             )
+        })
+    }
+}
+
+unsafe extern "system" fn vkCmdBeginDebugUtilsLabelEXT(
+    command_buffer: vk::CommandBuffer,
+    p_label_info: *const vk::DebugUtilsLabelEXT,
+) {
+    unsafe {
+        boundary::guard_recording(command_buffer, || {
+            crate::debug::trail::begin_label(object::from_handle(command_buffer), In::new(&*p_label_info))
         })
     }
 }
@@ -1731,7 +1892,7 @@ unsafe extern "system" fn vkCmdBeginQuery(
     flags: vk::QueryControlFlags,
 ) {
     unsafe {
-        boundary::guard_recording(command_buffer, || {
+        boundary::guard_action(command_buffer, "vkCmdBeginQuery", || {
             crate::query::begin(object::from_handle(command_buffer), object::from_handle(query_pool), query, flags)
         })
     }
@@ -1743,7 +1904,7 @@ unsafe extern "system" fn vkCmdBeginRenderPass(
     contents: vk::SubpassContents,
 ) {
     unsafe {
-        boundary::guard_recording(command_buffer, || {
+        boundary::guard_action(command_buffer, "vkCmdBeginRenderPass", || {
             crate::graphics::subpass::begin(
                 object::from_handle(command_buffer),
                 In::new(&*p_render_pass_begin),
@@ -1759,7 +1920,7 @@ unsafe extern "system" fn vkCmdBeginRenderPass2(
     p_subpass_begin_info: *const vk::SubpassBeginInfo,
 ) {
     unsafe {
-        boundary::guard_recording(command_buffer, || {
+        boundary::guard_action(command_buffer, "vkCmdBeginRenderPass2", || {
             crate::graphics::subpass::begin2(
                 object::from_handle(command_buffer),
                 In::new(&*p_render_pass_begin),
@@ -1774,8 +1935,55 @@ unsafe extern "system" fn vkCmdBeginRendering(
     p_rendering_info: *const vk::RenderingInfo,
 ) {
     unsafe {
-        boundary::guard_recording(command_buffer, || {
+        boundary::guard_action(command_buffer, "vkCmdBeginRendering", || {
             crate::graphics::rendering::begin(object::from_handle(command_buffer), In::new(&*p_rendering_info))
+        })
+    }
+}
+
+unsafe extern "system" fn vkCmdBindDescriptorBufferEmbeddedSamplers2EXT(
+    command_buffer: vk::CommandBuffer,
+    p_bind_descriptor_buffer_embedded_samplers_info: *const vk::BindDescriptorBufferEmbeddedSamplersInfoEXT,
+) {
+    unsafe {
+        boundary::guard_recording(command_buffer, || {
+            crate::command::bindings::bind_samplers2(
+                object::from_handle(command_buffer),
+                In::new(&*p_bind_descriptor_buffer_embedded_samplers_info),
+            )
+        })
+    }
+}
+
+unsafe extern "system" fn vkCmdBindDescriptorBufferEmbeddedSamplersEXT(
+    command_buffer: vk::CommandBuffer,
+    pipeline_bind_point: vk::PipelineBindPoint,
+    layout: vk::PipelineLayout,
+    set: u32,
+) {
+    unsafe {
+        boundary::guard_recording(command_buffer, || {
+            crate::command::bindings::bind_samplers(
+                object::from_handle(command_buffer),
+                pipeline_bind_point,
+                object::from_handle(layout),
+                set,
+            )
+        })
+    }
+}
+
+unsafe extern "system" fn vkCmdBindDescriptorBuffersEXT(
+    command_buffer: vk::CommandBuffer,
+    buffer_count: u32,
+    p_binding_infos: *const vk::DescriptorBufferBindingInfoEXT,
+) {
+    unsafe {
+        boundary::guard_recording(command_buffer, || {
+            crate::command::bindings::bind_buffers(
+                object::from_handle(command_buffer),
+                In::new(boundary::slice(p_binding_infos, buffer_count as _)),
+            )
         })
     }
 }
@@ -1925,7 +2133,7 @@ unsafe extern "system" fn vkCmdBlitImage(
     filter: vk::Filter,
 ) {
     unsafe {
-        boundary::guard_recording(command_buffer, || {
+        boundary::guard_action(command_buffer, "vkCmdBlitImage", || {
             crate::command::image::blit(
                 object::from_handle(command_buffer),
                 object::from_handle(src_image),
@@ -1944,7 +2152,7 @@ unsafe extern "system" fn vkCmdBlitImage2(
     p_blit_image_info: *const vk::BlitImageInfo2,
 ) {
     unsafe {
-        boundary::guard_recording(command_buffer, || {
+        boundary::guard_action(command_buffer, "vkCmdBlitImage2", || {
             crate::command::image::blit2(object::from_handle(command_buffer), In::new(&*p_blit_image_info))
         })
     }
@@ -1959,7 +2167,7 @@ unsafe extern "system" fn vkCmdBuildAccelerationStructuresIndirectKHR(
     pp_max_primitive_counts: *const *const u32,
 ) {
     unsafe {
-        boundary::guard_recording(command_buffer, || {
+        boundary::guard_action(command_buffer, "vkCmdBuildAccelerationStructuresIndirectKHR", || {
             boundary::refuse_recording(command_buffer, "vkCmdBuildAccelerationStructuresIndirectKHR")
         })
     }
@@ -1972,7 +2180,7 @@ unsafe extern "system" fn vkCmdBuildAccelerationStructuresKHR(
     pp_build_range_infos: *const *const vk::AccelerationStructureBuildRangeInfoKHR,
 ) {
     unsafe {
-        boundary::guard_recording(command_buffer, || {
+        boundary::guard_action(command_buffer, "vkCmdBuildAccelerationStructuresKHR", || {
             crate::rays::build::build(
                 object::from_handle(command_buffer),
                 In::new(boundary::slice(p_infos, info_count as _)),
@@ -1990,7 +2198,7 @@ unsafe extern "system" fn vkCmdClearAttachments(
     p_rects: *const vk::ClearRect,
 ) {
     unsafe {
-        boundary::guard_recording(command_buffer, || {
+        boundary::guard_action(command_buffer, "vkCmdClearAttachments", || {
             crate::graphics::clear::clear_attachments(
                 object::from_handle(command_buffer),
                 boundary::slice(p_attachments, attachment_count as _),
@@ -2009,7 +2217,7 @@ unsafe extern "system" fn vkCmdClearColorImage(
     p_ranges: *const vk::ImageSubresourceRange,
 ) {
     unsafe {
-        boundary::guard_recording(command_buffer, || {
+        boundary::guard_action(command_buffer, "vkCmdClearColorImage", || {
             crate::command::image::clear_color(
                 object::from_handle(command_buffer),
                 object::from_handle(image),
@@ -2030,7 +2238,7 @@ unsafe extern "system" fn vkCmdClearDepthStencilImage(
     p_ranges: *const vk::ImageSubresourceRange,
 ) {
     unsafe {
-        boundary::guard_recording(command_buffer, || {
+        boundary::guard_action(command_buffer, "vkCmdClearDepthStencilImage", || {
             crate::command::image::clear_depth_stencil(
                 object::from_handle(command_buffer),
                 object::from_handle(image),
@@ -2047,7 +2255,7 @@ unsafe extern "system" fn vkCmdCopyAccelerationStructureKHR(
     p_info: *const vk::CopyAccelerationStructureInfoKHR,
 ) {
     unsafe {
-        boundary::guard_recording(command_buffer, || {
+        boundary::guard_action(command_buffer, "vkCmdCopyAccelerationStructureKHR", || {
             crate::rays::structure::copy(object::from_handle(command_buffer), In::new(&*p_info))
         })
     }
@@ -2058,7 +2266,7 @@ unsafe extern "system" fn vkCmdCopyAccelerationStructureToMemoryKHR(
     p_info: *const vk::CopyAccelerationStructureToMemoryInfoKHR,
 ) {
     unsafe {
-        boundary::guard_recording(command_buffer, || {
+        boundary::guard_action(command_buffer, "vkCmdCopyAccelerationStructureToMemoryKHR", || {
             crate::rays::structure::serialise(object::from_handle(command_buffer), In::new(&*p_info))
         })
     }
@@ -2072,7 +2280,7 @@ unsafe extern "system" fn vkCmdCopyBuffer(
     p_regions: *const vk::BufferCopy,
 ) {
     unsafe {
-        boundary::guard_recording(command_buffer, || {
+        boundary::guard_action(command_buffer, "vkCmdCopyBuffer", || {
             crate::command::transfer::copy(
                 object::from_handle(command_buffer),
                 object::from_handle(src_buffer),
@@ -2088,7 +2296,7 @@ unsafe extern "system" fn vkCmdCopyBuffer2(
     p_copy_buffer_info: *const vk::CopyBufferInfo2,
 ) {
     unsafe {
-        boundary::guard_recording(command_buffer, || {
+        boundary::guard_action(command_buffer, "vkCmdCopyBuffer2", || {
             crate::command::transfer::copy2(object::from_handle(command_buffer), In::new(&*p_copy_buffer_info))
         })
     }
@@ -2103,7 +2311,7 @@ unsafe extern "system" fn vkCmdCopyBufferToImage(
     p_regions: *const vk::BufferImageCopy,
 ) {
     unsafe {
-        boundary::guard_recording(command_buffer, || {
+        boundary::guard_action(command_buffer, "vkCmdCopyBufferToImage", || {
             crate::command::image::upload(
                 object::from_handle(command_buffer),
                 object::from_handle(src_buffer),
@@ -2120,7 +2328,7 @@ unsafe extern "system" fn vkCmdCopyBufferToImage2(
     p_copy_buffer_to_image_info: *const vk::CopyBufferToImageInfo2,
 ) {
     unsafe {
-        boundary::guard_recording(command_buffer, || {
+        boundary::guard_action(command_buffer, "vkCmdCopyBufferToImage2", || {
             crate::command::image::upload2(object::from_handle(command_buffer), In::new(&*p_copy_buffer_to_image_info))
         })
     }
@@ -2136,7 +2344,7 @@ unsafe extern "system" fn vkCmdCopyImage(
     p_regions: *const vk::ImageCopy,
 ) {
     unsafe {
-        boundary::guard_recording(command_buffer, || {
+        boundary::guard_action(command_buffer, "vkCmdCopyImage", || {
             crate::command::image::copy(
                 object::from_handle(command_buffer),
                 object::from_handle(src_image),
@@ -2154,7 +2362,7 @@ unsafe extern "system" fn vkCmdCopyImage2(
     p_copy_image_info: *const vk::CopyImageInfo2,
 ) {
     unsafe {
-        boundary::guard_recording(command_buffer, || {
+        boundary::guard_action(command_buffer, "vkCmdCopyImage2", || {
             crate::command::image::copy2(object::from_handle(command_buffer), In::new(&*p_copy_image_info))
         })
     }
@@ -2169,7 +2377,7 @@ unsafe extern "system" fn vkCmdCopyImageToBuffer(
     p_regions: *const vk::BufferImageCopy,
 ) {
     unsafe {
-        boundary::guard_recording(command_buffer, || {
+        boundary::guard_action(command_buffer, "vkCmdCopyImageToBuffer", || {
             crate::command::image::download(
                 object::from_handle(command_buffer),
                 object::from_handle(src_image),
@@ -2186,7 +2394,7 @@ unsafe extern "system" fn vkCmdCopyImageToBuffer2(
     p_copy_image_to_buffer_info: *const vk::CopyImageToBufferInfo2,
 ) {
     unsafe {
-        boundary::guard_recording(command_buffer, || {
+        boundary::guard_action(command_buffer, "vkCmdCopyImageToBuffer2", || {
             crate::command::image::download2(
                 object::from_handle(command_buffer),
                 In::new(&*p_copy_image_to_buffer_info),
@@ -2200,7 +2408,7 @@ unsafe extern "system" fn vkCmdCopyMemoryToAccelerationStructureKHR(
     p_info: *const vk::CopyMemoryToAccelerationStructureInfoKHR,
 ) {
     unsafe {
-        boundary::guard_recording(command_buffer, || {
+        boundary::guard_action(command_buffer, "vkCmdCopyMemoryToAccelerationStructureKHR", || {
             crate::rays::structure::deserialise(object::from_handle(command_buffer), In::new(&*p_info))
         })
     }
@@ -2217,7 +2425,7 @@ unsafe extern "system" fn vkCmdCopyQueryPoolResults(
     flags: vk::QueryResultFlags,
 ) {
     unsafe {
-        boundary::guard_recording(command_buffer, || {
+        boundary::guard_action(command_buffer, "vkCmdCopyQueryPoolResults", || {
             crate::query::copy_results(
                 object::from_handle(command_buffer),
                 object::from_handle(query_pool),
@@ -2239,7 +2447,7 @@ unsafe extern "system" fn vkCmdDispatch(
     group_count_z: u32,
 ) {
     unsafe {
-        boundary::guard_recording(command_buffer, || {
+        boundary::guard_action(command_buffer, "vkCmdDispatch", || {
             crate::command::compute::dispatch(
                 object::from_handle(command_buffer),
                 group_count_x,
@@ -2260,7 +2468,7 @@ unsafe extern "system" fn vkCmdDispatchBase(
     group_count_z: u32,
 ) {
     unsafe {
-        boundary::guard_recording(command_buffer, || {
+        boundary::guard_action(command_buffer, "vkCmdDispatchBase", || {
             crate::command::compute::dispatch_base(
                 object::from_handle(command_buffer),
                 base_group_x,
@@ -2281,7 +2489,7 @@ unsafe extern "system" fn vkCmdDispatchGraphAMDX(
     p_count_info: *const vk::DispatchGraphCountInfoAMDX,
 ) {
     unsafe {
-        boundary::guard_recording(command_buffer, || {
+        boundary::guard_action(command_buffer, "vkCmdDispatchGraphAMDX", || {
             crate::graph::dispatch::direct(
                 object::from_handle(command_buffer),
                 scratch,
@@ -2299,7 +2507,7 @@ unsafe extern "system" fn vkCmdDispatchGraphIndirectAMDX(
     p_count_info: *const vk::DispatchGraphCountInfoAMDX,
 ) {
     unsafe {
-        boundary::guard_recording(command_buffer, || {
+        boundary::guard_action(command_buffer, "vkCmdDispatchGraphIndirectAMDX", || {
             crate::graph::dispatch::indirect(
                 object::from_handle(command_buffer),
                 scratch,
@@ -2317,7 +2525,7 @@ unsafe extern "system" fn vkCmdDispatchGraphIndirectCountAMDX(
     count_info: vk::DeviceAddress,
 ) {
     unsafe {
-        boundary::guard_recording(command_buffer, || {
+        boundary::guard_action(command_buffer, "vkCmdDispatchGraphIndirectCountAMDX", || {
             crate::graph::dispatch::counted(object::from_handle(command_buffer), scratch, scratch_size, count_info)
         })
     }
@@ -2329,7 +2537,7 @@ unsafe extern "system" fn vkCmdDispatchIndirect(
     offset: vk::DeviceSize,
 ) {
     unsafe {
-        boundary::guard_recording(command_buffer, || {
+        boundary::guard_action(command_buffer, "vkCmdDispatchIndirect", || {
             crate::command::compute::dispatch_indirect(
                 object::from_handle(command_buffer),
                 object::from_handle(buffer),
@@ -2347,7 +2555,7 @@ unsafe extern "system" fn vkCmdDraw(
     first_instance: u32,
 ) {
     unsafe {
-        boundary::guard_recording(command_buffer, || {
+        boundary::guard_action(command_buffer, "vkCmdDraw", || {
             crate::graphics::draw::draw(
                 object::from_handle(command_buffer),
                 vertex_count,
@@ -2368,7 +2576,7 @@ unsafe extern "system" fn vkCmdDrawIndexed(
     first_instance: u32,
 ) {
     unsafe {
-        boundary::guard_recording(command_buffer, || {
+        boundary::guard_action(command_buffer, "vkCmdDrawIndexed", || {
             crate::graphics::draw::draw_indexed(
                 object::from_handle(command_buffer),
                 index_count,
@@ -2389,7 +2597,7 @@ unsafe extern "system" fn vkCmdDrawIndexedIndirect(
     stride: u32,
 ) {
     unsafe {
-        boundary::guard_recording(command_buffer, || {
+        boundary::guard_action(command_buffer, "vkCmdDrawIndexedIndirect", || {
             crate::graphics::draw::indexed_indirect(
                 object::from_handle(command_buffer),
                 object::from_handle(buffer),
@@ -2411,7 +2619,7 @@ unsafe extern "system" fn vkCmdDrawIndexedIndirectCount(
     stride: u32,
 ) {
     unsafe {
-        boundary::guard_recording(command_buffer, || {
+        boundary::guard_action(command_buffer, "vkCmdDrawIndexedIndirectCount", || {
             crate::graphics::draw::indexed_counted(
                 object::from_handle(command_buffer),
                 object::from_handle(buffer),
@@ -2433,7 +2641,7 @@ unsafe extern "system" fn vkCmdDrawIndirect(
     stride: u32,
 ) {
     unsafe {
-        boundary::guard_recording(command_buffer, || {
+        boundary::guard_action(command_buffer, "vkCmdDrawIndirect", || {
             crate::graphics::draw::indirect(
                 object::from_handle(command_buffer),
                 object::from_handle(buffer),
@@ -2455,7 +2663,7 @@ unsafe extern "system" fn vkCmdDrawIndirectCount(
     stride: u32,
 ) {
     unsafe {
-        boundary::guard_recording(command_buffer, || {
+        boundary::guard_action(command_buffer, "vkCmdDrawIndirectCount", || {
             crate::graphics::draw::counted(
                 object::from_handle(command_buffer),
                 object::from_handle(buffer),
@@ -2476,7 +2684,7 @@ unsafe extern "system" fn vkCmdDrawMeshTasksEXT(
     group_count_z: u32,
 ) {
     unsafe {
-        boundary::guard_recording(command_buffer, || {
+        boundary::guard_action(command_buffer, "vkCmdDrawMeshTasksEXT", || {
             crate::graphics::mesh::draw(
                 object::from_handle(command_buffer),
                 group_count_x,
@@ -2497,7 +2705,7 @@ unsafe extern "system" fn vkCmdDrawMeshTasksIndirectCountEXT(
     stride: u32,
 ) {
     unsafe {
-        boundary::guard_recording(command_buffer, || {
+        boundary::guard_action(command_buffer, "vkCmdDrawMeshTasksIndirectCountEXT", || {
             crate::graphics::mesh::counted(
                 object::from_handle(command_buffer),
                 object::from_handle(buffer),
@@ -2521,7 +2729,7 @@ unsafe extern "system" fn vkCmdDrawMeshTasksIndirectCountNV(
     stride: u32,
 ) {
     unsafe {
-        boundary::guard_recording(command_buffer, || {
+        boundary::guard_action(command_buffer, "vkCmdDrawMeshTasksIndirectCountNV", || {
             crate::graphics::mesh::counted_rows(
                 object::from_handle(command_buffer),
                 object::from_handle(buffer),
@@ -2543,7 +2751,7 @@ unsafe extern "system" fn vkCmdDrawMeshTasksIndirectEXT(
     stride: u32,
 ) {
     unsafe {
-        boundary::guard_recording(command_buffer, || {
+        boundary::guard_action(command_buffer, "vkCmdDrawMeshTasksIndirectEXT", || {
             crate::graphics::mesh::indirect(
                 object::from_handle(command_buffer),
                 object::from_handle(buffer),
@@ -2563,7 +2771,7 @@ unsafe extern "system" fn vkCmdDrawMeshTasksIndirectNV(
     stride: u32,
 ) {
     unsafe {
-        boundary::guard_recording(command_buffer, || {
+        boundary::guard_action(command_buffer, "vkCmdDrawMeshTasksIndirectNV", || {
             crate::graphics::mesh::indirect_rows(
                 object::from_handle(command_buffer),
                 object::from_handle(buffer),
@@ -2577,7 +2785,7 @@ unsafe extern "system" fn vkCmdDrawMeshTasksIndirectNV(
 
 unsafe extern "system" fn vkCmdDrawMeshTasksNV(command_buffer: vk::CommandBuffer, task_count: u32, first_task: u32) {
     unsafe {
-        boundary::guard_recording(command_buffer, || {
+        boundary::guard_action(command_buffer, "vkCmdDrawMeshTasksNV", || {
             crate::graphics::mesh::draw_row(object::from_handle(command_buffer), task_count, first_task)
         })
     }
@@ -2585,15 +2793,23 @@ unsafe extern "system" fn vkCmdDrawMeshTasksNV(command_buffer: vk::CommandBuffer
 
 unsafe extern "system" fn vkCmdEndConditionalRenderingEXT(command_buffer: vk::CommandBuffer) {
     unsafe {
-        boundary::guard_recording(command_buffer, || {
+        boundary::guard_action(command_buffer, "vkCmdEndConditionalRenderingEXT", || {
             crate::command::conditional::end(object::from_handle(command_buffer))
+        })
+    }
+}
+
+unsafe extern "system" fn vkCmdEndDebugUtilsLabelEXT(command_buffer: vk::CommandBuffer) {
+    unsafe {
+        boundary::guard_recording(command_buffer, || {
+            crate::debug::trail::end_label(object::from_handle(command_buffer))
         })
     }
 }
 
 unsafe extern "system" fn vkCmdEndQuery(command_buffer: vk::CommandBuffer, query_pool: vk::QueryPool, query: u32) {
     unsafe {
-        boundary::guard_recording(command_buffer, || {
+        boundary::guard_action(command_buffer, "vkCmdEndQuery", || {
             crate::query::end(object::from_handle(command_buffer), object::from_handle(query_pool), query)
         })
     }
@@ -2601,7 +2817,9 @@ unsafe extern "system" fn vkCmdEndQuery(command_buffer: vk::CommandBuffer, query
 
 unsafe extern "system" fn vkCmdEndRenderPass(command_buffer: vk::CommandBuffer) {
     unsafe {
-        boundary::guard_recording(command_buffer, || crate::graphics::subpass::end(object::from_handle(command_buffer)))
+        boundary::guard_action(command_buffer, "vkCmdEndRenderPass", || {
+            crate::graphics::subpass::end(object::from_handle(command_buffer))
+        })
     }
 }
 
@@ -2610,7 +2828,7 @@ unsafe extern "system" fn vkCmdEndRenderPass2(
     p_subpass_end_info: *const vk::SubpassEndInfo,
 ) {
     unsafe {
-        boundary::guard_recording(command_buffer, || {
+        boundary::guard_action(command_buffer, "vkCmdEndRenderPass2", || {
             crate::graphics::subpass::end2(object::from_handle(command_buffer), In::new(&*p_subpass_end_info))
         })
     }
@@ -2618,7 +2836,7 @@ unsafe extern "system" fn vkCmdEndRenderPass2(
 
 unsafe extern "system" fn vkCmdEndRendering(command_buffer: vk::CommandBuffer) {
     unsafe {
-        boundary::guard_recording(command_buffer, || {
+        boundary::guard_action(command_buffer, "vkCmdEndRendering", || {
             crate::graphics::rendering::end(object::from_handle(command_buffer))
         })
     }
@@ -2630,7 +2848,7 @@ unsafe extern "system" fn vkCmdExecuteCommands(
     p_command_buffers: *const vk::CommandBuffer,
 ) {
     unsafe {
-        boundary::guard_recording(command_buffer, || {
+        boundary::guard_action(command_buffer, "vkCmdExecuteCommands", || {
             crate::command::execute(
                 object::from_handle(command_buffer),
                 In::new(boundary::slice(p_command_buffers, command_buffer_count as _)),
@@ -2647,7 +2865,7 @@ unsafe extern "system" fn vkCmdFillBuffer(
     data: u32,
 ) {
     unsafe {
-        boundary::guard_recording(command_buffer, || {
+        boundary::guard_action(command_buffer, "vkCmdFillBuffer", || {
             crate::command::transfer::fill(
                 object::from_handle(command_buffer),
                 object::from_handle(dst_buffer),
@@ -2666,7 +2884,7 @@ unsafe extern "system" fn vkCmdInitializeGraphScratchMemoryAMDX(
     scratch_size: vk::DeviceSize,
 ) {
     unsafe {
-        boundary::guard_recording(command_buffer, || {
+        boundary::guard_action(command_buffer, "vkCmdInitializeGraphScratchMemoryAMDX", || {
             crate::graph::dispatch::initialise(
                 object::from_handle(command_buffer),
                 object::from_handle(execution_graph),
@@ -2677,9 +2895,20 @@ unsafe extern "system" fn vkCmdInitializeGraphScratchMemoryAMDX(
     }
 }
 
-unsafe extern "system" fn vkCmdNextSubpass(command_buffer: vk::CommandBuffer, contents: vk::SubpassContents) {
+unsafe extern "system" fn vkCmdInsertDebugUtilsLabelEXT(
+    command_buffer: vk::CommandBuffer,
+    p_label_info: *const vk::DebugUtilsLabelEXT,
+) {
     unsafe {
         boundary::guard_recording(command_buffer, || {
+            crate::debug::trail::insert_label(object::from_handle(command_buffer), In::new(&*p_label_info))
+        })
+    }
+}
+
+unsafe extern "system" fn vkCmdNextSubpass(command_buffer: vk::CommandBuffer, contents: vk::SubpassContents) {
+    unsafe {
+        boundary::guard_action(command_buffer, "vkCmdNextSubpass", || {
             crate::graphics::subpass::next(object::from_handle(command_buffer), contents)
         })
     }
@@ -2691,7 +2920,7 @@ unsafe extern "system" fn vkCmdNextSubpass2(
     p_subpass_end_info: *const vk::SubpassEndInfo,
 ) {
     unsafe {
-        boundary::guard_recording(command_buffer, || {
+        boundary::guard_action(command_buffer, "vkCmdNextSubpass2", || {
             crate::graphics::subpass::next2(
                 object::from_handle(command_buffer),
                 In::new(&*p_subpass_begin_info),
@@ -2874,7 +3103,7 @@ unsafe extern "system" fn vkCmdResetQueryPool(
     query_count: u32,
 ) {
     unsafe {
-        boundary::guard_recording(command_buffer, || {
+        boundary::guard_action(command_buffer, "vkCmdResetQueryPool", || {
             crate::query::record_reset(
                 object::from_handle(command_buffer),
                 object::from_handle(query_pool),
@@ -2895,7 +3124,7 @@ unsafe extern "system" fn vkCmdResolveImage(
     p_regions: *const vk::ImageResolve,
 ) {
     unsafe {
-        boundary::guard_recording(command_buffer, || {
+        boundary::guard_action(command_buffer, "vkCmdResolveImage", || {
             crate::command::image::resolve(
                 object::from_handle(command_buffer),
                 object::from_handle(src_image),
@@ -2913,7 +3142,7 @@ unsafe extern "system" fn vkCmdResolveImage2(
     p_resolve_image_info: *const vk::ResolveImageInfo2,
 ) {
     unsafe {
-        boundary::guard_recording(command_buffer, || {
+        boundary::guard_action(command_buffer, "vkCmdResolveImage2", || {
             crate::command::image::resolve2(object::from_handle(command_buffer), In::new(&*p_resolve_image_info))
         })
     }
@@ -3111,6 +3340,43 @@ unsafe extern "system" fn vkCmdSetDepthWriteEnable(command_buffer: vk::CommandBu
     unsafe {
         boundary::guard_recording(command_buffer, || {
             crate::graphics::set::depth_write(object::from_handle(command_buffer), depth_write_enable != 0)
+        })
+    }
+}
+
+unsafe extern "system" fn vkCmdSetDescriptorBufferOffsets2EXT(
+    command_buffer: vk::CommandBuffer,
+    p_set_descriptor_buffer_offsets_info: *const vk::SetDescriptorBufferOffsetsInfoEXT,
+) {
+    unsafe {
+        boundary::guard_recording(command_buffer, || {
+            crate::command::bindings::set_offsets2(
+                object::from_handle(command_buffer),
+                In::new(&*p_set_descriptor_buffer_offsets_info),
+            )
+        })
+    }
+}
+
+unsafe extern "system" fn vkCmdSetDescriptorBufferOffsetsEXT(
+    command_buffer: vk::CommandBuffer,
+    pipeline_bind_point: vk::PipelineBindPoint,
+    layout: vk::PipelineLayout,
+    first_set: u32,
+    set_count: u32,
+    p_buffer_indices: *const u32,
+    p_offsets: *const vk::DeviceSize,
+) {
+    unsafe {
+        boundary::guard_recording(command_buffer, || {
+            crate::command::bindings::set_offsets(
+                object::from_handle(command_buffer),
+                pipeline_bind_point,
+                object::from_handle(layout),
+                first_set,
+                boundary::slice(p_buffer_indices, set_count as _),
+                boundary::slice(p_offsets, set_count as _),
+            )
         })
     }
 }
@@ -3520,7 +3786,7 @@ unsafe extern "system" fn vkCmdTraceRaysIndirect2KHR(
     indirect_device_address: vk::DeviceAddress,
 ) {
     unsafe {
-        boundary::guard_recording(command_buffer, || {
+        boundary::guard_action(command_buffer, "vkCmdTraceRaysIndirect2KHR", || {
             crate::rays::launch::trace_indirect2(object::from_handle(command_buffer), indirect_device_address)
         })
     }
@@ -3535,7 +3801,7 @@ unsafe extern "system" fn vkCmdTraceRaysIndirectKHR(
     indirect_device_address: vk::DeviceAddress,
 ) {
     unsafe {
-        boundary::guard_recording(command_buffer, || {
+        boundary::guard_action(command_buffer, "vkCmdTraceRaysIndirectKHR", || {
             crate::rays::launch::trace_indirect(
                 object::from_handle(command_buffer),
                 In::new(&*p_raygen_shader_binding_table),
@@ -3559,7 +3825,7 @@ unsafe extern "system" fn vkCmdTraceRaysKHR(
     depth: u32,
 ) {
     unsafe {
-        boundary::guard_recording(command_buffer, || {
+        boundary::guard_action(command_buffer, "vkCmdTraceRaysKHR", || {
             crate::rays::launch::trace(
                 object::from_handle(command_buffer),
                 In::new(&*p_raygen_shader_binding_table),
@@ -3582,7 +3848,7 @@ unsafe extern "system" fn vkCmdUpdateBuffer(
     p_data: *const c_void,
 ) {
     unsafe {
-        boundary::guard_recording(command_buffer, || {
+        boundary::guard_action(command_buffer, "vkCmdUpdateBuffer", || {
             crate::command::transfer::update(
                 object::from_handle(command_buffer),
                 object::from_handle(dst_buffer),
@@ -3647,7 +3913,7 @@ unsafe extern "system" fn vkCmdWriteAccelerationStructuresPropertiesKHR(
     first_query: u32,
 ) {
     unsafe {
-        boundary::guard_recording(command_buffer, || {
+        boundary::guard_action(command_buffer, "vkCmdWriteAccelerationStructuresPropertiesKHR", || {
             crate::rays::structure::write_properties(
                 object::from_handle(command_buffer),
                 In::new(boundary::slice(p_acceleration_structures, acceleration_structure_count as _)),
@@ -3667,7 +3933,7 @@ unsafe extern "system" fn vkCmdWriteBufferMarker2AMD(
     marker: u32,
 ) {
     unsafe {
-        boundary::guard_recording(command_buffer, || {
+        boundary::guard_action(command_buffer, "vkCmdWriteBufferMarker2AMD", || {
             crate::command::barrier::write_marker2(
                 object::from_handle(command_buffer),
                 stage,
@@ -3687,7 +3953,7 @@ unsafe extern "system" fn vkCmdWriteBufferMarkerAMD(
     marker: u32,
 ) {
     unsafe {
-        boundary::guard_recording(command_buffer, || {
+        boundary::guard_action(command_buffer, "vkCmdWriteBufferMarkerAMD", || {
             crate::command::barrier::write_marker(
                 object::from_handle(command_buffer),
                 pipeline_stage,
@@ -3706,7 +3972,7 @@ unsafe extern "system" fn vkCmdWriteTimestamp(
     query: u32,
 ) {
     unsafe {
-        boundary::guard_recording(command_buffer, || {
+        boundary::guard_action(command_buffer, "vkCmdWriteTimestamp", || {
             crate::query::write_timestamp(
                 object::from_handle(command_buffer),
                 pipeline_stage,
@@ -3724,7 +3990,7 @@ unsafe extern "system" fn vkCmdWriteTimestamp2(
     query: u32,
 ) {
     unsafe {
-        boundary::guard_recording(command_buffer, || {
+        boundary::guard_action(command_buffer, "vkCmdWriteTimestamp2", || {
             crate::query::write_timestamp2(
                 object::from_handle(command_buffer),
                 stage,
@@ -3795,7 +4061,7 @@ unsafe extern "system" fn vkCreateAccelerationStructureKHR(
     boundary::guard(|| unsafe {
         object::create(
             crate::rays::structure::create(object::from_handle(device), In::new(&*p_create_info)),
-            Allocator::new(p_allocator),
+            Allocator::new(p_allocator).or_inherited(device),
             &mut *p_acceleration_structure,
         )
     })
@@ -3810,7 +4076,7 @@ unsafe extern "system" fn vkCreateBuffer(
     boundary::guard(|| unsafe {
         object::create(
             crate::buffer::create(object::from_handle(device), In::new(&*p_create_info)),
-            Allocator::new(p_allocator),
+            Allocator::new(p_allocator).or_inherited(device),
             &mut *p_buffer,
         )
     })
@@ -3825,7 +4091,7 @@ unsafe extern "system" fn vkCreateBufferView(
     boundary::guard(|| unsafe {
         object::create(
             crate::image::view::create_buffer_view(object::from_handle(device), In::new(&*p_create_info)),
-            Allocator::new(p_allocator),
+            Allocator::new(p_allocator).or_inherited(device),
             &mut *p_view,
         )
     })
@@ -3842,9 +4108,9 @@ unsafe extern "system" fn vkCreateCommandPool(
             crate::command::pool::create(
                 object::from_handle(device),
                 In::new(&*p_create_info),
-                Allocator::new(p_allocator),
+                Allocator::new(p_allocator).or_inherited(device),
             ),
-            Allocator::new(p_allocator),
+            Allocator::new(p_allocator).or_inherited(device),
             &mut *p_command_pool,
         )
     })
@@ -3863,8 +4129,23 @@ unsafe extern "system" fn vkCreateComputePipelines(
             object::from_handle(device),
             object::from_handle(pipeline_cache),
             In::new(boundary::slice(p_create_infos, create_info_count as _)),
-            Allocator::new(p_allocator),
+            Allocator::new(p_allocator).or_inherited(device),
             boundary::slice_mut(p_pipelines, create_info_count as _),
+        )
+    })
+}
+
+unsafe extern "system" fn vkCreateDebugUtilsMessengerEXT(
+    instance: vk::Instance,
+    p_create_info: *const vk::DebugUtilsMessengerCreateInfoEXT,
+    p_allocator: *const vk::AllocationCallbacks,
+    p_messenger: *mut vk::DebugUtilsMessengerEXT,
+) -> vk::Result {
+    boundary::guard(|| unsafe {
+        object::create(
+            crate::debug::messenger::create(object::from_handle(instance), In::new(&*p_create_info)),
+            Allocator::new(p_allocator).or_inherited(instance),
+            &mut *p_messenger,
         )
     })
 }
@@ -3877,7 +4158,7 @@ unsafe extern "system" fn vkCreateDeferredOperationKHR(
     boundary::guard(|| unsafe {
         object::create(
             crate::rays::deferred::create(object::from_handle(device)),
-            Allocator::new(p_allocator),
+            Allocator::new(p_allocator).or_inherited(device),
             &mut *p_deferred_operation,
         )
     })
@@ -3894,9 +4175,9 @@ unsafe extern "system" fn vkCreateDescriptorPool(
             crate::descriptor::pool::create(
                 object::from_handle(device),
                 In::new(&*p_create_info),
-                Allocator::new(p_allocator),
+                Allocator::new(p_allocator).or_inherited(device),
             ),
-            Allocator::new(p_allocator),
+            Allocator::new(p_allocator).or_inherited(device),
             &mut *p_descriptor_pool,
         )
     })
@@ -3911,7 +4192,7 @@ unsafe extern "system" fn vkCreateDescriptorSetLayout(
     boundary::guard(|| unsafe {
         object::create(
             crate::descriptor::layout::create_set_layout(object::from_handle(device), In::new(&*p_create_info)),
-            Allocator::new(p_allocator),
+            Allocator::new(p_allocator).or_inherited(device),
             &mut *p_set_layout,
         )
     })
@@ -3926,7 +4207,7 @@ unsafe extern "system" fn vkCreateDescriptorUpdateTemplate(
     boundary::guard(|| unsafe {
         object::create(
             crate::descriptor::template::create(object::from_handle(device), In::new(&*p_create_info)),
-            Allocator::new(p_allocator),
+            Allocator::new(p_allocator).or_inherited(device),
             &mut *p_descriptor_update_template,
         )
     })
@@ -3940,8 +4221,12 @@ unsafe extern "system" fn vkCreateDevice(
 ) -> vk::Result {
     boundary::guard(|| unsafe {
         object::create(
-            crate::device::create(object::from_handle(physical_device), In::new(&*p_create_info)),
-            Allocator::new(p_allocator),
+            crate::device::create(
+                object::from_handle(physical_device),
+                In::new(&*p_create_info),
+                Allocator::new(p_allocator).or_inherited(physical_device),
+            ),
+            Allocator::new(p_allocator).or_inherited(physical_device),
             &mut *p_device,
         )
     })
@@ -3956,7 +4241,7 @@ unsafe extern "system" fn vkCreateEvent(
     boundary::guard(|| unsafe {
         object::create(
             crate::event::create(object::from_handle(device), In::new(&*p_create_info)),
-            Allocator::new(p_allocator),
+            Allocator::new(p_allocator).or_inherited(device),
             &mut *p_event,
         )
     })
@@ -3975,7 +4260,7 @@ unsafe extern "system" fn vkCreateExecutionGraphPipelinesAMDX(
             object::from_handle(device),
             object::from_handle(pipeline_cache),
             In::new(boundary::slice(p_create_infos, create_info_count as _)),
-            Allocator::new(p_allocator),
+            Allocator::new(p_allocator).or_inherited(device),
             boundary::slice_mut(p_pipelines, create_info_count as _),
         )
     })
@@ -3990,7 +4275,7 @@ unsafe extern "system" fn vkCreateFence(
     boundary::guard(|| unsafe {
         object::create(
             crate::sync::create_fence(object::from_handle(device), In::new(&*p_create_info)),
-            Allocator::new(p_allocator),
+            Allocator::new(p_allocator).or_inherited(device),
             &mut *p_fence,
         )
     })
@@ -4005,7 +4290,7 @@ unsafe extern "system" fn vkCreateFramebuffer(
     boundary::guard(|| unsafe {
         object::create(
             crate::graphics::pass::create_framebuffer(object::from_handle(device), In::new(&*p_create_info)),
-            Allocator::new(p_allocator),
+            Allocator::new(p_allocator).or_inherited(device),
             &mut *p_framebuffer,
         )
     })
@@ -4024,7 +4309,7 @@ unsafe extern "system" fn vkCreateGraphicsPipelines(
             object::from_handle(device),
             object::from_handle(pipeline_cache),
             In::new(boundary::slice(p_create_infos, create_info_count as _)),
-            Allocator::new(p_allocator),
+            Allocator::new(p_allocator).or_inherited(device),
             boundary::slice_mut(p_pipelines, create_info_count as _),
         )
     })
@@ -4039,7 +4324,7 @@ unsafe extern "system" fn vkCreateImage(
     boundary::guard(|| unsafe {
         object::create(
             crate::image::create(object::from_handle(device), In::new(&*p_create_info)),
-            Allocator::new(p_allocator),
+            Allocator::new(p_allocator).or_inherited(device),
             &mut *p_image,
         )
     })
@@ -4054,7 +4339,7 @@ unsafe extern "system" fn vkCreateImageView(
     boundary::guard(|| unsafe {
         object::create(
             crate::image::view::create_image_view(object::from_handle(device), In::new(&*p_create_info)),
-            Allocator::new(p_allocator),
+            Allocator::new(p_allocator).or_inherited(device),
             &mut *p_view,
         )
     })
@@ -4067,7 +4352,7 @@ unsafe extern "system" fn vkCreateInstance(
 ) -> vk::Result {
     boundary::guard(|| unsafe {
         object::create(
-            crate::instance::create_instance(In::new(&*p_create_info)),
+            crate::instance::create_instance(In::new(&*p_create_info), Allocator::new(p_allocator)),
             Allocator::new(p_allocator),
             &mut *p_instance,
         )
@@ -4084,7 +4369,7 @@ unsafe extern "system" fn vkCreatePipelineBinariesKHR(
         crate::pipeline::binary::create(
             object::from_handle(device),
             In::new(&*p_create_info),
-            Allocator::new(p_allocator),
+            Allocator::new(p_allocator).or_inherited(device),
             Out::new(&mut *p_binaries),
         )
     })
@@ -4099,7 +4384,7 @@ unsafe extern "system" fn vkCreatePipelineCache(
     boundary::guard(|| unsafe {
         object::create(
             crate::pipeline::cache::application::create(object::from_handle(device), In::new(&*p_create_info)),
-            Allocator::new(p_allocator),
+            Allocator::new(p_allocator).or_inherited(device),
             &mut *p_pipeline_cache,
         )
     })
@@ -4114,7 +4399,7 @@ unsafe extern "system" fn vkCreatePipelineLayout(
     boundary::guard(|| unsafe {
         object::create(
             crate::descriptor::layout::create_pipeline_layout(object::from_handle(device), In::new(&*p_create_info)),
-            Allocator::new(p_allocator),
+            Allocator::new(p_allocator).or_inherited(device),
             &mut *p_pipeline_layout,
         )
     })
@@ -4129,7 +4414,7 @@ unsafe extern "system" fn vkCreatePrivateDataSlot(
     boundary::guard(|| unsafe {
         object::create(
             crate::private_data::create_slot(object::from_handle(device), In::new(&*p_create_info)),
-            Allocator::new(p_allocator),
+            Allocator::new(p_allocator).or_inherited(device),
             &mut *p_private_data_slot,
         )
     })
@@ -4144,7 +4429,7 @@ unsafe extern "system" fn vkCreateQueryPool(
     boundary::guard(|| unsafe {
         object::create(
             crate::query::create(object::from_handle(device), In::new(&*p_create_info)),
-            Allocator::new(p_allocator),
+            Allocator::new(p_allocator).or_inherited(device),
             &mut *p_query_pool,
         )
     })
@@ -4165,7 +4450,7 @@ unsafe extern "system" fn vkCreateRayTracingPipelinesKHR(
             object::from_handle(deferred_operation),
             object::from_handle(pipeline_cache),
             In::new(boundary::slice(p_create_infos, create_info_count as _)),
-            Allocator::new(p_allocator),
+            Allocator::new(p_allocator).or_inherited(device),
             boundary::slice_mut(p_pipelines, create_info_count as _),
         )
     })
@@ -4180,7 +4465,7 @@ unsafe extern "system" fn vkCreateRenderPass(
     boundary::guard(|| unsafe {
         object::create(
             crate::graphics::pass::create(object::from_handle(device), In::new(&*p_create_info)),
-            Allocator::new(p_allocator),
+            Allocator::new(p_allocator).or_inherited(device),
             &mut *p_render_pass,
         )
     })
@@ -4195,7 +4480,7 @@ unsafe extern "system" fn vkCreateRenderPass2(
     boundary::guard(|| unsafe {
         object::create(
             crate::graphics::pass::create2(object::from_handle(device), In::new(&*p_create_info)),
-            Allocator::new(p_allocator),
+            Allocator::new(p_allocator).or_inherited(device),
             &mut *p_render_pass,
         )
     })
@@ -4210,7 +4495,7 @@ unsafe extern "system" fn vkCreateSampler(
     boundary::guard(|| unsafe {
         object::create(
             crate::image::sampler::create(object::from_handle(device), In::new(&*p_create_info)),
-            Allocator::new(p_allocator),
+            Allocator::new(p_allocator).or_inherited(device),
             &mut *p_sampler,
         )
     })
@@ -4234,7 +4519,7 @@ unsafe extern "system" fn vkCreateSemaphore(
     boundary::guard(|| unsafe {
         object::create(
             crate::sync::create_semaphore(object::from_handle(device), In::new(&*p_create_info)),
-            Allocator::new(p_allocator),
+            Allocator::new(p_allocator).or_inherited(device),
             &mut *p_semaphore,
         )
     })
@@ -4249,7 +4534,7 @@ unsafe extern "system" fn vkCreateShaderModule(
     boundary::guard(|| unsafe {
         object::create(
             crate::pipeline::stage::create_module(object::from_handle(device), In::new(&*p_create_info)),
-            Allocator::new(p_allocator),
+            Allocator::new(p_allocator).or_inherited(device),
             &mut *p_shader_module,
         )
     })
@@ -4269,7 +4554,9 @@ unsafe extern "system" fn vkDestroyAccelerationStructureKHR(
     acceleration_structure: vk::AccelerationStructureKHR,
     p_allocator: *const vk::AllocationCallbacks,
 ) {
-    boundary::guard(|| unsafe { object::destroy(acceleration_structure, Allocator::new(p_allocator)) })
+    boundary::guard(|| unsafe {
+        object::destroy(acceleration_structure, Allocator::new(p_allocator).or_inherited(device))
+    })
 }
 
 unsafe extern "system" fn vkDestroyBuffer(
@@ -4277,7 +4564,7 @@ unsafe extern "system" fn vkDestroyBuffer(
     buffer: vk::Buffer,
     p_allocator: *const vk::AllocationCallbacks,
 ) {
-    boundary::guard(|| unsafe { object::destroy(buffer, Allocator::new(p_allocator)) })
+    boundary::guard(|| unsafe { object::destroy(buffer, Allocator::new(p_allocator).or_inherited(device)) })
 }
 
 unsafe extern "system" fn vkDestroyBufferView(
@@ -4285,7 +4572,7 @@ unsafe extern "system" fn vkDestroyBufferView(
     buffer_view: vk::BufferView,
     p_allocator: *const vk::AllocationCallbacks,
 ) {
-    boundary::guard(|| unsafe { object::destroy(buffer_view, Allocator::new(p_allocator)) })
+    boundary::guard(|| unsafe { object::destroy(buffer_view, Allocator::new(p_allocator).or_inherited(device)) })
 }
 
 unsafe extern "system" fn vkDestroyCommandPool(
@@ -4293,7 +4580,15 @@ unsafe extern "system" fn vkDestroyCommandPool(
     command_pool: vk::CommandPool,
     p_allocator: *const vk::AllocationCallbacks,
 ) {
-    boundary::guard(|| unsafe { object::destroy(command_pool, Allocator::new(p_allocator)) })
+    boundary::guard(|| unsafe { object::destroy(command_pool, Allocator::new(p_allocator).or_inherited(device)) })
+}
+
+unsafe extern "system" fn vkDestroyDebugUtilsMessengerEXT(
+    instance: vk::Instance,
+    messenger: vk::DebugUtilsMessengerEXT,
+    p_allocator: *const vk::AllocationCallbacks,
+) {
+    boundary::guard(|| unsafe { object::destroy(messenger, Allocator::new(p_allocator).or_inherited(instance)) })
 }
 
 unsafe extern "system" fn vkDestroyDeferredOperationKHR(
@@ -4301,7 +4596,7 @@ unsafe extern "system" fn vkDestroyDeferredOperationKHR(
     operation: vk::DeferredOperationKHR,
     p_allocator: *const vk::AllocationCallbacks,
 ) {
-    boundary::guard(|| unsafe { object::destroy(operation, Allocator::new(p_allocator)) })
+    boundary::guard(|| unsafe { object::destroy(operation, Allocator::new(p_allocator).or_inherited(device)) })
 }
 
 unsafe extern "system" fn vkDestroyDescriptorPool(
@@ -4309,7 +4604,7 @@ unsafe extern "system" fn vkDestroyDescriptorPool(
     descriptor_pool: vk::DescriptorPool,
     p_allocator: *const vk::AllocationCallbacks,
 ) {
-    boundary::guard(|| unsafe { object::destroy(descriptor_pool, Allocator::new(p_allocator)) })
+    boundary::guard(|| unsafe { object::destroy(descriptor_pool, Allocator::new(p_allocator).or_inherited(device)) })
 }
 
 unsafe extern "system" fn vkDestroyDescriptorSetLayout(
@@ -4317,7 +4612,9 @@ unsafe extern "system" fn vkDestroyDescriptorSetLayout(
     descriptor_set_layout: vk::DescriptorSetLayout,
     p_allocator: *const vk::AllocationCallbacks,
 ) {
-    boundary::guard(|| unsafe { object::destroy(descriptor_set_layout, Allocator::new(p_allocator)) })
+    boundary::guard(|| unsafe {
+        object::destroy(descriptor_set_layout, Allocator::new(p_allocator).or_inherited(device))
+    })
 }
 
 unsafe extern "system" fn vkDestroyDescriptorUpdateTemplate(
@@ -4325,11 +4622,13 @@ unsafe extern "system" fn vkDestroyDescriptorUpdateTemplate(
     descriptor_update_template: vk::DescriptorUpdateTemplate,
     p_allocator: *const vk::AllocationCallbacks,
 ) {
-    boundary::guard(|| unsafe { object::destroy(descriptor_update_template, Allocator::new(p_allocator)) })
+    boundary::guard(|| unsafe {
+        object::destroy(descriptor_update_template, Allocator::new(p_allocator).or_inherited(device))
+    })
 }
 
 unsafe extern "system" fn vkDestroyDevice(device: vk::Device, p_allocator: *const vk::AllocationCallbacks) {
-    boundary::guard(|| unsafe { object::destroy(device, Allocator::new(p_allocator)) })
+    boundary::guard(|| unsafe { object::destroy(device, Allocator::new(p_allocator).or_inherited(device)) })
 }
 
 unsafe extern "system" fn vkDestroyEvent(
@@ -4337,7 +4636,7 @@ unsafe extern "system" fn vkDestroyEvent(
     event: vk::Event,
     p_allocator: *const vk::AllocationCallbacks,
 ) {
-    boundary::guard(|| unsafe { object::destroy(event, Allocator::new(p_allocator)) })
+    boundary::guard(|| unsafe { object::destroy(event, Allocator::new(p_allocator).or_inherited(device)) })
 }
 
 unsafe extern "system" fn vkDestroyFence(
@@ -4345,7 +4644,7 @@ unsafe extern "system" fn vkDestroyFence(
     fence: vk::Fence,
     p_allocator: *const vk::AllocationCallbacks,
 ) {
-    boundary::guard(|| unsafe { object::destroy(fence, Allocator::new(p_allocator)) })
+    boundary::guard(|| unsafe { object::destroy(fence, Allocator::new(p_allocator).or_inherited(device)) })
 }
 
 unsafe extern "system" fn vkDestroyFramebuffer(
@@ -4353,7 +4652,7 @@ unsafe extern "system" fn vkDestroyFramebuffer(
     framebuffer: vk::Framebuffer,
     p_allocator: *const vk::AllocationCallbacks,
 ) {
-    boundary::guard(|| unsafe { object::destroy(framebuffer, Allocator::new(p_allocator)) })
+    boundary::guard(|| unsafe { object::destroy(framebuffer, Allocator::new(p_allocator).or_inherited(device)) })
 }
 
 unsafe extern "system" fn vkDestroyImage(
@@ -4361,7 +4660,7 @@ unsafe extern "system" fn vkDestroyImage(
     image: vk::Image,
     p_allocator: *const vk::AllocationCallbacks,
 ) {
-    boundary::guard(|| unsafe { object::destroy(image, Allocator::new(p_allocator)) })
+    boundary::guard(|| unsafe { object::destroy(image, Allocator::new(p_allocator).or_inherited(device)) })
 }
 
 unsafe extern "system" fn vkDestroyImageView(
@@ -4369,11 +4668,11 @@ unsafe extern "system" fn vkDestroyImageView(
     image_view: vk::ImageView,
     p_allocator: *const vk::AllocationCallbacks,
 ) {
-    boundary::guard(|| unsafe { object::destroy(image_view, Allocator::new(p_allocator)) })
+    boundary::guard(|| unsafe { object::destroy(image_view, Allocator::new(p_allocator).or_inherited(device)) })
 }
 
 unsafe extern "system" fn vkDestroyInstance(instance: vk::Instance, p_allocator: *const vk::AllocationCallbacks) {
-    boundary::guard(|| unsafe { object::destroy(instance, Allocator::new(p_allocator)) })
+    boundary::guard(|| unsafe { object::destroy(instance, Allocator::new(p_allocator).or_inherited(instance)) })
 }
 
 unsafe extern "system" fn vkDestroyPipeline(
@@ -4381,7 +4680,7 @@ unsafe extern "system" fn vkDestroyPipeline(
     pipeline: vk::Pipeline,
     p_allocator: *const vk::AllocationCallbacks,
 ) {
-    boundary::guard(|| unsafe { object::destroy(pipeline, Allocator::new(p_allocator)) })
+    boundary::guard(|| unsafe { object::destroy(pipeline, Allocator::new(p_allocator).or_inherited(device)) })
 }
 
 unsafe extern "system" fn vkDestroyPipelineBinaryKHR(
@@ -4389,7 +4688,7 @@ unsafe extern "system" fn vkDestroyPipelineBinaryKHR(
     pipeline_binary: vk::PipelineBinaryKHR,
     p_allocator: *const vk::AllocationCallbacks,
 ) {
-    boundary::guard(|| unsafe { object::destroy(pipeline_binary, Allocator::new(p_allocator)) })
+    boundary::guard(|| unsafe { object::destroy(pipeline_binary, Allocator::new(p_allocator).or_inherited(device)) })
 }
 
 unsafe extern "system" fn vkDestroyPipelineCache(
@@ -4397,7 +4696,7 @@ unsafe extern "system" fn vkDestroyPipelineCache(
     pipeline_cache: vk::PipelineCache,
     p_allocator: *const vk::AllocationCallbacks,
 ) {
-    boundary::guard(|| unsafe { object::destroy(pipeline_cache, Allocator::new(p_allocator)) })
+    boundary::guard(|| unsafe { object::destroy(pipeline_cache, Allocator::new(p_allocator).or_inherited(device)) })
 }
 
 unsafe extern "system" fn vkDestroyPipelineLayout(
@@ -4405,7 +4704,7 @@ unsafe extern "system" fn vkDestroyPipelineLayout(
     pipeline_layout: vk::PipelineLayout,
     p_allocator: *const vk::AllocationCallbacks,
 ) {
-    boundary::guard(|| unsafe { object::destroy(pipeline_layout, Allocator::new(p_allocator)) })
+    boundary::guard(|| unsafe { object::destroy(pipeline_layout, Allocator::new(p_allocator).or_inherited(device)) })
 }
 
 unsafe extern "system" fn vkDestroyPrivateDataSlot(
@@ -4413,7 +4712,7 @@ unsafe extern "system" fn vkDestroyPrivateDataSlot(
     private_data_slot: vk::PrivateDataSlot,
     p_allocator: *const vk::AllocationCallbacks,
 ) {
-    boundary::guard(|| unsafe { object::destroy(private_data_slot, Allocator::new(p_allocator)) })
+    boundary::guard(|| unsafe { object::destroy(private_data_slot, Allocator::new(p_allocator).or_inherited(device)) })
 }
 
 unsafe extern "system" fn vkDestroyQueryPool(
@@ -4421,7 +4720,7 @@ unsafe extern "system" fn vkDestroyQueryPool(
     query_pool: vk::QueryPool,
     p_allocator: *const vk::AllocationCallbacks,
 ) {
-    boundary::guard(|| unsafe { object::destroy(query_pool, Allocator::new(p_allocator)) })
+    boundary::guard(|| unsafe { object::destroy(query_pool, Allocator::new(p_allocator).or_inherited(device)) })
 }
 
 unsafe extern "system" fn vkDestroyRenderPass(
@@ -4429,7 +4728,7 @@ unsafe extern "system" fn vkDestroyRenderPass(
     render_pass: vk::RenderPass,
     p_allocator: *const vk::AllocationCallbacks,
 ) {
-    boundary::guard(|| unsafe { object::destroy(render_pass, Allocator::new(p_allocator)) })
+    boundary::guard(|| unsafe { object::destroy(render_pass, Allocator::new(p_allocator).or_inherited(device)) })
 }
 
 unsafe extern "system" fn vkDestroySampler(
@@ -4437,7 +4736,7 @@ unsafe extern "system" fn vkDestroySampler(
     sampler: vk::Sampler,
     p_allocator: *const vk::AllocationCallbacks,
 ) {
-    boundary::guard(|| unsafe { object::destroy(sampler, Allocator::new(p_allocator)) })
+    boundary::guard(|| unsafe { object::destroy(sampler, Allocator::new(p_allocator).or_inherited(device)) })
 }
 
 unsafe extern "system" fn vkDestroySamplerYcbcrConversion(
@@ -4452,7 +4751,7 @@ unsafe extern "system" fn vkDestroySemaphore(
     semaphore: vk::Semaphore,
     p_allocator: *const vk::AllocationCallbacks,
 ) {
-    boundary::guard(|| unsafe { object::destroy(semaphore, Allocator::new(p_allocator)) })
+    boundary::guard(|| unsafe { object::destroy(semaphore, Allocator::new(p_allocator).or_inherited(device)) })
 }
 
 unsafe extern "system" fn vkDestroyShaderModule(
@@ -4460,7 +4759,7 @@ unsafe extern "system" fn vkDestroyShaderModule(
     shader_module: vk::ShaderModule,
     p_allocator: *const vk::AllocationCallbacks,
 ) {
-    boundary::guard(|| unsafe { object::destroy(shader_module, Allocator::new(p_allocator)) })
+    boundary::guard(|| unsafe { object::destroy(shader_module, Allocator::new(p_allocator).or_inherited(device)) })
 }
 
 unsafe extern "system" fn vkDeviceWaitIdle(device: vk::Device) -> vk::Result {
@@ -4597,7 +4896,7 @@ unsafe extern "system" fn vkFreeMemory(
     memory: vk::DeviceMemory,
     p_allocator: *const vk::AllocationCallbacks,
 ) {
-    boundary::guard(|| unsafe { object::destroy(memory, Allocator::new(p_allocator)) })
+    boundary::guard(|| unsafe { object::destroy(memory, Allocator::new(p_allocator).or_inherited(device)) })
 }
 
 unsafe extern "system" fn vkGetAccelerationStructureBuildSizesKHR(
@@ -4624,6 +4923,16 @@ unsafe extern "system" fn vkGetAccelerationStructureDeviceAddressKHR(
 ) -> vk::DeviceAddress {
     boundary::guard(|| unsafe {
         crate::rays::structure::device_address(object::from_handle(device), In::new(&*p_info))
+    })
+}
+
+unsafe extern "system" fn vkGetAccelerationStructureOpaqueCaptureDescriptorDataEXT(
+    device: vk::Device,
+    p_info: *const vk::AccelerationStructureCaptureDescriptorDataInfoEXT,
+    p_data: *mut c_void,
+) -> vk::Result {
+    boundary::guard(|| unsafe {
+        boundary::refuse::<crate::Result>("vkGetAccelerationStructureOpaqueCaptureDescriptorDataEXT")
     })
 }
 
@@ -4669,6 +4978,14 @@ unsafe extern "system" fn vkGetBufferOpaqueCaptureAddress(
     boundary::guard(|| unsafe { crate::buffer::capture_address(object::from_handle(device), In::new(&*p_info)) })
 }
 
+unsafe extern "system" fn vkGetBufferOpaqueCaptureDescriptorDataEXT(
+    device: vk::Device,
+    p_info: *const vk::BufferCaptureDescriptorDataInfoEXT,
+    p_data: *mut c_void,
+) -> vk::Result {
+    boundary::guard(|| unsafe { boundary::refuse::<crate::Result>("vkGetBufferOpaqueCaptureDescriptorDataEXT") })
+}
+
 unsafe extern "system" fn vkGetCalibratedTimestampsKHR(
     device: vk::Device,
     timestamp_count: u32,
@@ -4701,6 +5018,51 @@ unsafe extern "system" fn vkGetDeferredOperationResultKHR(
 ) -> vk::Result {
     boundary::guard(|| unsafe {
         crate::rays::deferred::result(object::from_handle(device), object::from_handle(operation))
+    })
+}
+
+unsafe extern "system" fn vkGetDescriptorEXT(
+    device: vk::Device,
+    p_descriptor_info: *const vk::DescriptorGetInfoEXT,
+    data_size: usize,
+    p_descriptor: *mut c_void,
+) {
+    boundary::guard(|| unsafe {
+        crate::descriptor::buffer::get(
+            object::from_handle(device),
+            In::new(&*p_descriptor_info),
+            boundary::slice_mut(p_descriptor.cast::<u8>(), data_size as _),
+        )
+    })
+}
+
+unsafe extern "system" fn vkGetDescriptorSetLayoutBindingOffsetEXT(
+    device: vk::Device,
+    layout: vk::DescriptorSetLayout,
+    binding: u32,
+    p_offset: *mut vk::DeviceSize,
+) {
+    boundary::guard(|| unsafe {
+        crate::descriptor::buffer::binding_offset(
+            object::from_handle(device),
+            object::from_handle(layout),
+            binding,
+            &mut *p_offset,
+        )
+    })
+}
+
+unsafe extern "system" fn vkGetDescriptorSetLayoutSizeEXT(
+    device: vk::Device,
+    layout: vk::DescriptorSetLayout,
+    p_layout_size_in_bytes: *mut vk::DeviceSize,
+) {
+    boundary::guard(|| unsafe {
+        crate::descriptor::buffer::layout_size(
+            object::from_handle(device),
+            object::from_handle(layout),
+            &mut *p_layout_size_in_bytes,
+        )
     })
 }
 
@@ -4742,6 +5104,20 @@ unsafe extern "system" fn vkGetDeviceBufferMemoryRequirements(
             object::from_handle(device),
             In::new(&*p_info),
             Out::new(&mut *p_memory_requirements),
+        )
+    })
+}
+
+unsafe extern "system" fn vkGetDeviceFaultInfoEXT(
+    device: vk::Device,
+    p_fault_counts: *mut vk::DeviceFaultCountsEXT,
+    p_fault_info: *mut vk::DeviceFaultInfoEXT,
+) -> vk::Result {
+    boundary::guard(|| unsafe {
+        crate::debug::loss::fault_info(
+            object::from_handle(device),
+            Out::new(&mut *p_fault_counts),
+            p_fault_info.as_mut().map(|out| Out::new(out)),
         )
     })
 }
@@ -4921,6 +5297,14 @@ unsafe extern "system" fn vkGetImageMemoryRequirements2(
     })
 }
 
+unsafe extern "system" fn vkGetImageOpaqueCaptureDescriptorDataEXT(
+    device: vk::Device,
+    p_info: *const vk::ImageCaptureDescriptorDataInfoEXT,
+    p_data: *mut c_void,
+) -> vk::Result {
+    boundary::guard(|| unsafe { boundary::refuse::<crate::Result>("vkGetImageOpaqueCaptureDescriptorDataEXT") })
+}
+
 unsafe extern "system" fn vkGetImageSparseMemoryRequirements(
     device: vk::Device,
     image: vk::Image,
@@ -4981,6 +5365,14 @@ unsafe extern "system" fn vkGetImageSubresourceLayout2(
             Out::new(&mut *p_layout),
         )
     })
+}
+
+unsafe extern "system" fn vkGetImageViewOpaqueCaptureDescriptorDataEXT(
+    device: vk::Device,
+    p_info: *const vk::ImageViewCaptureDescriptorDataInfoEXT,
+    p_data: *mut c_void,
+) -> vk::Result {
+    boundary::guard(|| unsafe { boundary::refuse::<crate::Result>("vkGetImageViewOpaqueCaptureDescriptorDataEXT") })
 }
 
 unsafe extern "system" fn vkGetInstanceProcAddr(
@@ -5520,6 +5912,14 @@ unsafe extern "system" fn vkGetRenderingAreaGranularity(
     })
 }
 
+unsafe extern "system" fn vkGetSamplerOpaqueCaptureDescriptorDataEXT(
+    device: vk::Device,
+    p_info: *const vk::SamplerCaptureDescriptorDataInfoEXT,
+    p_data: *mut c_void,
+) -> vk::Result {
+    boundary::guard(|| unsafe { boundary::refuse::<crate::Result>("vkGetSamplerOpaqueCaptureDescriptorDataEXT") })
+}
+
 unsafe extern "system" fn vkGetSemaphoreCounterValue(
     device: vk::Device,
     semaphore: vk::Semaphore,
@@ -5609,6 +6009,15 @@ unsafe extern "system" fn vkMergePipelineCaches(
     })
 }
 
+unsafe extern "system" fn vkQueueBeginDebugUtilsLabelEXT(
+    queue: vk::Queue,
+    p_label_info: *const vk::DebugUtilsLabelEXT,
+) {
+    boundary::guard(|| unsafe {
+        crate::debug::names::begin_queue_label(object::from_handle(queue), In::new(&*p_label_info))
+    })
+}
+
 unsafe extern "system" fn vkQueueBindSparse(
     queue: vk::Queue,
     bind_info_count: u32,
@@ -5616,6 +6025,19 @@ unsafe extern "system" fn vkQueueBindSparse(
     fence: vk::Fence,
 ) -> vk::Result {
     boundary::guard(|| unsafe { boundary::refuse::<crate::Result>("vkQueueBindSparse") })
+}
+
+unsafe extern "system" fn vkQueueEndDebugUtilsLabelEXT(queue: vk::Queue) {
+    boundary::guard(|| unsafe { crate::debug::names::end_queue_label(object::from_handle(queue)) })
+}
+
+unsafe extern "system" fn vkQueueInsertDebugUtilsLabelEXT(
+    queue: vk::Queue,
+    p_label_info: *const vk::DebugUtilsLabelEXT,
+) {
+    boundary::guard(|| unsafe {
+        crate::debug::names::insert_queue_label(object::from_handle(queue), In::new(&*p_label_info))
+    })
 }
 
 unsafe extern "system" fn vkQueueSubmit(
@@ -5658,7 +6080,11 @@ unsafe extern "system" fn vkReleaseCapturedPipelineDataKHR(
     p_allocator: *const vk::AllocationCallbacks,
 ) -> vk::Result {
     boundary::guard(|| unsafe {
-        crate::pipeline::binary::release(object::from_handle(device), In::new(&*p_info), Allocator::new(p_allocator))
+        crate::pipeline::binary::release(
+            object::from_handle(device),
+            In::new(&*p_info),
+            Allocator::new(p_allocator).or_inherited(device),
+        )
     })
 }
 
@@ -5714,6 +6140,20 @@ unsafe extern "system" fn vkResetQueryPool(
     })
 }
 
+unsafe extern "system" fn vkSetDebugUtilsObjectNameEXT(
+    device: vk::Device,
+    p_name_info: *const vk::DebugUtilsObjectNameInfoEXT,
+) -> vk::Result {
+    boundary::guard(|| unsafe { crate::debug::names::set_name(object::from_handle(device), In::new(&*p_name_info)) })
+}
+
+unsafe extern "system" fn vkSetDebugUtilsObjectTagEXT(
+    device: vk::Device,
+    p_tag_info: *const vk::DebugUtilsObjectTagInfoEXT,
+) -> vk::Result {
+    boundary::guard(|| unsafe { crate::debug::names::set_tag(object::from_handle(device), In::new(&*p_tag_info)) })
+}
+
 unsafe extern "system" fn vkSetEvent(device: vk::Device, event: vk::Event) -> vk::Result {
     boundary::guard(|| unsafe { crate::event::set(object::from_handle(device), object::from_handle(event)) })
 }
@@ -5741,6 +6181,22 @@ unsafe extern "system" fn vkSignalSemaphore(
     p_signal_info: *const vk::SemaphoreSignalInfo,
 ) -> vk::Result {
     boundary::guard(|| unsafe { crate::sync::signal_semaphore(object::from_handle(device), In::new(&*p_signal_info)) })
+}
+
+unsafe extern "system" fn vkSubmitDebugUtilsMessageEXT(
+    instance: vk::Instance,
+    message_severity: vk::DebugUtilsMessageSeverityFlagsEXT,
+    message_types: vk::DebugUtilsMessageTypeFlagsEXT,
+    p_callback_data: *const vk::DebugUtilsMessengerCallbackDataEXT,
+) {
+    boundary::guard(|| unsafe {
+        crate::debug::messenger::submit(
+            object::from_handle(instance),
+            message_severity,
+            message_types,
+            In::new(&*p_callback_data),
+        )
+    })
 }
 
 unsafe extern "system" fn vkTransitionImageLayout(

@@ -14,8 +14,11 @@ pub enum Extension {
     ExtCalibratedTimestamps,
     ExtColorWriteEnable,
     ExtConditionalRendering,
+    ExtDebugUtils,
     ExtDepthClipEnable,
+    ExtDescriptorBuffer,
     ExtDescriptorIndexing,
+    ExtDeviceFault,
     ExtExtendedDynamicState,
     ExtExtendedDynamicState2,
     ExtExtendedDynamicState3,
@@ -36,6 +39,7 @@ pub enum Extension {
     ExtPipelineCreationCacheControl,
     ExtPipelineCreationFeedback,
     ExtPipelineLibraryGroupHandles,
+    ExtPipelineProtectedAccess,
     ExtPipelineRobustness,
     ExtPrivateData,
     ExtProvokingVertex,
@@ -144,12 +148,13 @@ pub enum Extension {
     ValveShaderMixedFloatDotProduct,
 }
 
-pub const EXTENSION_COUNT: usize = 134;
+pub const EXTENSION_COUNT: usize = 138;
 
 /// Extensions with their names and revisions.
 pub type ExtensionList = &'static [(Extension, &'static CStr, u32)];
 
 pub const INSTANCE_EXTENSIONS: ExtensionList = &[
+    (Extension::ExtDebugUtils, c"VK_EXT_debug_utils", 2),
     (Extension::KhrDeviceGroupCreation, c"VK_KHR_device_group_creation", 1),
     (Extension::KhrExternalFenceCapabilities, c"VK_KHR_external_fence_capabilities", 1),
     (Extension::KhrExternalMemoryCapabilities, c"VK_KHR_external_memory_capabilities", 1),
@@ -165,7 +170,9 @@ pub const DEVICE_EXTENSIONS: ExtensionList = &[
     (Extension::ExtColorWriteEnable, c"VK_EXT_color_write_enable", 1),
     (Extension::ExtConditionalRendering, c"VK_EXT_conditional_rendering", 2),
     (Extension::ExtDepthClipEnable, c"VK_EXT_depth_clip_enable", 1),
+    (Extension::ExtDescriptorBuffer, c"VK_EXT_descriptor_buffer", 1),
     (Extension::ExtDescriptorIndexing, c"VK_EXT_descriptor_indexing", 2),
+    (Extension::ExtDeviceFault, c"VK_EXT_device_fault", 2),
     (Extension::ExtExtendedDynamicState, c"VK_EXT_extended_dynamic_state", 1),
     (Extension::ExtExtendedDynamicState2, c"VK_EXT_extended_dynamic_state2", 1),
     (Extension::ExtExtendedDynamicState3, c"VK_EXT_extended_dynamic_state3", 2),
@@ -186,6 +193,7 @@ pub const DEVICE_EXTENSIONS: ExtensionList = &[
     (Extension::ExtPipelineCreationCacheControl, c"VK_EXT_pipeline_creation_cache_control", 3),
     (Extension::ExtPipelineCreationFeedback, c"VK_EXT_pipeline_creation_feedback", 1),
     (Extension::ExtPipelineLibraryGroupHandles, c"VK_EXT_pipeline_library_group_handles", 1),
+    (Extension::ExtPipelineProtectedAccess, c"VK_EXT_pipeline_protected_access", 1),
     (Extension::ExtPipelineRobustness, c"VK_EXT_pipeline_robustness", 1),
     (Extension::ExtPrivateData, c"VK_EXT_private_data", 1),
     (Extension::ExtProvokingVertex, c"VK_EXT_provoking_vertex", 1),

@@ -40,7 +40,13 @@ pub enum Feature {
     DescriptorBindingUniformTexelBufferUpdateAfterBind,
     DescriptorBindingUpdateUnusedWhilePending,
     DescriptorBindingVariableDescriptorCount,
+    DescriptorBuffer,
+    DescriptorBufferCaptureReplay,
+    DescriptorBufferImageLayoutIgnored,
+    DescriptorBufferPushDescriptors,
     DescriptorIndexing,
+    DeviceFault,
+    DeviceFaultVendorBinary,
     DrawIndirectCount,
     DrawIndirectFirstInstance,
     DualSrcBlend,
@@ -281,7 +287,7 @@ pub enum Feature {
     WorkgroupMemoryExplicitLayoutScalarBlockLayout,
 }
 
-pub const FEATURE_COUNT: usize = 271;
+pub const FEATURE_COUNT: usize = 277;
 
 /// The members of `VkPhysicalDeviceFeatures`.
 pub const CORE_FEATURES: &[Feature] = &[
@@ -373,6 +379,13 @@ pub fn chained_features(tag: vk::StructureType) -> &'static [Feature] {
         1000506000 => &[CooperativeMatrix, CooperativeMatrixRobustBufferAccess],
         // VkPhysicalDeviceDepthClipEnableFeaturesEXT
         1000102000 => &[DepthClipEnable],
+        // VkPhysicalDeviceDescriptorBufferFeaturesEXT
+        1000316002 => &[
+            DescriptorBuffer,
+            DescriptorBufferCaptureReplay,
+            DescriptorBufferImageLayoutIgnored,
+            DescriptorBufferPushDescriptors,
+        ],
         // VkPhysicalDeviceDescriptorIndexingFeatures
         1000161001 => &[
             ShaderInputAttachmentArrayDynamicIndexing,
@@ -438,6 +451,8 @@ pub fn chained_features(tag: vk::StructureType) -> &'static [Feature] {
         ],
         // VkPhysicalDeviceExtendedDynamicStateFeaturesEXT
         1000267000 => &[ExtendedDynamicState],
+        // VkPhysicalDeviceFaultFeaturesEXT
+        1000341000 => &[DeviceFault, DeviceFaultVendorBinary],
         // VkPhysicalDeviceFragmentShadingRateFeaturesKHR
         1000226003 => &[PipelineFragmentShadingRate, PrimitiveFragmentShadingRate, AttachmentFragmentShadingRate],
         // VkPhysicalDeviceGlobalPriorityQueryFeatures

@@ -5,7 +5,7 @@
 use std::hash::Hash;
 use std::time::Instant;
 
-use ochre_compiler::{Binary, Linked, Request, Stages, State};
+use ochre_compiler::{Binary, Linked, Request, Stages, State, settings};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -168,7 +168,11 @@ impl<'a> Creation<'a> {
 
     pub fn executable(&self, stage: vk::ShaderStageFlags, binary: Binary) -> Executable {
         let captures = self.flags.intersects(Flags::CAPTURE_STATISTICS | Flags::CAPTURE_INTERNAL_REPRESENTATIONS);
-        Executable { stage, wave_size: binary.wave_size, captured: (captures || settings().hang).then(|| Box::new(binary)) }
+        Executable {
+            stage,
+            wave_size: binary.wave_size,
+            captured: (captures || settings().hang).then(|| Box::new(binary)),
+        }
     }
 
     /// Makes a pipeline with `create`, and gives the feedback that the application has asked for.

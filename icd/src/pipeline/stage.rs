@@ -1,7 +1,7 @@
 //! Shader modules, and the compiler's view of one stage of a pipeline.
 
 use ash::vk::{self, PipelineRobustnessBufferBehaviorEXT as Behavior, PipelineShaderStageCreateFlags as Flags};
-use ochre_compiler::{NodeRequest, Request, Robustness, Specialization, WaveRequest};
+use ochre_compiler::{NodeRequest, Request, Robustness, Specialization, WaveRequest, settings};
 use ochre_hw::WaveSize;
 use ochre_ir::{Stage as Kind, layout as ir};
 use smallvec::SmallVec;
@@ -9,9 +9,11 @@ use smallvec::SmallVec;
 use super::cache::Source;
 use super::{CreateInfo, binary};
 use crate::boundary::{self, In};
+use crate::debug::names::Name;
 use crate::descriptor::layout::PipelineLayout;
 use crate::device::Device;
 use crate::generated::features::Feature;
+use crate::object::Header;
 use crate::{Error, Result};
 
 /// The code is checked when a pipeline uses it. A size that is no whole number of words is kept as no code.
@@ -49,6 +51,7 @@ pub struct Stage<'a> {
     request: Request<'a>,
     specialization: SmallVec<[Specialization; 16]>,
     sets: SmallVec<[ir::SetLayout<'a>; 8]>,
+    label: Option<Name>,
 }
 
 impl<'a> Stage<'a> {
@@ -84,7 +87,11 @@ impl<'a> Stage<'a> {
             ..Request::new(device.chip(), spirv, entry, kind)
         };
         let specialization = info.specialization_info().map_or(Ok(SmallVec::new()), constants)?;
-        Ok(Self { request, specialization, sets: layout.for_compiler() })
+        // Dumps bypass the caches, whose keys must not depend on a name.
+        let module = info.module().filter(|_| settings().dumps_shaders());
+        // SAFETY: it came by its handle.
+        let label = module.and_then(|module| unsafe { Header::before(module) }.name());
+        Ok(Self { request, specialization, sets: layout.for_compiler(), label })
     }
 
     pub fn into_node(mut self, request: NodeRequest) -> Self {
@@ -94,13 +101,14 @@ impl<'a> Stage<'a> {
 
     pub fn request(&self) -> Request<'_> {
         let layout = Some(ir::PipelineLayout { sets: &self.sets });
-        Request { specialization: &self.specialization, layout, ..self.request }
+        let label = self.label.as_ref().map_or("", Name::as_str);
+        Request { specialization: &self.specialization, layout, label, ..self.request }
     }
 
     pub fn keep(self) -> KeptStage {
-        let Self { request, specialization, .. } = self;
+        let Self { request, specialization, label, .. } = self;
         let rest = request.detached();
-        KeptStage { spirv: request.spirv.into(), entry: request.entry.into(), specialization, rest }
+        KeptStage { spirv: request.spirv.into(), entry: request.entry.into(), specialization, label, rest }
     }
 }
 
@@ -109,6 +117,7 @@ pub struct KeptStage {
     spirv: Box<[u32]>,
     entry: Box<str>,
     specialization: SmallVec<[Specialization; 16]>,
+    label: Option<Name>,
     rest: Request<'static>,
 }
 
@@ -123,7 +132,12 @@ impl KeptStage {
 
     pub fn with<'a>(&'a self, layout: &'a PipelineLayout) -> Stage<'a> {
         let request = Request { spirv: &self.spirv, entry: &self.entry, ..self.rest };
-        Stage { request, specialization: self.specialization.clone(), sets: layout.for_compiler() }
+        Stage {
+            request,
+            specialization: self.specialization.clone(),
+            sets: layout.for_compiler(),
+            label: self.label.clone(),
+        }
     }
 }
 
