@@ -14,4 +14,5 @@ pub mod rays;
 mod shading_rates;
 mod sharing;
 pub mod sync;
+mod threads;
 mod transfer;
