@@ -82,7 +82,7 @@ impl Preamble {
                 gang = Some(Box::new(Self::new(gpu, heap, Engine::Compute, needs)?));
             }
         }
-        // The kernel has waited for the last submission's draws, and flushed what they wrote.
+        // The last submission's draws may still be running, but a command buffer's first barrier waits for them.
         (Flush::all() - Flush::WAIT_DRAWS).emit(&mut stream);
         // Queries take differences, so the counters can always run.
         count_statistics(&mut stream, true);

@@ -47,3 +47,13 @@ fn transfers_and_shaders_reach_past_four_gibibytes() -> Result<()> {
     assert!(out.read::<u32>() == words(4096 + 64, expected));
     Ok(())
 }
+
+#[test]
+fn the_largest_allocation_can_be_made_although_system_memory_is_smaller() -> Result<()> {
+    let (gpu, mut limits) = (gpu()?, vk::PhysicalDeviceVulkan11Properties::default());
+    let mut properties = vk::PhysicalDeviceProperties2::default().push_next(&mut limits);
+    unsafe { gpu.instance.get_physical_device_properties2(gpu.physical, &mut properties) };
+    assert!(limits.max_memory_allocation_size > 20 << 30);
+    let needs = vk::MemoryRequirements::default().size(limits.max_memory_allocation_size).memory_type_bits(1);
+    gpu.memory(needs, vk::MemoryPropertyFlags::DEVICE_LOCAL).map(drop)
+}

@@ -80,7 +80,8 @@ impl Info {
             fragment_bytes: device.pte_fragment_size.into(),
             ring_masks: [rings(Engine::Graphics)?.available_rings, rings(Engine::Compute)?.available_rings],
         };
-        Ok((info.rings(Engine::Graphics) > 0).then_some(info))
+        // A kernel that was started with a small `amdgpu.vm_size` has no upper half, where the window must be.
+        Ok((info.rings(Engine::Graphics) > 0 && !info.addresses.is_empty()).then_some(info))
     }
 }
 

@@ -95,12 +95,12 @@ impl Buffer {
 
     fn create(gpu: &Arc<Gpu>, bytes: u64, placement: Placement, address: Address, is_shared: bool) -> Result<Self> {
         let bytes = bytes.max(1).checked_next_multiple_of(PAGE_BYTES).ok_or(Error::OutOfMemory)?;
-        // Allowing system memory too lets the kernel evict without failing a submission.
+        // Allowing system memory too lets the kernel evict without failing a submission, but it then refuses a buffer
+        // that would not fit there.
+        let video = domain::VRAM | if bytes < gpu.info.memory.system { domain::GTT } else { 0 };
         let (domains, flags) = match placement {
-            Placement::Vram => (domain::VRAM | domain::GTT, gem_flag::NO_CPU_ACCESS),
-            Placement::VisibleVram => {
-                (domain::VRAM | domain::GTT, gem_flag::CPU_ACCESS_REQUIRED | gem_flag::CPU_GTT_USWC)
-            }
+            Placement::Vram => (video, gem_flag::NO_CPU_ACCESS),
+            Placement::VisibleVram => (video, gem_flag::CPU_ACCESS_REQUIRED | gem_flag::CPU_GTT_USWC),
             Placement::WriteCombined => (domain::GTT, gem_flag::CPU_ACCESS_REQUIRED | gem_flag::CPU_GTT_USWC),
             Placement::Cached | Placement::Coherent => (domain::GTT, gem_flag::CPU_ACCESS_REQUIRED),
         };

@@ -11,6 +11,9 @@ use crate::buffer::SharedBuffers;
 use crate::kernel::Kernel;
 use crate::{Error, Info, Result};
 
+/// After any of these, work may have been dropped.
+const LOSSES: u64 = ctx_state::RESET | ctx_state::VRAM_LOST | ctx_state::GUILTY;
+
 /// An access to an address that leads nowhere.
 #[derive(Clone, Copy, Debug)]
 pub struct PageFault {
@@ -75,7 +78,7 @@ impl Gpu {
         self.alive()?;
         for &id in self.contexts.read().iter() {
             let reply = self.kernel.request(Ctx { op: ctx_op::QUERY_STATE2, id, ..Default::default() });
-            if !reply.is_ok_and(|reply| reply.state() & ctx_state::RESET == 0) {
+            if !reply.is_ok_and(|reply| reply.state() & LOSSES == 0) {
                 return Err(self.lose());
             }
         }

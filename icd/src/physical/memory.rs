@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use ash::vk::{self, MemoryPropertyFlags as Flags};
-use ochre_winsys::{Adapter, Placement};
+use ochre_winsys::{Adapter, PAGE_BYTES, Placement};
 use parking_lot::Mutex;
 
 use super::PhysicalDevice;
@@ -51,8 +51,9 @@ impl MemoryLayout {
         &self.heaps[self.heap_index(placement)]
     }
 
+    /// The kernel refuses a buffer that would fill its heap.
     pub fn largest_allocation(&self) -> u64 {
-        self.heaps.iter().map(|heap| heap.bytes).max().unwrap_or(0)
+        self.heaps.iter().map(|heap| heap.bytes).max().unwrap_or(0).saturating_sub(PAGE_BYTES)
     }
 
     fn heap_index(&self, placement: Placement) -> usize {

@@ -42,7 +42,9 @@ impl Device {
             "memory domains {:#x} are not modelled",
             args.domains
         );
-        if args.size > self.heap_bytes(args.domains) {
+        // A buffer that may be evicted to system memory must fit there.
+        let heap = if args.domains & domain::GTT != 0 { domain::GTT } else { args.domains };
+        if args.size >= self.heap_bytes(heap) {
             return Err(Errno(libc::ENOMEM));
         }
         let buffer = Buffer::new(GemCreate { size: args.size.next_multiple_of(PAGE_SIZE), ..*args })
