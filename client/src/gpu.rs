@@ -92,7 +92,8 @@ impl Gpu {
             let device = with_names(&extensions, |names| {
                 let info = vk::DeviceCreateInfo::default().queue_create_infos(&queues).enabled_extension_names(names);
                 instance.create_device(physical, &info.push_next(features.chain()), None)
-            })?;
+            });
+            let device = device.inspect_err(|_| instance.destroy_instance(None))?;
             let enabled = for_instance.into_iter().chain(extensions).chain(features.names().map(Into::into)).collect();
             Ok(Self { entry, instance, physical, device, enabled, destructors: Mutex::default() })
         }
