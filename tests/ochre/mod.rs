@@ -8,6 +8,7 @@ mod large_buffers;
 mod losses;
 mod matrices;
 mod meshes;
+mod mutable;
 mod objects;
 mod random_shaders;
 mod rays;

@@ -6,7 +6,9 @@ use std::ffi::{CStr, c_void};
 
 use anyhow::Result;
 use ash::vk;
+use ochre_client::PipelineInfo;
 
+use crate::suite::pipelines::{constant, first_word};
 use crate::support::{Uses, driver, gpu};
 
 #[test]
@@ -171,5 +173,14 @@ fn private_data_dies_with_its_object() -> Result<()> {
             gpu.device.destroy_fence(fence, None);
         }
     }
+    Ok(())
+}
+
+#[test]
+fn a_pipeline_may_forswear_protected_memory() -> Result<()> {
+    let gpu = Uses("VK_EXT_pipeline_protected_access pipelineProtectedAccess").gpu()?;
+    let (spirv, sets) = (constant().assemble()?, [gpu.storage_layout(1)?]);
+    let flags = vk::PipelineCreateFlags::NO_PROTECTED_ACCESS_EXT;
+    assert_eq!(first_word(&gpu, gpu.pipeline(PipelineInfo { flags, ..PipelineInfo::new(&spirv, &sets) })?)?, 1);
     Ok(())
 }

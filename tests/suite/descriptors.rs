@@ -6,7 +6,7 @@ use ochre_client::{Family, Gpu, Image, PipelineInfo};
 
 use crate::support::{Shader, gpu, words};
 
-fn pool(gpu: &Gpu, max_sets: u32) -> Result<vk::DescriptorPool> {
+pub fn pool(gpu: &Gpu, max_sets: u32) -> Result<vk::DescriptorPool> {
     let types = [Type::STORAGE_BUFFER, Type::STORAGE_BUFFER_DYNAMIC, Type::INLINE_UNIFORM_BLOCK];
     let mutable = gpu.has("VK_EXT_mutable_descriptor_type").then_some(Type::MUTABLE_EXT);
     let types = types.into_iter().chain([Type::SAMPLER, Type::SAMPLED_IMAGE]).chain(mutable);
@@ -17,7 +17,7 @@ fn pool(gpu: &Gpu, max_sets: u32) -> Result<vk::DescriptorPool> {
     unsafe { Ok(gpu.own(gpu.device.create_descriptor_pool(&info, None)?, ash::Device::destroy_descriptor_pool)) }
 }
 
-fn allocate(
+pub fn allocate(
     gpu: &Gpu,
     pool: vk::DescriptorPool,
     layouts: &[vk::DescriptorSetLayout],
@@ -54,7 +54,7 @@ pub fn sum_of(places: &[(u32, u32)]) -> Result<Vec<u32>> {
 }
 
 /// Runs one workgroup with the result buffer as set 0 and `sets` after it.
-fn run(
+pub fn run(
     gpu: &Gpu,
     spirv: &[u32],
     layouts: &[vk::DescriptorSetLayout],
@@ -204,35 +204,6 @@ pub fn bordered(gpu: &Gpu) -> Result<vk::DescriptorImageInfo> {
         image_view: gpu.view(image, vk::ImageViewType::TYPE_2D, image.whole())?,
         image_layout: vk::ImageLayout::GENERAL,
     })
-}
-
-#[test]
-fn a_sampler_survives_copies_into_and_out_of_a_mutable_binding() -> Result<()> {
-    let gpu = crate::support::Uses("VK_EXT_mutable_descriptor_type mutableDescriptorType inlineUniformBlock").gpu()?;
-    let types = [Type::SAMPLER, Type::COMBINED_IMAGE_SAMPLER];
-    let lists = [vk::MutableDescriptorTypeListEXT::default().descriptor_types(&types)];
-    let mut lists = vk::MutableDescriptorTypeCreateInfoEXT::default().mutable_descriptor_type_lists(&lists);
-    let binding = vk::DescriptorSetLayoutBinding::default().descriptor_type(Type::MUTABLE_EXT).descriptor_count(1);
-    let bindings = [binding.stage_flags(vk::ShaderStageFlags::COMPUTE)];
-    let info = vk::DescriptorSetLayoutCreateInfo::default().bindings(&bindings).push_next(&mut lists);
-    let mutable = unsafe { gpu.device.create_descriptor_set_layout(&info, None)? };
-    let mutable = unsafe { gpu.own(mutable, ash::Device::destroy_descriptor_set_layout) };
-    let [image, plain] = [Type::SAMPLED_IMAGE, Type::SAMPLER].map(|ty| gpu.set_layout(&[(ty, 1)], Default::default()));
-    let layouts = [image?, mutable, plain?, mutable];
-    let (sets, both) = (allocate(&gpu, pool(&gpu, 4)?, &layouts)?, [bordered(&gpu)?]);
-    let write =
-        |set: usize, ty| vk::WriteDescriptorSet::default().dst_set(sets[set]).descriptor_type(ty).image_info(&both);
-    let copy =
-        |set: usize| vk::CopyDescriptorSet::default().src_set(sets[set - 1]).dst_set(sets[set]).descriptor_count(1);
-    unsafe {
-        gpu.device.update_descriptor_sets(&[write(0, Type::SAMPLED_IMAGE), write(1, Type::SAMPLER)], &[copy(2)]);
-        gpu.device.update_descriptor_sets(&[], &[copy(3)]);
-    }
-    for set in 1..4 {
-        let alphas = run(&gpu, &border_alpha()?, &[layouts[0], layouts[set]], &[sets[0], sets[set]], &[])?;
-        assert_eq!(alphas, [1; 64], "set {set}");
-    }
-    Ok(())
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! Tests of what Vulkan promises. They use it validly, so they pass on any driver for a Radeon.
 
 mod descriptor_buffers;
-mod descriptors;
+pub mod descriptors;
 mod dispatch;
 mod draws;
 pub mod images;

@@ -100,12 +100,3 @@ fn statistics_have_the_names_that_tools_know() -> Result<()> {
     assert!(value(c"Code size") >= value(c"Instructions").map(|count| 4 * count) && value(c"Instructions") > Some(2));
     Ok(())
 }
-
-#[test]
-fn a_pipeline_may_forswear_protected_memory() -> Result<()> {
-    let gpu = crate::support::Uses("VK_EXT_pipeline_protected_access pipelineProtectedAccess").gpu()?;
-    let (spirv, sets) = (constant().assemble()?, [gpu.storage_layout(1)?]);
-    let flags = vk::PipelineCreateFlags::NO_PROTECTED_ACCESS_EXT;
-    assert_eq!(first_word(&gpu, gpu.pipeline(PipelineInfo { flags, ..PipelineInfo::new(&spirv, &sets) })?)?, 1);
-    Ok(())
-}
