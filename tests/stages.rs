@@ -85,6 +85,21 @@ impl Stage {
         )
     }
 
+    /// With further capabilities, execution modes and decorations, and declarations.
+    pub fn with(self, capabilities: &str, header: &str, declarations: &str) -> Self {
+        // Extensions follow all capabilities, and execution modes precede all decorations.
+        let join = |own: &str, new: &str, late: &str| {
+            let at = own.find(late).unwrap_or(own.len());
+            format!("{}  {new}  {}", &own[..at], &own[at..])
+        };
+        Self {
+            capabilities: join(&self.capabilities, capabilities, "OpExtension"),
+            header: join(&self.header, header, "OpDecorate"),
+            declarations: format!("{}  {declarations}", self.declarations),
+            ..self
+        }
+    }
+
     fn flag(&self) -> Stages {
         match self.model {
             "Vertex" => Stages::VERTEX,
@@ -98,21 +113,27 @@ impl Stage {
 /// A pipeline of these stages. If none is a fragment shader, it gets one that writes the word at location 0 as its
 /// pixel's four bytes.
 pub fn pipeline(gpu: &Gpu, canvas: &Canvas, stages: &[Stage], info: GraphicsInfo) -> Result<Pipeline> {
-    let fragment = Stage {
-        model: "Fragment",
-        header: "OpExecutionMode %main OriginUpperLeft
-            OpDecorate %value Location 0  OpDecorate %value Flat  OpDecorate %color Location 0"
-            .into(),
-        declarations: "%value = OpVariable %in_u32 Input  %color = OpVariable %out_f32x4 Output".into(),
-        body: "%word = OpLoad %u32 %value  %bytes = OpExtInst %f32x4 %glsl UnpackUnorm4x8 %word  OpStore %color %bytes"
-            .into(),
-        ..Stage::default()
-    };
+    let fragment = fragment("%word = OpLoad %u32 %value");
     let assemble = |stage: &Stage| Ok((stage.flag(), ochre_spirv_asm::assemble(&stage.text())?));
     let fragment = stages.iter().all(|stage| stage.flag() != Stages::FRAGMENT).then_some(&fragment);
     let modules = stages.iter().chain(fragment).map(assemble).collect::<Result<Vec<_>>>()?;
     let stages: Vec<_> = modules.iter().map(|(flag, spirv)| (*flag, &spirv[..], c"main")).collect();
     gpu.graphics_pipeline(canvas, GraphicsInfo { stages: &stages, ..info })
+}
+
+/// A fragment shader whose body leaves its pixel's four bytes in `%word`. `%value` is a flat input at location 0.
+pub fn fragment(body: &str) -> Stage {
+    let [decoration, variable] = match body.contains("%value") {
+        true => ["OpDecorate %value Location 0  OpDecorate %value Flat", "%value = OpVariable %in_u32 Input"],
+        false => [""; 2],
+    };
+    Stage {
+        model: "Fragment",
+        header: format!("OpExecutionMode %main OriginUpperLeft  {decoration}  OpDecorate %color Location 0"),
+        declarations: format!("{variable}  %color = OpVariable %out_f32x4 Output"),
+        body: format!("{body}  %bytes = OpExtInst %f32x4 %glsl UnpackUnorm4x8 %word  OpStore %color %bytes"),
+        ..Stage::default()
+    }
 }
 
 /// The pixels that are not zero, with their numbers.
@@ -144,6 +165,13 @@ pub fn vertex(body: &str) -> Stage {
         ),
         ..Stage::default()
     }
+}
+
+/// Draws at the vertex's index, with the value and then the depth in push constants.
+pub fn pushed_point() -> Stage {
+    vertex(
+        "%pixel = OpCopyObject %u32 %VertexIndex  %depth = OpCopyObject %u32 %push_1  %value = OpCopyObject %u32 %push_0",
+    )
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -3,12 +3,11 @@
 use std::ffi::CStr;
 
 use anyhow::Result;
-use ash::vk::{self, ImageUsageFlags as Usage};
+use ash::vk::{self, ImageCreateFlags as Create, ImageUsageFlags as Usage};
 
 use crate::{Buffer, Commands, Family, Gpu, Image, Pipeline};
 
 const COLOR: vk::Format = vk::Format::R8G8B8A8_UNORM;
-const DEPTH: vk::Format = vk::Format::D32_SFLOAT;
 
 /// An RGBA8 attachment with depth. With more than one sample, it is resolved at the end of each rendering.
 #[derive(Clone, Copy)]
@@ -17,8 +16,17 @@ pub struct Canvas {
     samples: vk::SampleCountFlags,
     view_mask: u32,
     picture: Image,
+    pub depth: Image,
+    /// The one that the depth attachment is in while it is drawn to.
+    pub depth_layout: vk::ImageLayout,
     /// The picture, the colour that is drawn to, and the depth.
-    views: [vk::ImageView; 3],
+    pub views: [vk::ImageView; 3],
+}
+
+impl Canvas {
+    fn has_stencil(&self) -> bool {
+        self.depth.whole().aspect_mask.contains(vk::ImageAspectFlags::STENCIL)
+    }
 }
 
 /// What differs between the pipelines of the demos and tests.
@@ -32,25 +40,46 @@ pub struct GraphicsInfo<'a> {
     pub cull: vk::CullModeFlags,
     pub depth_test: Option<vk::CompareOp>,
     pub skipped_samples: u32,
+    /// The location of the output that the colour attachment takes.
+    pub location: u32,
+    /// The pipeline is made as if there were no colour attachment.
+    pub lacks_color: bool,
+    pub flags: vk::PipelineCreateFlags,
     pub dynamic: &'a [vk::DynamicState],
     pub cache: vk::PipelineCache,
 }
 
 impl Gpu {
     /// It has a layer for each view up to the last in the mask.
-    pub fn canvas(&self, [width, height]: [u32; 2], samples: u32, view_mask: u32) -> Result<Canvas> {
+    pub fn canvas(&self, size: [u32; 2], samples: u32, view_mask: u32) -> Result<Canvas> {
+        self.canvas_with(size, samples, view_mask, vk::Format::D32_SFLOAT, Usage::empty())
+    }
+
+    /// `also` is a further use of the attachments that are drawn to.
+    pub fn canvas_with(
+        &self,
+        [width, height]: [u32; 2],
+        samples: u32,
+        view_mask: u32,
+        depth_format: vk::Format,
+        also: Usage,
+    ) -> Result<Canvas> {
         let (samples, array_layers) = (vk::SampleCountFlags::from_raw(samples), view_mask.max(1).ilog2() + 1);
-        let attachment = |format, samples, usage| -> Result<_> {
-            let info = vk::ImageCreateInfo { samples, usage, array_layers, ..Image::info(format, width, height) };
+        let attachment = |format, samples, usage: Usage| -> Result<_> {
+            let usage = usage | also;
+            let can_move_samples = format == depth_format && self.has("VK_EXT_sample_locations");
+            let flags = if can_move_samples { Create::SAMPLE_LOCATIONS_COMPATIBLE_DEPTH_EXT } else { Create::empty() };
+            let info =
+                vk::ImageCreateInfo { flags, samples, usage, array_layers, ..Image::info(format, width, height) };
             let image = self.image(info)?;
             Ok((image, self.view(image, vk::ImageViewType::TYPE_2D_ARRAY, image.whole())?))
         };
         let single = vk::SampleCountFlags::TYPE_1;
         let (picture, resolved) = attachment(COLOR, single, Usage::COLOR_ATTACHMENT | Usage::TRANSFER_SRC)?;
         let color = if samples == single { resolved } else { attachment(COLOR, samples, Usage::COLOR_ATTACHMENT)?.1 };
-        let depth = attachment(DEPTH, samples, Usage::DEPTH_STENCIL_ATTACHMENT)?.1;
-        let area = vk::Extent2D { width, height }.into();
-        Ok(Canvas { area, samples, view_mask, picture, views: [resolved, color, depth] })
+        let (depth, depth_view) = attachment(depth_format, samples, Usage::DEPTH_STENCIL_ATTACHMENT)?;
+        let (area, depth_layout) = (vk::Extent2D { width, height }.into(), vk::ImageLayout::GENERAL);
+        Ok(Canvas { area, samples, view_mask, picture, depth, depth_layout, views: [resolved, color, depth_view] })
     }
 
     pub fn graphics_pipeline(&self, canvas: &Canvas, info: GraphicsInfo) -> Result<Pipeline> {
@@ -82,7 +111,8 @@ impl Gpu {
         let vk::Extent2D { width, height } = canvas.area.extent;
         let viewports = [vk::Viewport::default().width(width as f32).height(height as f32).max_depth(1.0)];
         let (scissors, sample_mask) = ([canvas.area], [!info.skipped_samples]);
-        let blend = [vk::PipelineColorBlendAttachmentState::default().color_write_mask(vk::ColorComponentFlags::RGBA)];
+        let written = if info.lacks_color { Default::default() } else { vk::ColorComponentFlags::RGBA };
+        let blend = [vk::PipelineColorBlendAttachmentState::default().color_write_mask(written)];
 
         let assembly = vk::PipelineInputAssemblyStateCreateInfo::default().topology(info.topology);
         let viewport = vk::PipelineViewportStateCreateInfo::default().viewports(&viewports).scissors(&scissors);
@@ -96,11 +126,16 @@ impl Gpu {
             .depth_compare_op(info.depth_test.unwrap_or_default());
         let blend = vk::PipelineColorBlendStateCreateInfo::default().attachments(&blend);
         let dynamic = vk::PipelineDynamicStateCreateInfo::default().dynamic_states(info.dynamic);
+        let (colors, locations) = ([if info.lacks_color { vk::Format::UNDEFINED } else { COLOR }], [info.location]);
+        let mut locations = vk::RenderingAttachmentLocationInfoKHR::default().color_attachment_locations(&locations);
+        let create = if info.location == 0 { create } else { create.push_next(&mut locations) };
         let mut rendering = vk::PipelineRenderingCreateInfo::default()
-            .color_attachment_formats(&[COLOR])
-            .depth_attachment_format(DEPTH)
+            .color_attachment_formats(&colors)
+            .depth_attachment_format(canvas.depth.info.format)
+            .stencil_attachment_format(if canvas.has_stencil() { canvas.depth.info.format } else { Default::default() })
             .view_mask(canvas.view_mask);
         let create = create
+            .flags(info.flags)
             .vertex_input_state(&info.vertex_input)
             .input_assembly_state(&assembly)
             .viewport_state(&viewport)
@@ -145,9 +180,10 @@ impl Commands<'_> {
             colors[0] = colors[0].resolve_mode(vk::ResolveModeFlags::AVERAGE).resolve_image_view(resolved);
             colors[0].resolve_image_layout = vk::ImageLayout::GENERAL;
         }
-        let depth =
-            cleared(depth, vk::ClearValue { depth_stencil: vk::ClearDepthStencilValue { depth: 1.0, stencil: 0 } });
+        let farthest = vk::ClearValue { depth_stencil: vk::ClearDepthStencilValue { depth: 1.0, stencil: 0 } };
+        let depth = cleared(depth, farthest).image_layout(canvas.depth_layout);
         let info = vk::RenderingInfo::default().render_area(canvas.area).layer_count(1).view_mask(canvas.view_mask);
+        let info = if canvas.has_stencil() { info.stencil_attachment(&depth) } else { info };
         // SAFETY: the buffer is being recorded, and the canvas lives as long as the `Gpu`.
         unsafe {
             self.gpu.device.cmd_begin_rendering(self.handle, &info.color_attachments(&colors).depth_attachment(&depth))

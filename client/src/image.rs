@@ -69,14 +69,7 @@ impl Gpu {
                 info,
             };
             self.device.bind_image_memory(handle, image.memory, 0)?;
-            let barrier = vk::ImageMemoryBarrier2::default().image(handle).subresource_range(image.whole());
-            let barrier = barrier
-                .src_queue_family_index(vk::QUEUE_FAMILY_IGNORED)
-                .dst_queue_family_index(vk::QUEUE_FAMILY_IGNORED);
-            let barriers =
-                [barrier.new_layout(vk::ImageLayout::GENERAL).dst_stage_mask(vk::PipelineStageFlags2::ALL_COMMANDS)];
-            let dependency = vk::DependencyInfo::default().image_memory_barriers(&barriers);
-            self.run(Family::Compute, |commands| self.device.cmd_pipeline_barrier2(commands.handle, &dependency))?;
+            self.run(Family::Compute, |commands| commands.start_layout(image, vk::ImageLayout::GENERAL))?;
             Ok(image)
         }
     }
@@ -99,6 +92,20 @@ impl Gpu {
 }
 
 impl Commands<'_> {
+    /// Puts an image in a layout, and gives up what it holds.
+    pub fn start_layout(&self, image: Image, layout: vk::ImageLayout) {
+        let barriers = [vk::ImageMemoryBarrier2::default()
+            .image(image.handle)
+            .subresource_range(image.whole())
+            .src_queue_family_index(vk::QUEUE_FAMILY_IGNORED)
+            .dst_queue_family_index(vk::QUEUE_FAMILY_IGNORED)
+            .new_layout(layout)
+            .dst_stage_mask(vk::PipelineStageFlags2::ALL_COMMANDS)];
+        let dependency = vk::DependencyInfo::default().image_memory_barriers(&barriers);
+        // SAFETY: the buffer is being recorded, and the image lives as long as the `Gpu`.
+        unsafe { self.gpu.device.cmd_pipeline_barrier2(self.handle, &dependency) }
+    }
+
     pub fn copy_to_image(&self, buffer: crate::Buffer, image: Image, region: vk::BufferImageCopy) {
         // SAFETY: the buffer is being recorded, and the objects live as long as the `Gpu`.
         unsafe {

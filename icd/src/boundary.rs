@@ -252,6 +252,15 @@ pub unsafe fn slice<'a, T>(pointer: *const T, count: usize) -> &'a [T] {
     if count == 0 || pointer.is_null() { &[] } else { unsafe { &*ptr::slice_from_raw_parts(pointer, count) } }
 }
 
+/// Elements that start `stride` bytes apart.
+///
+/// # Safety
+/// All `count` of them must be readable for as long as the iterator is used.
+pub unsafe fn spaced<T: Copy>(first: *const T, count: u32, stride: u32) -> impl Iterator<Item = T> {
+    // SAFETY: the caller's promise.
+    (0..count as usize).map(move |index| unsafe { first.byte_add(index * stride as usize).read() })
+}
+
 /// # Safety
 /// As for [`slice`], and the elements must be writable.
 pub unsafe fn slice_mut<'a, T>(pointer: *mut T, count: usize) -> &'a mut [T] {

@@ -81,6 +81,10 @@ impl Enabled {
         Ok(self)
     }
 
+    pub fn has(&self, extension: Extension) -> bool {
+        self.extensions[extension as usize]
+    }
+
     /// An instance also hands out the commands that one of its devices might enable.
     fn through_instance(&self) -> Self {
         let mut enabled = Self { minor: API_MINOR, ..self.clone() };

@@ -4,12 +4,8 @@ use anyhow::Result;
 use ash::vk::{self, CompareOp, DynamicState};
 use ochre_client::{Commands, GraphicsInfo, clear_color};
 
-use crate::stages::{PIXELS, SIDE, marks, pipeline, query_pool, vertex};
-use crate::support::{gpu, words};
-
-/// Draws at the vertex's index, with the depth and the value in push constants.
-const PUSHED: &str = "%pixel = OpCopyObject %u32 %VertexIndex
-    %depth = OpCopyObject %u32 %push_1  %value = OpCopyObject %u32 %push_0";
+use crate::stages::{PIXELS, SIDE, marks, pipeline, pushed_point, query_pool, vertex};
+use crate::support::{Uses, gpu, words};
 
 fn rect(x: u32, y: u32, width: u32, height: u32) -> vk::Rect2D {
     vk::Rect2D { offset: vk::Offset2D { x: x as i32, y: y as i32 }, extent: vk::Extent2D { width, height } }
@@ -78,7 +74,7 @@ fn state_holds_through_any_order_of_commands() -> Result<()> {
         pipeline(
             &gpu,
             &canvas,
-            &[vertex(PUSHED)],
+            &[pushed_point()],
             GraphicsInfo { depth_test: Some(OPS[0]), dynamic, ..Default::default() },
         )
     };
@@ -150,15 +146,19 @@ fn each_view_is_cleared_and_drawn_in_its_own_layer() -> Result<()> {
     let shader = vertex(
         "%pixel = OpCopyObject %u32 %ViewIndex  %depth = OpCopyObject %u32 %_0  %value = OpIAdd %u32 %ViewIndex %_50",
     );
-    let pipeline = pipeline(&gpu, &canvas, &[shader], GraphicsInfo::default())?;
-    let picture = gpu.paint(&canvas, |commands| {
-        commands.bind_graphics(pipeline, &[]);
-        commands.render(&canvas, 0, || {
-            clear(commands, rect(9, 0, 1, 1), vk::ImageAspectFlags::COLOR, clear_color(8));
-            unsafe { gpu.device.cmd_draw(commands.handle, 1, 1, 0, 0) };
-        });
-    })?;
-    assert_eq!([marks(&picture[..PIXELS]), marks(&picture[2 * PIXELS..])], [[(0, 50), (9, 8)], [(2, 52), (9, 8)]]);
+    for (flags, last) in [(Default::default(), 2), (vk::PipelineCreateFlags::VIEW_INDEX_FROM_DEVICE_INDEX, 0)] {
+        let pipeline =
+            pipeline(&gpu, &canvas, std::slice::from_ref(&shader), GraphicsInfo { flags, ..Default::default() })?;
+        let picture = gpu.paint(&canvas, |commands| {
+            commands.bind_graphics(pipeline, &[]);
+            commands.render(&canvas, 0, || {
+                clear(commands, rect(9, 0, 1, 1), vk::ImageAspectFlags::COLOR, clear_color(8));
+                unsafe { gpu.device.cmd_draw(commands.handle, 1, 1, 0, 0) };
+            });
+        })?;
+        let expected = [[(0, 50), (9, 8)], [(last, 50 + last), (9, 8)]];
+        assert_eq!([marks(&picture[..PIXELS]), marks(&picture[2 * PIXELS..])], expected, "{flags:?}");
+    }
     Ok(())
 }
 
@@ -167,7 +167,7 @@ fn samples_that_pass_are_counted_and_resolved() -> Result<()> {
     let gpu = gpu()?;
     let (canvas, device) = (gpu.canvas([SIDE; 2], 4, 0)?, &gpu.device);
     let info = GraphicsInfo { skipped_samples: 0b0100, depth_test: Some(CompareOp::LESS), ..Default::default() };
-    let pipeline = pipeline(&gpu, &canvas, &[vertex(PUSHED)], info)?;
+    let pipeline = pipeline(&gpu, &canvas, &[pushed_point()], info)?;
     let pool =
         query_pool(&gpu, vk::QueryPoolCreateInfo::default().query_type(vk::QueryType::OCCLUSION).query_count(1))?;
     let (copied, flags) = (gpu.buffer(&[0u64])?, vk::QueryResultFlags::TYPE_64 | vk::QueryResultFlags::WAIT);
@@ -195,7 +195,7 @@ fn samples_that_pass_are_counted_and_resolved() -> Result<()> {
 fn a_condition_skips_draws_and_clears_but_not_load_operations() -> Result<()> {
     let gpu = gpu()?;
     let canvas = gpu.canvas([SIDE; 2], 1, 0)?;
-    let pipeline = pipeline(&gpu, &canvas, &[vertex(PUSHED)], GraphicsInfo::default())?;
+    let pipeline = pipeline(&gpu, &canvas, &[pushed_point()], GraphicsInfo::default())?;
     for (background, (predicate, is_inverted)) in (1..).zip([(0, false), (5, false), (0, true), (5, true)]) {
         let predicates = gpu.buffer(&[predicate, u32::MAX])?;
         let picture = gpu.paint(&canvas, |commands| {
@@ -211,5 +211,49 @@ fn a_condition_skips_draws_and_clears_but_not_load_operations() -> Result<()> {
         let expected = if (predicate != 0) != is_inverted { [20, 30, background] } else { [background; 3] };
         assert_eq!(picture[..3], expected, "{predicate}, inverted: {is_inverted}");
     }
+    Ok(())
+}
+
+#[test]
+fn draws_of_one_command_are_numbered_and_may_lie_apart() -> Result<()> {
+    let gpu = Uses("VK_EXT_multi_draw multiDraw").gpu()?;
+    let (canvas, multi) = (gpu.canvas([SIDE; 2], 1, 0)?, ash::ext::multi_draw::Device::new(&gpu.instance, &gpu.device));
+    let shader = vertex(
+        "%pixel = OpCopyObject %u32 %VertexIndex  %depth = OpCopyObject %u32 %_0  %value = OpIAdd %u32 %DrawIndex %_1",
+    );
+    let pipeline = pipeline(&gpu, &canvas, &[shader], GraphicsInfo::default())?;
+    // The first, the count and the vertex offset, which plain draws must step over.
+    let (draws, indices) = ([[1, 1, 10], [0, 0, 0], [3, 2, 20u32]], gpu.buffer(&words(5, |i| 2 * i))?);
+    let picture = gpu.paint(&canvas, |commands| unsafe {
+        commands.bind_graphics(pipeline, &[]);
+        gpu.device.cmd_bind_index_buffer(commands.handle, indices.handle, 0, vk::IndexType::UINT32);
+        commands.render(&canvas, 0, || {
+            (multi.fp().cmd_draw_multi_ext)(commands.handle, 3, draws.as_ptr().cast(), 1, 0, 12);
+            for offset in [std::ptr::null(), &40] {
+                (multi.fp().cmd_draw_multi_indexed_ext)(commands.handle, 3, draws.as_ptr().cast(), 1, 0, 12, offset);
+            }
+            gpu.device.cmd_draw(commands.handle, 1, 1, 60, 0);
+        });
+    })?;
+    let expected = [(1, 1), (3, 3), (4, 3), (12, 1), (26, 3), (28, 3), (42, 1), (46, 3), (48, 3), (60, 1)];
+    assert_eq!(marks(&picture), expected);
+    Ok(())
+}
+
+#[test]
+fn a_restart_drops_the_unfinished_primitive_of_a_list() -> Result<()> {
+    let gpu = Uses("VK_EXT_primitive_topology_list_restart primitiveTopologyListRestart").gpu()?;
+    let (canvas, indices) = (gpu.canvas([SIDE; 2], 1, 0)?, gpu.buffer(&[1, u16::MAX, 10, 13, 20, u16::MAX])?);
+    let (topology, dynamic) = (vk::PrimitiveTopology::LINE_LIST, &[DynamicState::PRIMITIVE_RESTART_ENABLE]);
+    let pipeline =
+        pipeline(&gpu, &canvas, &[pushed_point()], GraphicsInfo { topology, dynamic, ..Default::default() })?;
+    let picture = gpu.paint(&canvas, |commands| unsafe {
+        commands.bind_graphics(pipeline, &[]);
+        commands.push(pipeline, &[7u32, 0]);
+        gpu.device.cmd_bind_index_buffer(commands.handle, indices.handle, 0, vk::IndexType::UINT16);
+        gpu.device.cmd_set_primitive_restart_enable(commands.handle, true);
+        commands.render(&canvas, 0, || gpu.device.cmd_draw_indexed(commands.handle, 6, 1, 0, 0, 0));
+    })?;
+    assert_eq!(marks(&picture), [(10, 7), (11, 7), (12, 7)]);
     Ok(())
 }

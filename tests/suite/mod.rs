@@ -1,9 +1,12 @@
 //! Tests of what Vulkan promises. They use it validly, so they pass on any driver for a Radeon.
 
+mod barycentrics;
+mod depth;
 mod descriptor_buffers;
 pub mod descriptors;
 mod dispatch;
 mod draws;
+mod feedback;
 pub mod images;
 pub mod instructions;
 mod memory;
@@ -11,6 +14,7 @@ pub mod meshes;
 pub mod pipelines;
 mod queries;
 pub mod rays;
+mod samples;
 mod shading_rates;
 mod sharing;
 pub mod sync;

@@ -58,7 +58,15 @@ pub fn values(limits: &Limits, resources: &Resources, launch: Launch, code_bytes
             ]
         }
         Stage::Fragment => [
-            SpiShaderPgmRsrc1Ps { vgprs, float_mode, dx10_clamp, mem_ordered, ..Default::default() }.bits(),
+            SpiShaderPgmRsrc1Ps {
+                vgprs,
+                float_mode,
+                dx10_clamp,
+                mem_ordered,
+                load_provoking_vtx: launch.rotations,
+                ..Default::default()
+            }
+            .bits(),
             SpiShaderPgmRsrc2Ps { scratch_en, user_sgpr, user_sgpr_msb, ..Default::default() }.bits(),
             SpiShaderPgmRsrc4Ps { inst_pref_size, ..Default::default() }.bits(),
         ],

@@ -44,8 +44,11 @@ pub enum UserData {
     AttributeRing,
     /// Points to the task draw ring, which the payload ring follows.
     TaskRings,
-    /// The number of samples in a pixel.
-    SampleCount,
+    /// Where the first or the last four samples lie: for each, x and then y in four signed bits, in sixteenths of a
+    /// pixel from its centre.
+    SampleLocations(u8),
+    /// How many vertices the primitives that are drawn have.
+    PrimitiveVertices,
     /// This word of what the scheduler of an execution graph tells a node.
     Node(u8),
     /// This word of the push constants.

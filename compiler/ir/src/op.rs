@@ -175,6 +175,9 @@ pub enum Input {
     Scalar(u8),
     /// A vector register, as a graphics stage's launch leaves it.
     Vector(u8),
+    /// Two bits for each quad of a fragment wave. The rasteriser may turn a triangle, and these say which of its
+    /// vertices then is the one that came first.
+    Rotations,
 }
 
 named_enum! {

@@ -105,6 +105,10 @@ pub enum StageOp {
     /// `[barycentrics]`.
     Interpolate(Varying),
     Flat(Varying),
+    /// An input as the primitive's vertex 0, 1 or 2 wrote it.
+    PerVertex(Varying, u8),
+    /// `[barycentrics]`: the weight of the primitive's vertex 0, 1 or 2.
+    VertexWeight(u8),
     /// `[word]`. Vertex and fragment shaders write each output once, at their end, outside every region.
     Output(Varying),
     /// `[index, word]`: an output of one vertex or primitive of a mesh.
@@ -134,7 +138,7 @@ impl StageOp {
 
     pub(crate) fn operand_types(self) -> &'static [Type] {
         let words = match self {
-            Self::Interpolate(_) => return &[Type::PAIR],
+            Self::Interpolate(_) | Self::VertexWeight(_) => return &[Type::PAIR],
             Self::Launch => 3,
             Self::Barycentrics(_, Spot::AtOffset) | Self::MeshOutput(_) | Self::MeshCounts => 2,
             Self::Barycentrics(_, Spot::AtSample) | Self::Output(_) | Self::ReadMeshOutput(_) => 1,
@@ -149,8 +153,8 @@ impl StageOp {
 pub enum RasterOp {
     /// `[i, j]`: this word of the pixel's parameters, four to a parameter.
     Interpolate(u8),
-    /// This word of the provoking vertex's, or the primitive's, parameters.
-    Flat(u8),
+    /// One of the three values behind this word of the pixel's parameters. A flat parameter has only the first.
+    Parameter { word: u8, vertex: u8 },
     /// `[condition]`: where it holds, the lane goes on as a helper, with no effects. Front ends emit this too.
     Demote,
     /// A Bool. Front ends emit this too.
@@ -167,7 +171,7 @@ pub enum RasterOp {
 impl RasterOp {
     pub fn ty(self) -> Type {
         match self {
-            Self::Interpolate(_) | Self::Flat(_) => Type::WORD,
+            Self::Interpolate(_) | Self::Parameter { .. } => Type::WORD,
             Self::IsHelper => Type::Bool,
             _ => Type::Void,
         }
@@ -177,7 +181,7 @@ impl RasterOp {
         const FOUR: Type = Type::Words(4);
         match self {
             Self::Interpolate(_) => operands == [Type::WORD; 2],
-            Self::Flat(_) | Self::IsHelper => operands.is_empty(),
+            Self::Parameter { .. } | Self::IsHelper => operands.is_empty(),
             Self::Demote => operands == [Type::Bool],
             Self::Export { .. } => operands == [FOUR] || operands == [FOUR, Type::WORD],
             Self::Allocate => operands == [Type::WORD],
@@ -224,5 +228,9 @@ bitflags::bitflags! {
         const DEPTH_LESS = 1 << 3;
         /// Helper lanes fill every quad, even if no derivative needs them.
         const FULL_QUADS = 1 << 4;
+        /// Its coverage input leaves out the samples that failed the early tests.
+        const POST_DEPTH_COVERAGE = 1 << 5;
+        /// It has an input attachment with no index, which is the depth or stencil attachment.
+        const READS_DEPTH = 1 << 6;
     }
 }

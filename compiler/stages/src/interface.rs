@@ -28,6 +28,8 @@ pub struct GeometryInterface {
 pub enum ParameterKind {
     Smooth,
     Flat,
+    /// Each of the primitive's vertices' own value, in their original order.
+    PerVertex,
     PointCoord,
     PerPrimitive,
 }
@@ -49,7 +51,7 @@ pub struct FragmentInterface {
     pub inputs: u32,
     /// `SPI_SHADER_COL_FORMAT`: in order of export.
     pub color_formats: [ExportFormat; 8],
-    /// `CB_SHADER_MASK`: four bits for each location.
+    /// `CB_SHADER_MASK`: four bits for each attachment.
     pub color_mask: u32,
     pub depth_format: ExportFormat,
     pub writes_depth: bool,

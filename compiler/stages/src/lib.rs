@@ -14,12 +14,12 @@ mod mesh;
 mod ngg;
 pub mod rings;
 mod state;
-mod targets;
 mod task;
+mod uniform;
 mod vertex;
 
-pub use fragment::sample_offsets;
 pub use interface::{FragmentInterface, GeometryInterface, Parameter, ParameterKind};
+use ochre_hw::regs::ExportFormat;
 use ochre_ir::{Shader, Stage};
 pub use state::{ColorTarget, MAX_ATTRIBUTES, Rate, SMOOTHING_SAMPLES, State};
 pub use task::lower as lower_task;
@@ -69,9 +69,10 @@ pub fn link(stages: Stages<&Shader>, state: &State, optimise: bool) -> Result<Li
         Stage::Mesh => mesh::lower(stages.geometry, stages.task.is_some(), &linkage, state, optimise)?,
         _ => vertex::lower(stages.geometry, &linkage, state, optimise),
     };
-    let task = stages.task.map(|task| task::lower(task, optimise)).transpose()?;
+    let task = stages.task.map(|task| task::lower(task, state, optimise)).transpose()?;
+    let state = &State { topology: geometry_interface.mesh.map(|mesh| mesh.topology).or(state.topology), ..*state };
     let (fragment, fragment_interface) =
-        stages.fragment.map(|shader| fragment::lower(shader, &linkage, state, optimise)).unzip();
+        stages.fragment.map(|shader| fragment::lower(shader, stages.geometry, &linkage, state, optimise)).unzip();
     let stages = Stages { task, geometry, fragment };
     Ok(Linked { stages, geometry: geometry_interface, fragment: fragment_interface.unwrap_or_default() })
 }
@@ -79,13 +80,14 @@ pub fn link(stages: Stages<&Shader>, state: &State, optimise: bool) -> Result<Li
 /// Lowers a shader that has no pipeline, for looking at: all its inputs and outputs count, and colours are 32-bit.
 /// `None` if it is not of a graphics stage.
 pub fn lower_alone(shader: &Shader, optimise: bool) -> Result<Option<Shader>, Error> {
-    let target = ColorTarget { format: ochre_hw::regs::ExportFormat::ABGR32, ..ColorTarget::default() };
-    let (state, linkage) = (State { targets: [target; 8], ..State::default() }, || link::Linkage::around(shader));
+    let target = |index| ColorTarget { format: ExportFormat::ABGR32, location: index as u8, ..ColorTarget::default() };
+    let (state, linkage) =
+        (State { targets: std::array::from_fn(target), ..State::default() }, || link::Linkage::around(shader));
     Ok(Some(match shader.info.stage {
         Stage::Vertex => vertex::lower(shader, &linkage()?, &state, optimise).0,
-        Stage::Task => task::lower(shader, optimise)?,
+        Stage::Task => task::lower(shader, &state, optimise)?,
         Stage::Mesh => mesh::lower(shader, true, &linkage()?, &state, optimise)?.0,
-        Stage::Fragment => fragment::lower(shader, &linkage()?, &state, optimise).0,
+        Stage::Fragment => fragment::lower(shader, shader, &linkage()?, &state, optimise).0,
         _ => return Ok(None),
     }))
 }

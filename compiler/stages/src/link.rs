@@ -1,6 +1,7 @@
 //! Decides which outputs reach the fragment shader, and in which parameter.
 //!
-//! Unread outputs are dropped, constants travel in the code, equal outputs share a word, and the rest are packed.
+//! Unread outputs are dropped, constants and uniforms travel in the code, equal outputs share a word, and the rest
+//! are packed.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -8,7 +9,7 @@ use ochre_ir::analysis::Uses;
 use ochre_ir::{Op, Shader, Slot, Stage, StageOp, Value, Varying};
 
 use crate::interface::{Parameter, ParameterKind};
-use crate::{Error, check};
+use crate::{Error, check, uniform};
 
 const MAX_PARAMETERS: u32 = 32;
 
@@ -16,6 +17,8 @@ const MAX_PARAMETERS: u32 = 32;
 #[derive(Clone, Copy)]
 pub(crate) enum Source {
     Constant(u32),
+    /// A value of the vertex shader, which the fragment shader works out again.
+    Uniform(Value),
     /// This word of its parameters.
     Parameter(u8),
 }
@@ -24,14 +27,24 @@ pub(crate) enum Source {
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Written {
     Constant(u32),
+    Uniform(Value),
     Value(Value),
     Own(Varying),
 }
 
+/// How the fragment shader reads a varying.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Reading {
+    Interpolated,
+    Flat,
+    PerVertex,
+}
+
+pub(crate) type Input = (Varying, Reading);
+
 #[derive(Default)]
 pub(crate) struct Linkage {
-    /// By varying and whether it is flat.
-    pub sources: BTreeMap<(Varying, bool), Source>,
+    pub sources: BTreeMap<Input, Source>,
     pub parameters: Vec<Parameter>,
     /// The outputs in each ring slot.
     pub per_vertex: Vec<Vec<Varying>>,
@@ -52,7 +65,14 @@ fn outputs(shader: &Shader) -> BTreeMap<Varying, Written> {
         match inst.op {
             Op::Stage(StageOp::Output(varying)) if shader[inst.args[0]].op != Op::Undef => {
                 let value = inst.args[0];
-                written.insert(varying, shader.constant(value).map_or(Written::Value(value), Written::Constant));
+                let this = match shader.constant(value) {
+                    Some(bits) => Written::Constant(bits),
+                    None if varying.slot == Slot::Generic && uniform::is_portable(shader, value) => {
+                        Written::Uniform(value)
+                    }
+                    None => Written::Value(value),
+                };
+                written.insert(varying, this);
             }
             Op::Stage(StageOp::MeshOutput(varying)) => {
                 let this = shader.constant(inst.args[1]).map_or(Written::Own(varying), Written::Constant);
@@ -65,12 +85,13 @@ fn outputs(shader: &Shader) -> BTreeMap<Varying, Written> {
     written
 }
 
-fn inputs(shader: &Shader) -> BTreeSet<(Varying, bool)> {
+fn inputs(shader: &Shader) -> BTreeSet<Input> {
     let uses = Uses::of(shader);
     let read = shader.iter().filter(|&(value, _)| uses.is_live(value)).filter_map(|(_, inst)| match inst.op {
-        Op::Stage(StageOp::Interpolate(varying)) => Some((varying, false)),
+        Op::Stage(StageOp::Interpolate(varying)) => Some((varying, Reading::Interpolated)),
+        Op::Stage(StageOp::PerVertex(varying, _)) => Some((varying, Reading::PerVertex)),
         // The hardware gives the layer in a register.
-        Op::Stage(StageOp::Flat(varying)) if varying.slot != Slot::Layer => Some((varying, true)),
+        Op::Stage(StageOp::Flat(varying)) if varying.slot != Slot::Layer => Some((varying, Reading::Flat)),
         _ => None,
     });
     read.collect()
@@ -88,26 +109,23 @@ impl Linkage {
         let read = if shader.info.stage == Stage::Fragment {
             inputs(shader)
         } else {
-            written.map(|varying| (varying, false)).collect()
+            written.map(|varying| (varying, Reading::Interpolated)).collect()
         };
         Self::new(shader.info.stage, read.iter().map(|&(varying, _)| (varying, Written::Own(varying))).collect(), read)
     }
 
-    fn new(
-        producer: Stage,
-        written: BTreeMap<Varying, Written>,
-        read: BTreeSet<(Varying, bool)>,
-    ) -> Result<Self, Error> {
-        let kind_of = |&(varying, flat): &(Varying, bool)| match varying.slot {
+    fn new(producer: Stage, written: BTreeMap<Varying, Written>, read: BTreeSet<Input>) -> Result<Self, Error> {
+        let kind_of = |&(varying, reading): &Input| match varying.slot {
             Slot::PointCoord => ParameterKind::PointCoord,
             Slot::Viewport if producer == Stage::Vertex => ParameterKind::Flat,
             slot if is_per_primitive(slot) => ParameterKind::PerPrimitive,
-            _ if flat => ParameterKind::Flat,
+            _ if reading == Reading::Flat => ParameterKind::Flat,
+            _ if reading == Reading::PerVertex => ParameterKind::PerVertex,
             _ => ParameterKind::Smooth,
         };
         let mut linkage = Self::default();
-        for kind in [ParameterKind::Smooth, ParameterKind::Flat, ParameterKind::PointCoord, ParameterKind::PerPrimitive]
-        {
+        use ParameterKind as Kind;
+        for kind in [Kind::Smooth, Kind::Flat, Kind::PerVertex, Kind::PointCoord, Kind::PerPrimitive] {
             let first_word = 4 * linkage.parameters.len();
             let mut words: Vec<(Written, Varying)> = Vec::new();
             for &input in read.iter().filter(|input| kind_of(input) == kind) {
@@ -115,6 +133,10 @@ impl Linkage {
                     _ if kind == ParameterKind::PointCoord => input.0.word.into(),
                     Written::Constant(bits) => {
                         linkage.sources.insert(input, Source::Constant(bits));
+                        continue;
+                    }
+                    Written::Uniform(value) => {
+                        linkage.sources.insert(input, Source::Uniform(value));
                         continue;
                     }
                     value => words.iter().position(|word| word.0 == value).unwrap_or_else(|| {

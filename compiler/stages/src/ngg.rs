@@ -38,7 +38,7 @@ pub(crate) fn draw_parameter(b: &mut Builder, builtin: Builtin, state: &State) -
         Builtin::BaseVertex => b.user_data(UserData::BaseVertex),
         Builtin::BaseInstance => b.user_data(UserData::BaseInstance),
         Builtin::DrawIndex => b.user_data(UserData::DrawIndex),
-        Builtin::ViewIndex if state.multiview => b.user_data(UserData::ViewIndex),
+        Builtin::ViewIndex if state.shows_view(b.info.stage) => b.user_data(UserData::ViewIndex),
         Builtin::ViewIndex => b.word(0),
         _ => return None,
     })
@@ -146,7 +146,7 @@ pub(crate) fn export_primitive(b: &mut Builder, vertices: Value, payload: Option
     export(b, RasterOp::Export { target: ExportTarget::PRIMITIVE.0, channels, done: true }, data, row);
 }
 
-/// Stores the parameters of the group's vertex or primitive number `index`.
+/// Stores the parameters of the group's vertex or primitive number `index`, as far as `output` gives them.
 pub(crate) fn store_parameters(
     b: &mut Builder,
     linkage: &Linkage,
@@ -165,7 +165,9 @@ pub(crate) fn store_parameters(
     let (ring, offset) = (rings::descriptor(b, pointer, template), b.shl(place, 9));
     for (slot, varyings) in (first..).zip(slots) {
         let words = std::array::from_fn(|i| output(b, *varyings.get(i)?));
-        let data = vector(b, words).0;
-        b.raster(RasterOp::StoreAttribute(slot), &[ring, index, offset, data]);
+        if words != [None; 4] {
+            let data = vector(b, words).0;
+            b.raster(RasterOp::StoreAttribute(slot), &[ring, index, offset, data]);
+        }
     }
 }

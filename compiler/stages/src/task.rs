@@ -9,14 +9,16 @@ use ochre_ir::abi::{FIRST_TASK_STRIDE, UserData};
 use ochre_ir::analysis::Uses;
 use ochre_ir::passes::{Pass, Rebuild, rebuild};
 use ochre_ir::{
-    Access, AccessFlags, Barrier, Builder, Builtin, Input, Inst, Label, LaneOp, Modes, Op, Scope, Semantics, Shader,
-    Space, Stage, StageOp, Type, Value, Variable,
+    Access, AccessFlags, Barrier, Builder, Input, Inst, Label, LaneOp, Modes, Op, Scope, Semantics, Shader, Space,
+    Stage, StageOp, Type, Value, Variable,
 };
 
 use crate::limits::{MAX_SHARED_BYTES, MAX_TASK_INVOCATIONS};
-use crate::{Error, check, rings};
+use crate::state::State;
+use crate::{Error, check, ngg, rings};
 
-struct Task {
+struct Task<'a> {
+    state: &'a State,
     /// Where the payload is in shared memory, if it is there.
     shared_payload: Option<u32>,
     /// Where `TaskCountNV` is in shared memory.
@@ -25,7 +27,7 @@ struct Task {
     launch: Option<(Label, [Variable; 3])>,
 }
 
-pub fn lower(shader: &Shader, optimise: bool) -> Result<Shader, Error> {
+pub fn lower(shader: &Shader, state: &State, optimise: bool) -> Result<Shader, Error> {
     let payload_bytes = shader.info.mesh.payload_bytes;
     check(Stage::Task, "invocations", shader.info.invocations(), MAX_TASK_INVOCATIONS)?;
     check(Stage::Task, "bytes of payload", payload_bytes, rings::MAX_PAYLOAD_BYTES)?;
@@ -43,7 +45,8 @@ pub fn lower(shader: &Shader, optimise: bool) -> Result<Shader, Error> {
     let (shared_payload, count) =
         (needs_shared.then(|| reserve(payload_bytes)), shader.info.mesh.is_nv.then(|| reserve(4)));
     check(Stage::Task, "bytes of shared memory", shared_bytes, MAX_SHARED_BYTES)?;
-    let mut lowered = rebuild(shader, &Uses::of(shader), optimise, &mut Task { shared_payload, count, launch: None });
+    let mut pass = Task { state, shared_payload, count, launch: None };
+    let mut lowered = rebuild(shader, &Uses::of(shader), optimise, &mut pass);
     (lowered.info.stage, lowered.info.shared_bytes) = (Stage::Compute, shared_bytes);
     Ok(lowered)
 }
@@ -124,10 +127,12 @@ fn copy_out(b: &mut Builder, shared: u32, start: u32, count: u32, bytes: u8) {
     });
 }
 
-impl Pass for Task {
+impl Pass for Task<'_> {
     fn begin(&mut self, r: &mut Rebuild) {
         let b = &mut r.b;
         let zero = b.word(0);
+        // Worked out here, it is shared by every branch that needs it.
+        payload(b);
         if let Some(count) = self.count {
             on_first_invocation(b, |b| b.store(shared_word(), 0, count, zero));
             synchronise(b, Modes::SHARED);
@@ -152,8 +157,7 @@ impl Pass for Task {
             }
             Op::Stage(StageOp::MeshOutput(_)) => b.store(shared_word(), 0, self.count?, inst.args[1]),
             Op::Stage(StageOp::ReadMeshOutput(_)) => return Some(b.load(shared_word(), 0, self.count?)),
-            Op::Stage(StageOp::Builtin(Builtin::DrawIndex)) => return Some(b.user_data(UserData::DrawIndex)),
-            Op::Stage(StageOp::Builtin(Builtin::ViewIndex)) => return Some(b.user_data(UserData::ViewIndex)),
+            Op::Stage(StageOp::Builtin(builtin)) => return ngg::draw_parameter(b, builtin, self.state),
             Op::Barrier(barrier) => {
                 let payload = if self.shared_payload.is_some() { Modes::SHARED } else { Modes::BUFFER };
                 return Some(lowered_barrier(b, barrier, payload));

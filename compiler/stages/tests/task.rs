@@ -8,6 +8,6 @@ use ochre_ir::{passes, text};
 fn each_rule_gives_the_expected_text() {
     let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/task.ir");
     text::check_cases(&path, |shader| {
-        passes::run_one("simplify", &ochre_stages::lower_task(shader, true).unwrap()).unwrap()
+        passes::run_one("simplify", &ochre_stages::lower_task(shader, &Default::default(), true).unwrap()).unwrap()
     });
 }

@@ -699,6 +699,12 @@ impl<'a> In<'a, vk::PipelineRenderingCreateInfo<'a>> {
     }
 }
 
+impl<'a> In<'a, vk::PipelineSampleLocationsStateCreateInfoEXT<'a>> {
+    pub fn sample_locations_info(self) -> In<'a, vk::SampleLocationsInfoEXT<'a>> {
+        unsafe { In::new(&self.get().sample_locations_info) }
+    }
+}
+
 impl<'a> In<'a, vk::PipelineShaderStageCreateInfo<'a>> {
     pub fn module(self) -> Option<&'a Target<vk::ShaderModule>> {
         unsafe { object::from_handle(self.module) }
@@ -870,6 +876,12 @@ impl<'a> In<'a, vk::RenderingAttachmentInfo<'a>> {
     }
 }
 
+impl<'a> In<'a, vk::RenderingAttachmentLocationInfoKHR<'a>> {
+    pub unsafe fn color_attachment_locations(self) -> &'a [u32] {
+        unsafe { boundary::slice(self.p_color_attachment_locations, self.color_attachment_count as _) }
+    }
+}
+
 impl<'a> In<'a, vk::RenderingInfo<'a>> {
     pub fn color_attachments(self) -> In<'a, [vk::RenderingAttachmentInfo<'a>]> {
         unsafe { In::new(boundary::slice(self.p_color_attachments, self.color_attachment_count as _)) }
@@ -882,6 +894,18 @@ impl<'a> In<'a, vk::RenderingInfo<'a>> {
     }
 }
 
+impl<'a> In<'a, vk::RenderingInputAttachmentIndexInfoKHR<'a>> {
+    pub fn color_attachment_input_indices(self) -> &'a [u32] {
+        unsafe { boundary::slice(self.p_color_attachment_input_indices, self.color_attachment_count as _) }
+    }
+    pub fn depth_input_attachment_index(self) -> Option<In<'a, u32>> {
+        unsafe { In::optional(self.p_depth_input_attachment_index) }
+    }
+    pub fn stencil_input_attachment_index(self) -> Option<In<'a, u32>> {
+        unsafe { In::optional(self.p_stencil_input_attachment_index) }
+    }
+}
+
 impl<'a> In<'a, vk::ResolveImageInfo2<'a>> {
     pub fn src_image(self) -> &'a Target<vk::Image> {
         unsafe { object::from_handle(self.src_image) }
@@ -891,6 +915,12 @@ impl<'a> In<'a, vk::ResolveImageInfo2<'a>> {
     }
     pub fn regions(self) -> In<'a, [vk::ImageResolve2<'a>]> {
         unsafe { In::new(boundary::slice(self.p_regions, self.region_count as _)) }
+    }
+}
+
+impl<'a> In<'a, vk::SampleLocationsInfoEXT<'a>> {
+    pub fn sample_locations(self) -> &'a [vk::SampleLocationEXT] {
+        unsafe { boundary::slice(self.p_sample_locations, self.sample_locations_count as _) }
     }
 }
 

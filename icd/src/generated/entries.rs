@@ -272,6 +272,18 @@ pub const ENTRIES: &[Entry] = &[
         &[Provider::Extension(Extension::NvMeshShader)],
     ),
     Entry::new(
+        "vkCmdDrawMultiEXT",
+        vkCmdDrawMultiEXT as _,
+        Level::Device,
+        &[Provider::Extension(Extension::ExtMultiDraw)],
+    ),
+    Entry::new(
+        "vkCmdDrawMultiIndexedEXT",
+        vkCmdDrawMultiIndexedEXT as _,
+        Level::Device,
+        &[Provider::Extension(Extension::ExtMultiDraw)],
+    ),
+    Entry::new(
         "vkCmdEndConditionalRenderingEXT",
         vkCmdEndConditionalRenderingEXT as _,
         Level::Device,
@@ -407,6 +419,12 @@ pub const ENTRIES: &[Entry] = &[
         Level::Device,
         &[Provider::Extension(Extension::ExtExtendedDynamicState3)],
     ),
+    Entry::new(
+        "vkCmdSetAttachmentFeedbackLoopEnableEXT",
+        vkCmdSetAttachmentFeedbackLoopEnableEXT as _,
+        Level::Device,
+        &[Provider::Extension(Extension::ExtAttachmentFeedbackLoopDynamicState)],
+    ),
     Entry::new("vkCmdSetBlendConstants", vkCmdSetBlendConstants as _, Level::Device, &[Provider::Version(0)]),
     Entry::new(
         "vkCmdSetColorBlendEnableEXT",
@@ -469,6 +487,12 @@ pub const ENTRIES: &[Entry] = &[
     Entry::new(
         "vkCmdSetDepthClipEnableEXT",
         vkCmdSetDepthClipEnableEXT as _,
+        Level::Device,
+        &[Provider::Extension(Extension::ExtExtendedDynamicState3)],
+    ),
+    Entry::new(
+        "vkCmdSetDepthClipNegativeOneToOneEXT",
+        vkCmdSetDepthClipNegativeOneToOneEXT as _,
         Level::Device,
         &[Provider::Extension(Extension::ExtExtendedDynamicState3)],
     ),
@@ -639,10 +663,34 @@ pub const ENTRIES: &[Entry] = &[
         &[Provider::Version(4)],
     ),
     Entry::new(
+        "vkCmdSetRenderingAttachmentLocationsKHR",
+        vkCmdSetRenderingAttachmentLocations as _,
+        Level::Device,
+        &[Provider::Extension(Extension::KhrDynamicRenderingLocalRead)],
+    ),
+    Entry::new(
         "vkCmdSetRenderingInputAttachmentIndices",
         vkCmdSetRenderingInputAttachmentIndices as _,
         Level::Device,
         &[Provider::Version(4)],
+    ),
+    Entry::new(
+        "vkCmdSetRenderingInputAttachmentIndicesKHR",
+        vkCmdSetRenderingInputAttachmentIndices as _,
+        Level::Device,
+        &[Provider::Extension(Extension::KhrDynamicRenderingLocalRead)],
+    ),
+    Entry::new(
+        "vkCmdSetSampleLocationsEXT",
+        vkCmdSetSampleLocationsEXT as _,
+        Level::Device,
+        &[Provider::Extension(Extension::ExtSampleLocations)],
+    ),
+    Entry::new(
+        "vkCmdSetSampleLocationsEnableEXT",
+        vkCmdSetSampleLocationsEnableEXT as _,
+        Level::Device,
+        &[Provider::Extension(Extension::ExtExtendedDynamicState3)],
     ),
     Entry::new(
         "vkCmdSetSampleMaskEXT",
@@ -1440,6 +1488,12 @@ pub const ENTRIES: &[Entry] = &[
         vkGetPhysicalDeviceMemoryProperties2 as _,
         Level::PhysicalDevice,
         &[Provider::Extension(Extension::KhrGetPhysicalDeviceProperties2)],
+    ),
+    Entry::new(
+        "vkGetPhysicalDeviceMultisamplePropertiesEXT",
+        vkGetPhysicalDeviceMultisamplePropertiesEXT as _,
+        Level::PhysicalDevice,
+        &[Provider::Extension(Extension::ExtSampleLocations)],
     ),
     Entry::new(
         "vkGetPhysicalDeviceProperties",
@@ -2791,6 +2845,48 @@ unsafe extern "system" fn vkCmdDrawMeshTasksNV(command_buffer: vk::CommandBuffer
     }
 }
 
+unsafe extern "system" fn vkCmdDrawMultiEXT(
+    command_buffer: vk::CommandBuffer,
+    draw_count: u32,
+    p_vertex_info: *const vk::MultiDrawInfoEXT,
+    instance_count: u32,
+    first_instance: u32,
+    stride: u32,
+) {
+    unsafe {
+        boundary::guard_action(command_buffer, "vkCmdDrawMultiEXT", || {
+            crate::graphics::draw::several(
+                object::from_handle(command_buffer),
+                boundary::spaced(p_vertex_info, draw_count, stride),
+                instance_count,
+                first_instance,
+            )
+        })
+    }
+}
+
+unsafe extern "system" fn vkCmdDrawMultiIndexedEXT(
+    command_buffer: vk::CommandBuffer,
+    draw_count: u32,
+    p_index_info: *const vk::MultiDrawIndexedInfoEXT,
+    instance_count: u32,
+    first_instance: u32,
+    stride: u32,
+    p_vertex_offset: *const i32,
+) {
+    unsafe {
+        boundary::guard_action(command_buffer, "vkCmdDrawMultiIndexedEXT", || {
+            crate::graphics::draw::several_indexed(
+                object::from_handle(command_buffer),
+                boundary::spaced(p_index_info, draw_count, stride),
+                instance_count,
+                first_instance,
+                In::optional(p_vertex_offset),
+            )
+        })
+    }
+}
+
 unsafe extern "system" fn vkCmdEndConditionalRenderingEXT(command_buffer: vk::CommandBuffer) {
     unsafe {
         boundary::guard_action(command_buffer, "vkCmdEndConditionalRenderingEXT", || {
@@ -3165,7 +3261,18 @@ unsafe extern "system" fn vkCmdSetAlphaToOneEnableEXT(
 ) {
     unsafe {
         boundary::guard_recording(command_buffer, || {
-            boundary::refuse_recording(command_buffer, "vkCmdSetAlphaToOneEnableEXT")
+            crate::graphics::set::alpha_to_one(object::from_handle(command_buffer), alpha_to_one_enable != 0)
+        })
+    }
+}
+
+unsafe extern "system" fn vkCmdSetAttachmentFeedbackLoopEnableEXT(
+    command_buffer: vk::CommandBuffer,
+    aspect_mask: vk::ImageAspectFlags,
+) {
+    unsafe {
+        boundary::guard_recording(command_buffer, || {
+            crate::graphics::set::feedback(object::from_handle(command_buffer), aspect_mask)
         })
     }
 }
@@ -3316,6 +3423,17 @@ unsafe extern "system" fn vkCmdSetDepthClipEnableEXT(command_buffer: vk::Command
     unsafe {
         boundary::guard_recording(command_buffer, || {
             crate::graphics::set::depth_clip(object::from_handle(command_buffer), depth_clip_enable != 0)
+        })
+    }
+}
+
+unsafe extern "system" fn vkCmdSetDepthClipNegativeOneToOneEXT(
+    command_buffer: vk::CommandBuffer,
+    negative_one_to_one: vk::Bool32,
+) {
+    unsafe {
+        boundary::guard_recording(command_buffer, || {
+            crate::graphics::set::signed_depth(object::from_handle(command_buffer), negative_one_to_one != 0)
         })
     }
 }
@@ -3591,7 +3709,7 @@ unsafe extern "system" fn vkCmdSetRenderingAttachmentLocations(
 ) {
     unsafe {
         boundary::guard_recording(command_buffer, || {
-            boundary::refuse_recording(command_buffer, "vkCmdSetRenderingAttachmentLocations")
+            crate::graphics::rendering::set_locations(object::from_handle(command_buffer), In::new(&*p_location_info))
         })
     }
 }
@@ -3602,7 +3720,32 @@ unsafe extern "system" fn vkCmdSetRenderingInputAttachmentIndices(
 ) {
     unsafe {
         boundary::guard_recording(command_buffer, || {
-            boundary::refuse_recording(command_buffer, "vkCmdSetRenderingInputAttachmentIndices")
+            crate::graphics::rendering::set_input_indices(
+                object::from_handle(command_buffer),
+                In::new(&*p_input_attachment_index_info),
+            )
+        })
+    }
+}
+
+unsafe extern "system" fn vkCmdSetSampleLocationsEXT(
+    command_buffer: vk::CommandBuffer,
+    p_sample_locations_info: *const vk::SampleLocationsInfoEXT,
+) {
+    unsafe {
+        boundary::guard_recording(command_buffer, || {
+            crate::graphics::set::locations(object::from_handle(command_buffer), In::new(&*p_sample_locations_info))
+        })
+    }
+}
+
+unsafe extern "system" fn vkCmdSetSampleLocationsEnableEXT(
+    command_buffer: vk::CommandBuffer,
+    sample_locations_enable: vk::Bool32,
+) {
+    unsafe {
+        boundary::guard_recording(command_buffer, || {
+            crate::graphics::set::has_locations(object::from_handle(command_buffer), sample_locations_enable != 0)
         })
     }
 }
@@ -5600,6 +5743,20 @@ unsafe extern "system" fn vkGetPhysicalDeviceMemoryProperties2(
 ) {
     boundary::guard(|| unsafe {
         crate::physical::memory::properties2(object::from_handle(physical_device), Out::new(&mut *p_memory_properties))
+    })
+}
+
+unsafe extern "system" fn vkGetPhysicalDeviceMultisamplePropertiesEXT(
+    physical_device: vk::PhysicalDevice,
+    samples: vk::SampleCountFlags,
+    p_multisample_properties: *mut vk::MultisamplePropertiesEXT,
+) {
+    boundary::guard(|| unsafe {
+        crate::physical::graphics::multisampling(
+            object::from_handle(physical_device),
+            samples,
+            Out::new(&mut *p_multisample_properties),
+        )
     })
 }
 

@@ -13,6 +13,8 @@ pub enum Feature {
     AccelerationStructureHostCommands,
     AccelerationStructureIndirectBuild,
     AlphaToOne,
+    AttachmentFeedbackLoopDynamicState,
+    AttachmentFeedbackLoopLayout,
     AttachmentFragmentShadingRate,
     BresenhamLines,
     BufferDeviceAddress,
@@ -28,6 +30,8 @@ pub enum Feature {
     DepthBiasClamp,
     DepthBounds,
     DepthClamp,
+    DepthClampZeroOne,
+    DepthClipControl,
     DepthClipEnable,
     DescriptorBindingAccelerationStructureUpdateAfterBind,
     DescriptorBindingInlineUniformBlockUpdateAfterBind,
@@ -52,6 +56,7 @@ pub enum Feature {
     DualSrcBlend,
     DynamicRendering,
     DynamicRenderingLocalRead,
+    DynamicRenderingUnusedAttachments,
     ExtendedDynamicState,
     ExtendedDynamicState2,
     ExtendedDynamicState2LogicOp,
@@ -90,6 +95,7 @@ pub enum Feature {
     FillModeNonSolid,
     FormatA4B4G4R4,
     FormatA4R4G4B4,
+    FragmentShaderBarycentric,
     FragmentStoresAndAtomics,
     FullDrawIndexUint32,
     GeometryShader,
@@ -111,6 +117,7 @@ pub enum Feature {
     Maintenance6,
     MeshShader,
     MeshShaderQueries,
+    MultiDraw,
     MultiDrawIndirect,
     MultiViewport,
     Multiview,
@@ -130,6 +137,8 @@ pub enum Feature {
     PipelineStatisticsQuery,
     PrimitiveFragmentShadingRate,
     PrimitiveFragmentShadingRateMeshShader,
+    PrimitiveTopologyListRestart,
+    PrimitiveTopologyPatchListRestart,
     PrivateData,
     ProtectedMemory,
     ProvokingVertexLast,
@@ -287,7 +296,7 @@ pub enum Feature {
     WorkgroupMemoryExplicitLayoutScalarBlockLayout,
 }
 
-pub const FEATURE_COUNT: usize = 277;
+pub const FEATURE_COUNT: usize = 286;
 
 /// The members of `VkPhysicalDeviceFeatures`.
 pub const CORE_FEATURES: &[Feature] = &[
@@ -367,6 +376,10 @@ pub fn chained_features(tag: vk::StructureType) -> &'static [Feature] {
             AccelerationStructureHostCommands,
             DescriptorBindingAccelerationStructureUpdateAfterBind,
         ],
+        // VkPhysicalDeviceAttachmentFeedbackLoopDynamicStateFeaturesEXT
+        1000524000 => &[AttachmentFeedbackLoopDynamicState],
+        // VkPhysicalDeviceAttachmentFeedbackLoopLayoutFeaturesEXT
+        1000339000 => &[AttachmentFeedbackLoopLayout],
         // VkPhysicalDeviceBufferDeviceAddressFeatures
         1000257000 => &[BufferDeviceAddress, BufferDeviceAddressCaptureReplay, BufferDeviceAddressMultiDevice],
         // VkPhysicalDeviceColorWriteEnableFeaturesEXT
@@ -377,6 +390,10 @@ pub fn chained_features(tag: vk::StructureType) -> &'static [Feature] {
         1000081001 => &[ConditionalRendering, InheritedConditionalRendering],
         // VkPhysicalDeviceCooperativeMatrixFeaturesKHR
         1000506000 => &[CooperativeMatrix, CooperativeMatrixRobustBufferAccess],
+        // VkPhysicalDeviceDepthClampZeroOneFeaturesKHR
+        1000421000 => &[DepthClampZeroOne],
+        // VkPhysicalDeviceDepthClipControlFeaturesEXT
+        1000355000 => &[DepthClipControl],
         // VkPhysicalDeviceDepthClipEnableFeaturesEXT
         1000102000 => &[DepthClipEnable],
         // VkPhysicalDeviceDescriptorBufferFeaturesEXT
@@ -413,6 +430,8 @@ pub fn chained_features(tag: vk::StructureType) -> &'static [Feature] {
         1000044003 => &[DynamicRendering],
         // VkPhysicalDeviceDynamicRenderingLocalReadFeatures
         1000232000 => &[DynamicRenderingLocalRead],
+        // VkPhysicalDeviceDynamicRenderingUnusedAttachmentsFeaturesEXT
+        1000499000 => &[DynamicRenderingUnusedAttachments],
         // VkPhysicalDeviceExtendedDynamicState2FeaturesEXT
         1000377000 => &[ExtendedDynamicState2, ExtendedDynamicState2LogicOp, ExtendedDynamicState2PatchControlPoints],
         // VkPhysicalDeviceExtendedDynamicState3FeaturesEXT
@@ -453,6 +472,8 @@ pub fn chained_features(tag: vk::StructureType) -> &'static [Feature] {
         1000267000 => &[ExtendedDynamicState],
         // VkPhysicalDeviceFaultFeaturesEXT
         1000341000 => &[DeviceFault, DeviceFaultVendorBinary],
+        // VkPhysicalDeviceFragmentShaderBarycentricFeaturesKHR
+        1000203000 => &[FragmentShaderBarycentric],
         // VkPhysicalDeviceFragmentShadingRateFeaturesKHR
         1000226003 => &[PipelineFragmentShadingRate, PrimitiveFragmentShadingRate, AttachmentFragmentShadingRate],
         // VkPhysicalDeviceGlobalPriorityQueryFeatures
@@ -492,6 +513,8 @@ pub fn chained_features(tag: vk::StructureType) -> &'static [Feature] {
         }
         // VkPhysicalDeviceMeshShaderFeaturesNV
         1000202000 => &[TaskShader, MeshShader],
+        // VkPhysicalDeviceMultiDrawFeaturesEXT
+        1000392000 => &[MultiDraw],
         // VkPhysicalDeviceMultiviewFeatures
         1000053001 => &[Multiview, MultiviewGeometryShader, MultiviewTessellationShader],
         // VkPhysicalDeviceMutableDescriptorTypeFeaturesEXT
@@ -508,6 +531,8 @@ pub fn chained_features(tag: vk::StructureType) -> &'static [Feature] {
         1000466000 => &[PipelineProtectedAccess],
         // VkPhysicalDevicePipelineRobustnessFeatures
         1000068001 => &[PipelineRobustness],
+        // VkPhysicalDevicePrimitiveTopologyListRestartFeaturesEXT
+        1000356000 => &[PrimitiveTopologyListRestart, PrimitiveTopologyPatchListRestart],
         // VkPhysicalDevicePrivateDataFeatures
         1000295000 => &[PrivateData],
         // VkPhysicalDeviceProtectedMemoryFeatures

@@ -144,6 +144,7 @@ pub struct Properties {
     pub max_mesh_work_group_invocations: u32,
     pub max_mesh_work_group_size: [u32; 3],
     pub max_mesh_work_group_total_count: u32,
+    pub max_multi_draw_count: u32,
     pub max_multiview_instance_index: u32,
     pub max_multiview_view_count: u32,
     pub max_per_set_descriptors: u32,
@@ -167,6 +168,7 @@ pub struct Properties {
     pub max_ray_recursion_depth: u32,
     pub max_resource_descriptor_buffer_bindings: u32,
     pub max_resource_descriptor_buffer_range: vk::DeviceSize,
+    pub max_sample_location_grid_size: vk::Extent2D,
     pub max_sampler_descriptor_buffer_bindings: u32,
     pub max_sampler_descriptor_buffer_range: vk::DeviceSize,
     pub max_shader_group_stride: u32,
@@ -220,6 +222,9 @@ pub struct Properties {
     pub robust_uniform_buffer_descriptor_size: usize,
     pub robust_uniform_texel_buffer_descriptor_size: usize,
     pub rounding_mode_independence: vk::ShaderFloatControlsIndependence,
+    pub sample_location_coordinate_range: [f32; 2],
+    pub sample_location_sample_counts: vk::SampleCountFlags,
+    pub sample_location_sub_pixel_bits: u32,
     pub sampled_image_descriptor_size: usize,
     pub sampler_capture_replay_descriptor_data_size: usize,
     pub sampler_descriptor_buffer_address_space_size: vk::DeviceSize,
@@ -261,10 +266,12 @@ pub struct Properties {
     pub supported_stencil_resolve_modes: vk::ResolveModeFlags,
     pub supports_non_zero_first_instance: bool,
     pub transform_feedback_preserves_triangle_fan_provoking_vertex: bool,
+    pub tri_strip_vertex_order_independent_of_provoking_vertex: bool,
     pub uniform_buffer_descriptor_size: usize,
     pub uniform_texel_buffer_descriptor_size: usize,
     pub uniform_texel_buffer_offset_alignment_bytes: vk::DeviceSize,
     pub uniform_texel_buffer_offset_single_texel_alignment: bool,
+    pub variable_sample_locations: bool,
 }
 
 impl Properties {
@@ -406,6 +413,7 @@ impl Properties {
             max_mesh_work_group_invocations: zeroed(),
             max_mesh_work_group_size: zeroed(),
             max_mesh_work_group_total_count: zeroed(),
+            max_multi_draw_count: zeroed(),
             max_multiview_instance_index: zeroed(),
             max_multiview_view_count: zeroed(),
             max_per_set_descriptors: zeroed(),
@@ -429,6 +437,7 @@ impl Properties {
             max_ray_recursion_depth: zeroed(),
             max_resource_descriptor_buffer_bindings: zeroed(),
             max_resource_descriptor_buffer_range: zeroed(),
+            max_sample_location_grid_size: zeroed(),
             max_sampler_descriptor_buffer_bindings: zeroed(),
             max_sampler_descriptor_buffer_range: zeroed(),
             max_shader_group_stride: zeroed(),
@@ -482,6 +491,9 @@ impl Properties {
             robust_uniform_buffer_descriptor_size: zeroed(),
             robust_uniform_texel_buffer_descriptor_size: zeroed(),
             rounding_mode_independence: zeroed(),
+            sample_location_coordinate_range: zeroed(),
+            sample_location_sample_counts: zeroed(),
+            sample_location_sub_pixel_bits: zeroed(),
             sampled_image_descriptor_size: zeroed(),
             sampler_capture_replay_descriptor_data_size: zeroed(),
             sampler_descriptor_buffer_address_space_size: zeroed(),
@@ -523,10 +535,12 @@ impl Properties {
             supported_stencil_resolve_modes: zeroed(),
             supports_non_zero_first_instance: zeroed(),
             transform_feedback_preserves_triangle_fan_provoking_vertex: zeroed(),
+            tri_strip_vertex_order_independent_of_provoking_vertex: zeroed(),
             uniform_buffer_descriptor_size: zeroed(),
             uniform_texel_buffer_descriptor_size: zeroed(),
             uniform_texel_buffer_offset_alignment_bytes: zeroed(),
             uniform_texel_buffer_offset_single_texel_alignment: zeroed(),
+            variable_sample_locations: zeroed(),
         }
     };
 
@@ -658,6 +672,10 @@ impl Properties {
                     out.put(u32::from(self.shader_rounding_mode_rtz_float32));
                     out.put(u32::from(self.shader_rounding_mode_rtz_float64));
                 }
+                // VkPhysicalDeviceFragmentShaderBarycentricPropertiesKHR
+                1000322000 => {
+                    out.put(u32::from(self.tri_strip_vertex_order_independent_of_provoking_vertex));
+                }
                 // VkPhysicalDeviceFragmentShadingRatePropertiesKHR
                 1000226002 => {
                     out.put(self.min_fragment_shading_rate_attachment_texel_size);
@@ -781,6 +799,10 @@ impl Properties {
                     out.put(self.mesh_output_per_vertex_granularity);
                     out.put(self.mesh_output_per_primitive_granularity);
                 }
+                // VkPhysicalDeviceMultiDrawPropertiesEXT
+                1000392001 => {
+                    out.put(self.max_multi_draw_count);
+                }
                 // VkPhysicalDeviceMultiviewProperties
                 1000053002 => {
                     out.put(self.max_multiview_view_count);
@@ -833,6 +855,14 @@ impl Properties {
                 1000286001 => {
                     out.put(self.robust_storage_buffer_access_size_alignment);
                     out.put(self.robust_uniform_buffer_access_size_alignment);
+                }
+                // VkPhysicalDeviceSampleLocationsPropertiesEXT
+                1000143003 => {
+                    out.put(self.sample_location_sample_counts);
+                    out.put(self.max_sample_location_grid_size);
+                    out.put(self.sample_location_coordinate_range);
+                    out.put(self.sample_location_sub_pixel_bits);
+                    out.put(u32::from(self.variable_sample_locations));
                 }
                 // VkPhysicalDeviceSamplerFilterMinmaxProperties
                 1000130000 => {

@@ -77,7 +77,7 @@ impl ClearShaders {
         }
         let mut state = ochre_stages::State { never_points: true, ..Default::default() };
         state.targets[index] = ColorTarget { format, ..Default::default() };
-        let stages = Stages { task: None, geometry: rectangle(), fragment: Some(constant_color(index as u8)) };
+        let stages = Stages { task: None, geometry: rectangle(), fragment: Some(constant_color()) };
         let linked = ochre_compiler::compile_graphics_ir(device.chip(), stages, &state);
         let shaders = Shaders::new(device, &linked.map_err(|error| Error::UNKNOWN.because(error))?)?;
         Ok(slot.get_or_init(|| Box::new(shaders)))
@@ -111,11 +111,11 @@ fn rectangle() -> Shader {
 }
 
 /// Writes the first four push constants.
-fn constant_color(location: u8) -> Shader {
+fn constant_color() -> Shader {
     let mut b = builder("clear_color", Stage::Fragment);
     for channel in 0..4 {
         let value = b.push_constant(4 * u32::from(channel), 4);
-        b.stage(StageOp::Output(Varying::new(Slot::Color, 4 * location + channel)), &[value]);
+        b.stage(StageOp::Output(Varying::new(Slot::Color, channel)), &[value]);
     }
     b.finish()
 }

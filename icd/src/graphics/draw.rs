@@ -1,10 +1,12 @@
 //! Draws of vertices: direct, indexed, indirect and counted.
 
+use ash::vk;
 use ochre_hw::Layout;
 use ochre_hw::pm4::{self, Packet};
 use ochre_hw::regs::{IndexSource, Reg, VgtDrawInitiator};
 
 use super::pipeline::shaders::Shaders;
+use crate::boundary::In;
 use crate::buffer::Buffer;
 use crate::command::CommandBuffer;
 use crate::command::compute::ARGUMENT_BASE;
@@ -55,6 +57,17 @@ impl CommandBuffer {
     #[inline]
     pub(super) fn draw_vertices(&mut self, count: u32) {
         self.launch_packet(pm4::DrawIndexAuto { count, initiator: NOT_INDEXED });
+    }
+
+    /// Records direct draws, each with its place in the list as its `DrawIndex`.
+    fn number_draws<T>(&mut self, draws: impl Iterator<Item = T>, mut record: impl FnMut(&mut Self, T)) {
+        let Some(shaders) = self.prepare_draw() else { return };
+        let register = shaders.geometry.draw_index;
+        for (index, draw) in (0..).zip(draws) {
+            register.inspect(|&register| self.stream.set_registers(register, &[index]));
+            record(self, draw);
+        }
+        register.inspect(|&register| self.stream.set_registers(register, &[0]));
     }
 
     /// Records indirect draws of any kind, which leave their last arguments in registers.
@@ -118,6 +131,30 @@ pub fn draw_indexed(
         initiator: INDEXED,
     };
     cmd.for_each_view(shaders, |cmd| cmd.launch_packet(packet));
+}
+
+/// `vkCmdDrawMultiEXT`
+pub fn several(
+    cmd: &mut CommandBuffer,
+    draws: impl Iterator<Item = vk::MultiDrawInfoEXT>,
+    instances: u32,
+    first_instance: u32,
+) {
+    cmd.number_draws(draws, |cmd, it| draw(cmd, it.vertex_count, instances, it.first_vertex, first_instance));
+}
+
+/// `vkCmdDrawMultiIndexedEXT`
+pub fn several_indexed(
+    cmd: &mut CommandBuffer,
+    draws: impl Iterator<Item = vk::MultiDrawIndexedInfoEXT>,
+    instances: u32,
+    first_instance: u32,
+    common_offset: Option<In<i32>>,
+) {
+    cmd.number_draws(draws, |cmd, it| {
+        let offset = common_offset.map_or(it.vertex_offset, |offset| *offset);
+        draw_indexed(cmd, it.index_count, instances, it.first_index, offset, first_instance);
+    });
 }
 
 /// `vkCmdDrawIndirect`

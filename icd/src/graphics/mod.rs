@@ -13,6 +13,7 @@ pub mod pipeline;
 pub mod preamble;
 pub mod rendering;
 pub mod rings;
+pub mod samples;
 pub mod set;
 mod state;
 pub mod subpass;
@@ -138,13 +139,13 @@ impl CommandBuffer {
             self.graphics.shaders = Some(shaders);
             dirty |= Dirty::SHADERS;
         }
-        emit::registers(&mut self.stream, &self.graphics, shaders, dirty);
+        emit::registers(&mut self.stream, self.device, &self.graphics, shaders, dirty);
         let vertex_input = Dirty::SHADERS | Dirty::VERTEX_INPUT | Dirty::STRIDES | Dirty::VERTEX_BUFFERS;
         if shaders.attributes != 0 && dirty.intersects(vertex_input) {
             self.graphics.vertex_attributes = self.describe_attributes(shaders.attributes)?;
             dirty |= Dirty::USER_DATA;
         }
-        if dirty.intersects(Dirty::SHADERS | Dirty::USER_DATA | Dirty::SAMPLES) {
+        if dirty.intersects(Dirty::SHADERS | Dirty::USER_DATA | shaders.fragment.state) {
             self.graphics.draw_parameters = None;
             if let Some(task) = &shaders.task {
                 self.load_task_shader(task, sizes)?;
@@ -164,7 +165,8 @@ impl CommandBuffer {
                 UserData::VertexAttributes => self.graphics.vertex_attributes,
                 UserData::AttributeRing => self.needs.attribute_ring.unwrap_or(0) as u32,
                 UserData::TaskRings => self.needs.task_rings.map_or(0, rings::TaskRings::pointer),
-                UserData::SampleCount => self.graphics.state.samples,
+                UserData::SampleLocations(word) => self.graphics.state.sample_locations().words()[usize::from(word)],
+                UserData::PrimitiveVertices => self.graphics.state.assembled().vertices().into(),
                 _ => self.user_register(BindPoint::Graphics, data, sizes),
             };
         }

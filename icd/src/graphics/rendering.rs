@@ -181,6 +181,12 @@ pub fn begin(cmd: &mut CommandBuffer, info: In<vk::RenderingInfo>) {
     cmd.clear_on_load(depth_stencil);
 }
 
+/// `vkCmdSetRenderingAttachmentLocations`. They must be those of the pipeline, whose code already follows them.
+pub fn set_locations(_: &mut CommandBuffer, _: In<vk::RenderingAttachmentLocationInfoKHR>) {}
+
+/// `vkCmdSetRenderingInputAttachmentIndices`. An input attachment is read through its descriptor, whatever its index.
+pub fn set_input_indices(_: &mut CommandBuffer, _: In<vk::RenderingInputAttachmentIndexInfoKHR>) {}
+
 /// `vkCmdEndRendering`
 pub fn end(cmd: &mut CommandBuffer) {
     cmd.finish_rendering();

@@ -2,6 +2,7 @@
 
 use ash::vk::{self, StencilFaceFlags as Faces};
 
+use super::samples::SampleLocations;
 use super::state::{self, Dirty, ShadingRate, State, StencilOps, fill};
 use crate::boundary::In;
 use crate::command::CommandBuffer;
@@ -41,6 +42,11 @@ pub fn depth_clamp(cmd: &mut CommandBuffer, value: bool) {
 /// `vkCmdSetDepthClipEnableEXT`
 pub fn depth_clip(cmd: &mut CommandBuffer, value: bool) {
     cmd.change(Dirty::DEPTH_CLIP).depth_clip = Some(value);
+}
+
+/// `vkCmdSetDepthClipNegativeOneToOneEXT`
+pub fn signed_depth(cmd: &mut CommandBuffer, value: bool) {
+    cmd.change(Dirty::SIGNED_DEPTH).signed_depth = value;
 }
 
 /// `vkCmdSetRasterizerDiscardEnable`
@@ -121,6 +127,27 @@ pub fn samples(cmd: &mut CommandBuffer, value: vk::SampleCountFlags) {
 /// `vkCmdSetAlphaToCoverageEnableEXT`
 pub fn alpha_to_coverage(cmd: &mut CommandBuffer, value: bool) {
     cmd.change(Dirty::ALPHA_TO_COVERAGE).alpha_to_coverage = value;
+}
+
+/// `vkCmdSetAlphaToOneEnableEXT`
+pub fn alpha_to_one(cmd: &mut CommandBuffer, value: bool) {
+    cmd.change(Dirty::ALPHA_TO_ONE).alpha_to_one = value;
+}
+
+/// `vkCmdSetSampleLocationsEnableEXT`
+pub fn has_locations(cmd: &mut CommandBuffer, value: bool) {
+    cmd.change(Dirty::HAS_LOCATIONS).has_locations = value;
+}
+
+/// `vkCmdSetSampleLocationsEXT`
+pub fn locations(cmd: &mut CommandBuffer, info: In<vk::SampleLocationsInfoEXT>) {
+    cmd.change(Dirty::LOCATIONS).locations = SampleLocations::custom(info.sample_locations());
+}
+
+/// `vkCmdSetAttachmentFeedbackLoopEnableEXT`. Colour is never compressed, and is written only after the shader has run.
+pub fn feedback(cmd: &mut CommandBuffer, aspects: vk::ImageAspectFlags) {
+    let tested = vk::ImageAspectFlags::DEPTH | vk::ImageAspectFlags::STENCIL;
+    cmd.change(Dirty::DEPTH_FEEDBACK).depth_feedback = aspects.intersects(tested);
 }
 
 /// `vkCmdSetLogicOpEnableEXT`

@@ -6,6 +6,7 @@ use ochre_hw::regs::{
     Topology,
 };
 
+use super::samples::SampleLocations;
 use super::vertex::VertexInput;
 use super::{MAX_COLOR_ATTACHMENTS as COLORS, MAX_VERTEX_BUFFERS, MAX_VIEWPORTS};
 
@@ -85,6 +86,8 @@ state! {
         depth_clamp: bool, DEPTH_CLAMP, [DEPTH_CLAMP_ENABLE_EXT];
         /// `None` clips unless depth is clamped.
         depth_clip: Option<bool>, DEPTH_CLIP, [DEPTH_CLIP_ENABLE_EXT];
+        /// Depth runs from -1 in clip space, as in OpenGL.
+        signed_depth: bool, SIGNED_DEPTH, [DEPTH_CLIP_NEGATIVE_ONE_TO_ONE_EXT];
         discard: bool, DISCARD, [RASTERIZER_DISCARD_ENABLE];
         polygon_mode: vk::PolygonMode, POLYGON_MODE, [POLYGON_MODE_EXT];
         cull: vk::CullModeFlags, CULL, [CULL_MODE];
@@ -119,6 +122,11 @@ state! {
         samples: u32 = 1, SAMPLES, [RASTERIZATION_SAMPLES_EXT];
         sample_mask: u32 = u32::MAX, SAMPLE_MASK, [SAMPLE_MASK_EXT];
         alpha_to_coverage: bool, ALPHA_TO_COVERAGE, [ALPHA_TO_COVERAGE_ENABLE_EXT];
+        alpha_to_one: bool, ALPHA_TO_ONE, [ALPHA_TO_ONE_ENABLE_EXT];
+        has_locations: bool, HAS_LOCATIONS, [SAMPLE_LOCATIONS_ENABLE_EXT];
+        locations: SampleLocations, LOCATIONS, [SAMPLE_LOCATIONS_EXT];
+        /// The shader may sample the depth and stencil attachment.
+        depth_feedback: bool, DEPTH_FEEDBACK, [ATTACHMENT_FEEDBACK_LOOP_ENABLE_EXT];
         has_logic_op: bool, HAS_LOGIC_OP, [LOGIC_OP_ENABLE_EXT];
         logic_op: vk::LogicOp, LOGIC_OP, [LOGIC_OP_EXT];
         blends: [bool; COLORS], BLENDS, [COLOR_BLEND_ENABLE_EXT];
@@ -140,6 +148,19 @@ impl State {
             Topology::RECTANGLE_LIST => OutputPrimitive::RECTANGLES,
             _ => OutputPrimitive::TRIANGLES,
         })
+    }
+
+    /// What the draws of a vertex shader make.
+    pub fn assembled(&self) -> ochre_ir::Topology {
+        match self.primitive(None) {
+            OutputPrimitive::POINTS => ochre_ir::Topology::Points,
+            OutputPrimitive::LINES => ochre_ir::Topology::Lines,
+            _ => ochre_ir::Topology::Triangles,
+        }
+    }
+
+    pub fn sample_locations(&self) -> SampleLocations {
+        if self.has_locations { self.locations } else { SampleLocations::standard(self.samples) }
     }
 
     /// What a primitive is drawn as.

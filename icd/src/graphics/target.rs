@@ -190,5 +190,9 @@ pub fn export(format: Format, blends: bool, needs_alpha: bool) -> ColorTarget {
         (16, NumberType::SNORM) => ExportFormat::SNORM16,
         _ => ExportFormat::FP16,
     };
-    ColorTarget { format: export, integer_bits: (format.is_integer() && bits < 16).then_some(bits), is_smoothed: false }
+    ColorTarget {
+        format: export,
+        integer_bits: (format.is_integer() && bits < 16).then_some(bits),
+        ..ColorTarget::default()
+    }
 }

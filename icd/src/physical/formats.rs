@@ -18,7 +18,7 @@ const ATTACHMENT: Features =
     Features::from_raw(Features::COLOR_ATTACHMENT.as_raw() | Features::DEPTH_STENCIL_ATTACHMENT.as_raw());
 
 /// Each usage, with features of which it needs one.
-const NEEDS: [(Usage, Features); 9] = [
+const NEEDS: [(Usage, Features); 10] = [
     (Usage::TRANSFER_SRC, Features::TRANSFER_SRC),
     (Usage::TRANSFER_DST, Features::TRANSFER_DST),
     (Usage::SAMPLED, Features::SAMPLED_IMAGE),
@@ -27,6 +27,7 @@ const NEEDS: [(Usage, Features); 9] = [
     (Usage::COLOR_ATTACHMENT, Features::COLOR_ATTACHMENT),
     (Usage::DEPTH_STENCIL_ATTACHMENT, Features::DEPTH_STENCIL_ATTACHMENT),
     (Usage::INPUT_ATTACHMENT, ATTACHMENT),
+    (Usage::ATTACHMENT_FEEDBACK_LOOP_EXT, ATTACHMENT),
     (Usage::TRANSIENT_ATTACHMENT, ATTACHMENT),
 ];
 

@@ -7,9 +7,10 @@ use ochre_stages::rings::MAX_PAYLOAD_BYTES;
 use super::PhysicalDevice;
 use super::formats::{MAX_VOLUME_SIZE, SAMPLE_COUNTS};
 use crate::Result;
-use crate::boundary::Enumeration;
+use crate::boundary::{Enumeration, Out};
 use crate::generated::properties::Properties;
 use crate::graphics::MAX_COARSE_SAMPLES;
+use crate::graphics::samples::SUBPIXEL_BITS;
 
 const MAX_VIEWS: u32 = 8;
 /// Along each axis: mesh workgroups get their numbers in 16 bits.
@@ -18,6 +19,9 @@ const MAX_TOTAL_GROUPS: u32 = 1 << 22;
 /// A mesh shader's outputs may lie in shared memory, so the two divide it, and leave some for indices and counts.
 const MESH_OUTPUT_BYTES: u32 = 32 << 10;
 const MESH_SHARED_BYTES: u32 = MAX_SHARED_BYTES - MESH_OUTPUT_BYTES - (4 << 10);
+/// A single sample is always at the centre.
+const PLACED_SAMPLE_COUNTS: vk::SampleCountFlags = vk::SampleCountFlags::from_raw(SAMPLE_COUNTS.as_raw() & !1);
+const ONE_PIXEL: vk::Extent2D = vk::Extent2D { width: 1, height: 1 };
 
 pub fn properties() -> Properties {
     Properties {
@@ -39,6 +43,14 @@ pub fn properties() -> Properties {
         provoking_vertex_mode_per_pipeline: true,
         early_fragment_sample_mask_test_before_sample_counting: true,
         subgroup_quad_operations_in_all_stages: true,
+        dynamic_rendering_local_read_depth_stencil_attachments: true,
+        dynamic_rendering_local_read_multisampled_attachments: true,
+        max_multi_draw_count: u32::MAX,
+        sample_location_sample_counts: PLACED_SAMPLE_COUNTS,
+        max_sample_location_grid_size: ONE_PIXEL,
+        sample_location_coordinate_range: [0.0, 1.0 - 1.0 / (1 << SUBPIXEL_BITS) as f32],
+        sample_location_sub_pixel_bits: SUBPIXEL_BITS,
+        variable_sample_locations: true,
         // Stages are always compiled together.
         graphics_pipeline_library_fast_linking: false,
         graphics_pipeline_library_independent_interpolation_decoration: true,
@@ -87,6 +99,12 @@ pub fn properties() -> Properties {
         prefers_compact_vertex_output: true,
         ..Properties::NONE
     }
+}
+
+/// `vkGetPhysicalDeviceMultisamplePropertiesEXT`
+pub fn multisampling(_: &PhysicalDevice, samples: vk::SampleCountFlags, mut out: Out<vk::MultisamplePropertiesEXT>) {
+    let can_be_placed = PLACED_SAMPLE_COUNTS.contains(samples);
+    out.max_sample_location_grid_size = if can_be_placed { ONE_PIXEL } else { vk::Extent2D::default() };
 }
 
 /// `vkGetPhysicalDeviceFragmentShadingRatesKHR`

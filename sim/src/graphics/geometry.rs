@@ -47,6 +47,8 @@ pub struct GeometryStage<'j> {
     has_primitive_payload: bool,
     corners: usize,
     provoking_last: bool,
+    /// The hardware may turn any triangle. Here it does so when the pixel shader asks by how much, to test that.
+    rotates: bool,
     /// Attributes for each row.
     pub slots: usize,
     ring: u64,
@@ -96,6 +98,7 @@ impl<'j> GeometryStage<'j> {
                 other => return Err(fault!("output primitive {other:?} is not modelled")),
             },
             provoking_last: registers.get::<PaSuScModeCntl>()?.provoking_vtx_last,
+            rotates: registers.or_zero::<SpiShaderPgmRsrc1Ps>().load_provoking_vtx,
             slots,
             ring: u64::from(registers.get::<SpiAttributeRingBase>()?.value) << 16,
             ring_regions,
@@ -273,7 +276,7 @@ impl<'j> GeometryStage<'j> {
             if indices & NULL_PRIMITIVE != 0 {
                 continue;
             }
-            let vertices =
+            let mut vertices =
                 [0, 1, 2].map(|corner: usize| (indices >> (10 * corner.min(self.corners - 1)) & 0x1ff) as usize);
             if vertices.iter().any(|&vertex| vertex >= vertex_count || !has_position[vertex]) {
                 // The hardware would draw something arbitrary.
@@ -295,7 +298,9 @@ impl<'j> GeometryStage<'j> {
                 primitive: Rate::decode(payload >> 28),
             };
             let continues_strip = matches!(input, Input::Vertices(subgroup) if subgroup.primitives.get(row).is_some_and(|input| input.continues_strip));
-            meshlet.primitives.push(Primitive { vertices, provoking, row, target, rates, continues_strip });
+            let rotation = if self.rotates && self.corners == 3 { row % 3 } else { 0 };
+            vertices.rotate_right(rotation);
+            meshlet.primitives.push(Primitive { vertices, rotation, provoking, row, target, rates, continues_strip });
         }
         Ok(meshlet)
     }

@@ -130,7 +130,9 @@ impl Interpolation {
         }
         let constant = |value| [value, [0; 4], [0; 4]];
         let Some(slot) = slot_of(input) else { return constant(default_value(input)) };
-        let [first, second, third] = primitive.vertices.map(|vertex| meshlet.attribute(vertex, slot));
+        let start = if input.rotate_pc_ptr { primitive.rotation } else { 0 };
+        let [first, second, third] =
+            [0, 1, 2].map(|corner| meshlet.attribute(primitive.vertices[(start + corner) % 3], slot));
         match input {
             SpiPsInputCntl { prim_attr: true, .. } => constant(meshlet.attribute(primitive.row, slot)),
             SpiPsInputCntl { offset: NO_SLOT.., .. } => [first, second, third],

@@ -25,6 +25,8 @@ pub struct Target {
 pub struct Primitive {
     /// Each is one of the meshlet's vertices. A point or a line repeats its last.
     pub vertices: [usize; 3],
+    /// Which of them was exported first.
+    pub rotation: usize,
     pub provoking: usize,
     /// Its row of per-primitive attributes.
     pub row: usize,

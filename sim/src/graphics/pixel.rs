@@ -226,8 +226,11 @@ impl<'a> TileWorker<'a, '_> {
         let [x, y] = quads[0].first.corner.0;
         shader.stage.run(&mut self.port, &mut self.record, ([x as u32, y as u32, 0], 1), &self.lds, |_, start| {
             let new_primitives = first_quads().skip(1).map(|index| 1 << (15 + index)).sum::<u32>();
-            // Vertices are never rotated here, so every quad's first vertex is its number 0.
-            let system = [new_primitives | shader.stage.parameter_offset, 0];
+            let rotations = quads.iter().rev().fold(0, |later, quad| {
+                let [meshlet, primitive] = quad.shape.source.primitive;
+                later << 2 | self.meshlets[meshlet].primitives[primitive].rotation as u32
+            });
+            let system = [new_primitives | shader.stage.parameter_offset, rotations];
             start.set_exec(live);
             start.set_sgprs(0, &shader.user_data);
             start.set_sgprs(shader.user_data.len(), &system[..1 + usize::from(shader.loads_provoking_vertex)]);

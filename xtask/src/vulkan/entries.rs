@@ -7,6 +7,7 @@
 //! | handle | `&T`, `&mut T`, `Option<&T>` or the handle itself, as the function asks |
 //! | `const T*` | `In<T>`, or `Option<In<T>>` |
 //! | count and array | one slice, as `In<[T]>` if it holds pointers or handles |
+//! | count, array and stride | an iterator |
 //! | count pointer and array | `Enumeration<T>` |
 //! | `T*` | `Out<T>` or `Option<Out<T>>` if it can have a chain, else `&mut T` |
 //! | allocator and one new handle | the function returns the object; only a parent of others gets the allocator |
@@ -126,7 +127,8 @@ fn call(registry: &Registry, function: &str, command: &Command) -> String {
         [inputs @ .., allocator, handle] if is_allocator(allocator) && is_one_handle(handle) => (inputs, Some(handle)),
         all => (all, None),
     };
-    let is_count = |count: &Declaration| parameters.iter().any(|array| array.length.as_ref() == Some(&count.name));
+    let shapes = || parameters.iter().flat_map(|array| array.length.iter().chain(&array.stride));
+    let is_count = |count: &Declaration| shapes().any(|name| *name == count.name);
     let convert = |it| if is_allocator(it) { allocator(registry, command) } else { argument(registry, it) };
     let arguments: Vec<_> = parameters.iter().filter(|it| !is_count(it)).map(convert).collect();
     let call = format!("{function}({})", arguments.join(","));
@@ -155,6 +157,7 @@ fn argument(registry: &Registry, parameter: &Declaration) -> String {
         (1, true, _) if base == "char" => format!("boundary::string({name})"),
         // The one count that is a formula gives the words of a sample mask, and the hardware has only one.
         (1, true, Some(count)) if count.contains(' ') => format!("*{name}"),
+        (1, true, Some(count)) if parameter.stride.is_some() => format!("boundary::spaced({name}, {count}, stride)"),
         (1, true, Some(count)) if needs_trust(registry, base) => {
             format!("In::new(boundary::slice({name}, {count} as _))")
         }

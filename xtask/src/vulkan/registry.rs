@@ -17,6 +17,8 @@ pub struct Declaration {
     pub bound: Option<String>,
     /// What counts the elements behind the pointer.
     pub length: Option<String>,
+    /// What gives the bytes from one element to the next, if they may lie apart.
+    pub stride: Option<String>,
     pub optional: bool,
     /// Whether it is valid only under conditions that the registry does not state.
     pub conditional: bool,
@@ -163,6 +165,7 @@ fn declaration(node: Node) -> Result<Declaration> {
         is_const: code.starts_with("const"),
         bound: code.split(['[', ']']).nth(1).map(str::to_owned),
         length: first("altlen").or(first("len")).map(str::to_owned),
+        stride: first("stride").map(str::to_owned),
         optional: first("optional") == Some("true"),
         conditional: node.has_attribute("noautovalidity"),
         repeats: children(node, "name").find_map(|name| name.attribute("alias")).map(str::to_owned),

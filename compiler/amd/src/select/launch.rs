@@ -3,7 +3,7 @@
 //! A compute wave finds its user registers first, then the workgroup ids that it asked for, then the workgroup's
 //! shape. `v0` holds the local id, in ten bits for each axis (RDNA3 manual, section 3.5). A geometry wave
 //! has eight system registers before its user registers, and must set EXEC itself. A fragment wave has the location of
-//! its parameters after them.
+//! its parameters after them, and then its rotations if it asks for those.
 
 use ochre_hw::isa::Opcode::*;
 use ochre_ir::{self as ir, Input, RasterOp, Stage, Type, Value};
@@ -29,6 +29,7 @@ pub struct Launch {
     pub last_local_axis: u32,
     /// A bit for each VGPR that a graphics stage reads.
     pub vector_inputs: u32,
+    pub rotations: bool,
 }
 
 impl Selector<'_> {
@@ -51,6 +52,7 @@ impl Selector<'_> {
                         Input::LocalId(axis) => launch.last_local_axis = launch.last_local_axis.max(axis.into()),
                         Input::WorkgroupId(axis) => launch.workgroup_id[usize::from(axis)] = true,
                         Input::WaveId => launch.wave_id = true,
+                        Input::Rotations => launch.rotations = true,
                         Input::Vector(index) => launch.vector_inputs |= 1 << (index % 32),
                         Input::Scalar(index) => scalar_arguments = scalar_arguments.max(usize::from(index) + 1),
                         Input::Driver(_) => return Err(unsupported(inst)),
@@ -78,7 +80,8 @@ impl Selector<'_> {
         let first_user = if is_geometry { GEOMETRY_SYSTEM_SGPRS } else { 0 };
         let after_user = first_user + self.shader.info.user_data.len();
         let [x, y, z] = launch.workgroup_id.map(usize::from);
-        let system_count = x + y + z + usize::from(launch.wave_id || stage == Stage::Fragment);
+        let system_count =
+            x + y + z + usize::from(launch.wave_id || stage == Stage::Fragment) + usize::from(launch.rotations);
         let system_count = if stage.is_function() { scalar_arguments } else { system_count };
         let sgprs = self.inputs(File::Scalar, after_user + system_count);
         let vgpr_count = launch.vector_inputs.checked_ilog2().unwrap_or(0) as u16 + 1;
@@ -92,7 +95,7 @@ impl Selector<'_> {
         if is_geometry {
             self.restore_exec(self.constant_mask(true), false);
         } else if stage == Stage::Fragment {
-            let is_parameter = |op| matches!(op, ir::Op::Raster(RasterOp::Interpolate(_) | RasterOp::Flat(_)));
+            let is_parameter = |op| matches!(op, ir::Op::Raster(RasterOp::Interpolate(_) | RasterOp::Parameter { .. }));
             if self.shader.iter().any(|(_, inst)| is_parameter(inst.op)) {
                 self.set_m0(sgprs.part(after_user, 1));
             }
@@ -109,6 +112,7 @@ impl Selector<'_> {
             self.tables.values[value.index()].operand = match input {
                 Input::UserRegister(index) => sgpr(first_user + usize::from(index))?,
                 Input::Scalar(index) => sgpr(index.into())?,
+                Input::Rotations => sgpr(after_user + 1)?,
                 Input::Vector(index @ 0..32) => vgprs.part(index.into(), 1),
                 Input::WorkgroupId(axis) => sgpr(after_user + [0, x, x + y][usize::from(axis)])?,
                 Input::WaveId => self.salu(SBfeU32, &[sgpr(after_user + x + y + z)?, Operand::constant(WAVE_ID_FIELD)]),

@@ -39,7 +39,7 @@ impl Selector<'_> {
                     last_quad_use = Some(value)
                 }
                 ir::Op::Lanes(LaneOp::QuadPermute(_) | LaneOp::Reduce(_, 4))
-                | ir::Op::Raster(RasterOp::Interpolate(_) | RasterOp::Flat(_)) => {
+                | ir::Op::Raster(RasterOp::Interpolate(_) | RasterOp::Parameter { .. }) => {
                     last_quad_use = Some(value);
                 }
                 ir::Op::Lanes(_) => last_lane_op = Some(value),
@@ -80,9 +80,9 @@ impl Selector<'_> {
                 let partial = self.valu(VInterpP10F32, &[parameter, i, parameter]);
                 return Some(self.valu(VInterpP2F32, &[parameter, j, partial]));
             }
-            RasterOp::Flat(word) => {
+            RasterOp::Parameter { word, vertex } => {
                 let (parameter, def) = (self.load_parameter(word), self.program.new_temps(File::Vector, 1));
-                let control = DppControl::quad_perm([0; 4]);
+                let control = DppControl::quad_perm([vertex % 3; 4]);
                 self.push(VMovB32, &[def], &[parameter]).dpp =
                     Dpp::Row { control, row_mask: 0xf, bank_mask: 0xf, bound_zero: true, fetch_inactive: true };
                 return Some(def);

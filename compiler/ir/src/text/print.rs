@@ -103,6 +103,8 @@ impl Display for StageOp {
             Self::Barycentrics(how, spot) => write!(f, "barycentrics {} {}", how.name(), spot.name()),
             Self::Interpolate(varying) => write!(f, "interpolate {varying}"),
             Self::Flat(varying) => write!(f, "flat {varying}"),
+            Self::PerVertex(varying, vertex) => write!(f, "per_vertex {varying} {vertex}"),
+            Self::VertexWeight(vertex) => write!(f, "vertex_weight {vertex}"),
             Self::Output(varying) => write!(f, "output {varying}"),
             Self::MeshOutput(varying) => write!(f, "mesh_output {varying}"),
             Self::ReadMeshOutput(varying) => write!(f, "read_mesh_output {varying}"),
@@ -116,7 +118,7 @@ impl Display for RasterOp {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
         match *self {
             Self::Interpolate(word) => write!(f, "interpolate_parameter {word}"),
-            Self::Flat(word) => write!(f, "flat_parameter {word}"),
+            Self::Parameter { word, vertex } => write!(f, "parameter {word} {vertex}"),
             Self::Demote => f.write_str("demote"),
             Self::IsHelper => f.write_str("is_helper"),
             Self::Export { target, channels, done } => {

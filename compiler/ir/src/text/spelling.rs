@@ -37,7 +37,8 @@ pub(super) fn user_data_name(data: UserData) -> String {
         UserData::VertexAttributes => "vertex_attributes".into(),
         UserData::AttributeRing => "attribute_ring".into(),
         UserData::TaskRings => "task_rings".into(),
-        UserData::SampleCount => "sample_count".into(),
+        UserData::SampleLocations(word) => format!("sample_locations.{word}"),
+        UserData::PrimitiveVertices => "primitive_vertices".into(),
         UserData::Node(index) => format!("node.{index}"),
         UserData::PushWord(index) => format!("push.{index}"),
     }
@@ -47,7 +48,8 @@ pub(super) fn all_user_data() -> impl Iterator<Item = UserData> {
     use UserData::*;
     [SetTable, DynamicBuffers, PushConstants, BaseVertex, BaseInstance, DrawIndex, TaskRingEntry, FirstTask]
         .into_iter()
-        .chain([ViewIndex, VertexAttributes, AttributeRing, TaskRings, SampleCount])
+        .chain([ViewIndex, VertexAttributes, AttributeRing, TaskRings, PrimitiveVertices])
+        .chain((0..2).map(UserData::SampleLocations))
         .chain((0..3).map(UserData::GridSize))
         .chain((0..crate::abi::NODE_WORDS).map(UserData::Node))
         .chain((0..MAX_SETS as u8).map(UserData::Set))
@@ -60,6 +62,7 @@ pub(super) fn input_name(input: Input) -> String {
         Input::WorkgroupId(axis) => format!("workgroup_id.{}", axis_name(axis)),
         Input::LaneId => "lane_id".into(),
         Input::WaveId => "wave_id".into(),
+        Input::Rotations => "rotations".into(),
         Input::DataAddress => "data_address".into(),
         Input::Driver(data) => user_data_name(data),
         Input::UserRegister(index) => format!("user.{index}"),
@@ -69,7 +72,7 @@ pub(super) fn input_name(input: Input) -> String {
 }
 
 pub(super) fn input_named(name: &str) -> Option<Input> {
-    [Input::LaneId, Input::WaveId, Input::DataAddress]
+    [Input::LaneId, Input::WaveId, Input::DataAddress, Input::Rotations]
         .into_iter()
         .chain((0..3).flat_map(|axis| [Input::LocalId(axis), Input::WorkgroupId(axis)]))
         .chain((0..32).flat_map(|index| [Input::UserRegister(index), Input::Scalar(index), Input::Vector(index)]))

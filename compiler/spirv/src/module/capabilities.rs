@@ -53,6 +53,7 @@ const GRAPHICS: &[Capability] = &[
     ClipDistance, CullDistance, DrawParameters, MultiView, MultiViewport, ShaderLayer, ShaderViewportIndex,
     ShaderViewportIndexLayerEXT, SampleRateShading, DerivativeControl, InterpolationFunction, DemoteToHelperInvocation,
     StorageInputOutput16, StencilExportEXT, MeshShadingEXT, MeshShadingNV, FragmentShadingRateKHR,
+    FragmentBarycentricKHR, SampleMaskPostDepthCoverage,
     // These may serve another entry point, or come with a member of a built-in block that is never used. Whatever
     // they bring is refused where it is used.
     Geometry, GeometryPointSize, Tessellation, TessellationPointSize, PerViewAttributesNV, ShaderViewportMaskNV,

@@ -6,7 +6,7 @@ use ochre_ir::layout::{
     BUFFER_DESCRIPTOR_BYTES, Binding, BindingKind, COMBINED_DESCRIPTOR_BYTES, IMAGE_DESCRIPTOR_BYTES,
     SAMPLER_DESCRIPTOR_BYTES,
 };
-use ochre_ir::{Access, AccessFlags, Space, Value};
+use ochre_ir::{Access, AccessFlags, FragmentModes, Space, Value};
 use spirv::{Decoration, Dim, StorageClass};
 
 use super::Translator;
@@ -72,6 +72,11 @@ impl Translator<'_> {
             (_, Some(bytes)) if !is_buffer => bytes,
             _ => bail!(Invalid, "no descriptor suits the type of %{id} in {:?} storage", variable.class),
         };
+        if matches!(element.kind, Kind::Image(ImageType { dim: Dim::DimSubpassData, .. }))
+            && !self.module.has(id, Decoration::InputAttachmentIndex)
+        {
+            self.b.info_mut().fragment |= FragmentModes::READS_DEPTH;
+        }
         let (set, binding) = self.binding(id, count, bytes)?;
         if !is_buffer && binding.kind != BindingKind::InSet {
             bail!(Mismatch, "set {set}, binding {} is a buffer in the layout, but not in the shader", binding.number);

@@ -44,7 +44,9 @@ pub enum Source {
     /// Four times the location, plus the component.
     Attribute(u8),
     Flat(Varying),
-    Interpolated(Varying, Interpolation, Spot),
+    PerVertex(Varying, u8),
+    /// `Interpolate` or `VertexWeight`.
+    Interpolated(StageOp, Interpolation, Spot),
     Output(Varying),
     /// Writes are dropped.
     Nothing,
@@ -161,11 +163,14 @@ impl Translator<'_> {
                 b.extract(attribute, word % 4)
             }),
             (Source::Flat(varying), _) => Few::from_fn(count, |i| b.stage(StageOp::Flat(next_word(varying, i)), &[])),
-            (Source::Interpolated(varying, interpolation, spot), _) => {
+            (Source::PerVertex(varying, vertex), _) => {
+                Few::from_fn(count, |i| b.stage(StageOp::PerVertex(next_word(varying, i), vertex), &[]))
+            }
+            (Source::Interpolated(op, interpolation, spot), _) => {
                 let (spot, operands) = self.interface.spot.unwrap_or((spot, None));
                 let weights =
                     b.stage(StageOp::Barycentrics(interpolation, spot), operands.as_deref().unwrap_or_default());
-                Few::one(b.stage(StageOp::Interpolate(varying), &[weights]))
+                Few::one(b.stage(op, &[weights]))
             }
             (Source::Output(varying), _) => {
                 let index = index.unwrap_or_else(|| b.word(0));

@@ -85,6 +85,7 @@ impl Translator<'_> {
                 self.float_defaults.flags[format as usize] = fast_math_flags(self.literal(mode)?);
             }
             EarlyFragmentTests => self.b.info_mut().fragment |= FragmentModes::EARLY_TESTS,
+            PostDepthCoverage => self.b.info_mut().fragment |= FragmentModes::POST_DEPTH_COVERAGE,
             DepthGreater => self.b.info_mut().fragment |= FragmentModes::DEPTH_GREATER,
             DepthLess => self.b.info_mut().fragment |= FragmentModes::DEPTH_LESS,
             RequireFullQuadsKHR => self.b.info_mut().fragment |= FragmentModes::FULL_QUADS,

@@ -1,6 +1,6 @@
 //! Breaks an `Input` or `Output` variable into cells, one for each scalar, as its decorations say.
 
-use ochre_ir::{FragmentModes, Interpolation, Slot, Spot, Stage, Varying};
+use ochre_ir::{FragmentModes, Interpolation, Slot, Spot, Stage, StageOp, Varying};
 use spirv::{BuiltIn, Decoration as Kind, StorageClass};
 
 use super::Translator;
@@ -32,6 +32,9 @@ struct Qualifiers {
     per_view: bool,
     /// It belongs to a view other than the one that is drawn.
     unseen: bool,
+    /// The next array is by the primitive's vertex.
+    per_vertex: bool,
+    vertex: Option<u8>,
 }
 
 /// Where the next scalar goes.
@@ -97,6 +100,7 @@ impl Translator<'_> {
         for decoration in self.module.decorations(id) {
             self.qualify(decoration, &mut qualifiers, &mut cursor)?;
         }
+        qualifiers.per_vertex = self.is_per_vertex(variable)?;
         let (ty, arrayed) = match self.types[variable.ty].kind {
             _ if stage != Stage::Mesh || !is_output || qualifiers.built_in == Some(BuiltIn::PrimitiveCountNV) => {
                 (variable.ty, false)
@@ -111,6 +115,21 @@ impl Translator<'_> {
         self.add_cells(ty, 0, qualifiers, &mut cursor)?;
         let cells = Cells::new(first..self.interface.cells.len(), arrayed);
         Ok(Pointer::new(Place::Interface(cells), Layout::Natural, variable.ty, 1))
+    }
+
+    /// An array of blocks may have the decoration on its members.
+    fn is_per_vertex(&self, variable: &Declaration) -> Result<bool> {
+        let id = variable.target.id;
+        let (is_array, decorated) = match self.types[variable.ty].kind {
+            TypeKind::Array { element, .. } => (true, self.types[element].id),
+            _ => (false, self.types[variable.ty].id),
+        };
+        let mut all = self.module.decorations(id).chain(self.module.decorations(decorated));
+        let is_per_vertex = all.any(|decoration| decoration.kind == Kind::PerVertexKHR);
+        let is_input = self.options.stage == Stage::Fragment && variable.class == StorageClass::Input;
+        let fits = is_input && is_array && self.types.part_count(variable.ty) <= 3;
+        ensure!(fits || !is_per_vertex, "%{id} is PerVertex, but is no fragment input with up to three elements");
+        Ok(is_per_vertex)
     }
 
     fn qualify(&mut self, decoration: Decoration, qualifiers: &mut Qualifiers, cursor: &mut Cursor) -> Result<()> {
@@ -155,13 +174,14 @@ impl Translator<'_> {
                 let (stride, start) = (self.types[element].size(Layout::Natural), cursor.location);
                 (0..self.types.part_count(ty)).try_for_each(|index| {
                     let unseen = qualifiers.unseen || (qualifiers.per_view && index > 0);
-                    if qualifiers.per_view {
+                    let vertex = if qualifiers.per_vertex { Some(index as u8) } else { qualifiers.vertex };
+                    if qualifiers.per_view || qualifiers.per_vertex {
                         cursor.location = start;
                     }
                     self.add_cells(
                         element,
                         offset + index * stride,
-                        Qualifiers { per_view: false, unseen, ..qualifiers },
+                        Qualifiers { per_view: false, unseen, per_vertex: false, vertex, ..qualifiers },
                         cursor,
                     )
                 })
@@ -253,6 +273,12 @@ impl Translator<'_> {
     ) -> Result<Source> {
         let stage = self.options.stage;
         let (source, size, fits) = match (built_in_slot(built_in), builtins::size(built_in, stage)) {
+            _ if matches!(built_in, BuiltIn::BaryCoordKHR | BuiltIn::BaryCoordNoPerspKHR)
+                && (stage, qualifiers.is_output) == (Stage::Fragment, false) =>
+            {
+                let qualifiers = Qualifiers { linear: built_in == BuiltIn::BaryCoordNoPerspKHR, ..qualifiers };
+                (interpolated(StageOp::VertexWeight(element as u8), qualifiers), 3, scalar == Scalar::F32)
+            }
             (Some((slot, size)), _) if has_slot(stage, qualifiers.is_output, slot) => {
                 let varying = Varying::new(slot, element as u8);
                 let source = if qualifiers.is_output {
@@ -273,9 +299,15 @@ impl Translator<'_> {
 }
 
 fn fragment_input(varying: Varying, scalar: Scalar, qualifiers: Qualifiers) -> Source {
-    if qualifiers.flat || qualifiers.per_primitive || !matches!(scalar, Scalar::F16 | Scalar::F32) {
-        return Source::Flat(varying);
+    let is_flat = qualifiers.flat || qualifiers.per_primitive || !matches!(scalar, Scalar::F16 | Scalar::F32);
+    match qualifiers.vertex {
+        Some(vertex) => Source::PerVertex(varying, vertex),
+        None if is_flat => Source::Flat(varying),
+        None => interpolated(StageOp::Interpolate(varying), qualifiers),
     }
+}
+
+fn interpolated(op: StageOp, qualifiers: Qualifiers) -> Source {
     let interpolation = if qualifiers.linear { Interpolation::Linear } else { Interpolation::Perspective };
-    Source::Interpolated(varying, interpolation, qualifiers.spot.unwrap_or(Spot::Center))
+    Source::Interpolated(op, interpolation, qualifiers.spot.unwrap_or(Spot::Center))
 }

@@ -14,6 +14,7 @@ use super::pipeline::shaders::Shaders;
 use super::state::{Dirty, State};
 use super::target::Formats;
 use crate::command::stream::Stream;
+use crate::device::Device;
 
 /// Selectors of [`set_register_indexed`].
 const PRIMITIVE_TYPE: u32 = 1;
@@ -21,6 +22,7 @@ const INDEX_TYPE: u32 = 2;
 
 /// All that registers are made from.
 struct Draw<'a> {
+    device: &'a Device,
     graphics: &'a Graphics,
     state: &'a State,
     shaders: &'a Shaders,
@@ -40,25 +42,25 @@ macro_rules! group {
 const GROUPS: [Group; 15] = [
     group!(assembly: SHADERS | TOPOLOGY | RESTART),
     group!(indices: SHADERS | INDEX_BUFFER),
-    group!(viewport::transforms: VIEWPORT_COUNT | VIEWPORTS | DEPTH_CLAMP | DEPTH_CLIP),
+    group!(viewport::transforms: VIEWPORT_COUNT | VIEWPORTS | DEPTH_CLAMP | SIGNED_DEPTH),
     group!(viewport::scissors: VIEWPORT_COUNT | VIEWPORTS | SCISSORS),
     group!(viewport::guard_band: VIEWPORT_COUNT | VIEWPORTS | SHADERS | TOPOLOGY | POLYGON_MODE | LINE_WIDTH),
     group!(raster::modes: DEPTH_CLAMP | DEPTH_CLIP | DISCARD | POLYGON_MODE | CULL | FRONT_FACE | HAS_DEPTH_BIAS
-        | PROVOKING_VERTEX | LINE_MODE),
+        | SIGNED_DEPTH | PROVOKING_VERTEX | LINE_MODE),
     group!(raster::lines: SHADERS | TOPOLOGY | LINE_WIDTH | LINE_MODE | STIPPLE),
     group!(raster::depth_bias: DEPTH_BIAS),
     group!(samples::rate: SHADERS | LINE_MODE | HAS_STIPPLE | SAMPLES | OCCLUSION),
-    group!(samples::fragment_size: SHADERS | SHADING_RATE | SAMPLE_SHADING | SAMPLES),
-    group!(samples::locations: SAMPLES | LINE_MODE),
+    group!(samples::fragment_size: SHADERS | SHADING_RATE | SAMPLE_SHADING | SAMPLES | HAS_LOCATIONS),
+    group!(samples::locations: SAMPLES | LINE_MODE | HAS_LOCATIONS | LOCATIONS),
     group!(samples::masks: SAMPLE_MASK | ALPHA_TO_COVERAGE),
     group!(output::depth_stencil: ATTACHMENTS | DEPTH_TEST | DEPTH_WRITE | DEPTH_COMPARE | BOUNDS_TEST | DEPTH_BOUNDS
         | STENCIL_TEST | STENCIL_OPS | STENCIL_COMPARE_MASKS | STENCIL_WRITE_MASKS | STENCIL_REFERENCES),
     group!(output::colors: ATTACHMENTS | SHADERS | SAMPLES | HAS_LOGIC_OP | LOGIC_OP | BLENDS | EQUATIONS | WRITE_MASKS
-        | WRITES),
+        | WRITES | DEPTH_FEEDBACK),
     group!(output::blend_constants: BLEND_CONSTANTS),
 ];
 
-pub fn registers(stream: &mut Stream, graphics: &Graphics, shaders: &Shaders, mut dirty: Dirty) {
+pub fn registers(stream: &mut Stream, device: &Device, graphics: &Graphics, shaders: &Shaders, mut dirty: Dirty) {
     let Graphics { state, rendering, .. } = graphics;
     let primitive = state.primitive(shaders.mesh_primitive);
     // Only in these modes does the kind of primitive decide where samples lie.
@@ -67,17 +69,11 @@ pub fn registers(stream: &mut Stream, graphics: &Graphics, shaders: &Shaders, mu
     {
         dirty |= Dirty::LINE_MODE;
     }
-    let draw = Draw { graphics, state, shaders, formats: &rendering.formats, primitive };
+    let draw = Draw { device, graphics, state, shaders, formats: &rendering.formats, primitive };
     for (inputs, emit) in GROUPS {
         if dirty.intersects(inputs) {
             emit(&draw, stream);
         }
-    }
-}
-
-impl Draw<'_> {
-    fn clips_depth(&self) -> bool {
-        self.state.depth_clip.unwrap_or(!self.state.depth_clamp)
     }
 }
 

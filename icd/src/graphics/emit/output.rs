@@ -67,6 +67,7 @@ pub fn colors(Draw { state, shaders, formats, .. }: &Draw, stream: &mut Stream) 
     // gfx11 can hang on conflicting exports when it blends single samples at full rate, so RADV and PAL slow it down.
     let is_slowed = state.samples == 1 && controls.iter().any(|control| control.enable);
     let depth = DbShaderControl {
+        z_order: if state.depth_feedback { shaders.order_for_reading_depth() } else { shaders.depth_control.z_order },
         override_intrinsic_rate_enable: is_slowed,
         override_intrinsic_rate: if is_slowed { 2 } else { 0 },
         ..shaders.depth_control

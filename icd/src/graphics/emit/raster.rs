@@ -10,13 +10,14 @@ use crate::command::stream::Stream;
 const RESET_EACH_LINE: u32 = 1;
 const RESET_EACH_STRIP: u32 = 2;
 
-pub fn modes(draw @ Draw { state, .. }: &Draw, stream: &mut Stream) {
+pub fn modes(Draw { state, .. }: &Draw, stream: &mut Stream) {
+    let clips_depth = state.depth_clip.unwrap_or(!state.depth_clamp);
     let clip = PaClClipCntl {
-        dx_clip_space_def: true,
+        dx_clip_space_def: !state.signed_depth,
         dx_linear_attr_clip_ena: true,
         dx_rasterization_kill: state.discard,
-        zclip_near_disable: !draw.clips_depth(),
-        zclip_far_disable: !draw.clips_depth(),
+        zclip_near_disable: !clips_depth,
+        zclip_far_disable: !clips_depth,
         clip_disable: false,
     };
     let polygons = match state.polygon_mode {

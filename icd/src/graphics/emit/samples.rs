@@ -2,11 +2,12 @@
 
 use ash::vk::LineRasterizationModeKHR as LineMode;
 use ochre_hw::regs::*;
-use ochre_stages::{SMOOTHING_SAMPLES, sample_offsets};
+use ochre_stages::SMOOTHING_SAMPLES;
 
 use super::Draw;
 use crate::command::stream::Stream;
 use crate::graphics::MAX_COARSE_SAMPLES;
+use crate::graphics::samples::{EDGE, MAX_SAMPLES, SampleLocations};
 
 /// `SpiBarycCntl::pos_float_location`.
 const AT_SAMPLE: u32 = 2;
@@ -29,14 +30,6 @@ pub fn rate(draw: &Draw, stream: &mut Stream) {
     let (log2, is_multisampled) = (samples.ilog2(), samples > 1);
     let is_smooth = draw.state.line_mode_of(draw.primitive) == Some(LineMode::RECTANGULAR_SMOOTH);
     let shades_samples = is_multisampled && !is_smooth && draw.shaders.is_per_sample;
-    let distances = sample_offsets(samples).as_flattened().iter().map(|offset| offset.unsigned_abs());
-    stream.set(PaScAaConfig {
-        msaa_num_samples: log2,
-        msaa_exposed_samples: log2,
-        max_sample_dist: distances.max().unwrap_or(0).into(),
-        covered_centroid_is_center: is_multisampled,
-        ..Default::default()
-    });
     stream.set(DbEqaa {
         max_anchor_samples: log2,
         ps_iter_samples: if shades_samples { log2 } else { 0 },
@@ -87,7 +80,11 @@ pub fn fragment_size(Draw { state, shaders, .. }: &Draw, stream: &mut Stream) {
     // A vertex shader gives a primitive's rate with its provoking vertex.
     let exported = if shaders.mesh_primitive.is_some() { &mut combiners.primitive } else { &mut combiners.vertex };
     *exported = state.shading_rate.with_primitive;
-    if state.sample_shading || state.samples > MAX_COARSE_SAMPLES || !shaders.allows_coarse_shading {
+    if state.sample_shading
+        || state.has_locations
+        || state.samples > MAX_COARSE_SAMPLES
+        || !shaders.allows_coarse_shading
+    {
         combiners.sample_iteration = RateCombiner::REPLACE;
     }
     stream.set(state.shading_rate.of_draw);
@@ -95,22 +92,28 @@ pub fn fragment_size(Draw { state, shaders, .. }: &Draw, stream: &mut Stream) {
 }
 
 pub fn locations(draw: &Draw, stream: &mut Stream) {
-    let offsets = sample_offsets(draw.coverage_samples());
-    let mut pixel = [0; 4];
-    for (register, four) in pixel.iter_mut().zip(offsets.chunks(4)) {
-        let offsets = std::array::from_fn(|i| four.as_flattened().get(i).map_or(0, |&offset| offset.into()));
-        *register = PaScAaSampleLocs { offsets }.bits();
-    }
-    stream.set_registers(PaScAaSampleLocs::REG, [pixel; QUAD].as_flattened());
+    let samples = draw.coverage_samples();
+    let is_own = samples == draw.state.samples;
+    let locations = if is_own { draw.state.sample_locations() } else { SampleLocations::standard(samples) };
+    let ([first_four, last_four], offsets) = (locations.words(), &locations.0[..samples as usize]);
+    stream.set_registers(PaScAaSampleLocs::REG, [[first_four, last_four, 0, 0]; QUAD].as_flattened());
+    stream.set(PaScAaConfig {
+        msaa_num_samples: samples.ilog2(),
+        msaa_exposed_samples: samples.ilog2(),
+        max_sample_dist: offsets.as_flattened().iter().map(|offset| offset.unsigned_abs()).max().unwrap_or(0).into(),
+        covered_centroid_is_center: samples > 1,
+        ..Default::default()
+    });
 
-    let mut nearest_first: [usize; 8] = std::array::from_fn(|sample| sample);
+    let mut nearest_first: [usize; MAX_SAMPLES] = std::array::from_fn(|sample| sample);
     let nearest_first = &mut nearest_first[..offsets.len()];
     nearest_first.sort_by_key(|&sample| offsets[sample].iter().map(|&offset| i32::from(offset).pow(2)).sum::<i32>());
     let samples = std::array::from_fn(|rank| nearest_first[rank % offsets.len()] as u32);
     stream.set_registers(PaScCentroidPriority::REG, &[PaScCentroidPriority { samples }.bits(); 2]);
 
-    // Leaving out a pixel's right and bottom edges is allowed unless a sample lies on an edge, and no standard one does.
-    stream.set(PaSuPrimFilterCntl { xmax_right_exclusion: true, ymax_bottom_exclusion: true });
+    // A primitive that only touches the edge between two pixels can be left out, unless a sample lies on that edge.
+    let [xmax_right_exclusion, ymax_bottom_exclusion] = [0, 1].map(|axis| offsets.iter().all(|it| it[axis] != EDGE));
+    stream.set(PaSuPrimFilterCntl { xmax_right_exclusion, ymax_bottom_exclusion });
 }
 
 pub fn masks(Draw { state, .. }: &Draw, stream: &mut Stream) {

@@ -4,6 +4,7 @@ use ochre_hw::regs::*;
 
 use super::Draw;
 use crate::command::stream::Stream;
+use crate::generated::extensions::Extension;
 use crate::graphics::preamble::MAX_POINT_SIZE;
 use crate::graphics::state::Viewport;
 use crate::physical::formats::MAX_IMAGE_SIZE;
@@ -19,13 +20,19 @@ impl Draw<'_> {
 
 pub fn transforms(draw: &Draw, stream: &mut Stream) {
     for (index, &Viewport { scale, offset, max_depth }) in draw.viewports() {
-        let transform = [scale[0], offset[0], scale[1], offset[1], scale[2], offset[2]];
+        let [z_scale, z_offset] = if draw.state.signed_depth {
+            [scale[2], offset[2] + max_depth].map(|it| it / 2.0)
+        } else {
+            [scale[2], offset[2]]
+        };
+        let transform = [scale[0], offset[0], scale[1], offset[1], z_scale, z_offset];
         stream.set_registers(PaClVportXscale::at(index), &transform.map(f32::to_bits));
         let range =
             if draw.state.depth_clamp { [offset[2].min(max_depth), offset[2].max(max_depth)] } else { [0.0, 1.0] };
         stream.set_registers(PaScVportZmin::at(index), &range.map(f32::to_bits));
     }
-    let disable_viewport_clamp = !draw.state.depth_clamp && !draw.clips_depth();
+    let is_unrestricted = draw.device.enabled.has(Extension::ExtDepthRangeUnrestricted);
+    let disable_viewport_clamp = is_unrestricted && !draw.state.depth_clamp;
     stream.set(DbRenderOverride { disable_viewport_clamp, ..Default::default() });
 }
 

@@ -5,12 +5,15 @@
 
 use std::sync::Arc;
 
-use ash::vk::{self, GraphicsPipelineLibraryFlagsEXT as Parts, ShaderStageFlags};
+use ash::vk::{self, GraphicsPipelineLibraryFlagsEXT as Parts, PipelineCreateFlags2KHR as Flags, ShaderStageFlags};
 
 use crate::boundary::In;
 use crate::descriptor::layout::PipelineLayout;
 use crate::device::Device;
+use crate::format::Format;
 use crate::graph::Label;
+use crate::graphics::MAX_COLOR_ATTACHMENTS;
+use crate::graphics::samples::SampleLocations;
 use crate::graphics::state::{self, Dirty, ShadingRate, State, StencilOps, fill};
 use crate::graphics::target::Formats;
 use crate::pipeline::Kind;
@@ -35,13 +38,17 @@ pub struct Description {
     pub is_node: bool,
     pub layout: PipelineLayout,
     pub formats: Formats,
+    /// By colour attachment: the location of the output that it takes, or `VK_ATTACHMENT_UNUSED`.
+    pub locations: [u32; MAX_COLOR_ATTACHMENTS],
+    /// The parts whose shaders take the device index for the view index.
+    pub view_from_device: Parts,
     /// Zero without sample shading.
     pub min_sample_shading: f32,
 }
 
 impl Description {
-    pub fn new(device: &Device, info: Info, is_library: bool) -> Result<Self> {
-        let mut description = Self::default();
+    pub fn new(device: &Device, info: Info, flags: Flags, is_library: bool) -> Result<Self> {
+        let mut description = Self { locations: std::array::from_fn(|index| index as u32), ..Self::default() };
         let libraries =
             info.next::<vk::PipelineLibraryCreateInfoKHR>().map(|it| it.libraries()).filter(|it| !it.is_empty());
         for library in libraries.into_iter().flat_map(In::objects).flatten() {
@@ -56,7 +63,12 @@ impl Description {
             // SAFETY: the layout is ignored only by a library that has no shaders of its own.
             unsafe { info.layout() }.inspect(|layout| description.layout.merge(layout));
         }
-        description.read(device, info, parts & !description.parts)?;
+        let own = parts & !description.parts;
+        if flags.contains(Flags::VIEW_INDEX_FROM_DEVICE_INDEX) {
+            description.view_from_device |= own;
+        }
+        description.state.depth_feedback |= flags.contains(Flags::DEPTH_STENCIL_ATTACHMENT_FEEDBACK_LOOP_EXT);
+        description.read(device, info, own)?;
         Ok(description)
     }
 
@@ -69,13 +81,22 @@ impl Description {
         self.geometry.as_ref().is_some_and(|stage| stage.kind() == ochre_ir::Stage::Mesh)
     }
 
+    /// That of a colour attachment that the pipeline can write.
+    pub fn color_format(&self, index: usize) -> Option<Format> {
+        self.formats.colors[index].filter(|_| (self.locations[index] as usize) < MAX_COLOR_ATTACHMENTS)
+    }
+
     fn merge(&mut self, library: &Self) {
+        if library.parts.contains(Parts::FRAGMENT_OUTPUT_INTERFACE) {
+            self.locations = library.locations;
+        }
         if library.geometry.is_some() {
             self.label = library.label.clone();
         }
         self.parts |= library.parts;
         self.state.copy(&library.state, Dirty::of_parts(library.parts));
         self.dynamic |= library.dynamic;
+        self.view_from_device |= library.view_from_device;
         for (own, theirs) in [
             (&mut self.task, &library.task),
             (&mut self.geometry, &library.geometry),
@@ -90,8 +111,9 @@ impl Description {
 
     fn take_formats(&mut self, formats: Formats, parts: Parts) {
         let view_mask = self.formats.view_mask | formats.view_mask;
+        let is_depth_read = self.formats.is_depth_read || formats.is_depth_read;
         let source = if parts.contains(Parts::FRAGMENT_OUTPUT_INTERFACE) { formats } else { self.formats };
-        self.formats = Formats { view_mask, ..source };
+        self.formats = Formats { view_mask, is_depth_read, ..source };
     }
 
     fn read(&mut self, device: &Device, info: Info, mut parts: Parts) -> Result {
@@ -137,6 +159,9 @@ impl Description {
             (None, it) => Formats { view_mask: it.map_or(0, |it| it.view_mask), ..Formats::default() },
         };
         self.take_formats(formats, parts);
+        if pass.is_none() {
+            self.read_local_access(info, has_shader, has_output);
+        }
         if has_shader {
             self.read_stages(device, info, ShaderStageFlags::FRAGMENT)?;
         }
@@ -153,6 +178,17 @@ impl Description {
             unsafe { info.color_blend_state() }.inspect(|&it| self.read_blending(it));
         }
         Ok(())
+    }
+
+    fn read_local_access(&mut self, info: Info, has_shader: bool, has_output: bool) {
+        if has_shader && let Some(it) = info.next::<vk::RenderingInputAttachmentIndexInfoKHR>() {
+            let mut indices = [it.depth_input_attachment_index(), it.stencil_input_attachment_index()].into_iter();
+            self.formats.is_depth_read |= indices.any(|index| index.is_some_and(|it| *it != vk::ATTACHMENT_UNUSED));
+        }
+        if has_output && let Some(it) = info.next::<vk::RenderingAttachmentLocationInfoKHR>() {
+            // SAFETY: they belong to the output part, and are null or one for each attachment.
+            fill(&mut self.locations, 0, unsafe { it.color_attachment_locations() }.iter().copied());
+        }
     }
 
     fn read_stages(&mut self, device: &Device, info: Info, wanted: ShaderStageFlags) -> Result {
@@ -189,6 +225,8 @@ impl Description {
 
     fn read_viewports(&mut self, info: In<vk::PipelineViewportStateCreateInfo>) {
         self.state.viewport_count = info.viewport_count as usize;
+        let control = info.next::<vk::PipelineViewportDepthClipControlCreateInfoEXT>();
+        self.state.signed_depth = control.is_some_and(|it| it.negative_one_to_one != 0);
         if !self.dynamic.contains(Dirty::VIEWPORTS) {
             // SAFETY: they are not dynamic.
             fill(&mut self.state.viewports, 0, unsafe { info.viewports() }.iter().map(Into::into));
@@ -237,10 +275,22 @@ impl Description {
         if has_output {
             self.state.samples = info.rasterization_samples.as_raw().max(1);
             self.state.alpha_to_coverage = info.alpha_to_coverage_enable != 0;
+            self.state.alpha_to_one = info.alpha_to_one_enable != 0;
+            info.next().inspect(|&it| self.read_sample_locations(it));
             if !self.dynamic.contains(Dirty::SAMPLE_MASK) {
                 // SAFETY: it is not dynamic, so it is null or has a word.
                 self.state.sample_mask = unsafe { info.p_sample_mask.as_ref() }.copied().unwrap_or(u32::MAX);
             }
+        }
+    }
+
+    fn read_sample_locations(&mut self, info: In<vk::PipelineSampleLocationsStateCreateInfoEXT>) {
+        self.state.has_locations = info.sample_locations_enable != 0;
+        let may_be_used = self.state.has_locations || self.dynamic.contains(Dirty::HAS_LOCATIONS);
+        if may_be_used && !self.dynamic.contains(Dirty::LOCATIONS) {
+            // SAFETY: they are ignored only if they are dynamic or switched off.
+            let given = unsafe { In::new(&info.get().sample_locations_info) };
+            self.state.locations = SampleLocations::custom(given.sample_locations());
         }
     }
 

@@ -1,8 +1,9 @@
 //! Graphics pipelines.
 //!
-//! A library keeps its description, and the stages are compiled together when a whole pipeline is made. Four things
-//! that extensions make dynamic change the code: the rates of vertex attributes, two-source blending, alpha to coverage
-//! and smooth lines. A pipeline that leaves one open is compiled for the usual case, and again when a draw differs.
+//! A library keeps its description, and the stages are compiled together when a whole pipeline is made. Five things
+//! that extensions make dynamic change the code: the rates of vertex attributes, two-source blending, alpha to
+//! coverage, alpha to one and smooth lines. A pipeline that leaves one open is compiled for the usual case, and again
+//! when a draw differs.
 
 pub mod description;
 pub mod shaders;
@@ -14,7 +15,8 @@ use ash::vk::{
     PipelineCreateFlags2KHR as Flags,
 };
 use ochre_compiler::Binary;
-use ochre_hw::regs::{BlendFactor, ExportFormat, OutputPrimitive, Topology, ZOrder};
+use ochre_hw::regs::{BlendFactor, ExportFormat, OutputPrimitive, Topology};
+use ochre_ir::FragmentModes;
 use ochre_stages::{ColorTarget, Linked, Stages, State as CodeState};
 
 use super::state::{Dirty, State};
@@ -54,9 +56,12 @@ struct Variant {
 impl Variant {
     fn new(device: &Device, description: &Description, code_state: CodeState, linked: &Linked<Binary>) -> Result<Self> {
         let mut shaders = Shaders::new(device, linked)?;
-        // The shader must read the attachment as it was before its own fragment's tests.
-        if description.formats.is_depth_read && !shaders.depth_control.depth_before_shader {
-            shaders.depth_control.z_order = ZOrder::LATE;
+        if description.formats.is_depth_read || linked.fragment.modes.contains(FragmentModes::READS_DEPTH) {
+            shaders.depth_control.z_order = shaders.order_for_reading_depth();
+        }
+        // An alpha that is exported only for coverage must not reach an attachment that the pipeline leaves alone.
+        if description.color_format(0).is_none() {
+            shaders.colors.components[0] = 0;
         }
         Ok(Self { code_state, shaders, next: OnceLock::new() })
     }
@@ -99,8 +104,8 @@ impl Description {
 
     /// The fields whose change can call for another variant.
     fn selects_code(&self) -> Dirty {
-        let mut fields = Dirty::VERTEX_INPUT | Dirty::BLENDS | Dirty::EQUATIONS | Dirty::ALPHA_TO_COVERAGE;
-        fields &= self.dynamic;
+        let output = Dirty::BLENDS | Dirty::EQUATIONS | Dirty::ALPHA_TO_COVERAGE | Dirty::ALPHA_TO_ONE;
+        let mut fields = (Dirty::VERTEX_INPUT | output) & self.dynamic;
         if self.dynamic.contains(Dirty::LINE_MODE) || self.state.line_mode == LineMode::RECTANGULAR_SMOOTH {
             fields |= Dirty::LINE_MODE | Dirty::TOPOLOGY | Dirty::POLYGON_MODE;
         }
@@ -114,7 +119,7 @@ impl Description {
         let export = |index: usize| {
             let covers = index == 0 && state.alpha_to_coverage;
             let is_written = is_dynamic(Dirty::WRITE_MASKS) || !state.write_masks[index].is_empty();
-            let Some(format) = self.formats.colors[index].filter(|_| is_written) else {
+            let Some(format) = self.color_format(index).filter(|_| is_written) else {
                 let format = if covers { ExportFormat::AR32 } else { ExportFormat::ZERO };
                 return ColorTarget { format, ..Default::default() };
             };
@@ -133,8 +138,12 @@ impl Description {
             let by_alpha = is_dynamic(Dirty::EQUATIONS)
                 || reads_alpha(equation.color_srcblend)
                 || reads_alpha(equation.color_destblend);
-            let is_smoothed = is_smooth && !format.is_integer();
-            ColorTarget { is_smoothed, ..target::export(format, blends, covers || blends && by_alpha) }
+            ColorTarget {
+                location: self.locations[index] as u8,
+                is_smoothed: is_smooth && !format.is_integer(),
+                is_opaque: state.alpha_to_one && !format.is_integer(),
+                ..target::export(format, blends, covers || blends && by_alpha)
+            }
         };
         // The command buffer can hold vertex input from an earlier pipeline, which a mesh shader ignores.
         let vertex_state = if self.has_mesh_shader() { &State::default() } else { state };
@@ -145,7 +154,10 @@ impl Description {
         CodeState {
             attribute_rates: vertex_state.vertex_input.rates_by_location(),
             never_points: !may_be_points,
+            topology: (!is_dynamic(Dirty::TOPOLOGY)).then(|| vertex_state.assembled()),
             multiview: self.formats.view_mask != 0,
+            hides_view: [Parts::PRE_RASTERIZATION_SHADERS, Parts::FRAGMENT_SHADER]
+                .map(|it| self.view_from_device.contains(it)),
             targets: std::array::from_fn(export),
             dual_source: state.has_dual_source(),
             alpha_to_coverage: state.alpha_to_coverage,
@@ -165,7 +177,7 @@ fn compile(creation: &mut Creation, stages: &Stages<Stage>, state: CodeState) ->
 
 pub fn create_one(device: &Device, creation: &mut Creation, info: In<vk::GraphicsPipelineCreateInfo>) -> Result<Kind> {
     let (is_library, is_node) = (creation.flags.contains(Flags::LIBRARY), creation.flags.contains(graph::AS_NODE));
-    let mut description = Box::new(Description::new(device, info, is_library && !is_node)?);
+    let mut description = Box::new(Description::new(device, info, creation.flags, is_library && !is_node)?);
     description.is_node = is_node;
     let (awaits_link, selects_code) = (is_library && !(is_node && description.is_whole()), description.selects_code());
     if awaits_link || !selects_code.is_empty() {

@@ -12,6 +12,7 @@ use ochre_winsys::Block;
 use crate::Result;
 use crate::command::stream::Stream;
 use crate::device::Device;
+use crate::graphics::state::Dirty;
 use crate::pipeline::program::Program;
 use crate::preamble::Needs;
 
@@ -20,7 +21,8 @@ const VERTEX_GROUP_SIZE: u32 = 128;
 /// Primitives for one shader engine at a time. The most, 256, is slower.
 const PRIMITIVE_GROUP_SIZE: u32 = 252;
 const INSTRUCTION_PREFETCH_UNIT: u32 = 128;
-/// `SpiPsInputCntl::offset` for an input that does not come from the attribute ring.
+/// `SpiPsInputCntl::offset` for an input that does not come from the attribute ring. With `flat_shade`, it
+/// asks for the three vertices' own values instead.
 const NO_SLOT: u32 = 0x20;
 
 pub struct Shaders {
@@ -59,6 +61,8 @@ pub struct UserRegisters {
     pub first_tasks: Option<Reg>,
     /// One that the shader does not read, for a packet that always writes.
     pub spare: Option<Reg>,
+    /// The fields of the state that the registers are made from.
+    pub state: Dirty,
 }
 
 impl UserRegisters {
@@ -66,8 +70,14 @@ impl UserRegisters {
 
     fn new<R: Register>(contents: &[UserData]) -> Self {
         let find = |wanted| contents.iter().position(|&data| data == wanted).map(|index| R::at(index as u32));
+        let state = |data: &UserData| match data {
+            UserData::SampleLocations(_) => Dirty::SAMPLES | Dirty::HAS_LOCATIONS,
+            UserData::PrimitiveVertices => Dirty::TOPOLOGY,
+            _ => Dirty::empty(),
+        };
         Self {
             first: R::REG,
+            state: contents.iter().map(state).collect(),
             contents: contents.into(),
             base_vertex: find(UserData::BaseVertex),
             draw_index: find(UserData::DrawIndex),
@@ -137,6 +147,11 @@ impl Shaders {
             _code: [Some(geometry_code), fragment_code],
         })
     }
+
+    /// A shader must find the depth attachment as it was before its own fragment's tests, unless it asks otherwise.
+    pub fn order_for_reading_depth(&self) -> ZOrder {
+        if self.depth_control.depth_before_shader { self.depth_control.z_order } else { ZOrder::LATE }
+    }
 }
 
 fn depth_control(fragment: &FragmentInterface) -> DbShaderControl {
@@ -152,6 +167,7 @@ fn depth_control(fragment: &FragmentInterface) -> DbShaderControl {
         // A shader with side effects must run even for fragments that will fail the tests, or that change nothing.
         z_order: if fragment.writes_memory && !is_early { ZOrder::LATE } else { ZOrder::EARLY_THEN_LATE },
         depth_before_shader: is_early,
+        pre_shader_depth_coverage_enable: fragment.modes.contains(FragmentModes::POST_DEPTH_COVERAGE),
         exec_on_hier_fail: fragment.writes_memory,
         exec_on_noop: fragment.writes_memory,
         ..Default::default()
@@ -267,8 +283,13 @@ impl Packets {
             ..Default::default()
         });
         let input = |&Parameter { kind, slot }: &Parameter| SpiPsInputCntl {
-            offset: if kind == ParameterKind::PointCoord { NO_SLOT } else { slot.into() },
-            flat_shade: kind == ParameterKind::Flat,
+            offset: match kind {
+                ParameterKind::PointCoord => NO_SLOT,
+                ParameterKind::PerVertex => NO_SLOT | u32::from(slot),
+                _ => slot.into(),
+            },
+            flat_shade: matches!(kind, ParameterKind::Flat | ParameterKind::PerVertex),
+            rotate_pc_ptr: kind == ParameterKind::PerVertex,
             prim_attr: kind == ParameterKind::PerPrimitive,
             pt_sprite_tex: kind == ParameterKind::PointCoord,
             ..Default::default()

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use ochre_hw::isa::ExportTarget;
 use ochre_hw::regs::ExportFormat;
-use ochre_ir::{Builder, Convert, FragmentModes, Input, LaneOp, RasterOp, Slot, Value, Varying};
+use ochre_ir::{Builder, Convert, Float, FragmentModes, Input, LaneOp, RasterOp, Slot, Value, Varying};
 
 use crate::interface::FragmentInterface;
 use crate::ngg::vector;
@@ -12,7 +12,7 @@ use crate::state::{ColorTarget, State};
 
 type Words = [Option<Value>; 4];
 
-pub(crate) fn export(
+pub(super) fn export(
     b: &mut Builder,
     outputs: &BTreeMap<Varying, Value>,
     state: &State,
@@ -26,36 +26,43 @@ pub(crate) fn export(
     let tested_late = !interface.modes.contains(FragmentModes::EARLY_TESTS);
     let [depth, stencil] = [Slot::Depth, Slot::Stencil].map(|slot| output(slot, 0).filter(|_| tested_late));
     let mask = output(Slot::SampleMask, 0);
-    if depth.or(stencil).or(mask).is_some() {
-        let alpha = output(Slot::Color, 3).filter(|_| state.alpha_to_coverage);
-        exports.push((ExportTarget::DEPTH, [depth, stencil, mask, alpha]));
+    let writes_any = depth.or(stencil).or(mask).is_some();
+    // Coverage comes from the alpha of this export if it has one, and else from that of the first attachment.
+    let is_apart = writes_any || state.targets[0].location != 0 || state.targets[0].is_opaque;
+    let alpha = output(Slot::Color, 3).filter(|_| state.alpha_to_coverage && is_apart);
+    if writes_any || alpha.is_some() {
         (interface.writes_depth, interface.writes_stencil) = (depth.is_some(), stencil.is_some());
         interface.writes_sample_mask = mask.is_some();
-        interface.depth_format = match (mask.or(alpha), stencil) {
-            (Some(_), _) => ExportFormat::ABGR32,
-            (_, Some(_)) => ExportFormat::GR32,
-            _ => ExportFormat::R32,
+        let (format, words) = match (stencil, mask, alpha) {
+            (None, None, None) => (ExportFormat::R32, [depth, None, None, None]),
+            (None, None, Some(_)) => (ExportFormat::AR32, [depth, alpha, None, None]),
+            (Some(_), None, None) => (ExportFormat::GR32, [depth, stencil, None, None]),
+            _ => (ExportFormat::ABGR32, [depth, stencil, mask, alpha]),
         };
+        interface.depth_format = format;
+        exports.push((ExportTarget::DEPTH, words));
     }
 
     let mut colors = 0;
-    let mut add_color = |location: u8, target: ColorTarget| {
+    let mut add_color = |attachment: u8, target: ColorTarget| {
         interface.color_formats[usize::from(colors)] = target.format;
-        interface.color_mask |= channel_mask(target.format) << (4 * location);
+        interface.color_mask |= channel_mask(target.format) << (4 * attachment);
         colors += 1;
         ExportTarget::colour(colors - 1)
     };
     if state.dual_source && state.targets[0].format != ExportFormat::ZERO {
-        let sources = [Slot::Color, Slot::SecondColor].map(|slot| packed(b, color(slot, 0), state.targets[0]));
+        let sources = [Slot::Color, Slot::SecondColor]
+            .map(|slot| packed(b, color(slot, state.targets[0].location), state.targets[0]));
         for (index, words) in (0..).zip(interleaved(b, sources)) {
             add_color(index, state.targets[0]);
             exports.push((ExportTarget::dual_source(index), words));
         }
     } else {
-        for (location, &target) in (0..).zip(&state.targets) {
-            let words = packed(b, color(Slot::Color, location), target);
+        for (attachment, &target) in (0..).zip(&state.targets).filter(|(_, target)| target.format != ExportFormat::ZERO)
+        {
+            let words = packed(b, color(Slot::Color, target.location), target);
             if words != [None; 4] {
-                exports.push((add_color(location, target), words));
+                exports.push((add_color(attachment, target), words));
             }
         }
     }
@@ -80,7 +87,10 @@ fn channel_mask(format: ExportFormat) -> u32 {
     }
 }
 
-fn packed(b: &mut Builder, color: Words, target: ColorTarget) -> Words {
+fn packed(b: &mut Builder, mut color: Words, target: ColorTarget) -> Words {
+    if target.is_opaque && color != [None; 4] {
+        color[3] = Some(b.float_constant(Float::F32, 1.0));
+    }
     let [red, green, _, alpha] = color;
     let conversion = match target.format {
         ExportFormat::R32 => return [red, None, None, None],

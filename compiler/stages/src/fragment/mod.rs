@@ -1,23 +1,27 @@
 //! Gives a fragment shader its launch registers and its interpolation.
 
+mod targets;
+mod weights;
+
 use std::collections::BTreeMap;
 
-use ochre_ir::abi::UserData;
 use ochre_ir::analysis::Uses;
 use ochre_ir::passes::{Pass, Rebuild, rebuild};
 use ochre_ir::{
-    Builder, Builtin, Convert, Float, FloatCmp, FloatOp, FragmentModes, Input, IntOp, Interpolation, Op, RasterOp,
-    Shader, Slot, Space, Spot, StageOp, Type, Value, Varying,
+    Builder, Builtin, Convert, Float, FloatCmp, FloatOp, FragmentModes, Input, IntOp, Op, RasterOp, Shader, Slot,
+    Space, Spot, StageOp, Type, Value, Varying,
 };
 
+use self::weights::Plane;
 use crate::interface::FragmentInterface;
-use crate::link::{Linkage, Source};
+use crate::link::{self, Linkage, Reading, Source};
 use crate::state::{SMOOTHING_SAMPLES, State};
-use crate::{ngg, targets};
+use crate::{ngg, uniform};
 
 /// The registers that each bit of `SPI_PS_INPUT_ENA` fills. The enabled ones lie together, in this order.
 const INPUT_REGISTERS: [u8; 16] = [2, 2, 2, 3, 2, 2, 2, 1, 1, 1, 1, 1, 1, 1, 1, 1];
 const PERSPECTIVE_CENTER: u32 = 1;
+const PULL_MODEL: u32 = 3;
 const FIRST_LINEAR: u32 = 4;
 const POSITION_X: u32 = 8;
 const POSITION_W: u32 = 11;
@@ -26,35 +30,30 @@ const FACING: u32 = 12;
 const ANCILLARY: u32 = 13;
 const COVERAGE: u32 = 14;
 
-/// Vulkan's standard sample positions, in sixteenths of a pixel from its centre. `n` samples start at `n - 1`.
-#[rustfmt::skip]
-const SAMPLE_OFFSETS: [[i8; 2]; 15] = [
-    [0, 0],
-    [4, 4], [-4, -4],
-    [-2, -6], [6, -2], [-6, 2], [2, 6],
-    [1, -3], [-1, 3], [5, 1], [-3, -5], [-5, 5], [-7, -1], [3, 7], [7, -7],
-];
-
-/// Where each of a pixel's samples lies, in sixteenths from its centre.
-pub fn sample_offsets(samples: u32) -> &'static [[i8; 2]] {
-    &SAMPLE_OFFSETS[samples as usize - 1..][..samples as usize]
-}
-
 struct Fragment<'a> {
+    /// The vertex or mesh shader.
+    producer: &'a Shader,
     linkage: &'a Linkage,
     state: &'a State,
     interface: FragmentInterface,
     outputs: BTreeMap<Varying, Value>,
-    /// By interpolation: how i and j change along x and y, taken before any lanes part.
-    slopes: [Option<[[Value; 2]; 2]>; 2],
+    /// By interpolation, if the shader interpolates at spots of its own choice. They are taken before any lanes part.
+    planes: [Vec<Plane>; 2],
 }
 
-pub(crate) fn lower(shader: &Shader, linkage: &Linkage, state: &State, optimise: bool) -> (Shader, FragmentInterface) {
+pub(crate) fn lower(
+    shader: &Shader,
+    producer: &Shader,
+    linkage: &Linkage,
+    state: &State,
+    optimise: bool,
+) -> (Shader, FragmentInterface) {
     let uses = Uses::of(shader);
     let mut modes = shader.info.fragment;
     modes |= if state.sample_shading { FragmentModes::PER_SAMPLE } else { FragmentModes::empty() };
     let interface = FragmentInterface { parameters: linkage.parameters.clone(), modes, ..FragmentInterface::default() };
-    let mut pass = Fragment { linkage, state, interface, outputs: BTreeMap::new(), slopes: [None; 2] };
+    let mut pass =
+        Fragment { producer, linkage, state, interface, outputs: BTreeMap::new(), planes: Default::default() };
     for (_, inst) in shader.iter().filter(|&(value, _)| uses.is_live(value)) {
         pass.survey(inst.op);
     }
@@ -74,15 +73,6 @@ impl FragmentInterface {
 }
 
 impl Fragment<'_> {
-    fn barycentrics_bit(&self, how: Interpolation, spot: Spot) -> u32 {
-        let spot = match spot {
-            Spot::AtSample | Spot::AtOffset => Spot::Center,
-            _ if self.state.sample_shading => Spot::Sample,
-            _ => spot,
-        };
-        spot as u32 + if how == Interpolation::Linear { FIRST_LINEAR } else { 0 }
-    }
-
     fn is_per_sample(&self) -> bool {
         self.interface.modes.contains(FragmentModes::PER_SAMPLE)
     }
@@ -115,10 +105,6 @@ impl Fragment<'_> {
     fn register(&self, bit: u32, offset: u8) -> Input {
         let below = (0..bit).filter(|lower| self.interface.inputs >> lower & 1 == 1);
         Input::Vector(below.map(|lower| INPUT_REGISTERS[lower as usize]).sum::<u8>() + offset)
-    }
-
-    fn weights(&self, b: &mut Builder, how: Interpolation, spot: Spot) -> [Value; 2] {
-        [0, 1].map(|offset| b.input(self.register(self.barycentrics_bit(how, spot), offset)))
     }
 
     fn builtin(&self, b: &mut Builder, builtin: Builtin) -> Option<Value> {
@@ -154,23 +140,9 @@ impl Fragment<'_> {
         })
     }
 
-    fn barycentrics(&self, b: &mut Builder, how: Interpolation, spot: Spot, operands: &[Value]) -> Option<Value> {
-        let mut weights = self.weights(b, how, spot);
-        let offset = match *operands {
-            [] => return Some(b.tuple(&weights)),
-            [sample] => sample_offset(b, sample),
-            _ => [operands[0], operands[1]],
-        };
-        for (weight, slopes) in weights.iter_mut().zip(self.slopes[how as usize]?) {
-            *weight =
-                (0..2).fold(*weight, |sum, axis| b.float(FloatOp::Fma, Float::F32, &[slopes[axis], offset[axis], sum]));
-        }
-        Some(b.tuple(&weights))
-    }
-
     fn smooth(&mut self, b: &mut Builder) {
         let coverage = self.register(COVERAGE, 0);
-        for (location, _) in (0..).zip(self.state.targets).filter(|(_, target)| target.is_smoothed) {
+        for location in self.state.targets.iter().filter(|target| target.is_smoothed).map(|target| target.location) {
             let Some(alpha) = self.outputs.get_mut(&Varying::new(Slot::Color, 4 * location + 3)) else { continue };
             let mask = b.input(coverage);
             let count = b.int(IntOp::BitCount, &[mask]);
@@ -181,40 +153,28 @@ impl Fragment<'_> {
         }
     }
 
-    fn varying(&self, b: &mut Builder, varying: Varying, weights: Option<Value>) -> Option<Value> {
-        Some(match (*self.linkage.sources.get(&(varying, weights.is_none()))?, weights) {
-            (Source::Constant(bits), _) => b.word(bits),
-            (Source::Parameter(word), None) => b.raster(RasterOp::Flat(word), &[]),
-            (Source::Parameter(word), Some(weights)) => {
-                let weights = b.split(weights);
-                b.raster(RasterOp::Interpolate(word), &weights)
-            }
+    /// `read` is given the word of the parameters that holds the input.
+    fn varying(
+        &self,
+        b: &mut Builder,
+        input: link::Input,
+        read: impl FnOnce(&mut Builder, u8) -> Value,
+    ) -> Option<Value> {
+        Some(match *self.linkage.sources.get(&input)? {
+            Source::Constant(bits) => b.word(bits),
+            Source::Uniform(value) => uniform::copy(b, self.producer, value),
+            Source::Parameter(word) => read(b, word),
         })
     }
-}
-
-fn sample_offset(b: &mut Builder, sample: Value) -> [Value; 2] {
-    let words: Vec<u32> =
-        SAMPLE_OFFSETS.as_flattened().iter().map(|&offset| (f32::from(offset) / 16.0).to_bits()).collect();
-    let (table, count) = (b.table(&words), b.user_data(UserData::SampleCount));
-    let last = b.sub(count, 1);
-    let sample = b.min_u(sample, last);
-    let entry = b.add(last, sample);
-    let offset = b.mul(entry, 8);
-    let offset = b.add(offset, table);
-    let loaded = b.load_table(offset, 8);
-    b.split(loaded)
 }
 
 impl Pass for Fragment<'_> {
     fn begin(&mut self, r: &mut Rebuild) {
         for (_, inst) in r.old.iter().filter(|&(value, _)| r.uses.is_live(value)) {
-            if let Op::Stage(StageOp::Barycentrics(how, spot @ (Spot::AtSample | Spot::AtOffset))) = inst.op
-                && self.slopes[how as usize].is_none()
+            if let Op::Stage(StageOp::Barycentrics(how, Spot::AtSample | Spot::AtOffset)) = inst.op
+                && self.planes[how as usize].is_empty()
             {
-                let weights = self.weights(&mut r.b, how, spot);
-                self.slopes[how as usize] =
-                    Some(weights.map(|weight| [0, 1].map(|axis| r.b.derivative(weight, axis, false))));
+                self.planes[how as usize] = self.measure_planes(&mut r.b, how);
             }
         }
     }
@@ -224,12 +184,20 @@ impl Pass for Fragment<'_> {
         let (inst, b) = (r.mapped(value), &mut r.b);
         match op {
             StageOp::Builtin(builtin) => self.builtin(b, builtin),
-            StageOp::Barycentrics(how, spot) => self.barycentrics(b, how, spot, inst.operands()),
+            StageOp::Barycentrics(how, spot) => Some(self.barycentrics(b, how, spot, inst.operands())),
+            StageOp::VertexWeight(vertex) => Some(self.vertex_weight(b, inst.args[0], vertex)),
             StageOp::Flat(Varying { slot: Slot::Layer, .. }) => {
                 Some(ngg::input_field(b, self.register(ANCILLARY, 0), 16, 13))
             }
-            StageOp::Flat(varying) => self.varying(b, varying, None),
-            StageOp::Interpolate(varying) => self.varying(b, varying, Some(inst.args[0])),
+            StageOp::Flat(varying) => self
+                .varying(b, (varying, Reading::Flat), |b, word| b.raster(RasterOp::Parameter { word, vertex: 0 }, &[])),
+            StageOp::PerVertex(varying, vertex) => self.varying(b, (varying, Reading::PerVertex), |b, word| {
+                b.raster(RasterOp::Parameter { word, vertex }, &[])
+            }),
+            StageOp::Interpolate(varying) => self.varying(b, (varying, Reading::Interpolated), |b, word| {
+                let weights = b.split(inst.args[0]);
+                b.raster(RasterOp::Interpolate(word), &weights)
+            }),
             StageOp::Output(varying) => {
                 if b[inst.args[0]].op != Op::Undef {
                     self.outputs.insert(varying, inst.args[0]);
