@@ -3,7 +3,7 @@
 use anyhow::Result;
 use ochre_client::{Commands, Gpu, GraphicsInfo};
 
-use crate::stages::{Flavour, Payload, SIDE, Stage, marks, pipeline};
+use crate::stages::{Flavour, Payload, SIDE, Stage, marks, pipeline, set_vertex};
 use crate::support::gpu;
 
 const ONE_WORD: Option<Payload> = Some(Payload { bits: 32, count: 1 });
@@ -134,6 +134,26 @@ fn task_shaders_wait_for_barriers_and_obey_conditions() -> Result<()> {
             });
         })?;
         assert_eq!(marks(&picture), expected, "{count} draws");
+    }
+    Ok(())
+}
+
+/// The compiler keeps outputs in registers, in shared memory or nowhere, as each of these allows.
+#[test]
+fn outputs_reach_their_vertices_whichever_invocation_writes_them() -> Result<()> {
+    let gpu = gpu()?;
+    let element = format!(
+        "%pixel = OpIMul %u32 %i %_3  %value = OpIAdd %u32 %i %_10  %each_term = OpISub %u32 %_4 %i  %index_at = OpAccessChain %out_u32 %indices %i  OpStore %index_at %each_term  {}",
+        set_vertex("%i")
+    );
+    let counts = "%five = OpIAdd %u32 %WorkgroupId %_5  OpSetMeshOutputsEXT %five %five";
+    let shares =
+        [(1, "%_0", 1), (4, "%_0", 1)].into_iter().chain([2, 8, 96].map(|all| (all, "%LocalInvocationIndex", all)));
+    for (invocations, first, step) in shares {
+        let body = format!("{counts}  {}", repeat("each", [first, "%five", &format!("%_{step}")], &element));
+        let marks =
+            drawn(&gpu, &[Flavour::Ext.mesh(invocations, None, &body)], |commands| commands.draw_meshes([1; 3]))?;
+        assert_eq!(marks, [0, 1, 2, 3, 4].map(|i| (3 * i, 10 + i)), "{invocations} invocations from {first}");
     }
     Ok(())
 }

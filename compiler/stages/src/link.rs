@@ -171,7 +171,8 @@ impl Linkage {
         self.first_primitive_slot() + self.per_primitive.len() as u8
     }
 
-    pub fn passes_on(&self, varying: Varying) -> bool {
-        self.per_vertex.iter().chain(&self.per_primitive).any(|slot| slot.contains(&varying))
+    /// The outputs of the ring slot that has this one, if the fragment shader reads it.
+    pub fn slot_with(&self, varying: Varying) -> Option<&[Varying]> {
+        self.per_vertex.iter().chain(&self.per_primitive).find(|slot| slot.contains(&varying)).map(Vec::as_slice)
     }
 }

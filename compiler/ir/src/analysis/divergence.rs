@@ -7,15 +7,27 @@ use crate::memory::Space;
 use crate::op::{Input, LaneOp, Op};
 use crate::ray::RayOp;
 use crate::shader::{Inst, Region, RegionKind, Shader, Value};
+use crate::stage::{Builtin, StageOp};
 
 pub struct Divergence {
     values: Vec<bool>,
     regions: Vec<bool>,
+    across_waves: bool,
 }
 
 impl Divergence {
     pub fn of(shader: &Shader) -> Self {
-        let mut facts = Self { values: vec![false; shader.value_count()], regions: vec![false; shader.region_count()] };
+        Self::find(shader, false)
+    }
+
+    /// Also counts what may differ only between the waves of a workgroup.
+    pub fn in_workgroup(shader: &Shader) -> Self {
+        Self::find(shader, shader.info.waves() > 1)
+    }
+
+    fn find(shader: &Shader, across_waves: bool) -> Self {
+        let (values, regions) = (vec![false; shader.value_count()], vec![false; shader.region_count()]);
+        let mut facts = Self { values, regions, across_waves };
         let mut open: Vec<Region> = Vec::new();
         // By region: the latest exit that passed through it.
         let mut last_crossed = vec![Value(0); shader.region_count()];
@@ -108,6 +120,8 @@ impl Divergence {
 
     fn of_inst(&self, shader: &Shader, inst: &Inst) -> bool {
         match inst.op {
+            Op::Input(Input::LocalId(_) | Input::WaveId) | Op::Lanes(_) | Op::Clock(_) if self.across_waves => true,
+            Op::Stage(StageOp::Builtin(Builtin::DrawIndex | Builtin::ViewIndex)) => false,
             Op::Input(Input::LocalId(axis)) => {
                 // Waves are filled in x, then y, then z, so whole waves can share an outer coordinate.
                 let inner: u32 = shader.info.workgroup_size[..axis as usize].iter().product();

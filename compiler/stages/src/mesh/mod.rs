@@ -4,19 +4,23 @@
 //! Counts and vertex indices are clamped, so whatever a shader writes, the hardware gets a valid mesh.
 
 mod storage;
+mod survey;
+
+use std::collections::BTreeMap;
 
 use ochre_ir::abi::UserData;
-use ochre_ir::analysis::{Divergence, Uses};
+use ochre_ir::analysis::Uses;
 use ochre_ir::passes::{Pass, Rebuild, rebuild};
 use ochre_ir::{
-    Access, AccessFlags, Builder, Hint, Input, LaneOp, Modes, Op, RasterOp, Shader, Slot, Space, Stage, StageOp,
-    Topology, Type, Value, Variable, Varying,
+    Access, AccessFlags, Barrier, Builder, Hint, Input, LaneOp, Modes, Op, RasterOp, Scope, Semantics, Shader, Slot,
+    Space, Stage, StageOp, Topology, Type, Value, Variable, Varying,
 };
 
 use self::storage::Storage;
+use self::survey::{Survey, corners};
 use crate::interface::GeometryInterface;
 use crate::limits::{MAX_MESH_INVOCATIONS, MAX_MESH_OUTPUTS, MAX_SHARED_BYTES};
-use crate::link::Linkage;
+use crate::link::{Linkage, is_per_primitive};
 use crate::state::State;
 use crate::task::{after_first_task, lowered_barrier, on_first, synchronise};
 use crate::{Error, check, ngg, rings};
@@ -25,17 +29,21 @@ use crate::{Error, check, ngg, rings};
 const GROUP_XY: Input = Input::Scalar(4);
 const COUNT: Varying = Varying { slot: Slot::Count, word: 0 };
 const CULL: Varying = Varying { slot: Slot::CullPrimitive, word: 0 };
+const INDICES: Varying = Varying { slot: Slot::Indices, word: 0 };
 
 struct Mesh<'a> {
     linkage: &'a Linkage,
     state: &'a State,
     interface: GeometryInterface,
+    survey: Survey,
     storage: Storage,
     has_task: bool,
     /// The vertex and the primitive count.
     counts: Option<[Variable; 2]>,
     /// Where the first invocation leaves the counts, if other waves cannot work them out.
     shared_counts: Option<u32>,
+    /// Words that wait for the rest of their parameter or primitive.
+    pending: BTreeMap<Varying, Value>,
 }
 
 pub(crate) fn lower(
@@ -52,8 +60,9 @@ pub(crate) fn lower(
     check(Stage::Mesh, "bytes of payload", info.payload_bytes, rings::MAX_PAYLOAD_BYTES)?;
     let uses = Uses::of(shader);
 
-    let storage = Storage::plan(shader, linkage);
-    let shares_counts = !info.is_nv && shader.info.waves() > 1 && !counts_are_uniform(shader);
+    let survey = Survey::of(shader, &uses);
+    let storage = Storage::plan(shader, linkage, &survey);
+    let shares_counts = !info.is_nv && shader.info.waves() > 1 && !survey.has_uniform_counts;
     let shared_counts = shares_counts.then(|| storage.shared_end.next_multiple_of(8));
     let shared_bytes = shared_counts.map_or(storage.shared_end, |start| start + 8);
     check(Stage::Mesh, "bytes of shared memory and outputs", shared_bytes, MAX_SHARED_BYTES)?;
@@ -61,39 +70,20 @@ pub(crate) fn lower(
     let state = &State { never_points: state.never_points && info.topology != Topology::Points, ..*state };
     let interface =
         GeometryInterface { mesh: Some(info), ..GeometryInterface::new(&storage.written(), linkage, state, true) };
-    let mut pass = Mesh { linkage, state, interface, storage, has_task, counts: None, shared_counts };
+    let mut pass = Mesh {
+        linkage,
+        state,
+        interface,
+        survey,
+        storage,
+        has_task,
+        counts: None,
+        shared_counts,
+        pending: BTreeMap::new(),
+    };
     let mut lowered = rebuild(shader, &uses, optimise, &mut pass);
     lowered.info.shared_bytes = shared_bytes;
     Ok((lowered, interface))
-}
-
-/// Whether every invocation sets the same counts. Values that differ only between waves look uniform, so a shader
-/// that has any is not trusted.
-fn counts_are_uniform(shader: &Shader) -> bool {
-    let divergence = Divergence::of(shader);
-    let mut divergent_until = Value(0);
-    let mut tells_waves_apart = false;
-    shader.iter().all(|(value, inst)| {
-        if let Op::If(region) | Op::Block(region) = inst.op
-            && divergence.is_region_divergent(region)
-        {
-            divergent_until = divergent_until.max(shader[region].end);
-        }
-        tells_waves_apart |= matches!(inst.op, Op::Input(Input::WaveId | Input::LocalId(1..)) | Op::Lanes(_));
-        let is_constant =
-            || inst.operands().iter().all(|&count| shader.constant(count).is_some()) && is_outermost(shader, value);
-        inst.op != Op::Stage(StageOp::MeshCounts)
-            || is_constant()
-            || value > divergent_until
-                && !tells_waves_apart
-                && !inst.operands().iter().any(|&count| divergence.is_divergent(count))
-    })
-}
-
-fn is_outermost(shader: &Shader, position: Value) -> bool {
-    !shader
-        .range(Value(0)..position)
-        .any(|(_, inst)| matches!(inst.op, Op::If(r) | Op::Block(r) if shader[r].contains(position)))
 }
 
 fn wave_index(b: &mut Builder) -> Value {
@@ -128,6 +118,13 @@ fn for_each_row(b: &mut Builder, count: Value, max: u32, body: impl FnOnce(&mut 
     b.end();
 }
 
+/// Adds a vertex, clamped to `last`, to a primitive's word, which has ten bits for each.
+fn with_corner(b: &mut Builder, packed: Value, corner: u8, vertex: Value, last: Value) -> Value {
+    let inside = b.min_u(vertex, last);
+    let moved = b.shl(inside, 10 * u32::from(corner));
+    b.or(packed, moved)
+}
+
 impl Mesh<'_> {
     /// Some outputs have a meaning when they are not written.
     fn initialise(&self, b: &mut Builder) {
@@ -152,7 +149,13 @@ impl Mesh<'_> {
             let (index, data) = (thread_index(b), b.tuple(&own));
             on_first(b, index, |b| b.store(both, 0, address, data));
         }
-        if self.shared_counts.is_some() || self.storage.in_shared_memory {
+        // One wave may export a primitive whose parameters another has stored.
+        let shares_ring = self.storage.in_ring && b.info.waves() > 1;
+        if shares_ring {
+            let (execution, memory) = (Scope::Invocation, Scope::Device);
+            b.barrier(Barrier { execution, memory, semantics: Semantics::RELEASE, modes: Modes::BUFFER });
+        }
+        if shares_ring || self.shared_counts.is_some() || self.storage.in_shared_memory {
             synchronise(b, Modes::SHARED);
         }
         let counts = match self.shared_counts {
@@ -173,18 +176,57 @@ impl Mesh<'_> {
         [vertices, primitives].map(|count| b.select(is_empty, 0, count))
     }
 
-    /// Ten bits for each vertex, and the top bit to cull.
+    fn write(&mut self, b: &mut Builder, varying: Varying, index: Value, word: Value) -> Option<()> {
+        let is_corner = varying.slot == Slot::Indices && self.survey.packs_indices;
+        let group = match self.linkage.slot_with(varying) {
+            _ if is_corner => corners(b.info.mesh),
+            Some(slot) if self.storage.is_in_ring(varying) => slot,
+            _ => {
+                self.storage.write(b, varying, index, word);
+                return Some(());
+            }
+        };
+        self.pending.insert(varying, word);
+        if !group.iter().all(|member| self.pending.contains_key(member)) {
+            return Some(());
+        }
+        if is_corner {
+            let (last, zero) = (self.last_vertex(b)?, b.word(0));
+            let packed = group.iter().fold(zero, |packed, it| with_corner(b, packed, it.word, self.pending[it], last));
+            self.storage.write(b, INDICES, index, packed);
+        } else {
+            let mut output = |_: &mut Builder, it| group.contains(&it).then(|| self.pending[&it]);
+            let index = Storage::clamped(b, varying, index);
+            ngg::store_parameters(b, self.linkage, is_per_primitive(varying.slot), index, &mut output);
+        }
+        self.pending.retain(|member, _| !group.contains(member));
+        Some(())
+    }
+
+    /// The highest index that a primitive may have, while the shader's own code runs.
+    fn last_vertex(&self, b: &mut Builder) -> Option<Value> {
+        let count = match self.survey.vertex_count {
+            Some(count) => b.word(count),
+            None => b.get(self.counts?[0]),
+        };
+        let last = b.sub(count, 1);
+        Some(b.min_u(last, b.info.mesh.max_vertices.max(1) - 1))
+    }
+
+    /// The word that exports a primitive. Its top bit culls.
     fn packed_primitive(&self, b: &mut Builder, index: Value, vertices: Value) -> Value {
-        let (corners, last) = (b.info.mesh.topology.vertices(), b.sub(vertices, 1));
-        let packed = (0..corners).fold(b.word(0), |packed, corner| {
-            let first = b.mul(index, u32::from(corners));
-            let position = b.add(first, u32::from(corner));
-            let flat = self.storage.read(b, Varying::new(Slot::FlatIndices, 0), position);
-            let vertex = flat.or_else(|| self.storage.read(b, Varying::new(Slot::Indices, corner), index));
-            let Some(vertex) = vertex.map(|vertex| b.min_u(vertex, last)) else { return packed };
-            let moved = b.shl(vertex, 10 * u32::from(corner));
-            b.or(packed, moved)
-        });
+        let (corners, last, zero) = (b.info.mesh.topology.vertices(), b.sub(vertices, 1), b.word(0));
+        let packed = if self.survey.packs_indices {
+            self.storage.read(b, INDICES, index).unwrap_or(zero)
+        } else {
+            (0..corners).fold(zero, |packed, corner| {
+                let first = b.mul(index, u32::from(corners));
+                let position = b.add(first, u32::from(corner));
+                let flat = self.storage.read(b, Varying::new(Slot::FlatIndices, 0), position);
+                let vertex = flat.or_else(|| self.storage.read(b, Varying::new(Slot::Indices, corner), index));
+                vertex.map_or(packed, |vertex| with_corner(b, packed, corner, vertex, last))
+            })
+        };
         let culled = self.storage.read(b, CULL, index).map(|cull| b.shl(cull, 31));
         culled.map_or(packed, |culled| b.or(packed, culled))
     }
@@ -196,6 +238,11 @@ impl Pass for Mesh<'_> {
             let b = &mut r.b;
             let new = match inst.op {
                 Op::Input(Input::WaveId) => wave_index(b),
+                // As for the wave, this can save the clamps on indices.
+                Op::Input(Input::LaneId) if b.info.invocations() <= b.info.wave_size / 2 => {
+                    let lane = b.input(Input::LaneId);
+                    b.and(lane, b.info.invocations().next_power_of_two() - 1)
+                }
                 Op::Input(Input::WorkgroupId(0)) if b.info.mesh.is_nv && !self.has_task => {
                     let x = ngg::input_field(b, GROUP_XY, 0, 16);
                     after_first_task(b, x)
@@ -213,8 +260,8 @@ impl Pass for Mesh<'_> {
         counts.iter().for_each(|&count| b.set(count, zero));
         self.counts = Some(counts);
         let (invocations, index) = (b.info.invocations(), thread_index(b));
-        let exists =
-            if invocations.is_multiple_of(b.info.wave_size) { b.bool(true) } else { b.lt_u(index, invocations) };
+        let all_lanes_run = self.survey.is_replicated || invocations.is_multiple_of(b.info.wave_size);
+        let exists = if all_lanes_run { b.bool(true) } else { b.lt_u(index, invocations) };
         b.begin_if(exists, Hint::Never);
     }
 
@@ -226,9 +273,17 @@ impl Pass for Mesh<'_> {
             Op::Stage(StageOp::MeshCounts) => {
                 self.counts?.into_iter().zip([first, second]).for_each(|(count, to)| b.set(count, to))
             }
-            Op::Stage(StageOp::MeshOutput(varying)) => self.storage.write(b, varying, first, second),
-            Op::Stage(StageOp::ReadMeshOutput(varying)) => return self.storage.read(b, varying, first),
-            Op::Barrier(barrier) => return Some(lowered_barrier(b, barrier, Modes::empty())),
+            Op::Stage(StageOp::MeshOutput(varying)) => self.write(b, varying, first, second)?,
+            Op::Stage(StageOp::ReadMeshOutput(varying)) => {
+                let index = Storage::clamped(b, varying, first);
+                return self.storage.read(b, varying, index);
+            }
+            Op::Barrier(mut barrier) => {
+                if self.storage.in_ring && barrier.modes.contains(Modes::OUTPUT) {
+                    barrier.modes |= Modes::BUFFER;
+                }
+                return Some(lowered_barrier(b, barrier, Modes::empty()));
+            }
             op => {
                 let access = op.access().filter(|access| access.space == Space::Payload)?;
                 inst.args[0] = if self.has_task {
