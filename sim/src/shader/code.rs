@@ -4,13 +4,14 @@
 //! words it was made from, and is compared with memory once per launch, since drivers reuse code memory.
 
 use std::ops::Range;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use hashbrown::HashMap;
 use ochre_hw::WaveSize;
 use ochre_hw::isa::{self, Flags, Inst, Opcode};
 
 use super::alu::{Lowering, Step};
-use super::strict::Operands;
+use super::strict::{Footprint, Listed};
 use super::wave::FloatMode;
 use crate::fault::{Fault, Result};
 use crate::memory::{Access, Port};
@@ -28,7 +29,7 @@ pub struct Key {
     pub address: u64,
     pub wave: WaveSize,
     pub mode: FloatMode,
-    /// Gives each instruction an [`Op`] of its own, so that it can be traced or checked.
+    /// Gives each instruction an [`Op`] of its own, so that it can be traced.
     pub stepwise: bool,
     pub strict: bool,
 }
@@ -50,8 +51,12 @@ pub struct Block {
     pub key: Key,
     pub ops: Vec<Op>,
     pub steps: Vec<Step>,
-    /// Those of each op, if the block is stepwise.
-    pub operands: Vec<Operands>,
+    /// Every instruction, if the block is strict or stepwise.
+    pub listing: Vec<Listed>,
+    /// That of each op, if the block is strict.
+    pub footprints: Vec<Footprint>,
+    /// No other block has ever had it.
+    pub id: u64,
     pub instructions: u64,
     /// What happens to a wave that runs off the end, if the block was cut short by something that cannot execute.
     pub fault: Option<Fault>,
@@ -68,12 +73,14 @@ impl Block {
     }
 
     fn decode(key: Key, port: &mut Port) -> Block {
-        let (ops, steps, operands, words) = Default::default();
-        let mut block =
-            Block { key, ops, steps, operands, instructions: 0, fault: None, words, launch: 0, successors: [0; 2] };
+        static NEXT_ID: AtomicU64 = AtomicU64::new(0);
+        let (ops, steps, listing, footprints, instructions, fault, words, launch, successors) = Default::default();
+        let id = NEXT_ID.fetch_add(1, Ordering::Relaxed);
+        let mut block = Block { key, ops, steps, listing, footprints, id, instructions, fault, words, launch, successors };
         while block.instructions < LONGEST_BLOCK {
             match block.append(port) {
-                Ok(inst) if ends_block(inst.op()) => break,
+                // An export asks what is pending, which strict mode knows only at the end of a block.
+                Ok(inst) if ends_block(inst.op()) || key.strict && inst.op() == Opcode::Exp => break,
                 Ok(_) => {}
                 Err(fault) => {
                     block.fault = Some(fault);
@@ -105,12 +112,18 @@ impl Block {
         self.words.extend(&words[..length]);
         self.instructions += 1;
 
-        let merged = self.ops.pop_if(|op| !op.has_effect && !self.key.stepwise);
+        let starts_op = self.key.stepwise || self.listing.last().is_some_and(Listed::writes_exec);
+        let merged = self.ops.pop_if(|op| !op.has_effect && !starts_op);
+        if self.key.strict || self.key.stepwise {
+            self.listing.push(Listed::new(inst, address, wave));
+        }
+        if self.key.strict {
+            let index = self.listing.len() - 1;
+            self.footprints.resize_with(self.ops.len() + 1, Footprint::default);
+            self.footprints[self.ops.len()].extend(index, &self.listing[index]);
+        }
         let first_step = merged.map_or(self.steps.len(), |op| op.steps.start);
         let has_effect = !is_hint(inst.op()) && !Lowering::new(&mut self.steps, wave, self.key.mode).lower(&inst);
-        if self.key.stepwise {
-            self.operands.push(Operands::of(&inst, wave));
-        }
         self.ops.push(Op { steps: first_step..self.steps.len(), inst, address, next: self.end(), has_effect });
         Ok(inst)
     }

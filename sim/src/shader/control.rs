@@ -160,7 +160,7 @@ impl Unit<'_, '_> {
         let operands = [moved(source, offsets[0])?, moved(dst, offsets[1])?];
         if let Some(checker) = &mut self.checker {
             let first = operands[1].code() as usize & 0xff;
-            checker.define(file, first..first + usize::from(op.info().dst.dwords(self.wave.size())));
+            checker.undefined.define(file, first..first + usize::from(op.info().dst.dwords(self.wave.size())));
         }
         Ok(operands)
     }

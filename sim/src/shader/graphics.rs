@@ -59,7 +59,7 @@ impl Unit<'_, '_> {
             exec: self.wave.mask(slot::EXEC),
             done: inst.done,
             row: inst.row.then(|| self.wave.sgpr(slot::M0)),
-            stores_pending: self.checker.as_ref().is_some_and(|checker| checker.stores_pending()),
+            stores_pending: self.checker.as_ref().is_some_and(|checker| checker.timing.stores_pending()),
             sources: inst.src,
             wave: self.wave,
         })

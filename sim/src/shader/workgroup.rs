@@ -5,11 +5,11 @@
 
 use std::cell::RefCell;
 
-use ochre_hw::isa::{RegFile, Role, Sgpr, Vgpr};
+use ochre_hw::isa::{Inst, RegFile, Role, Sgpr, Vgpr};
 
-use super::code::{Block, CodeCache, Key, Op};
+use super::code::{Block, CodeCache, Key};
 use super::control::{Flow, Unit};
-use super::strict::{Checker, Operands, POISON};
+use super::strict::{Checker, Listed, POISON, Transitions};
 use super::wave::{ROW_LANES, Row, Wave, slot};
 use super::{Launch, Outputs};
 use crate::fault::{Fault, Result, ensure};
@@ -45,7 +45,7 @@ impl WaveStart<'_> {
 
     pub fn set_sgprs(&mut self, first: usize, values: &[u32]) {
         self.wave.sgprs[first..first + values.len()].copy_from_slice(values);
-        self.checker.define(RegFile::Scalar, first..first + values.len());
+        self.checker.undefined.define(RegFile::Scalar, first..first + values.len());
     }
 
     /// `lane` is called for every lane of the wave.
@@ -54,7 +54,7 @@ impl WaveStart<'_> {
         for half in 0..self.wave.halves {
             *self.wave.vgpr_mut(Vgpr(index), 0, half) = Row::from_fn(|index| lane(half * ROW_LANES + index));
         }
-        self.checker.define(RegFile::Vector, index.into()..usize::from(index) + 1);
+        self.checker.undefined.define(RegFile::Vector, index.into()..usize::from(index) + 1);
     }
 }
 
@@ -77,6 +77,7 @@ pub struct Core {
     residents: Vec<Resident>,
     lds: Vec<u8>,
     code: CodeCache,
+    transitions: Transitions,
 }
 
 impl Core {
@@ -122,13 +123,13 @@ impl Core {
         }
         self.lds[..parameters.len()].copy_from_slice(parameters);
         while self.residents.len() < group.waves {
-            self.residents.push(Resident { wave: Wave::new(), checker: Checker::new(program), state: State::Ready });
+            self.residents.push(Resident { wave: Wave::new(), checker: Checker::default(), state: State::Ready });
         }
         for (index, Resident { wave, checker, state }) in self.residents[..group.waves].iter_mut().enumerate() {
             (wave.halves, wave.mode, wave.pc) = (program.wave.mask_dwords().into(), program.mode, program.address);
             (wave.scratch, wave.instructions, *state) = (scratch.next().unwrap_or(0), 0, State::Ready);
             if strict {
-                *checker = Checker::new(program);
+                checker.reset(program, &mut self.transitions);
                 let first = Wave::row_of(Vgpr(0), wave.halves);
                 wave.rows[first..][..program.vgprs.min(256) as usize * wave.halves].fill(Row([POISON; _]));
                 wave.sgprs[..Sgpr::EXEC.0.into()].fill(POISON);
@@ -190,7 +191,7 @@ impl Core {
         };
         let (mut previous, mut backward) = (None, 0);
         for _ in 0..blocks {
-            let (address, stepwise) = (unit.wave.pc, settings.strict || settings.instructions);
+            let (address, stepwise) = (unit.wave.pc, settings.instructions);
             let key = Key { address, wave: program.wave, mode: unit.wave.mode, stepwise, strict: settings.strict };
             let (found, is_new) = self.code.find(key, previous, launch.id, unit.port);
             let block = self.code.block(found);
@@ -202,9 +203,8 @@ impl Core {
                 );
             }
             unit.wave.instructions += block.instructions;
-            let flow = if stepwise { unit.run::<true>(block) } else { unit.run::<false>(block) };
-            let flow = flow.map_err(|(fault, op)| {
-                place(fault.within(format_args!("`{}`", op.inst.display(program.wave))), op.address)
+            let flow = unit.run(block, &mut self.transitions).map_err(|(fault, inst, address)| {
+                place(fault.within(format_args!("`{}`", inst.display(program.wave))), address)
             })?;
             if let Some(fault) = &block.fault {
                 return Err(place(fault.clone(), block.end()));
@@ -236,21 +236,26 @@ fn offset(address: u64, start: u64) -> String {
 }
 
 impl Unit<'_, '_> {
+    /// A fault comes with its instruction and that one's address.
     #[inline(always)]
-    fn run<'b, const STEPWISE: bool>(&mut self, block: &'b Block) -> Result<Flow, (Fault, &'b Op)> {
+    fn run<'b>(&mut self, block: &'b Block, transitions: &mut Transitions) -> Result<Flow, (Fault, &'b Inst, u64)> {
+        let located = |(fault, listed): (Fault, &'b Listed)| (fault, &listed.inst, listed.address);
+        if let Some(checker) = &mut self.checker {
+            transitions.follow(&mut checker.timing, block.id, &block.listing, block.key.wave).map_err(located)?;
+        }
         let mut flow = Flow::Next;
         for (index, op) in block.ops.iter().enumerate() {
-            if STEPWISE && let Some(checker) = &mut self.checker {
-                checker.check(&op.inst, &block.operands[index], self.wave).map_err(|fault| (fault, op))?;
+            if let Some(checker) = &mut self.checker {
+                let exec = self.wave.mask(slot::EXEC);
+                checker.undefined.check(&block.footprints[index], &block.listing, exec).map_err(located)?;
             }
-            for step in &block.steps[op.steps.clone()] {
-                (step.kernel)(self.wave, step);
-            }
+            let wave = &mut *self.wave;
+            block.steps[op.steps.clone()].iter().for_each(|step| (step.kernel)(wave, step));
             if op.has_effect {
-                flow = self.execute(&op.inst, op.next).map_err(|fault| (fault, op))?;
+                flow = self.execute(&op.inst, op.next).map_err(|fault| (fault, &op.inst, op.address))?;
             }
-            if STEPWISE && self.launch.environment.settings.instructions {
-                self.print(op, &block.operands[index]);
+            if block.key.stepwise {
+                self.print(&block.listing[index]);
             }
         }
         Ok(flow)
@@ -258,10 +263,10 @@ impl Unit<'_, '_> {
 
     /// Shows an instruction that has run, with what it wrote: for a VGPR, in the first active lane.
     #[cold]
-    fn print(&self, op: &Op, operands: &Operands) {
+    fn print(&self, op: &Listed) {
         let (wave, exec) = (&*self.wave, self.wave.mask(slot::EXEC));
         let lane = exec.trailing_zeros() as usize % (wave.halves * ROW_LANES);
-        let written = operands.list.iter().filter(|registers| registers.role == Role::Write);
+        let written = op.registers.iter().filter(|registers| registers.role == Role::Write);
         let values = written.flat_map(|registers| {
             registers.indices().map(move |index| match registers.file {
                 RegFile::Scalar => wave.sgprs[index],

@@ -195,7 +195,7 @@ impl Unit<'_, '_> {
                         (Some(stored), _) => wanted.copy_from_slice(stored),
                         (None, Some(checker)) => {
                             let first = usize::from(dst.0);
-                            checker.loaded_beyond_lds(
+                            checker.undefined.loaded_beyond_lds(
                                 first..first + wanted.len().div_ceil(4),
                                 places.half * ROW_LANES + lane,
                             );

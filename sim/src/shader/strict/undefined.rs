@@ -9,7 +9,8 @@ use std::ops::Range;
 use ochre_hw::isa::Opcode::{self, *};
 use ochre_hw::isa::{Dpp, Encoding, Flags, Inst, RegFile, RegUse, Role, Sgpr, WaveSize};
 
-use super::{Operands, REGISTERS, RegisterSet, name, numbers, numbers_of};
+use super::Verdict;
+use super::registers::{Listed, REGISTERS, RegisterSet, name, numbers, numbers_of};
 use crate::fault::{Result, fault};
 
 /// The lanes in which a value is undefined, and the register that is to blame. A scalar has all lanes or none.
@@ -49,30 +50,70 @@ impl Taint {
     }
 }
 
+/// The registers of a run of instructions, of which only the last may change EXEC or access memory.
+#[derive(Default)]
+pub struct Footprint {
+    /// Where the run is in its block.
+    listed: Range<usize>,
+    /// Read before the run writes them.
+    inputs: RegisterSet,
+    outputs: RegisterSet,
+    /// The outputs that are written whatever EXEC is.
+    whole_outputs: RegisterSet,
+}
+
+impl Footprint {
+    /// Adds the instruction at `index`, which must follow the others.
+    pub fn extend(&mut self, index: usize, listed: &Listed) {
+        self.listed = index - self.listed.len()..index + 1;
+        self.inputs |= listed.reads - self.outputs;
+        self.outputs |= listed.writes;
+        self.whole_outputs |= if ignores_exec(listed.inst.op()) { listed.writes } else { listed.writes & RegisterSet::SGPRS };
+    }
+}
+
 pub struct Undefined {
-    registers: [Taint; REGISTERS],
-    /// Those with any undefined lane.
+    /// The registers with any undefined lane.
     tainted: RegisterSet,
+    /// Those among them that have never been written.
+    untouched: RegisterSet,
+    /// The taints of the rest.
+    partial: [Taint; REGISTERS],
     scc: Taint,
     /// The lanes that the wave has.
     lanes: u64,
 }
 
+impl Default for Undefined {
+    fn default() -> Self {
+        Self { tainted: RegisterSet::ALL, untouched: RegisterSet::ALL, partial: [CLEAN; _], scc: CLEAN, lanes: 0 }
+    }
+}
+
 impl Undefined {
-    pub fn new(wave: WaveSize) -> Self {
-        let lanes = u64::MAX >> (64 - wave.lanes());
-        let registers = std::array::from_fn(|origin| Taint { lanes, origin });
-        let mut undefined = Self { registers, tainted: RegisterSet([u64::MAX; _]), scc: CLEAN, lanes };
-        undefined.define(RegFile::Scalar, Sgpr::EXEC.0.into()..128);
-        undefined
+    pub(super) fn reset(&mut self, wave: WaveSize) {
+        (self.tainted, self.untouched) = (RegisterSet::ALL, RegisterSet::ALL);
+        (self.scc, self.lanes) = (CLEAN, u64::MAX >> (64 - wave.lanes()));
+        self.define(RegFile::Scalar, Sgpr::EXEC.0.into()..128);
+    }
+
+    #[inline(always)]
+    fn get(&self, number: usize) -> Taint {
+        match self.tainted.contains(number) {
+            false => CLEAN,
+            true if self.untouched.contains(number) => Taint { lanes: self.lanes, origin: number },
+            true => self.partial[number],
+        }
     }
 
     #[inline(always)]
     fn set(&mut self, number: usize, taint: Taint) {
-        self.registers[number] = taint;
+        self.partial[number] = taint;
         self.tainted.set(number, taint.lanes != 0);
+        self.untouched.set(number, false);
     }
 
+    /// Notes that registers have been written.
     pub fn define(&mut self, file: RegFile, indices: Range<usize>) {
         numbers(file, indices).for_each(|number| self.set(number, CLEAN));
     }
@@ -80,20 +121,42 @@ impl Undefined {
     /// RADV's BVH builder reads past its LDS and discards the value, so that too is an error only once it is used.
     pub fn loaded_beyond_lds(&mut self, indices: Range<usize>, lane: usize) {
         for number in numbers(RegFile::Vector, indices) {
-            self.set(number, Taint { lanes: 1 << lane, origin: BEYOND_LDS }.or(self.registers[number]));
+            self.set(number, Taint { lanes: 1 << lane, origin: BEYOND_LDS }.or(self.get(number)));
         }
     }
 
     /// An operand is undefined where all its dwords are: vectors are often stored with some components unset.
     #[inline(always)]
     fn of(&self, operand: &RegUse) -> Taint {
-        self.registers[numbers_of(operand)].iter().copied().reduce(Taint::and).unwrap_or(CLEAN)
+        numbers_of(operand).map(|number| self.get(number)).reduce(Taint::and).unwrap_or(CLEAN)
     }
 
+    /// Checks the run of `block` that has this footprint.
     #[inline(always)]
-    pub fn check(&mut self, inst: &Inst, operands: &Operands, exec: u64) -> Result<()> {
-        let is_clean = !self.tainted.intersects(&operands.all) && self.scc.lanes == 0;
-        if is_clean { Ok(()) } else { self.follow(inst, &operands.list, exec) }
+    pub fn check<'l>(&mut self, footprint: &Footprint, block: &'l [Listed], exec: u64) -> Verdict<'l> {
+        let mut suspects = footprint.inputs;
+        suspects |= footprint.outputs;
+        if (suspects & self.tainted).is_empty() && self.scc.lanes == 0 {
+            return Ok(());
+        }
+        self.check_suspects(footprint, block, exec)
+    }
+
+    /// Undefined lanes outside EXEC reach no result. If there are no others, the run just defines what it writes.
+    fn check_suspects<'l>(&mut self, footprint: &Footprint, block: &'l [Listed], exec: u64) -> Verdict<'l> {
+        let mut undefined = self.scc.lanes;
+        (footprint.inputs & self.tainted).for_each(|number| undefined |= self.get(number).lanes);
+        if exec == 0 || undefined & exec != 0 {
+            return block[footprint.listed.clone()]
+                .iter()
+                .try_for_each(|listed| self.follow(&listed.inst, &listed.registers, exec).map_err(|fault| (fault, listed)));
+        }
+        self.tainted = self.tainted - if exec == self.lanes { footprint.outputs } else { footprint.whole_outputs };
+        (footprint.outputs & self.tainted).for_each(|number| {
+            let old = self.get(number);
+            self.set(number, Taint { lanes: old.lanes & !exec, ..old });
+        });
+        Ok(())
     }
 
     fn follow(&mut self, inst: &Inst, registers: &[RegUse], exec: u64) -> Result<()> {
@@ -113,12 +176,7 @@ impl Undefined {
                 _ => self.memory(inst, registers, exec).map(|()| CLEAN)?,
             };
         }
-        // These write lanes outside EXEC, or one that the instruction names.
-        let lanes = if op.has(Flags::WMMA) || matches!(op, VWritelaneB32 | LdsParamLoad | LdsDirectLoad) {
-            self.lanes
-        } else {
-            exec
-        };
+        let lanes = if ignores_exec(op) { self.lanes } else { exec };
         for written in registers.iter().filter(|used| used.role == Role::Write) {
             if written.file == RegFile::Scalar {
                 let taint = if op.has(Flags::READS_EXEC) { taint.uniform(exec) } else { taint.uniform(self.lanes) };
@@ -129,7 +187,7 @@ impl Undefined {
             // Writing half a register says nothing of the other half.
             let keeps = op.info().dst.is_16_bit() || op.has(Flags::HALF_RESULT);
             for number in numbers_of(written) {
-                let old = self.registers[number];
+                let old = self.get(number);
                 let new = Taint { lanes: taint.lanes & lanes & if keeps { old.lanes } else { u64::MAX }, ..taint };
                 self.set(number, new.or(Taint { lanes: old.lanes & !lanes, ..old }));
             }
@@ -157,6 +215,11 @@ impl Undefined {
         let lanes = if op.has(Flags::READS_EXEC) { exec } else { 1 };
         reads.take(checked).try_for_each(|operand| self.of(operand).forbid(lanes, "the memory access"))
     }
+}
+
+/// Whether an instruction writes lanes outside EXEC, or one that it names.
+fn ignores_exec(op: Opcode) -> bool {
+    op.has(Flags::WMMA) || matches!(op, VWritelaneB32 | LdsParamLoad | LdsDirectLoad)
 }
 
 /// Whether each bit of the result may come from just one of the sources.

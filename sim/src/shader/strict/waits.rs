@@ -3,9 +3,9 @@
 //! A wait for a count of `n` proves that all but the last `n` operations of an ordered queue are complete, whatever
 //! else shares the counter. For an unordered queue, only a wait for zero proves anything.
 
-use ochre_hw::isa::{Encoding, Flags, Inst, Opcode, RegFile, RegUse, Role, WaitCounts};
+use ochre_hw::isa::{Encoding, Flags, Inst, Opcode, RegFile, Role, WaitCounts};
 
-use super::{Operands, REGISTERS, RegisterSet, name, numbers_of};
+use super::registers::{Listed, REGISTERS, name, numbers_of};
 use crate::fault::{Fault, Result, fault};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -16,7 +16,7 @@ enum Counter {
     Exp,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Queue {
     Load,
     Store,
@@ -34,28 +34,21 @@ enum Queue {
     FlatAsLds,
 }
 
-const QUEUES: [(Queue, Counter); 12] = [
-    (Queue::Load, Counter::Vm),
-    (Queue::Store, Counter::Vs),
-    (Queue::Lds, Counter::Lgkm),
-    (Queue::Gds, Counter::Lgkm),
-    (Queue::Parameter, Counter::Exp),
-    (Queue::ColorExport, Counter::Exp),
-    (Queue::DepthExport, Counter::Exp),
-    (Queue::PositionExport, Counter::Exp),
-    (Queue::PrimitiveExport, Counter::Exp),
-    (Queue::Scalar, Counter::Lgkm),
-    (Queue::FlatAsLoad, Counter::Vm),
-    (Queue::FlatAsLds, Counter::Lgkm),
-];
-
 impl Queue {
+    fn counter(self) -> Counter {
+        match self {
+            Queue::Load | Queue::FlatAsLoad => Counter::Vm,
+            Queue::Store => Counter::Vs,
+            Queue::Lds | Queue::Gds | Queue::Scalar | Queue::FlatAsLds => Counter::Lgkm,
+            _ => Counter::Exp,
+        }
+    }
+
     fn is_ordered(self) -> bool {
         !matches!(self, Queue::Scalar | Queue::FlatAsLoad | Queue::FlatAsLds)
     }
 
     /// The queue that an instruction joins, if any.
-    #[inline(always)]
     fn of(inst: &Inst) -> Option<Queue> {
         let vector = |returns| if returns { Queue::Load } else { Queue::Store };
         match inst {
@@ -87,77 +80,71 @@ fn return_path(op: Opcode) -> u8 {
     u8::from(op.has(Flags::SAMPLER) || op == Opcode::ImageMsaaLoad) + 2 * u8::from(op.has(Flags::BVH))
 }
 
-/// An operation that was issued, by its place in its queue. Place zero is always complete.
-#[derive(Clone, Copy)]
-struct Ticket {
-    place: u32,
+/// Stores hold no register, so they hold these.
+const ANY_STORE: usize = REGISTERS;
+const SCRATCH_STORE: usize = REGISTERS + 1;
+
+/// A register that an operation may still write, or export.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Hold {
+    register: u16,
     op: Opcode,
     queue: Queue,
+    /// How many operations have joined the queue since, if it is ordered.
+    later: u8,
 }
 
-const NO_TICKET: Ticket = Ticket { place: 0, op: Opcode::SNop, queue: Queue::Load };
-
-pub struct Scoreboard {
-    issued: [u32; QUEUES.len()],
-    complete: [u32; QUEUES.len()],
-    /// The last operation to write each register, or to export it.
-    tickets: [Ticket; REGISTERS],
-    /// The registers whose tickets are not yet known to be complete.
-    watched: RegisterSet,
-    last_scratch_store: u32,
-}
-
-impl Default for Scoreboard {
-    fn default() -> Self {
-        Self {
-            issued: [0; _],
-            complete: [0; _],
-            tickets: [NO_TICKET; _],
-            watched: RegisterSet::default(),
-            last_scratch_store: 0,
-        }
-    }
-}
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
+pub struct Scoreboard(Vec<Hold>);
 
 impl Scoreboard {
+    fn holds(&self, register: usize) -> bool {
+        self.0.iter().any(|hold| usize::from(hold.register) == register)
+    }
+
     pub fn stores_pending(&self) -> bool {
-        self.issued[Queue::Store as usize] > self.complete[Queue::Store as usize]
+        self.holds(ANY_STORE)
     }
 
     pub fn scratch_stores_pending(&self) -> bool {
-        self.last_scratch_store > self.complete[Queue::Store as usize]
+        self.holds(SCRATCH_STORE)
     }
 
-    #[inline(always)]
-    fn wait(&mut self, counter: Counter, count: u32) {
-        for (queue, _) in
-            QUEUES.into_iter().filter(|&(queue, own)| own == counter && (count == 0 || queue.is_ordered()))
-        {
-            let complete = &mut self.complete[queue as usize];
-            *complete = self.issued[queue as usize].saturating_sub(count).max(*complete);
+    pub fn check(&mut self, listed: &Listed) -> Result<()> {
+        self.apply_waits(&listed.inst);
+        let (op, queue) = (listed.inst.op(), Queue::of(&listed.inst));
+        for hold in &self.0 {
+            let may_read = hold.op == Opcode::Exp;
+            let may_write = || queue == Some(hold.queue) && hold.queue.is_ordered() && return_path(op) == return_path(hold.op);
+            let register = hold.register.into();
+            if listed.reads.contains(register) && !may_read || listed.writes.contains(register) && !may_write() {
+                return Err(hold.missing_wait());
+            }
         }
+        if let Some(queue) = queue {
+            self.issue(listed, queue);
+        }
+        Ok(())
     }
 
-    /// A counter cannot exceed its largest value, so waiting for that is no wait, but issuing stalls at it.
-    fn limit(counter: Counter) -> u32 {
-        if counter == Counter::Exp { 7 } else { 63 }
+    fn wait(&mut self, counter: Counter, count: u16) {
+        self.0.retain(|hold| hold.queue.counter() != counter || u16::from(hold.later) < count);
     }
 
-    #[inline(always)]
     fn apply_waits(&mut self, inst: &Inst) {
         match inst {
-            Inst::Salu(inst) => match (inst.op, u32::from(inst.imm)) {
-                (Opcode::SWaitcnt, _) => {
+            Inst::Salu(inst) => match inst.op {
+                Opcode::SWaitcnt => {
                     let WaitCounts { vm, exp, lgkm } = WaitCounts::decode(inst.imm);
                     self.wait(Counter::Vm, vm.into());
                     self.wait(Counter::Exp, exp.into());
                     self.wait(Counter::Lgkm, lgkm.into());
                 }
-                (Opcode::SWaitcntVmcnt, count) => self.wait(Counter::Vm, count),
-                (Opcode::SWaitcntVscnt, count) => self.wait(Counter::Vs, count),
-                (Opcode::SWaitcntExpcnt, count) => self.wait(Counter::Exp, count),
-                (Opcode::SWaitcntLgkmcnt, count) => self.wait(Counter::Lgkm, count),
-                (Opcode::SWaitIdle, _) => self.complete = self.issued,
+                Opcode::SWaitcntVmcnt => self.wait(Counter::Vm, inst.imm),
+                Opcode::SWaitcntVscnt => self.wait(Counter::Vs, inst.imm),
+                Opcode::SWaitcntExpcnt => self.wait(Counter::Exp, inst.imm),
+                Opcode::SWaitcntLgkmcnt => self.wait(Counter::Lgkm, inst.imm),
+                Opcode::SWaitIdle => self.0.clear(),
                 _ => {}
             },
             Inst::Valu(inst) if inst.wait_exp < 7 => self.wait(Counter::Exp, inst.wait_exp.into()),
@@ -165,78 +152,38 @@ impl Scoreboard {
         }
     }
 
-    #[inline(always)]
-    fn is_pending(&self, ticket: Ticket) -> bool {
-        let pending_in = |queue: Queue| ticket.place > self.complete[queue as usize];
-        pending_in(ticket.queue) || ticket.queue == Queue::FlatAsLoad && pending_in(Queue::FlatAsLds)
-    }
-
-    #[inline(always)]
-    pub fn check(&mut self, inst: &Inst, operands: &Operands) -> Result<()> {
-        self.apply_waits(inst);
-        let queue = Queue::of(inst);
-        if self.watched.intersects(&operands.all) {
-            self.ensure_free(operands.op, queue, &operands.list)?;
-        }
-        if let Some(queue) = queue {
-            self.issue(operands.op, queue, &operands.list);
-        }
-        Ok(())
-    }
-
-    fn ensure_free(&mut self, op: Opcode, queue: Option<Queue>, registers: &[RegUse]) -> Result<()> {
-        for registers in registers {
-            for number in numbers_of(registers) {
-                let ticket = self.tickets[number];
-                let is_harmless = || match registers.role {
-                    Role::Write => {
-                        queue == Some(ticket.queue)
-                            && ticket.queue.is_ordered()
-                            && return_path(op) == return_path(ticket.op)
-                    }
-                    _ => ticket.op == Opcode::Exp,
-                };
-                if !self.is_pending(ticket) {
-                    self.watched.set(number, false);
-                } else if !is_harmless() {
-                    return Err(self.missing_wait(number, ticket));
-                }
-            }
-        }
-        Ok(())
-    }
-
-    fn issue(&mut self, op: Opcode, queue: Queue, registers: &[RegUse]) {
-        self.issued[queue as usize] += 1;
-        self.issued[Queue::FlatAsLds as usize] = self.issued[Queue::FlatAsLoad as usize];
-        let (place, counter) = (self.issued[queue as usize], QUEUES[queue as usize].1);
+    fn issue(&mut self, listed: &Listed, queue: Queue) {
+        let op = listed.inst.op();
         if queue.is_ordered() {
-            let complete = &mut self.complete[queue as usize];
-            *complete = place.saturating_sub(Self::limit(counter)).max(*complete);
+            self.0.iter_mut().filter(|hold| hold.queue == queue).for_each(|hold| hold.later += 1);
+            // Issuing stalls while the counter is at its largest value.
+            self.wait(queue.counter(), if queue.counter() == Counter::Exp { 7 } else { 63 });
         }
-        if op.encoding() == Encoding::Scratch && queue == Queue::Store {
-            self.last_scratch_store = place;
-        }
-        let is_held = |held: &&RegUse| held.role == Role::Write || op == Opcode::Exp && held.file == RegFile::Vector;
-        for number in registers.iter().filter(is_held).flat_map(numbers_of) {
-            self.tickets[number] = Ticket { place, op, queue };
-            self.watched.set(number, true);
+        let registers = listed.registers.iter();
+        let held = registers.filter(|used| used.role == Role::Write || op == Opcode::Exp && used.file == RegFile::Vector);
+        let stores = match (queue, op.encoding()) {
+            (Queue::Store, Encoding::Scratch) => &[ANY_STORE, SCRATCH_STORE][..],
+            (Queue::Store, _) => &[ANY_STORE],
+            _ => &[],
+        };
+        for register in held.flat_map(numbers_of).chain(stores.iter().copied()) {
+            let new = Hold { register: register as u16, op, queue, later: 0 };
+            self.0.retain(|old| old.register != new.register);
+            self.0.push(new);
+            self.0.extend((queue == Queue::FlatAsLoad).then_some(Hold { queue: Queue::FlatAsLds, ..new }));
         }
     }
+}
 
-    #[cold]
-    fn missing_wait(&self, number: usize, Ticket { place, op, queue }: Ticket) -> Fault {
-        let count = if queue.is_ordered() { self.issued[queue as usize] - place } else { 0 };
-        let counter = match QUEUES[queue as usize].1 {
-            _ if queue == Queue::FlatAsLoad => "vmcnt(0) lgkmcnt",
+impl Hold {
+    fn missing_wait(self) -> Fault {
+        let counter = match self.queue.counter() {
+            _ if self.op.encoding() == Encoding::Flat => "vmcnt(0) lgkmcnt",
             Counter::Vm | Counter::Vs => "vmcnt",
             Counter::Lgkm => "lgkmcnt",
             Counter::Exp => "expcnt",
         };
-        fault!(
-            "missing wait: {} is still in use by {}, and needs s_waitcnt {counter}({count})",
-            name(number),
-            op.mnemonic()
-        )
+        let (register, user, count) = (name(self.register.into()), self.op.mnemonic(), self.later);
+        fault!("missing wait: {register} is still in use by {user}, and needs s_waitcnt {counter}({count})")
     }
 }
