@@ -1,5 +1,6 @@
 //! DRM sync objects. A binary object is a timeline whose only point is 0.
 
+use std::cell::Cell;
 use std::collections::VecDeque;
 use std::os::fd::IntoRawFd;
 use std::sync::Arc;
@@ -15,6 +16,11 @@ use crate::clock;
 
 /// How long the kernel lets a submission or a transfer wait for a point to be attached.
 const SUBMIT_TIMEOUT_NANOSECONDS: u64 = 5_000_000_000;
+
+/// A thread that has asked this often in a row whether the same work is done is spinning, on a core that the work needs.
+const SPINNING_POLLS: u32 = 16;
+/// How long each of its further polls may sleep. The work's end wakes it at once.
+const SPINNING_NAP_NANOSECONDS: u64 = 1_000_000;
 
 #[derive(Default)]
 pub struct Syncobj {
@@ -122,7 +128,13 @@ impl Device {
         let is_done = |fence: &Option<Fence>| {
             fence.as_ref().is_some_and(|fence| has(syncobj_flag::WAIT_AVAILABLE) || fence.is_signalled())
         };
-        let first = fence::wait_until(args.timeout.max(0) as u64, || {
+        let mut deadline = args.timeout.max(0) as u64;
+        if let ([(syncobj, point)], [fence @ Some(_)]) = (&wanted[..], &fences[..])
+            && is_spinning((!is_done(fence)).then_some((Arc::as_ptr(syncobj), *point)))
+        {
+            deadline = deadline.max(clock::monotonic_nanoseconds() + SPINNING_NAP_NANOSECONDS);
+        }
+        let first = fence::wait_until(deadline, || {
             for (fence, (syncobj, point)) in fences.iter_mut().zip(&wanted).filter(|(fence, _)| fence.is_none()) {
                 *fence = syncobj.fence(*point);
             }
@@ -165,6 +177,17 @@ impl Device {
         let fence = self.fence_of(args.source, args.source_point, args.flags)?;
         self.syncobjs.get(args.destination).map(|syncobj| syncobj.attach(args.destination_point, fence))
     }
+}
+
+/// Notes the unfinished point that this thread asks about, if any.
+fn is_spinning(unfinished: Option<(*const Syncobj, u64)>) -> bool {
+    thread_local! {
+        static LAST: Cell<Option<(*const Syncobj, u64)>> = const { Cell::new(None) };
+        static POLLS: Cell<u32> = const { Cell::new(0) };
+    }
+    let is_repeat = LAST.replace(unfinished) == unfinished && unfinished.is_some();
+    POLLS.set(if is_repeat { POLLS.get().saturating_add(1) } else { 0 });
+    POLLS.get() >= SPINNING_POLLS
 }
 
 fn point_of_file(flags: u32, point: u64) -> u64 {
