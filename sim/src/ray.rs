@@ -3,12 +3,16 @@
 //! Node formats, culling and the order of children follow AMD's software model in GPURT. Triangle tests are watertight,
 //! and a ray through a shared edge hits exactly one side, but their last bits are not the hardware's.
 
+use std::array::from_fn;
+use std::hint::{black_box, select_unpredictable};
+
 use half::f16;
 use ochre_hw::Layout;
 use ochre_hw::descriptor::{BoxOrder, BvhDescriptor};
 
 use crate::fault::{Result, ensure, fault};
 use crate::memory::Port;
+use crate::shader::simd::transposed;
 
 pub const NO_NODE: u32 = u32::MAX;
 
@@ -59,61 +63,109 @@ impl Culling {
 pub struct Bvh(BvhDescriptor);
 
 impl Bvh {
+    #[inline(always)]
     pub fn new(words: &[u32]) -> Result<Self> {
         let descriptor = BvhDescriptor::unpack(words);
         ensure!(descriptor.kind == BvhDescriptor::KIND, "{:08x?} is not a BVH descriptor", &words[..4]);
         Ok(Self(descriptor))
     }
 
-    /// For a box node, the children that the ray hits, in order. For a triangle, the numerator and denominator of the
-    /// distance, and then the barycentrics' numerators or the triangle's id and whether it was hit.
-    pub fn intersect(&self, port: &mut Port, pointer: u64, ray: &Ray) -> Result<[u32; 4]> {
+    /// Whether a pointer that ends in these bits is to a box node with 32-bit bounds.
+    #[inline(always)]
+    pub fn is_full_box(pointer: u32) -> bool {
+        pointer & 7 == 5
+    }
+
+    /// A node's address, and the flags in its pointer.
+    #[inline(always)]
+    fn locate(&self, pointer: u64) -> Result<(u64, Culling)> {
         let culling = Culling::from_bits_truncate(if self.0.pointer_flags { pointer } else { 0 });
         let node = (pointer & !culling.bits()) >> 3;
         ensure!(node <= self.0.last_node, "node pointer {pointer:#x} is past the end of its BVH");
-        let address = (self.0.base << 8).wrapping_add(node << 6);
+        Ok(((self.0.base << 8).wrapping_add(node << 6), culling))
+    }
+
+    /// The children that the ray hits, in order. `copy` is for a node that straddles mappings.
+    #[inline(always)]
+    pub fn intersect_full_box(
+        &self,
+        port: &mut Port,
+        pointer: u64,
+        ray: &Ray,
+        copy: &mut [u32; 29],
+    ) -> Result<[u32; 4]> {
+        let (address, culling) = self.locate(pointer)?;
+        let node = port.locate(address, copy)?.cast::<u32>();
+        // SAFETY: all 29 dwords can be read, and no four that are asked for start after the 25th.
+        let four = |first: usize| unsafe { node.add(first).cast::<[u32; 4]>().read_unaligned() };
+        let mut children = four(0);
+        if !culling.is_empty() {
+            for (child, contents) in children.iter_mut().zip(four(25)[3].to_le_bytes()) {
+                *child = if culling.culls_subtree(contents) { NO_NODE } else { *child };
+            }
+        }
+        Ok(self.boxes(children, |first| four(4 + first), ray))
+    }
+
+    /// For a triangle, the numerator and denominator of the distance, and then the barycentrics' numerators or the
+    /// triangle's id and whether it was hit.
+    pub fn intersect_other(&self, port: &mut Port, pointer: u64, ray: &Ray) -> Result<[u32; 4]> {
+        let (address, culling) = self.locate(pointer)?;
         Ok(match pointer & 7 {
             triangle @ 0..=3 => self.triangle(port.read(address)?, triangle as usize, culling, ray)?,
             4 => {
-                let (children, bounds): ([u32; 4], [[u16; 6]; 4]) = (port.read(address)?, port.read(address + 16)?);
-                self.boxes(children, bounds.map(|corners| corners.map(|bits| f16::from_bits(bits).to_f32())), ray)
-            }
-            5 => {
-                let (children, contents): ([u32; 4], [u8; 4]) = (port.read(address)?, port.read(address + 112)?);
-                let kept =
-                    |index: usize| if culling.culls_subtree(contents[index]) { NO_NODE } else { children[index] };
-                self.boxes([0, 1, 2, 3].map(kept), port.read(address + 16)?, ray)
+                let (children, bounds): ([u32; 4], [u16; 24]) = (port.read(address)?, port.read(address + 16)?);
+                let four = |first: usize| from_fn(|index| f16::from_bits(bounds[first + index]).to_f32().to_bits());
+                self.boxes(children, four, ray)
             }
             // Instances and procedural leaves are for the shader to handle.
             _ => [NO_NODE; 4],
         })
     }
 
-    fn boxes(&self, children: [u32; 4], bounds: [[f32; 6]; 4], ray: &Ray) -> [u32; 4] {
+    /// Each child has six bounds, and `bounds` gives any four in a row.
+    ///
+    /// Rays diverge, so this has no branch that depends on them. Its inner loops are over the children, and vectorise.
+    #[inline(always)]
+    fn boxes(&self, mut children: [u32; 4], bounds: impl Fn(usize) -> [u32; 4], ray: &Ray) -> [u32; 4] {
         let growth = 1.0 + self.0.box_growth as f32 / (1 << 24) as f32;
-        let mut hits = [0, 1, 2, 3].map(|index| {
-            let (mut enters, mut leaves) = (f32::NAN, f32::NAN);
-            for axis in 0..3 {
-                let inverse = ray.inverse_direction[axis];
-                let [low, high] = [axis, axis + 3].map(|plane| (bounds[index][plane] - ray.origin[axis]) * inverse);
-                let (near, far) = if inverse >= 0.0 { (low, high) } else { (high, low) };
-                (enters, leaves) = (enters.max(near), leaves.min(far));
-            }
-            let (start, end) = (enters.max(0.0), leaves.min(ray.extent));
-            let is_hit = !enters.is_nan() && !leaves.is_nan() && start <= end * growth;
-            let key = match self.0.box_order {
-                BoxOrder::LARGEST_FIRST => start - end,
-                BoxOrder::CLOSEST_MIDPOINT => enters + leaves,
-                _ => start,
-            };
-            (if is_hit { children[index] } else { NO_NODE }, key)
-        });
-        for (a, b) in [(0, 2), (1, 3), (0, 1), (2, 3), (1, 2)].into_iter().filter(|_| self.0.sort_boxes) {
-            if hits[a].0 == NO_NODE || (hits[b].0 != NO_NODE && hits[b].1 < hits[a].1) {
-                hits.swap(a, b);
+        let [lows @ .., _] = transposed([bounds(0), bounds(6), bounds(12), bounds(18)]);
+        let [_, highs @ ..] = transposed([bounds(2), bounds(8), bounds(14), bounds(20)]);
+        let (mut enters, mut leaves) = ([f32::NAN; 4], [f32::NAN; 4]);
+        for axis in 0..3 {
+            let (origin, inverse) = (ray.origin[axis], ray.inverse_direction[axis]);
+            let swap = u32::from(inverse >= 0.0).wrapping_sub(1);
+            for child in 0..4 {
+                let (low, high) = (lows[axis][child], highs[axis][child]);
+                let distance = |plane: u32| (f32::from_bits(plane ^ (low ^ high) & swap) - origin) * inverse;
+                (enters[child], leaves[child]) = (enters[child].max(distance(low)), leaves[child].min(distance(high)));
             }
         }
-        hits.map(|(child, _)| child)
+        let (mut keys, order) = ([0; 4], self.0.box_order);
+        for child in 0..4 {
+            let (enters, leaves) = (enters[child], leaves[child]);
+            let (start, end) = (enters.max(0.0), leaves.min(ray.extent));
+            let is_hit = !enters.is_nan() & !leaves.is_nan() & (start <= end * growth);
+            children[child] |= u32::from(is_hit).wrapping_sub(1);
+            let other = select_unpredictable(order == BoxOrder::CLOSEST_MIDPOINT, enters + leaves, start);
+            keys[child] = select_unpredictable(order == BoxOrder::LARGEST_FIRST, start - end, other).to_bits();
+        }
+        if self.0.sort_boxes {
+            // In sight of this scalar code, the vectors above would be taken apart.
+            (children, keys) = *black_box(&(children, keys));
+            let mut order = |a: usize, b: usize| {
+                let is_nearer = f32::from_bits(keys[b]) < f32::from_bits(keys[a]);
+                let swaps = (children[a] == NO_NODE) | (children[b] != NO_NODE) & is_nearer;
+                for values in [&mut children, &mut keys] {
+                    (values[a], values[b]) =
+                        select_unpredictable(swaps, (values[b], values[a]), (values[a], values[b]));
+                }
+            };
+            for (a, b) in [(0, 2), (1, 3), (0, 1), (2, 3), (1, 2)] {
+                order(a, b);
+            }
+        }
+        children
     }
 
     /// A node holds five vertices, which make up to four triangles, and a byte of flags for each.
@@ -211,8 +263,9 @@ mod tests {
     fn boxes_come_back_nearest_first() {
         let at = |z: f32| [-1.0, -1.0, z, 1.0, 1.0, z + 1.0];
         let bvh = Bvh(BvhDescriptor { sort_boxes: true, ..Default::default() });
-        let children =
-            bvh.boxes([10, 11, 12, 13], [at(5.0), at(-9.0), at(200.0), at(2.0)], &ray([0.0; 3], [0.0, 0.0, 1.0]));
+        let bounds = [at(5.0), at(-9.0), at(200.0), at(2.0)];
+        let four = |first: usize| from_fn(|index| bounds.as_flattened()[first + index].to_bits());
+        let children = bvh.boxes([10, 11, 12, 13], four, &ray([0.0; 3], [0.0, 0.0, 1.0]));
         assert_eq!(children, [13, 10, NO_NODE, NO_NODE]);
     }
 }

@@ -53,7 +53,7 @@ impl View {
 
     /// Opening a port is cheap. It does not see later unmappings of what it has cached, so keep it for one packet.
     pub fn port(&self) -> Port<'_> {
-        Port { view: self, cache: [[Window::EMPTY; WAYS]; 3] }
+        Port { view: self, cache: [[Window::EMPTY; WAYS]; 3], victim: 0 }
     }
 
     pub fn uses(&self, buffer: &Buffer) -> bool {
@@ -123,6 +123,12 @@ impl Window<'_> {
         (offset < self.bytes && bytes <= self.bytes - offset).then(|| self.host.wrapping_add(offset as usize))
     }
 
+    /// How much of the window lies before `address`, which must be inside it.
+    #[inline]
+    pub fn bytes_before(&self, address: u64) -> u64 {
+        (address & ADDRESS_MASK) - self.start
+    }
+
     /// How much of the window lies at and after `address`, which must be inside it.
     #[inline]
     pub fn bytes_from(&self, address: u64) -> u64 {
@@ -136,8 +142,10 @@ const WAYS: usize = 8;
 #[derive(Clone, Debug)]
 pub struct Port<'v> {
     view: &'v View,
-    /// For each kind of access, most recently used first.
+    /// For each kind of access. The first is the one used last.
     cache: [[Window<'v>; WAYS]; 3],
+    /// The way that was replaced last.
+    victim: usize,
 }
 
 impl<'v> Port<'v> {
@@ -150,10 +158,16 @@ impl<'v> Port<'v> {
 
     fn find_window(&mut self, address: u64, access: Access) -> Result<Window<'v>> {
         let ways = &mut self.cache[access as usize];
-        let way = ways.iter().position(|window| window.host(address, 1).is_some());
-        let window = way.map_or_else(|| self.view.translate(address & ADDRESS_MASK, access), |way| Ok(ways[way]))?;
-        ways.copy_within(..way.unwrap_or(WAYS - 1), 1);
-        ways[0] = window;
+        let way = match ways.iter().position(|window| window.host(address, 1).is_some()) {
+            Some(way) => way,
+            None => {
+                self.victim = self.victim % (WAYS - 1) + 1;
+                ways[self.victim] = self.view.translate(address & ADDRESS_MASK, access)?;
+                self.victim
+            }
+        };
+        let window = ways[way];
+        ways.swap(0, way);
         Ok(window)
     }
 
@@ -171,6 +185,15 @@ impl<'v> Port<'v> {
         }
         let mut value = T::zeroed();
         self.read_bytes(address, bytemuck::bytes_of_mut(&mut value)).map(|()| value)
+    }
+
+    /// Where a value can be read in pieces, at any alignment: in place, or else in `copy`.
+    #[inline(always)]
+    pub fn locate<T: Pod>(&mut self, address: u64, copy: &mut T) -> Result<*const T> {
+        match self.window(address, Access::Read)?.host(address, size_of::<T>() as u64) {
+            Some(host) => Ok(host.cast()),
+            None => self.read_bytes(address, bytemuck::bytes_of_mut(copy)).map(|()| ptr::from_ref(copy)),
+        }
     }
 
     /// Writes a value at any alignment.
@@ -219,7 +242,7 @@ impl<'v> Port<'v> {
             let at = address.wrapping_add(done as u64);
             let window = self.window(at, access)?;
             let end = length.min(done + window.bytes_from(at) as usize);
-            visit(window.host.wrapping_add(((at & ADDRESS_MASK) - window.start) as usize), done..end);
+            visit(window.host.wrapping_add(window.bytes_before(at) as usize), done..end);
             done = end;
         }
         Ok(())

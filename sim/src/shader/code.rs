@@ -11,6 +11,7 @@ use ochre_hw::WaveSize;
 use ochre_hw::isa::{self, Flags, Inst, Opcode};
 
 use super::alu::{Lowering, Step};
+use super::memory::Transfer;
 use super::strict::{Footprint, Listed};
 use super::wave::FloatMode;
 use crate::fault::{Fault, Result};
@@ -39,6 +40,7 @@ pub struct Op {
     pub steps: Range<usize>,
     /// The last instruction covered.
     pub inst: Inst,
+    pub transfer: Transfer,
     pub address: u64,
     /// The address of the next instruction.
     pub next: u64,
@@ -76,7 +78,8 @@ impl Block {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         let (ops, steps, listing, footprints, instructions, fault, words, launch, successors) = Default::default();
         let id = NEXT_ID.fetch_add(1, Ordering::Relaxed);
-        let mut block = Block { key, ops, steps, listing, footprints, id, instructions, fault, words, launch, successors };
+        let mut block =
+            Block { key, ops, steps, listing, footprints, id, instructions, fault, words, launch, successors };
         while block.instructions < LONGEST_BLOCK {
             match block.append(port) {
                 // An export asks what is pending, which strict mode knows only at the end of a block.
@@ -124,7 +127,8 @@ impl Block {
         }
         let first_step = merged.map_or(self.steps.len(), |op| op.steps.start);
         let has_effect = !is_hint(inst.op()) && !Lowering::new(&mut self.steps, wave, self.key.mode).lower(&inst);
-        self.ops.push(Op { steps: first_step..self.steps.len(), inst, address, next: self.end(), has_effect });
+        let (steps, transfer) = (first_step..self.steps.len(), Transfer::of(&inst));
+        self.ops.push(Op { steps, inst, transfer, address, next: self.end(), has_effect });
         Ok(inst)
     }
 

@@ -5,6 +5,8 @@ use std::sync::atomic::{Ordering, fence};
 use ochre_hw::isa::Opcode::*;
 use ochre_hw::isa::{Flags, HwRegField, Inst, Message, Operand, RegFile, Salu, Sgpr, Type, Valu, Vgpr};
 
+use super::code::Op;
+use super::simd::widely;
 use super::strict::Checker;
 use super::wave::{FloatMode, PRIVATE_APERTURE, Row, SHARED_APERTURE, Scalar, Wave, slot};
 use super::{Launch, Outputs};
@@ -42,18 +44,19 @@ pub fn not_modelled() -> Fault {
 }
 
 impl Unit<'_, '_> {
-    /// `next` is the address of the following instruction.
     #[inline(always)]
-    pub fn execute(&mut self, inst: &Inst, next: u64) -> Result<Flow> {
-        match inst {
-            Inst::Salu(inst) => return self.control(inst, next),
+    pub fn execute(&mut self, op: &Op) -> Result<Flow> {
+        let transfer = &op.transfer;
+        match &op.inst {
+            Inst::Salu(inst) => return self.control(inst, op.next),
             Inst::Smem(inst) => self.scalar_memory(inst),
             Inst::Valu(inst) => self.indexed_vector_move(inst),
             Inst::Dual(_) => Err(fault!("dual issue needs wave32")),
             Inst::LdsDir(inst) => self.lds_direct(inst),
-            Inst::Ds(inst) => self.data_share(inst),
-            Inst::Buffer(inst) => self.buffer(inst),
-            Inst::Flat(inst) => self.flat(inst),
+            Inst::Ds(inst) => widely!(|unit = self, inst| unit.data_share(inst, transfer)),
+            Inst::Buffer(inst) => widely!(|unit = self, inst| unit.buffer(inst, transfer)),
+            Inst::Flat(inst) => widely!(|unit = self, inst| unit.flat(inst, transfer)),
+            Inst::Image(inst) if inst.op.has(Flags::BVH) => self.intersect(inst),
             Inst::Image(inst) => self.image(inst),
             Inst::Export(inst) => self.export(inst),
         }

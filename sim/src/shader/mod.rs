@@ -17,6 +17,7 @@ mod workgroup;
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
+pub(crate) use alu::simd;
 pub use dispatch::ComputeDispatch;
 pub use graphics::{Export, NoOutputs, Outputs};
 pub use memory::Scratch;

@@ -3,6 +3,8 @@
 //! Vector registers are rows of 32 lanes. A wave64 has two halves, and so two adjacent rows per register. Both register
 //! files also hold slots that no instruction can name, for use within one instruction.
 
+use std::hint::black_box;
+
 use ochre_hw::WaveSize;
 use ochre_hw::isa::{Operand, Sgpr, Special, Type, Vgpr};
 
@@ -41,6 +43,30 @@ impl Row {
         let [a, b, c, d] = mask.to_le_bytes();
         let eight = |byte: u8| EIGHT_LANES[usize::from(byte)];
         Row(bytemuck::cast([eight(a), eight(b), eight(c), eight(d)]))
+    }
+
+    #[inline(always)]
+    pub fn plus(&self, addend: u32) -> Row {
+        Row::from_fn(|lane| self.0[lane].wrapping_add(addend))
+    }
+
+    /// The same row, but the compiler forgets what it knew of single lanes. Given that, it takes vectors apart.
+    #[inline(always)]
+    pub fn opaque(&self) -> &Row {
+        black_box(self)
+    }
+
+    /// The value in the lowest lane of `mask`.
+    #[inline(always)]
+    pub fn first_of(&self, mask: u32) -> u32 {
+        self.opaque().0[mask.trailing_zeros() as usize % ROW_LANES]
+    }
+
+    /// The mask of the lanes whose values pass.
+    #[inline(always)]
+    pub fn lanes_where(&self, test: impl Fn(u32) -> bool) -> u32 {
+        let row = self.opaque();
+        mask_where(|lane| test(row.0[lane]))
     }
 
     /// Takes the lanes of `mask` from `other`.
@@ -130,7 +156,13 @@ impl FloatMode {
 
     #[inline(always)]
     pub(super) fn single(self) -> Precision {
-        let rounding = [Rounding::NearestEven, Rounding::Up, Rounding::Down, Rounding::TowardZero][self.0 as usize & 3];
+        // Indexing a table would keep the callers' loops from vectorising.
+        let rounding = match self.0 & 3 {
+            0 => Rounding::NearestEven,
+            1 => Rounding::Up,
+            2 => Rounding::Down,
+            _ => Rounding::TowardZero,
+        };
         Precision { rounding, flush_inputs: self.0 & 0x10 == 0, flush_results: self.0 & 0x20 == 0 }
     }
 

@@ -69,6 +69,8 @@ struct Resident {
     wave: Box<Wave>,
     checker: Checker,
     state: State,
+    /// The block that it ran last, which usually knows the next.
+    block: Option<usize>,
 }
 
 /// The registers, LDS and predecoded code with which one thread runs workgroups.
@@ -123,11 +125,17 @@ impl Core {
         }
         self.lds[..parameters.len()].copy_from_slice(parameters);
         while self.residents.len() < group.waves {
-            self.residents.push(Resident { wave: Wave::new(), checker: Checker::default(), state: State::Ready });
+            self.residents.push(Resident {
+                wave: Wave::new(),
+                checker: Checker::default(),
+                state: State::Ready,
+                block: None,
+            });
         }
-        for (index, Resident { wave, checker, state }) in self.residents[..group.waves].iter_mut().enumerate() {
+        for (index, Resident { wave, checker, state, block }) in self.residents[..group.waves].iter_mut().enumerate() {
             (wave.halves, wave.mode, wave.pc) = (program.wave.mask_dwords().into(), program.mode, program.address);
             (wave.scratch, wave.instructions, *state) = (scratch.next().unwrap_or(0), 0, State::Ready);
+            *block = None;
             if strict {
                 checker.reset(program, &mut self.transitions);
                 let first = Wave::row_of(Vgpr(0), wave.halves);
@@ -178,7 +186,7 @@ impl Core {
         blocks: u32,
     ) -> Result<()> {
         let (settings, program) = (launch.environment.settings, &launch.program);
-        let Resident { wave, checker, state } = &mut self.residents[index];
+        let Resident { wave, checker, state, block: previous } = &mut self.residents[index];
         let checker = settings.strict.then_some(checker);
         let (id, lds, outputs) = (group.id, &mut self.lds[..], &mut *group.outputs);
         let mut unit = Unit { wave, checker, lds, port, launch, outputs, statistics, index };
@@ -189,11 +197,12 @@ impl Core {
                 offset(address, start)
             ))
         };
-        let (mut previous, mut backward) = (None, 0);
+        let mut backward = 0;
         for _ in 0..blocks {
             let (address, stepwise) = (unit.wave.pc, settings.instructions);
             let key = Key { address, wave: program.wave, mode: unit.wave.mode, stepwise, strict: settings.strict };
-            let (found, is_new) = self.code.find(key, previous, launch.id, unit.port);
+            let (found, is_new) = self.code.find(key, *previous, launch.id, unit.port);
+            *previous = Some(found);
             let block = self.code.block(found);
             if settings.trace && is_new {
                 eprintln!(
@@ -216,10 +225,7 @@ impl Core {
                 Flow::Barrier => *state = State::AtBarrier,
                 Flow::Sleep => {}
                 Flow::Next | Flow::Jump(_) if backward >= TURN => {}
-                Flow::Next | Flow::Jump(_) => {
-                    previous = Some(found);
-                    continue;
-                }
+                Flow::Next | Flow::Jump(_) => continue,
             }
             break;
         }
@@ -252,7 +258,7 @@ impl Unit<'_, '_> {
             let wave = &mut *self.wave;
             block.steps[op.steps.clone()].iter().for_each(|step| (step.kernel)(wave, step));
             if op.has_effect {
-                flow = self.execute(&op.inst, op.next).map_err(|fault| (fault, &op.inst, op.address))?;
+                flow = self.execute(op).map_err(|fault| (fault, &op.inst, op.address))?;
             }
             if block.key.stepwise {
                 self.print(&block.listing[index]);

@@ -4,7 +4,8 @@ use ochre_hw::isa::{Dpp, DppControl};
 
 use super::Step;
 use super::lanewise::broadcast;
-use crate::shader::wave::{ROW_LANES, Row, Wave, mask_where, slot};
+use super::simd::shuffled;
+use crate::shader::wave::{ROW_LANES, Row, Wave, has_lane, mask_where, slot};
 
 /// How each lane of a row of 16 picks another. The kernel takes it as a step's constant and option.
 #[derive(Clone, Copy)]
@@ -85,14 +86,15 @@ pub fn permute(wave: &mut Wave, step: &Step, sources: u64) {
     for half in 0..wave.halves {
         let exec = wave.exec(half);
         let all_readable = fetch_inactive || exec == u32::MAX;
-        let readable = if all_readable { u32::MAX } else { mask_where(|lane| exec >> (source.0[lane] % 32) & 1 != 0) };
+        let readable = if all_readable {
+            u32::MAX
+        } else {
+            mask_where(|lane| has_lane(exec, source.0[lane] as usize % ROW_LANES))
+        };
         let valid = ((step.option & 0xffff) * 0x1_0001) & readable;
-        let kept = Row::of_mask(valid);
-        let input = &wave.rows[usize::from(step.src[0]) + half];
-        wave.rows[usize::from(step.dst) + half] = Row::from_fn(
-            #[inline(always)]
-            |lane| input.0[source.0[lane] as usize % ROW_LANES] & kept.0[lane],
-        );
+        let mut moved = Row::ZERO;
+        moved.blend(&shuffled(&wave.rows[usize::from(step.src[0]) + half], &source), valid);
+        wave.rows[usize::from(step.dst) + half] = moved;
         let rows: u32 = (0..2).map(|row| u32::from(flag(16 + 2 * half as u32 + row)) * (0xffff << (16 * row))).sum();
         wave.sgprs[usize::from(slot::EXEC) + half] &= rows & banks & if bound_zero { u32::MAX } else { valid };
     }

@@ -89,7 +89,7 @@ impl Source for bool {
 
     #[inline(always)]
     fn locate(wave: &Wave, operand: u16, half: usize) -> Row {
-        Row::of_mask(wave.sgprs[usize::from(operand) + half])
+        *Row::of_mask(wave.sgprs[usize::from(operand) + half]).opaque()
     }
 
     #[inline(always)]

@@ -1,14 +1,13 @@
 //! Kernels for floating-point operations. Halves reach them widened to `f32`, and are narrowed afterwards.
 //!
-//! Transcendental results are the host's, which are within the hardware's documented error but not its exact bits.
-
-use std::f64::consts::TAU;
+//! Transcendental results are within the hardware's documented error, but are not its exact bits.
 
 use ochre_hw::isa::Opcode::{self, *};
 
 use super::Kernel;
 use super::float::{Float, from_half, product, scale, scaled_fma, sum_to_odd, to_bfloat};
 use super::lanewise::{Context, fast, plain};
+use super::transcendental::{exp2, log2, sine};
 use crate::shader::wave::{FloatMode, Rounding};
 
 /// The kernel for an opcode, if it works on floats. Comparisons take their condition as the step's option.
@@ -31,6 +30,7 @@ fn directed_single(op: Opcode) -> Option<Kernel> {
         VFmaDx9ZeroF32 => {
             plain!(cx, |a: f32, b: f32, c: f32| if has_zero(a, b) { c } else { scaled_fma(a, b, c, 0, rounding(cx)) })
         }
+        VLdexpF32 => plain!(cx, |a: f32, b: i32| scale::<f32>(a.into(), b, rounding(cx))),
         VCvtF32I32 => plain!(cx, |a: i32| scale::<f32>(a.into(), 0, rounding(cx))),
         VCvtF32U32 => plain!(cx, |a: u32| scale::<f32>(a.into(), 0, rounding(cx))),
         VCvtF32F64 => plain!(cx, |a: f64| scale::<f32>(a, 0, rounding(cx))),
@@ -99,15 +99,18 @@ fn arithmetic(op: Opcode) -> Option<Kernel> {
         VRcpF32 | VRcpIflagF32 | VRcpF16 => fast!(|a: f32| (1.0 / a.flushed_if(true)).flushed_if(true)),
         VSqrtF32 | VSqrtF16 => fast!(|a: f32| a.flushed_if(true).sqrt()),
         VRsqF32 | VRsqF16 => fast!(|a: f32| (1.0 / f64::from(a.flushed_if(true)).sqrt()) as f32),
-        VExpF32 | VExpF16 => plain!(|a: f32| a.exp2().flushed_if(true)),
-        VLogF32 | VLogF16 => plain!(|a: f32| a.flushed_if(true).log2()),
-        VSinF32 | VSinF16 => plain!(|a: f32| if a == 0.0 { a } else { sine_of_turns(f64::from(a).fract()) }),
-        VCosF32 | VCosF16 => plain!(|a: f32| sine_of_turns(f64::from(a).fract() + 0.25)),
+        VExpF32 | VExpF16 => fast!(|a: f32| exp2(a).flushed_if(true)),
+        VLogF32 | VLogF16 => fast!(|a: f32| log2(a.flushed_if(true))),
+        VSinF32 | VSinF16 => fast!(|a: f32| if a == 0.0 { a } else { sine(a, 0.0) }),
+        VCosF32 | VCosF16 => fast!(|a: f32| sine(a, 0.25)),
         VRcpF64 => plain!(|a: f64| 1.0 / a),
         VSqrtF64 => plain!(|a: f64| a.sqrt()),
         VRsqF64 => plain!(|a: f64| 1.0 / a.sqrt()),
 
-        VLdexpF32 => plain!(cx, |a: f32, b: i32| scale::<f32>(a.into(), b, cx.mode.single().rounding)),
+        // The product is exact in double precision.
+        VLdexpF32 => {
+            fast!(|a: f32, b: i32| (f64::from(a) * f64::from_bits(((1023 + b.clamp(-300, 300)) as u64) << 52)) as f32)
+        }
         VLdexpF16 => plain!(|a: f32, b: i32| scale::<f32>(a.into(), b.clamp(-64, 64), Rounding::NearestEven)),
         VLdexpF64 => plain!(cx, |a: f64, b: i32| scale::<f64>(a, b, cx.mode.half_and_double().rounding)),
         VFrexpMantF32 | VFrexpMantF16 => plain!(|a: f32| libm::frexpf(a).0),
@@ -205,13 +208,6 @@ fn below<F: Float>(value: F, limit: F) -> F {
 fn median(a: f32, b: f32, c: f32, ieee: bool) -> f32 {
     let (low, high) = (a.least(b, ieee), a.greatest(b, ieee));
     if a.is_nan() | b.is_nan() | c.is_nan() { low.least(c, ieee) } else { low.greatest(high.least(c, false), false) }
-}
-
-/// Exact at multiples of a quarter turn.
-fn sine_of_turns(turns: f64) -> f32 {
-    let centred = turns - turns.round_ties_even();
-    let folded = if centred.abs() > 0.25 { 0.5f64.copysign(centred) - centred } else { centred };
-    (folded * TAU).sin() as f32
 }
 
 fn bfloat_dot(a: u32, b: u32, sum: f32) -> f32 {

@@ -3,7 +3,7 @@
 //! The code to vectorise must be `#[inline(always)]` all the way down, so that it is compiled inside these wrappers.
 
 use super::{Kernel, Step};
-use crate::shader::wave::Wave;
+use crate::shader::wave::{ROW_LANES, Row, Wave};
 
 /// A kernel that is worth compiling once for each instruction set.
 pub trait WideKernel {
@@ -12,9 +12,13 @@ pub trait WideKernel {
 
 #[cfg(target_arch = "x86_64")]
 mod x86 {
+    use std::arch::x86_64::*;
+    use std::mem::transmute;
     use std::sync::LazyLock;
 
-    #[derive(Clone, Copy)]
+    use super::{Row, Step, Wave, WideKernel};
+
+    #[derive(Clone, Copy, PartialEq)]
     pub enum Level {
         Baseline,
         Avx2,
@@ -32,36 +36,78 @@ mod x86 {
             false => Level::Baseline,
         });
 
-    #[target_feature(enable = "avx2,fma,bmi1,bmi2,lzcnt,popcnt")]
-    pub fn avx2<A, B, R>(a: A, b: B, work: impl FnOnce(A, B) -> R) -> R {
-        work(a, b)
+    macro_rules! wrappers {
+        ($($call:ident, $kernel:ident, $features:literal;)*) => {$(
+            #[target_feature(enable = $features)]
+            pub fn $call<A, B, R>(a: A, b: B, work: impl FnOnce(A, B) -> R) -> R {
+                work(a, b)
+            }
+
+            #[target_feature(enable = $features)]
+            pub fn $kernel<K: WideKernel>(wave: &mut Wave, step: &Step) {
+                K::run(wave, step)
+            }
+        )*};
     }
 
-    #[target_feature(enable = "avx2,fma,bmi1,bmi2,lzcnt,popcnt,avx512f,avx512bw,avx512cd,avx512dq,avx512vl")]
-    pub fn avx512<A, B, R>(a: A, b: B, work: impl FnOnce(A, B) -> R) -> R {
-        work(a, b)
+    wrappers! {
+        avx2, avx2_kernel, "avx2,fma,bmi1,bmi2,lzcnt,popcnt";
+        avx512, avx512_kernel, "avx2,fma,bmi1,bmi2,lzcnt,popcnt,avx512f,avx512bw,avx512cd,avx512dq,avx512vl";
+    }
+
+    #[inline]
+    #[target_feature(enable = "avx512f")]
+    pub fn shuffled(values: &Row, sources: &Row) -> Row {
+        // SAFETY: both types are 128 bytes, in which any bits are valid.
+        unsafe {
+            let [[low, high], [first, second]] = transmute::<[Row; 2], [[__m512i; 2]; 2]>([*values, *sources]);
+            let halves = [_mm512_permutex2var_epi32(low, first, high), _mm512_permutex2var_epi32(low, second, high)];
+            transmute::<[__m512i; 2], Row>(halves)
+        }
+    }
+
+    #[inline]
+    #[target_feature(enable = "sse2")]
+    pub fn transposed([a, b, c, d]: [__m128i; 4]) -> [__m128i; 4] {
+        let (first, second) = (_mm_unpacklo_epi32(a, b), _mm_unpacklo_epi32(c, d));
+        let (third, fourth) = (_mm_unpackhi_epi32(a, b), _mm_unpackhi_epi32(c, d));
+        let (x, y) = (_mm_unpacklo_epi64(first, second), _mm_unpackhi_epi64(first, second));
+        [x, y, _mm_unpacklo_epi64(third, fourth), _mm_unpackhi_epi64(third, fourth)]
     }
 }
 
-/// `K::run` itself would be called through a shim, which is compiled without the caller's features.
-#[cfg(target_arch = "x86_64")]
+/// Each lane takes the value of the lane that it names in `sources`, modulo 32.
 #[inline(always)]
-fn inlined<K: WideKernel>() -> impl FnOnce(&mut Wave, &Step) {
-    #[inline(always)]
-    |wave, step| K::run(wave, step)
+pub fn shuffled(values: &Row, sources: &Row) -> Row {
+    #[cfg(target_arch = "x86_64")]
+    if let x86::Level::Avx512 = *x86::LEVEL {
+        // SAFETY: the host has these features.
+        return unsafe { x86::shuffled(values, sources) };
+    }
+    Row::from_fn(|lane| values.0[sources.0[lane] as usize % ROW_LANES])
+}
+
+#[inline(always)]
+pub fn transposed(square: [[u32; 4]; 4]) -> [[u32; 4]; 4] {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every x86-64 processor has SSE2.
+    return bytemuck::cast(unsafe { x86::transposed(bytemuck::cast(square)) });
+    #[cfg(not(target_arch = "x86_64"))]
+    std::array::from_fn(|column| square.map(|row| row[column]))
 }
 
 /// The best version of a kernel for this host.
 pub fn select<K: WideKernel>() -> Kernel {
-    #[cfg(target_arch = "x86_64")]
-    match *x86::LEVEL {
-        // SAFETY: the host has these features.
-        x86::Level::Avx512 => return |wave, step| unsafe { x86::avx512(wave, step, inlined::<K>()) },
-        // SAFETY: as above.
-        x86::Level::Avx2 => return |wave, step| unsafe { x86::avx2(wave, step, inlined::<K>()) },
-        x86::Level::Baseline => {}
-    }
-    K::run
+    type AnyKernel = unsafe fn(&mut Wave, &Step);
+    let kernel: AnyKernel = match () {
+        #[cfg(target_arch = "x86_64")]
+        () if *x86::LEVEL == x86::Level::Avx512 => x86::avx512_kernel::<K>,
+        #[cfg(target_arch = "x86_64")]
+        () if *x86::LEVEL == x86::Level::Avx2 => x86::avx2_kernel::<K>,
+        () => K::run,
+    };
+    // SAFETY: all that makes it unsafe is its need for features, which the host has.
+    unsafe { std::mem::transmute::<AnyKernel, Kernel>(kernel) }
 }
 
 /// Calls the best version of `work` for this host.
@@ -75,8 +121,26 @@ pub fn vectorised<A, B, R>(a: A, b: B, work: impl FnOnce(A, B) -> R) -> R {
         x86::Level::Avx2 => return unsafe { x86::avx2(a, b, work) },
         x86::Level::Baseline => {}
     }
+    baseline(a, b, work)
+}
+
+#[inline(never)]
+fn baseline<A, B, R>(a: A, b: B, work: impl FnOnce(A, B) -> R) -> R {
     work(a, b)
 }
+
+/// Evaluates a body with the best instructions of this host. The two named arguments reach it in registers.
+macro_rules! widely {
+    (|$a:ident = $first:expr, $b:ident| $body:expr) => {
+        $crate::shader::simd::vectorised(
+            $first,
+            $b,
+            #[inline(always)]
+            |$a, $b| $body,
+        )
+    };
+}
+pub(crate) use widely;
 
 /// Makes a vectorised [`Kernel`] from the body of one.
 macro_rules! wide {

@@ -55,6 +55,21 @@ fn sixteen(wave: &Wave, row: usize, group: usize) -> [u32; 16] {
     wave.rows[row + group / 2].0.as_chunks::<{ ROW_LANES / 2 }>().0[group % 2]
 }
 
+/// Whether a group holds the same matrix of halves as the one before, as it should.
+#[inline(always)]
+fn repeats_previous(wave: &Wave, first_row: usize, group: usize) -> bool {
+    let Some(previous) = group.checked_sub(1) else { return false };
+    let mut differences = [0; 16];
+    for pair in 0..8 {
+        let row = first_row + pair * wave.halves;
+        let (own, other) = (sixteen(wave, row, group), sixteen(wave, row, previous));
+        for lane in 0..16 {
+            differences[lane] |= own[lane] ^ other[lane];
+        }
+    }
+    differences == [0; 16]
+}
+
 #[inline(always)]
 fn floats<const BFLOAT: bool, const NARROW_RESULT: bool>(wave: &mut Wave, step: &Step) {
     let widen = |bits: u32| if BFLOAT { f32::from_bits(bits << 16) } else { from_half(bits, false) };
@@ -62,14 +77,17 @@ fn floats<const BFLOAT: bool, const NARROW_RESULT: bool>(wave: &mut Wave, step: 
     let shift = if step.option & HIGH_HALF != 0 { 16 } else { 0 };
     let old =
         |wave: &Wave, register: usize, group| sixteen(wave, usize::from(step.dst) + register * wave.halves, group);
+    // Indexed by k, then by A's row or B's column.
+    let mut inputs = [[[0f32; 16]; 16]; 2];
     accumulate(
         wave,
         step,
         #[inline(always)]
         |wave, group, tile| {
-            // Indexed by k, then by A's row or B's column.
-            let mut inputs = [[[0f32; 16]; 16]; 2];
             for (source, matrix) in inputs.iter_mut().enumerate() {
+                if repeats_previous(wave, step.src[source].into(), group) {
+                    continue;
+                }
                 let signs = option(source) << 15 | option(3 + source) << 31;
                 for pair in 0..8 {
                     let lanes = sixteen(wave, usize::from(step.src[source]) + pair * wave.halves, group);
@@ -79,24 +97,28 @@ fn floats<const BFLOAT: bool, const NARROW_RESULT: bool>(wave: &mut Wave, step: 
                     }
                 }
             }
-            for (register, lanes) in tile.iter_mut().enumerate() {
-                let row = (register * 2 * wave.halves + group) % 16;
-                let mut sums = [0f32; 16];
-                for (sum, &bits) in sums.iter_mut().zip(&*lanes) {
+            // Four rows at a time, since each sum is a chain in which every step waits for the last.
+            for (index, registers) in tile.as_chunks_mut::<4>().0.iter_mut().enumerate() {
+                let mut sums = [[0f32; 16]; 4];
+                for (sum, &bits) in sums.as_flattened_mut().iter_mut().zip(registers.as_flattened()) {
                     let bits = if NARROW_RESULT { widen(bits >> shift).to_bits() } else { bits };
                     *sum = f32::from_bits(bits & !(option(5) << 31) ^ option(2) << 31);
                 }
                 for (a, b) in inputs[0].iter().zip(&inputs[1]) {
-                    for column in 0..16 {
-                        sums[column] = a[row].mul_add(b[column], sums[column]);
+                    for (register, sums) in sums.iter_mut().enumerate() {
+                        let factor = a[((4 * index + register) * 2 * wave.halves + group) % 16];
+                        for column in 0..16 {
+                            sums[column] = factor.mul_add(b[column], sums[column]);
+                        }
                     }
                 }
-                let kept = old(wave, register, group);
-                for column in 0..16 {
-                    let sum = sums[column];
-                    let narrow = if BFLOAT { to_bfloat(sum) } else { round_to_half(sum, Rounding::NearestEven) };
-                    lanes[column] =
-                        if NARROW_RESULT { kept[column] & !(0xffff << shift) | narrow << shift } else { sum.to_bits() };
+                for (register, (lanes, sums)) in registers.iter_mut().zip(sums).enumerate() {
+                    let kept = old(wave, 4 * index + register, group);
+                    for (column, sum) in sums.into_iter().enumerate() {
+                        let narrow = if BFLOAT { to_bfloat(sum) } else { round_to_half(sum, Rounding::NearestEven) };
+                        let merged = kept[column] & !(0xffff << shift) | narrow << shift;
+                        lanes[column] = if NARROW_RESULT { merged } else { sum.to_bits() };
+                    }
                 }
             }
         },

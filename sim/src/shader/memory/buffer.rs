@@ -10,7 +10,6 @@ use ochre_hw::isa::{Buffer, Encoding, Flags, Smem, Type};
 use super::components::Components;
 use super::transfer::{Places, Space, Transfer};
 use crate::fault::{Result, ensure, fault};
-use crate::shader::alu::simd::vectorised;
 use crate::shader::control::Unit;
 use crate::shader::wave::{ROW_LANES, Row, Scalar, lanes_of, mask_where};
 use crate::texel;
@@ -78,18 +77,29 @@ impl Unit<'_, '_> {
         };
         let first = usize::from(Scalar::destination(inst.dst.into()));
         let (loaded, beyond) = self.wave.sgprs[first..first + dwords].split_at_mut(in_range);
-        beyond.fill(0);
-        self.port.read_bytes((base & !3).wrapping_add(offset), bytemuck::cast_slice_mut(loaded))
+        if !beyond.is_empty() {
+            beyond.fill(0);
+        }
+        let address = (base & !3).wrapping_add(offset);
+        // A copy of a known size needs no call.
+        match in_range {
+            1 => loaded.copy_from_slice(&self.port.read::<[u32; 1]>(address)?),
+            2 => loaded.copy_from_slice(&self.port.read::<[u32; 2]>(address)?),
+            4 => loaded.copy_from_slice(&self.port.read::<[u32; 4]>(address)?),
+            8 => loaded.copy_from_slice(&self.port.read::<[u32; 8]>(address)?),
+            _ => self.port.read_bytes(address, bytemuck::cast_slice_mut(loaded))?,
+        }
+        Ok(())
     }
 
-    pub(in crate::shader) fn buffer(&mut self, inst: &Buffer) -> Result<()> {
+    #[inline(always)]
+    pub(in crate::shader) fn buffer(&mut self, inst: &Buffer, transfer: &Transfer) -> Result<()> {
         if !inst.op.has(Flags::LOAD | Flags::STORE | Flags::ATOMIC) {
             fence(Ordering::SeqCst);
             return Ok(());
         }
         let buffer = BufferDescriptor::unpack(self.wave.sgprs_from(inst.resource));
         let soffset = self.wave.scalar(inst.soffset, Type::B32) as u32;
-        let transfer = Transfer::new(inst.op, inst.returns().then_some(inst.data), inst.data);
         let is_plain = !inst.idxen && !inst.tfe && !inst.op.has(Flags::FORMAT);
         let is_raw =
             buffer.bounds_check == BoundsCheck::RAW && buffer.swizzle == 0 && !buffer.add_tid && !is_null(&buffer);
@@ -99,35 +109,43 @@ impl Unit<'_, '_> {
         for (half, exec) in self.wave.active_halves() {
             ensure!(buffer.kind == 0, "the resource is not a buffer descriptor");
             let own = if inst.offen { self.wave.vgpr(inst.addr, inst.idxen.into(), half) } else { &Row::ZERO };
-            let (offsets, beyond) = vectorised(
-                own,
-                exec,
-                #[inline(always)]
-                |own, exec| {
-                    let offsets = Row::from_fn(|lane| own.0[lane].wrapping_add(inst.offset.into()));
-                    (offsets, exec & mask_where(|lane| offsets.0[lane] > last_offset.unwrap_or(0)))
-                },
-            );
-            if last_offset.is_some() && beyond == 0 {
-                let space = Space::Global(buffer.address + u64::from(soffset));
-                self.transfer(&Places { offsets, space, lanes: exec, half }, transfer)?;
-                continue;
-            }
-            let own = if inst.idxen { self.wave.vgpr(inst.addr, 0, half) } else { &Row::ZERO };
-            let thread = |lane| if buffer.add_tid { (half * ROW_LANES + lane) as u32 } else { 0 };
-            let indices = Row::from_fn(|lane| own.0[lane].wrapping_add(thread(lane)));
-            let addressing = Addressing { buffer: &buffer, soffset, indices, offsets, half };
-            if inst.op.has(Flags::FORMAT) {
-                self.formatted(inst, &addressing, exec)?;
-                continue;
-            }
-            ensure!(!inst.tfe, "the residency of unformatted loads is not modelled");
-            for (skip, part) in transfer.parts() {
-                let (places, beyond) = addressing.places(exec, skip, part.bytes);
-                self.transfer(&places, part)?;
-                if let Some(dst) = part.dst {
-                    self.deliver(part, dst, &[Row::ZERO; 2], beyond, half);
+            let offsets = own.plus(inst.offset.into());
+            match last_offset {
+                Some(last) if exec & offsets.lanes_where(|offset| offset > last) == 0 => {
+                    let space = Space::Global(buffer.address + u64::from(soffset));
+                    self.transfer(&mut Places { offsets, space, lanes: exec, half }, transfer)?;
                 }
+                _ => self.checked_access(inst, transfer, &offsets, exec, half)?,
+            }
+        }
+        Ok(())
+    }
+
+    /// Any access, with each dword of each lane checked on its own.
+    #[inline(never)]
+    fn checked_access(
+        &mut self,
+        inst: &Buffer,
+        transfer: &Transfer,
+        &offsets: &Row,
+        exec: u32,
+        half: usize,
+    ) -> Result<()> {
+        let buffer = BufferDescriptor::unpack(self.wave.sgprs_from(inst.resource));
+        let soffset = self.wave.scalar(inst.soffset, Type::B32) as u32;
+        let own = if inst.idxen { self.wave.vgpr(inst.addr, 0, half) } else { &Row::ZERO };
+        let thread = |lane| if buffer.add_tid { (half * ROW_LANES + lane) as u32 } else { 0 };
+        let indices = Row::from_fn(|lane| own.0[lane].wrapping_add(thread(lane)));
+        let addressing = Addressing { buffer: &buffer, soffset, indices, offsets, half };
+        if inst.op.has(Flags::FORMAT) {
+            return self.formatted(inst, &addressing, exec);
+        }
+        ensure!(!inst.tfe, "the residency of unformatted loads is not modelled");
+        for (skip, part) in transfer.parts() {
+            let (mut places, beyond) = addressing.places(exec, skip, part.bytes);
+            self.transfer(&mut places, &part)?;
+            if let Some(dst) = part.dst {
+                part.deliver(self.wave, dst, &[Row::ZERO; 2], beyond, half);
             }
         }
         Ok(())

@@ -1,4 +1,4 @@
-//! Image instructions: unpacks their addresses for the texture and ray units, and puts the results in registers.
+//! Image instructions: unpacks their addresses for the texture unit, and puts the results in registers.
 
 use ochre_hw::isa::{self, Dim, Flags, Opcode, Vgpr};
 use ochre_hw::regs::NumberType;
@@ -6,7 +6,6 @@ use ochre_hw::regs::NumberType;
 use super::atomic::Atomic;
 use super::components::Components;
 use crate::fault::{Result, ensure};
-use crate::ray::{Bvh, Ray};
 use crate::shader::alu::float::from_half;
 use crate::shader::control::{Unit, not_modelled};
 use crate::shader::wave::{ROW_LANES, Row, Wave, lanes_of};
@@ -89,19 +88,6 @@ impl Fields<'_> {
             reference: inst.op.has(Flags::COMPARE).then_some(reference),
         }
     }
-
-    fn ray(mut self, inst: &isa::Image) -> (u64, Ray) {
-        let [low, high, ..] = self.take(if inst.op == Opcode::ImageBvh64IntersectRay { 2 } else { 1 }, false);
-        let (extent, origin) = (self.floats(1, false)[0], self.vector(3, false));
-        let [direction, inverse_direction] = match inst.a16 {
-            true => {
-                let pairs = self.take(3, false);
-                [0, 16].map(|shift| [0, 1, 2].map(|axis| from_half(pairs[axis] >> shift, false)))
-            }
-            false => [(); 2].map(|()| self.vector(3, false)),
-        };
-        (u64::from(high) << 32 | u64::from(low), Ray { extent, origin, direction, inverse_direction })
-    }
 }
 
 /// Puts the layer or slice last, and zeros where an axis is missing.
@@ -120,8 +106,6 @@ impl Unit<'_, '_> {
         let (op, wave) = (inst.op, &*self.wave);
         if wave.active_halves().next().is_none() {
             return Ok(());
-        } else if op.has(Flags::BVH) {
-            return self.intersect(inst);
         } else if op.has(Flags::PACKED) || op == Opcode::ImageGather4h || inst.lwe || inst.r128 {
             return Err(not_modelled());
         }
@@ -230,21 +214,6 @@ impl Unit<'_, '_> {
             let old = place.map_or(Ok(0), |place| atomic.at(self.port, place, operands))?;
             for dword in (0..dwords as usize).filter(|_| inst.returns()) {
                 self.wave.vgpr_mut(inst.data, dword, half).0[lane] = (old >> (32 * dword)) as u32;
-            }
-        }
-        Ok(())
-    }
-
-    fn intersect(&mut self, inst: &isa::Image) -> Result<()> {
-        let bvh = Bvh::new(self.wave.sgprs_from(inst.resource))?;
-        for (half, exec) in self.wave.active_halves() {
-            let address = Address::of(inst, self.wave, half);
-            self.statistics.ray_nodes += u64::from(exec.count_ones());
-            for lane in lanes_of(exec) {
-                let (node, ray) = address.lane(lane).ray(inst);
-                for (dword, value) in bvh.intersect(self.port, node, &ray)?.into_iter().enumerate() {
-                    self.wave.vgpr_mut(inst.data, dword, half).0[lane] = value;
-                }
             }
         }
         Ok(())

@@ -1,18 +1,17 @@
-//! Data share instructions: LDS accesses, permutes that use its crossbar, and the ray-tracing stack.
+//! Data share instructions: LDS accesses, and permutes that use its crossbar.
 
 use ochre_hw::isa::Opcode::*;
-use ochre_hw::isa::{Ds, Flags, Type, Vgpr};
+use ochre_hw::isa::{Ds, Flags, Vgpr};
 
 use super::transfer::{Places, Space, Transfer};
 use crate::fault::{Result, ensure};
-use crate::ray::NO_NODE;
 use crate::shader::control::Unit;
-use crate::shader::wave::{ROW_LANES, Row, has_lane, lanes_of, slot};
-
-const STACK_IS_EMPTY: u32 = u32::MAX - 1;
+use crate::shader::simd::{shuffled, widely};
+use crate::shader::wave::{ROW_LANES, Row, lanes_of, slot};
 
 impl Unit<'_, '_> {
-    pub(in crate::shader) fn data_share(&mut self, inst: &Ds) -> Result<()> {
+    #[inline(always)]
+    pub(in crate::shader) fn data_share(&mut self, inst: &Ds, transfer: &Transfer) -> Result<()> {
         match inst.op {
             DsAddGsRegRtn | DsSubGsRegRtn => return self.geometry_register(inst),
             _ => ensure!(!inst.gds, "GDS is not modelled"),
@@ -21,56 +20,49 @@ impl Unit<'_, '_> {
             return self.append(inst);
         }
         for (half, exec) in self.wave.active_halves() {
-            let addr = *self.wave.vgpr(inst.addr, 0, half);
             match inst.op {
-                DsSwizzleB32 | DsBpermuteB32 | DsPermuteB32 => self.crossbar(inst, &addr, exec, half),
-                DsBvhStackRtnB32 => lanes_of(exec).try_for_each(|lane| self.bvh_stack(inst, half, lane))?,
-                DsLoadAddtidB32 | DsStoreAddtidB32 => {
-                    let base = self.wave.sgpr(slot::M0) & 0xffff;
-                    self.lds_access(
-                        inst,
-                        &Row::from_fn(|lane| base + 4 * (half * ROW_LANES + lane) as u32),
-                        exec,
-                        half,
-                    )?;
-                }
-                _ => self.lds_access(inst, &addr, exec, half)?,
+                DsSwizzleB32 | DsBpermuteB32 | DsPermuteB32 => self.crossbar(inst, exec, half),
+                DsBvhStackRtnB32 => self.bvh_stack(inst, exec, half)?,
+                _ => self.lds_access(inst, transfer, exec, half)?,
             }
         }
         Ok(())
     }
 
     #[inline(always)]
-    fn lds_access(&mut self, inst: &Ds, addr: &Row, lanes: u32, half: usize) -> Result<()> {
-        let (op, info, size) = (inst.op, inst.op.info(), self.wave.size());
-        let is_pair = op.has(Flags::TWO_ADDRESSES);
-        let bytes =
-            if op.has(Flags::LOAD) { info.dst.bytes(size) >> u8::from(is_pair) } else { info.src[1].bytes(size) };
-        let transfer =
-            Transfer { op, bytes: bytes.into(), dst: (info.dst != Type::None).then_some(inst.dst), data: inst.data };
-        let places = |offset: u32| Places {
-            offsets: Row::from_fn(|lane| addr.0[lane].wrapping_add(offset)),
-            space: Space::Lds,
-            lanes,
-            half,
-        };
-        if !is_pair {
-            return self.transfer(&places(inst.offset.into()), transfer);
+    fn lds_access(&mut self, inst: &Ds, transfer: &Transfer, lanes: u32, half: usize) -> Result<()> {
+        let mut addr = *self.wave.vgpr(inst.addr, 0, half);
+        if matches!(inst.op, DsLoadAddtidB32 | DsStoreAddtidB32) {
+            let base = (self.wave.sgpr(slot::M0) & 0xffff) + (4 * half * ROW_LANES) as u32;
+            addr = Row::from_fn(|lane| 4 * lane as u32).opaque().plus(base);
         }
-        let unit = transfer.bytes * if op.has(Flags::STRIDE64) { 64 } else { 1 };
+        let places = |offset: u32| Places { offsets: addr.plus(offset), space: Space::Lds, lanes, half };
+        if !inst.op.has(Flags::TWO_ADDRESSES) {
+            return self.transfer(&mut places(inst.offset.into()), transfer);
+        }
+        let unit = transfer.bytes * if inst.op.has(Flags::STRIDE64) { 64 } else { 1 };
         let [first, second] = inst.offset.to_le_bytes().map(|offset| u32::from(offset) * unit);
-        self.transfer(&places(first), transfer)?;
-        self.transfer(&places(second), Transfer { data: [inst.data[1]; 2], ..transfer.part(bytes / 4, transfer.bytes) })
+        self.transfer(&mut places(first), transfer)?;
+        let rest = transfer.part(transfer.bytes as u8 / 4, transfer.bytes);
+        self.transfer(&mut places(second), &Transfer { data: [inst.data[1]; 2], ..rest })
+    }
+
+    #[inline(never)]
+    fn crossbar(&mut self, inst: &Ds, exec: u32, half: usize) {
+        widely!(|unit = self, inst| unit.permute(inst, exec, half))
     }
 
     /// Permutes stay within each half of a wave64. Reading an inactive lane gives zero.
-    fn crossbar(&mut self, inst: &Ds, addr: &Row, exec: u32, half: usize) {
-        let (offset, data) = (usize::from(inst.offset), self.wave.vgpr(inst.data[0], 0, half));
-        let addressed = |lane: usize| (addr.0[lane] as usize + offset) / 4 % ROW_LANES;
-        let from = |row: &Row, lane: usize| if has_lane(exec, lane) { row.0[lane] } else { 0 };
+    #[inline(always)]
+    fn permute(&mut self, inst: &Ds, exec: u32, half: usize) {
+        let addr = self.wave.vgpr(inst.addr, 0, half);
+        let (offset, data) = (u32::from(inst.offset), self.wave.vgpr(inst.data[0], 0, half));
+        let addressed = |lane: usize| (addr.0[lane].wrapping_add(offset) / 4) as usize % ROW_LANES;
+        let mut active = Row::ZERO;
+        active.blend(if inst.op == DsSwizzleB32 { addr } else { data }, exec);
         let result = match inst.op {
-            DsSwizzleB32 => Row::from_fn(|lane| from(addr, swizzled(lane, offset) % ROW_LANES)),
-            DsBpermuteB32 => Row::from_fn(|lane| from(data, addressed(lane))),
+            DsSwizzleB32 => shuffled(&active, &swizzle(offset)),
+            DsBpermuteB32 => shuffled(&active, &Row::from_fn(|lane| addressed(lane) as u32)),
             _ => lanes_of(exec).fold(Row::ZERO, |mut row, lane| {
                 row.0[addressed(lane)] = data.0[lane];
                 row
@@ -79,7 +71,8 @@ impl Unit<'_, '_> {
         self.wave.vgpr_mut(inst.dst, 0, half).blend(&result, exec);
     }
 
-    fn exchange_lds_dword(&mut self, offset: u32, change: impl FnOnce(u32) -> u32) -> Result<u32> {
+    #[inline(always)]
+    pub(super) fn exchange_lds_dword(&mut self, offset: u32, change: impl FnOnce(u32) -> u32) -> Result<u32> {
         let Some(stored) = self.lds_element(offset, 4)? else { return Ok(0) };
         let old = bytemuck::pod_read_unaligned(stored);
         stored.copy_from_slice(&change(old).to_le_bytes());
@@ -109,48 +102,17 @@ impl Unit<'_, '_> {
         (0..1 + register / 8).for_each(|dword| self.broadcast(inst.dst, dword, (old >> (32 * dword)) as u32));
         Ok(())
     }
-
-    /// Returns the first child not yet visited and pushes the rest, or else pops. The manual's pseudo-code differs, and
-    /// RADV's traversal does not work under it.
-    fn bvh_stack(&mut self, inst: &Ds, half: usize, lane: usize) -> Result<()> {
-        let operand = |first, dword| self.wave.vgpr(first, dword, half).0[lane];
-        let (packed, last_visited) = (operand(inst.addr, 0), operand(inst.data[0], 0));
-        let children = [0, 1, 2, 3].map(|dword| operand(inst.data[1], dword));
-        let entries = 8 << (inst.offset >> 12 & 3);
-        let entry = |depth: u32| (packed >> 18 << 2) + depth % entries * 4 * ROW_LANES as u32;
-        let mut depth = packed & 0xffff;
-
-        // Shaders pass a leaf as the last visited node: it is not among the children, so none is taken.
-        let after_visited = children.iter().rposition(|&child| child == last_visited).map_or(4, |index| index + 1);
-        let unvisited = &children[if last_visited == NO_NODE { 0 } else { after_visited }..];
-        let mut fresh = unvisited.iter().filter(|&&child| child != NO_NODE);
-        let next = match fresh.next() {
-            Some(&nearest) => {
-                for &child in fresh.rev() {
-                    self.exchange_lds_dword(entry(depth), |_| child)?;
-                    depth += 1;
-                }
-                nearest
-            }
-            None if depth == 0 => STACK_IS_EMPTY,
-            None => {
-                depth -= 1;
-                self.exchange_lds_dword(entry(depth), |_| NO_NODE)?
-            }
-        };
-        self.wave.vgpr_mut(inst.addr, 0, half).0[lane] = packed & !0xffff | depth & 0xffff;
-        self.wave.vgpr_mut(inst.dst, 0, half).0[lane] = next;
-        Ok(())
-    }
 }
 
-/// The lane that `lane` reads under `ds_swizzle_b32`.
-fn swizzled(lane: usize, pattern: usize) -> usize {
+/// The lane that each lane reads under `ds_swizzle_b32`.
+#[inline(always)]
+fn swizzle(pattern: u32) -> Row {
     let [low, middle, high] = [pattern & 31, pattern >> 5 & 31, pattern >> 10 & 31];
+    let rotation = if high & 1 == 0 { middle } else { 32 - middle };
     match pattern >> 13 {
-        7 => usize::from((lane as u8).reverse_bits() >> 3) >> low.count_ones() | lane & low,
-        6 => lane & low | (lane + if high & 1 == 0 { middle } else { 32 - middle }) & !low,
-        4 | 5 => lane & !3 | pattern >> (lane % 4 * 2) & 3,
-        _ => (lane & low | middle) ^ high,
+        7 => Row::from_fn(|lane| u32::from((lane as u8).reverse_bits() >> 3) >> low.count_ones() | lane as u32 & low),
+        6 => Row::from_fn(|lane| lane as u32 & low | (lane as u32 + rotation) & !low),
+        4 | 5 => Row::from_fn(|lane| lane as u32 & !3 | pattern >> (lane % 4 * 2) & 3),
+        _ => Row::from_fn(|lane| (lane as u32 & low | middle) ^ high),
     }
 }

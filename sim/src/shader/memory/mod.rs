@@ -2,10 +2,13 @@
 
 mod atomic;
 mod buffer;
+mod bvh;
 mod components;
+mod elements;
 mod flat;
 mod image;
 mod lds;
 mod transfer;
 
 pub use flat::{Scratch, ScratchSlots};
+pub use transfer::Transfer;

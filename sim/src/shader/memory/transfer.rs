@@ -1,18 +1,15 @@
-//! Moves data between 32 lanes and memory.
-//!
-//! Lanes nearly always point into one buffer. One check then covers them all, and what is left is a bare copy.
-
-use std::ptr;
+//! Moves data between 32 lanes and memory: all at once if they point into one piece of it, and else lane by lane.
 
 use ochre_hw::WaveSize;
-use ochre_hw::isa::{Flags, Opcode, Vgpr};
+use ochre_hw::isa::{Flags, Inst, Opcode, Type, Vgpr};
 
 use super::atomic::Atomic;
+use super::elements::Elements;
 use crate::fault::{Result, ensure};
-use crate::memory::Access;
-use crate::shader::alu::simd::vectorised;
+use crate::memory::{Access, Port};
+use crate::shader::alu::simd::widely;
 use crate::shader::control::Unit;
-use crate::shader::wave::{ROW_LANES, Row, lanes_of};
+use crate::shader::wave::{ROW_LANES, Row, Wave, lanes_of};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Space {
@@ -30,6 +27,22 @@ pub struct Places {
     pub half: usize,
 }
 
+impl Places {
+    #[inline(always)]
+    fn elements<'m, 'v: 'm>(
+        &'m mut self,
+        port: &mut Port<'v>,
+        lds: &'m mut [u8],
+        bytes: u32,
+        access: Access,
+    ) -> Result<Option<Elements<'m>>> {
+        match self.space {
+            Space::Lds => Ok(Elements::in_slice(lds, &mut self.offsets, self.lanes, bytes)),
+            Space::Global(base) => Elements::in_gpu_memory(port, (base, access), &mut self.offsets, self.lanes, bytes),
+        }
+    }
+}
+
 /// What an instruction does at each place.
 #[derive(Clone, Copy)]
 pub struct Transfer {
@@ -42,12 +55,25 @@ pub struct Transfer {
 }
 
 impl Transfer {
-    /// For an instruction whose two atomic operands are adjacent.
-    #[inline(always)]
-    pub fn new(op: Opcode, dst: Option<Vgpr>, data: Vgpr) -> Transfer {
-        let ty = if op.has(Flags::STORE) { op.info().src[0] } else { op.info().dst };
-        let bytes = ty.bytes(WaveSize::Wave32);
-        Transfer { op, bytes: bytes.into(), dst, data: [data, Vgpr(data.0.wrapping_add(bytes / 4))] }
+    /// Worked out when an instruction is decoded. For one that does not move data in this way, it means nothing.
+    pub fn of(inst: &Inst) -> Transfer {
+        let (op, info) = (inst.op(), inst.op().info());
+        let size = |ty: Type| u32::from(ty.bytes(WaveSize::Wave32));
+        // Outside LDS, the two operands of an atomic are adjacent.
+        let global = |dst: Option<Vgpr>, data: Vgpr| {
+            let bytes = size(if op.has(Flags::STORE) { info.src[0] } else { info.dst });
+            Transfer { op, bytes, dst, data: [data, Vgpr(data.0.wrapping_add(bytes as u8 / 4))] }
+        };
+        match inst {
+            Inst::Buffer(inst) => global(inst.returns().then_some(inst.data), inst.data),
+            Inst::Flat(inst) => global(inst.returns().then_some(inst.dst), inst.data),
+            Inst::Ds(inst) => {
+                let loaded = size(info.dst) >> u8::from(op.has(Flags::TWO_ADDRESSES));
+                let bytes = if op.has(Flags::LOAD) { loaded } else { size(info.src[1]) };
+                Transfer { op, bytes, dst: (info.dst != Type::None).then_some(inst.dst), data: inst.data }
+            }
+            _ => global(None, Vgpr(0)),
+        }
     }
 
     /// The part that covers `bytes` from `dword` on.
@@ -62,128 +88,80 @@ impl Transfer {
         let bytes = if self.op.has(Flags::ATOMIC) { self.bytes } else { self.bytes.min(4) };
         (0..self.bytes / bytes).map(move |dword| (4 * dword, self.part(dword as u8, bytes)))
     }
-}
 
-/// The least and greatest offsets of the active lanes, of which there must be one.
-#[inline(always)]
-pub fn span(offsets: &Row, lanes: u32) -> (u32, u32) {
-    let (mut least, mut greatest) = (u32::MAX, 0);
-    for (offset, active) in offsets.0.iter().zip(&Row::of_mask(lanes).0) {
-        least = least.min(offset | !active);
-        greatest = greatest.max(offset & active);
-    }
-    (least, greatest)
-}
-
-/// Host memory that holds the element of every lane. Inactive lanes point at the first element.
-struct Contiguous {
-    host: *mut u8,
-    offsets: Row,
-    /// All lanes have the same element.
-    is_uniform: bool,
-}
-
-impl Contiguous {
-    /// Whether the lanes' elements follow one another.
+    /// Writes loaded elements to registers: extended, or into one half.
     #[inline(always)]
-    fn is_dense(&self, bytes: u32) -> bool {
-        (0..ROW_LANES).fold(0, |differs, lane| differs | self.offsets.0[lane] ^ (lane as u32 * bytes)) == 0
-    }
-
-    /// `T` must be the element's size.
-    #[inline(always)]
-    fn read<T>(&self, lane: usize) -> T {
-        // SAFETY: `Unit::contiguous` checked the element of each lane, and the callers read only integers.
-        unsafe { self.host.add(self.offsets.0[lane] as usize).cast::<T>().read_unaligned() }
-    }
-
-    #[inline(always)]
-    fn gather<const DWORDS: usize>(&self) -> [Row; DWORDS] {
-        let mut elements = [[0u32; DWORDS]; ROW_LANES];
-        if self.is_uniform {
-            elements = [self.read(0); ROW_LANES];
-        } else if self.is_dense(4 * DWORDS as u32) {
-            // SAFETY: the lanes' elements, which were checked, are exactly these bytes.
-            elements = unsafe { self.host.cast::<[[u32; DWORDS]; ROW_LANES]>().read_unaligned() };
-        } else {
-            for (lane, element) in elements.iter_mut().enumerate() {
-                *element = self.read(lane);
+    pub fn deliver(&self, wave: &mut Wave, dst: Vgpr, rows: &[Row], lanes: u32, half: usize) {
+        if self.bytes >= 4 {
+            for (dword, row) in rows.iter().enumerate().take(self.bytes as usize / 4) {
+                wave.vgpr_mut(dst, dword, half).blend(row, lanes);
             }
+            return;
         }
-        let mut rows = [Row::ZERO; DWORDS];
-        for (dword, row) in rows.iter_mut().enumerate() {
-            *row = Row::from_fn(|lane| elements[lane][dword]);
-        }
-        rows
-    }
-
-    #[inline(always)]
-    fn scatter<T>(&self, lanes: u32, element: impl Fn(usize) -> T) {
-        for lane in lanes_of(lanes) {
-            // SAFETY: `Unit::contiguous` checked the element of each lane for writing, and `T` has its size.
-            unsafe { ptr::write_unaligned(self.host.add(self.offsets.0[lane] as usize).cast(), element(lane)) };
-        }
+        let sign = if self.op.info().dst.is_signed() { 1 << (8 * self.bytes - 1) } else { 0 };
+        let shift = if self.op.has(Flags::HIGH_HALF) { 16 } else { 0 };
+        let written = if self.op.has(Flags::D16) { 0xffff << shift } else { u32::MAX };
+        let register = wave.vgpr_mut(dst, 0, half);
+        let merged = Row::from_fn(|lane| {
+            (rows[0].0[lane] ^ sign).wrapping_sub(sign) << shift & written | register.0[lane] & !written
+        });
+        register.blend(&merged, lanes);
     }
 }
 
 impl Unit<'_, '_> {
-    #[inline(never)]
-    pub(super) fn transfer(&mut self, places: &Places, transfer: Transfer) -> Result<()> {
+    #[inline(always)]
+    pub(super) fn transfer(&mut self, places: &mut Places, transfer: &Transfer) -> Result<()> {
         if places.lanes == 0 {
             return Ok(());
         }
         match transfer.dst {
             _ if transfer.op.has(Flags::ATOMIC) => self.atomics(places, transfer),
-            Some(dst) => vectorised(
-                self,
-                places,
-                #[inline(always)]
-                |unit, places| unit.load(places, transfer, dst),
-            ),
-            None => vectorised(
-                self,
-                places,
-                #[inline(always)]
-                |unit, places| unit.store(places, transfer),
-            ),
+            Some(dst) => self.load(places, transfer, dst),
+            None => self.store(places, transfer),
         }
     }
 
-    #[inline(always)]
-    fn contiguous(&mut self, places: &Places, bytes: u32, access: Access) -> Result<Option<Contiguous>> {
-        let (least, greatest) = span(&places.offsets, places.lanes);
-        let length = u64::from(greatest - least) + u64::from(bytes);
-        let host = match places.space {
-            Space::Lds => self.lds.get_mut(least as usize..least as usize + length as usize).map(<[u8]>::as_mut_ptr),
-            Space::Global(base) => {
-                let first = base.wrapping_add(least.into());
-                self.port.window(first, access)?.host(first, length)
-            }
-        };
-        let active = Row::of_mask(places.lanes);
-        let offsets = Row::from_fn(|lane| places.offsets.0[lane].wrapping_sub(least) & active.0[lane]);
-        Ok(host.map(|host| Contiguous { host, offsets, is_uniform: least == greatest }))
+    #[inline(never)]
+    fn load(&mut self, places: &mut Places, transfer: &Transfer, dst: Vgpr) -> Result<()> {
+        widely!(|unit = self, places| unit.load_all(places, transfer, dst))
+    }
+
+    #[inline(never)]
+    fn store(&mut self, places: &mut Places, transfer: &Transfer) -> Result<()> {
+        widely!(|unit = self, places| unit.store_all(places, transfer))
     }
 
     #[inline(always)]
-    fn load(&mut self, places: &Places, transfer: Transfer, dst: Vgpr) -> Result<()> {
-        let Some(memory) = self.contiguous(places, transfer.bytes, Access::Read)? else {
+    fn load_all(&mut self, places: &mut Places, transfer: &Transfer, dst: Vgpr) -> Result<()> {
+        let (lanes, half) = (places.lanes, places.half);
+        let Some(memory) = places.elements(self.port, self.lds, transfer.bytes, Access::Read)? else {
             return self.load_each(places, transfer, dst);
         };
-        let (lanes, half) = (places.lanes, places.half);
-        match transfer.bytes {
-            1 => self.deliver(transfer, dst, &[Row::from_fn(|lane| memory.read::<u8>(lane).into())], lanes, half),
-            2 => self.deliver(transfer, dst, &[Row::from_fn(|lane| memory.read::<u16>(lane).into())], lanes, half),
-            4 => self.deliver(transfer, dst, &memory.gather::<1>(), lanes, half),
-            8 => self.deliver(transfer, dst, &memory.gather::<2>(), lanes, half),
-            12 => self.deliver(transfer, dst, &memory.gather::<3>(), lanes, half),
-            _ => self.deliver(transfer, dst, &memory.gather::<4>(), lanes, half),
+        let (wave, mut staged) = (&mut *self.wave, None);
+        let (rows, step) = match lanes == u32::MAX && transfer.bytes >= 4 {
+            true => (&mut wave.rows[Wave::row_of(dst, wave.halves) + half..], wave.halves),
+            false => (&mut staged.insert([Row::ZERO; 4])[..], 1),
+        };
+        // SAFETY: each read has the size of the elements.
+        unsafe {
+            match transfer.bytes {
+                1 => rows[0] = memory.read_narrow::<u8>(),
+                2 => rows[0] = memory.read_narrow::<u16>(),
+                4 => memory.read::<1>(rows, step),
+                8 => memory.read::<2>(rows, step),
+                12 => memory.read::<3>(rows, step),
+                _ => memory.read::<4>(rows, step),
+            }
+        }
+        if let Some(rows) = &staged {
+            transfer.deliver(wave, dst, rows, lanes, half);
         }
         Ok(())
     }
 
     #[inline(never)]
-    fn load_each(&mut self, places: &Places, transfer: Transfer, dst: Vgpr) -> Result<()> {
+    fn load_each(&mut self, places: &Places, transfer: &Transfer, dst: Vgpr) -> Result<()> {
         let (bytes, mut rows) = (transfer.bytes, [Row::ZERO; 4]);
         for lane in lanes_of(places.lanes) {
             let (mut element, offset) = ([0u32; 4], places.offsets.0[lane]);
@@ -206,54 +184,34 @@ impl Unit<'_, '_> {
             }
             rows.iter_mut().zip(element).for_each(|(row, dword)| row.0[lane] = dword);
         }
-        self.deliver(transfer, dst, &rows, places.lanes, places.half);
+        transfer.deliver(self.wave, dst, &rows, places.lanes, places.half);
         Ok(())
     }
 
-    /// Writes loaded elements to registers: extended, or into one half.
     #[inline(always)]
-    pub(super) fn deliver(&mut self, transfer: Transfer, dst: Vgpr, rows: &[Row], lanes: u32, half: usize) {
-        if transfer.bytes >= 4 {
-            for (dword, row) in rows.iter().enumerate().take(transfer.bytes as usize / 4) {
-                self.wave.vgpr_mut(dst, dword, half).blend(row, lanes);
+    fn store_all(&mut self, places: &mut Places, transfer: &Transfer) -> Result<()> {
+        let (half, shift) = (places.half, if transfer.op.has(Flags::HIGH_HALF) { 16 } else { 0 });
+        let Some(memory) = places.elements(self.port, self.lds, transfer.bytes, Access::Write)? else {
+            return self.store_each(places, transfer, shift);
+        };
+        let data = |dword| self.wave.vgpr(transfer.data[0], dword, half);
+        let rows = [data(0), data(1), data(2), data(3)];
+        // SAFETY: the elements were found for writing, and each write has their size.
+        unsafe {
+            match transfer.bytes {
+                1 => memory.write_each(|lane| (rows[0].0[lane] >> shift) as u8),
+                2 => memory.write_each(|lane| (rows[0].0[lane] >> shift) as u16),
+                4 => memory.write::<1>(rows),
+                8 => memory.write::<2>(rows),
+                12 => memory.write::<3>(rows),
+                _ => memory.write::<4>(rows),
             }
-            return;
-        }
-        let op = transfer.op;
-        let sign = if op.info().dst.is_signed() { 1 << (8 * transfer.bytes - 1) } else { 0 };
-        let shift = if op.has(Flags::HIGH_HALF) { 16 } else { 0 };
-        let written = if op.has(Flags::D16) { 0xffff << shift } else { u32::MAX };
-        let register = self.wave.vgpr_mut(dst, 0, half);
-        let merged = Row::from_fn(|lane| {
-            (rows[0].0[lane] ^ sign).wrapping_sub(sign) << shift & written | register.0[lane] & !written
-        });
-        register.blend(&merged, lanes);
-    }
-
-    #[inline(always)]
-    fn store(&mut self, places: &Places, transfer: Transfer) -> Result<()> {
-        let memory = self.contiguous(places, transfer.bytes, Access::Write)?;
-        let data = |dword| &self.wave.vgpr(transfer.data[0], dword, places.half).0;
-        let [a, b, c, d] = [data(0), data(1), data(2), data(3)];
-        let shift = if transfer.op.has(Flags::HIGH_HALF) { 16 } else { 0 };
-        match (memory, transfer.bytes) {
-            (Some(memory), 1) => memory.scatter(places.lanes, |lane| (a[lane] >> shift) as u8),
-            (Some(memory), 2) => memory.scatter(places.lanes, |lane| (a[lane] >> shift) as u16),
-            // SAFETY: the elements of all lanes, which were checked, are exactly these bytes.
-            (Some(memory), 4) if memory.is_dense(4) && places.lanes == u32::MAX => unsafe {
-                memory.host.cast::<[u32; ROW_LANES]>().write_unaligned(*a)
-            },
-            (Some(memory), 4) => memory.scatter(places.lanes, |lane| a[lane]),
-            (Some(memory), 8) => memory.scatter(places.lanes, |lane| [a[lane], b[lane]]),
-            (Some(memory), 12) => memory.scatter(places.lanes, |lane| [a[lane], b[lane], c[lane]]),
-            (Some(memory), _) => memory.scatter(places.lanes, |lane| [a[lane], b[lane], c[lane], d[lane]]),
-            (None, _) => return self.store_each(places, transfer, shift),
         }
         Ok(())
     }
 
     #[inline(never)]
-    fn store_each(&mut self, places: &Places, transfer: Transfer, shift: u32) -> Result<()> {
+    fn store_each(&mut self, places: &Places, transfer: &Transfer, shift: u32) -> Result<()> {
         for lane in lanes_of(places.lanes) {
             let element =
                 [0, 1, 2, 3].map(|dword| self.wave.vgpr(transfer.data[0], dword, places.half).0[lane] >> shift);
@@ -269,7 +227,7 @@ impl Unit<'_, '_> {
     }
 
     #[inline(never)]
-    fn atomics(&mut self, places: &Places, transfer: Transfer) -> Result<()> {
+    fn atomics(&mut self, places: &Places, transfer: &Transfer) -> Result<()> {
         let (bytes, half) = (transfer.bytes, places.half);
         let atomic = Atomic::new(transfer.op, bytes, self.wave.mode, places.space == Space::Lds)?;
         let mut rows = [Row::ZERO; 2];
@@ -289,7 +247,7 @@ impl Unit<'_, '_> {
             (rows[0].0[lane], rows[1].0[lane]) = (old as u32, (old >> 32) as u32);
         }
         if let Some(dst) = transfer.dst {
-            self.deliver(transfer, dst, &rows, places.lanes, half);
+            transfer.deliver(self.wave, dst, &rows, places.lanes, half);
         }
         Ok(())
     }
@@ -302,6 +260,7 @@ impl Unit<'_, '_> {
     }
 
     /// Beyond the workgroup's LDS, the hardware reads zero and drops writes.
+    #[inline]
     pub(super) fn lds_element(&mut self, offset: u32, bytes: u32) -> Result<Option<&mut [u8]>> {
         let size = self.lds.len();
         let element = self.lds.get_mut(offset as usize..offset as usize + bytes as usize);

@@ -103,10 +103,7 @@ impl Hazards {
             }
             Opcode::SWaitcntVscnt if imm == 0 => self.memory_sources[1] = RegisterSet::default(),
             Opcode::SSendmsg if Message(imm) == Message::DEALLOC_VGPRS => {
-                ensure!(
-                    self.after_nop,
-                    "hazard: the message that deallocates VGPRs needs s_nop before it"
-                );
+                ensure!(self.after_nop, "hazard: the message that deallocates VGPRs needs s_nop before it");
             }
             Opcode::SCbranchScc0 | Opcode::SCbranchScc1 => self.wait(DepCounters::SA_SDST),
             _ if wave == WaveSize::Wave32 => {}
@@ -167,7 +164,12 @@ impl Hazards {
         let (written, is_transcendental) = (listed.writes - RegisterSet::SGPRS, op.has(Flags::TRANSCENDENTAL));
         self.in_flight.truncate(PIPELINE_DEPTH - 1);
         self.in_flight.iter_mut().for_each(|earlier| earlier.written = earlier.written - written);
-        self.in_flight.push_front(InFlight { used: listed.vgprs(), written, is_transcendental, precedes_exec_write: false });
+        self.in_flight.push_front(InFlight {
+            used: listed.vgprs(),
+            written,
+            is_transcendental,
+            precedes_exec_write: false,
+        });
         self.out_of_order |= is_transcendental;
         self.after_cmpx = op.has(Flags::WRITES_EXEC);
         self.wmma_result = if op.has(Flags::WMMA) { written } else { RegisterSet::default() };

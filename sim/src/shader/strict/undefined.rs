@@ -68,7 +68,8 @@ impl Footprint {
         self.listed = index - self.listed.len()..index + 1;
         self.inputs |= listed.reads - self.outputs;
         self.outputs |= listed.writes;
-        self.whole_outputs |= if ignores_exec(listed.inst.op()) { listed.writes } else { listed.writes & RegisterSet::SGPRS };
+        self.whole_outputs |=
+            if ignores_exec(listed.inst.op()) { listed.writes } else { listed.writes & RegisterSet::SGPRS };
     }
 }
 
@@ -147,9 +148,9 @@ impl Undefined {
         let mut undefined = self.scc.lanes;
         (footprint.inputs & self.tainted).for_each(|number| undefined |= self.get(number).lanes);
         if exec == 0 || undefined & exec != 0 {
-            return block[footprint.listed.clone()]
-                .iter()
-                .try_for_each(|listed| self.follow(&listed.inst, &listed.registers, exec).map_err(|fault| (fault, listed)));
+            return block[footprint.listed.clone()].iter().try_for_each(|listed| {
+                self.follow(&listed.inst, &listed.registers, exec).map_err(|fault| (fault, listed))
+            });
         }
         self.tainted = self.tainted - if exec == self.lanes { footprint.outputs } else { footprint.whole_outputs };
         (footprint.outputs & self.tainted).for_each(|number| {

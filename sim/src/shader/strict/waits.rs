@@ -115,7 +115,8 @@ impl Scoreboard {
         let (op, queue) = (listed.inst.op(), Queue::of(&listed.inst));
         for hold in &self.0 {
             let may_read = hold.op == Opcode::Exp;
-            let may_write = || queue == Some(hold.queue) && hold.queue.is_ordered() && return_path(op) == return_path(hold.op);
+            let may_write =
+                || queue == Some(hold.queue) && hold.queue.is_ordered() && return_path(op) == return_path(hold.op);
             let register = hold.register.into();
             if listed.reads.contains(register) && !may_read || listed.writes.contains(register) && !may_write() {
                 return Err(hold.missing_wait());
@@ -160,7 +161,8 @@ impl Scoreboard {
             self.wait(queue.counter(), if queue.counter() == Counter::Exp { 7 } else { 63 });
         }
         let registers = listed.registers.iter();
-        let held = registers.filter(|used| used.role == Role::Write || op == Opcode::Exp && used.file == RegFile::Vector);
+        let held =
+            registers.filter(|used| used.role == Role::Write || op == Opcode::Exp && used.file == RegFile::Vector);
         let stores = match (queue, op.encoding()) {
             (Queue::Store, Encoding::Scratch) => &[ANY_STORE, SCRATCH_STORE][..],
             (Queue::Store, _) => &[ANY_STORE],
