@@ -1,13 +1,13 @@
 //! The `ochre` command.
 
 mod compile;
-mod demo;
 mod elf;
 mod run;
 
 use std::process::ExitCode;
 
 use clap::Parser;
+use ochre_cli::demo;
 
 /// A Vulkan driver for AMD Radeon (RDNA3), with a simulated GPU.
 #[derive(Parser)]

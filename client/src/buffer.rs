@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use ash::vk::{self, BufferUsageFlags as Usage, MemoryPropertyFlags as Properties};
 use bytemuck::Pod;
 
-use crate::{Family, Gpu};
+use crate::Gpu;
 
 /// What else a buffer is for on a device that has the extension.
 const EXTENSION_USAGES: &[(&str, Usage)] = &[
@@ -34,9 +34,9 @@ impl Gpu {
             shaders | Usage::TRANSFER_SRC | Usage::TRANSFER_DST | Usage::INDIRECT_BUFFER | Usage::SHADER_DEVICE_ADDRESS;
         let usage = usage | Usage::VERTEX_BUFFER | Usage::INDEX_BUFFER;
         let usage = EXTENSION_USAGES.iter().filter(|it| self.has(it.0)).fold(usage, |usage, it| usage | it.1);
-        let families = Family::ALL.map(|family| family as u32);
+        let (sharing, families) = self.sharing();
         let info = vk::BufferCreateInfo::default().size(bytes).usage(usage);
-        let info = info.sharing_mode(vk::SharingMode::CONCURRENT).queue_family_indices(&families);
+        let info = info.sharing_mode(sharing).queue_family_indices(families);
         // SAFETY: the calls are valid, and the mapping has room for the contents.
         unsafe {
             let handle = self.own(self.device.create_buffer(&info, None)?, ash::Device::destroy_buffer);

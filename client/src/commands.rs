@@ -20,7 +20,7 @@ impl Gpu {
         level: vk::CommandBufferLevel,
         record: impl FnOnce(&Commands),
     ) -> Result<vk::CommandBuffer> {
-        let pool = vk::CommandPoolCreateInfo::default().queue_family_index(family as u32);
+        let pool = vk::CommandPoolCreateInfo::default().queue_family_index(self.family_index(family));
         let inheritance = vk::CommandBufferInheritanceInfo::default();
         let begin = vk::CommandBufferBeginInfo::default().flags(vk::CommandBufferUsageFlags::SIMULTANEOUS_USE);
         // SAFETY: the calls are valid.

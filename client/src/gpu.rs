@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::ffi::{CString, c_char};
 use std::sync::Mutex;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 use ash::vk;
 
 use crate::Driver;
@@ -12,7 +12,7 @@ use crate::features::Features;
 
 const OCHRE_EXTENSIONS: &str = include_str!("../../icd/extensions.txt");
 
-/// The first two queue families of a Radeon, under any of its drivers.
+/// The first two queue families of a Radeon, under any of its drivers. On a device with one family, both are that.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Family {
     Graphics,
@@ -31,6 +31,7 @@ pub struct Gpu {
     pub physical: vk::PhysicalDevice,
     pub device: ash::Device,
     enabled: BTreeSet<String>,
+    families: Vec<u32>,
     destructors: Mutex<Vec<Destructor>>,
 }
 
@@ -76,8 +77,8 @@ impl Gpu {
                 with_names(&for_instance, |names| entry.create_instance(&info.enabled_extension_names(names), None))?;
             let physical = *instance.enumerate_physical_devices()?.first().context("there is no Vulkan device")?;
 
-            let families = instance.get_physical_device_queue_family_properties(physical);
-            ensure!(families.len() >= Family::ALL.len(), "the device has no compute queue of its own");
+            let families = instance.get_physical_device_queue_family_properties(physical).len();
+            let families = Vec::from_iter(0..families.min(Family::ALL.len()) as u32);
 
             let extensions = wanted(instance.enumerate_device_extension_properties(physical)?);
             let (mut offered, mut features) = (Features::new(&extensions), Features::new(&extensions));
@@ -85,17 +86,16 @@ impl Gpu {
             offered.names().filter(|name| is_wanted(name)).for_each(|name| features.enable(name));
             features.trim();
 
-            let queue = |family| {
-                vk::DeviceQueueCreateInfo::default().queue_family_index(family as u32).queue_priorities(&[1.0])
-            };
-            let queues = Family::ALL.map(queue);
+            let queue =
+                |&family| vk::DeviceQueueCreateInfo::default().queue_family_index(family).queue_priorities(&[1.0]);
+            let queues = Vec::from_iter(families.iter().map(queue));
             let device = with_names(&extensions, |names| {
                 let info = vk::DeviceCreateInfo::default().queue_create_infos(&queues).enabled_extension_names(names);
                 instance.create_device(physical, &info.push_next(features.chain()), None)
             });
             let device = device.inspect_err(|_| instance.destroy_instance(None))?;
             let enabled = for_instance.into_iter().chain(extensions).chain(features.names().map(Into::into)).collect();
-            Ok(Self { entry, instance, physical, device, enabled, destructors: Mutex::default() })
+            Ok(Self { entry, instance, physical, device, enabled, families, destructors: Mutex::default() })
         }
     }
 
@@ -117,9 +117,18 @@ impl Gpu {
         self.properties().device_name_as_c_str().unwrap_or_default().to_string_lossy().into_owned()
     }
 
+    pub(crate) fn family_index(&self, family: Family) -> u32 {
+        (family as u32).min(self.families.len() as u32 - 1)
+    }
+
+    /// What lets every queue use a buffer or an image.
+    pub(crate) fn sharing(&self) -> (vk::SharingMode, &[u32]) {
+        (if self.families.len() > 1 { vk::SharingMode::CONCURRENT } else { vk::SharingMode::EXCLUSIVE }, &self.families)
+    }
+
     pub fn queue(&self, family: Family) -> vk::Queue {
         // SAFETY: the device has one queue of each family.
-        unsafe { self.device.get_device_queue(family as u32, 0) }
+        unsafe { self.device.get_device_queue(self.family_index(family), 0) }
     }
 
     /// Takes charge of a new object, as in `gpu.own(device.create_fence(..)?, ash::Device::destroy_fence)`.

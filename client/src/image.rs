@@ -58,8 +58,8 @@ impl Gpu {
     pub fn image(&self, info: vk::ImageCreateInfo<'static>) -> Result<Image> {
         let for_host = info.usage.contains(vk::ImageUsageFlags::HOST_TRANSFER_EXT);
         let properties = if for_host { vk::MemoryPropertyFlags::HOST_CACHED } else { Default::default() };
-        let families = Family::ALL.map(|family| family as u32);
-        let shared = info.sharing_mode(vk::SharingMode::CONCURRENT).queue_family_indices(&families);
+        let (sharing, families) = self.sharing();
+        let shared = info.sharing_mode(sharing).queue_family_indices(families);
         // SAFETY: the calls are valid if the description is.
         unsafe {
             let handle = self.own(self.device.create_image(&shared, None)?, ash::Device::destroy_image);

@@ -3,7 +3,7 @@
 mod fractal;
 mod graph;
 mod knot;
-mod rays;
+pub mod rays;
 
 use std::fs::File;
 use std::io::BufWriter;
@@ -14,7 +14,7 @@ use anyhow::{Context, Result, ensure};
 use ochre_client::{Driver, Gpu};
 
 /// Red, green, blue and alpha.
-type Pixel = [u8; 4];
+pub type Pixel = [u8; 4];
 
 #[derive(clap::Args)]
 pub struct Options {

@@ -9,7 +9,7 @@ use std::array::from_fn;
 use anyhow::{Result, ensure};
 use ash::vk::{BuildAccelerationStructureFlagsKHR as Flags, ShaderStageFlags as Stages};
 use bytemuck::{Pod, Zeroable};
-use ochre_client::{Family, Geometry, Gpu, Instance, RayPipelineInfo};
+use ochre_client::{Buffer, Commands, Family, Geometry, Gpu, Instance, RayPipelineInfo};
 
 use super::Pixel;
 
@@ -60,7 +60,14 @@ fn spheres() -> impl Iterator<Item = (Vector, Surface)> {
     all.map(|(centre, colour, material)| (centre, Surface { colour, material, normal: [0.0; 3] }))
 }
 
-pub fn on_gpu(gpu: &Gpu, [width, height]: [u32; 2]) -> Result<Vec<Pixel>> {
+pub fn on_gpu(gpu: &Gpu, size: [u32; 2]) -> Result<Vec<Pixel>> {
+    let (trace, picture) = prepare(gpu, size)?;
+    gpu.run(Family::Compute, trace)?;
+    Ok(picture.read())
+}
+
+/// Builds the scene and the pipeline. Returns what records the trace, and the buffer that it fills.
+pub fn prepare(gpu: &Gpu, [width, height]: [u32; 2]) -> Result<(impl Fn(&Commands), Buffer<'_>)> {
     let build = |geometry| gpu.prepare_build(&[geometry], Flags::PREFER_FAST_TRACE, None);
     let panels = PANELS
         .map(|([low, high], _)| [[low, [high[0], low[1], low[2]], high], [low, high, [low[0], high[1], high[2]]]]);
@@ -98,10 +105,13 @@ pub fn on_gpu(gpu: &Gpu, [width, height]: [u32; 2]) -> Result<Vec<Pixel>> {
     gpu.run(Family::Compute, |commands| {
         commands.build(&models);
         commands.build(&scene);
-        commands.bind_rays(pipeline, &[scene[0].structure.address, picture.address]);
-        commands.trace(&tables, [width, height, 1]);
     })?;
-    Ok(picture.read())
+    let addresses = [scene[0].structure.address, picture.address];
+    let trace = move |commands: &Commands| {
+        commands.bind_rays(pipeline, &addresses);
+        commands.trace(&tables, [width, height, 1]);
+    };
+    Ok((trace, picture))
 }
 
 fn dot(a: Vector, b: Vector) -> f32 {
