@@ -104,8 +104,7 @@ impl Surface {
     fn linear_level(&self, level: u32) -> Result<Level> {
         ensure!(self.samples_log2 == 0, "a linear surface cannot be multisampled");
         let element = u64::from(self.element_bytes);
-        let row =
-            |level| u64::from(self.padded_size(level)[0]).next_multiple_of(256 >> element.trailing_zeros()) * element;
+        let row = |level| (u64::from(self.padded_size(level)[0]) * element).next_multiple_of(256);
         let bytes_from = |first: u32| {
             (first..self.levels).map(|level| row(level) * u64::from(self.padded_size(level)[1])).sum::<u64>()
         };
