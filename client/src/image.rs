@@ -56,19 +56,43 @@ impl Image {
 
 impl Gpu {
     pub fn image(&self, info: vk::ImageCreateInfo<'static>) -> Result<Image> {
+        self.disjoint_image(info, &[])
+    }
+
+    /// An image with memory of its own for each of `planes`, if there are any. [`Image::memory`] is the last one's.
+    pub fn disjoint_image(
+        &self,
+        mut info: vk::ImageCreateInfo<'static>,
+        planes: &[vk::ImageAspectFlags],
+    ) -> Result<Image> {
         let for_host = info.usage.contains(vk::ImageUsageFlags::HOST_TRANSFER_EXT);
         let properties = if for_host { vk::MemoryPropertyFlags::HOST_CACHED } else { Default::default() };
+        if !planes.is_empty() {
+            info.flags |= vk::ImageCreateFlags::DISJOINT;
+        }
         let (sharing, families) = self.sharing();
         let shared = info.sharing_mode(sharing).queue_family_indices(families);
         // SAFETY: the calls are valid if the description is.
         unsafe {
             let handle = self.own(self.device.create_image(&shared, None)?, ash::Device::destroy_image);
-            let image = Image {
-                handle,
-                memory: self.memory(self.device.get_image_memory_requirements(handle), properties)?,
-                info,
-            };
-            self.device.bind_image_memory(handle, image.memory, 0)?;
+            let mut image = Image { handle, memory: vk::DeviceMemory::null(), info };
+            if planes.is_empty() {
+                image.memory = self.memory(self.device.get_image_memory_requirements(handle), properties)?;
+                self.device.bind_image_memory(handle, image.memory, 0)?;
+            }
+            let mut chosen: Vec<_> =
+                planes.iter().map(|&plane| vk::BindImagePlaneMemoryInfo::default().plane_aspect(plane)).collect();
+            let mut binds = Vec::new();
+            for chosen in &mut chosen {
+                let mut plane = vk::ImagePlaneMemoryRequirementsInfo::default().plane_aspect(chosen.plane_aspect);
+                let (query, mut needs) = (vk::ImageMemoryRequirementsInfo2::default(), Default::default());
+                self.device.get_image_memory_requirements2(&query.image(handle).push_next(&mut plane), &mut needs);
+                image.memory = self.memory(needs.memory_requirements, properties)?;
+                binds.push(vk::BindImageMemoryInfo::default().image(handle).memory(image.memory).push_next(chosen));
+            }
+            if !binds.is_empty() {
+                self.device.bind_image_memory2(&binds)?;
+            }
             self.run(Family::Compute, |commands| commands.start_layout(image, vk::ImageLayout::GENERAL))?;
             Ok(image)
         }

@@ -8,9 +8,11 @@ use ochre_winsys::{Gpu, Heap, Placement, Priority};
 use crate::boundary::In;
 use crate::debug::loss::Evidence;
 use crate::generated::extensions::DEVICE_EXTENSIONS;
+use crate::generated::features::Feature;
 use crate::generated::vk;
 use crate::graphics::clear::ClearShaders;
 use crate::graphics::rings::Rings;
+use crate::image::border::BorderColors;
 use crate::kernels::Kernels;
 use crate::lookup::Enabled;
 use crate::object::{Allocator, Owned, Parent};
@@ -18,6 +20,7 @@ use crate::physical::PhysicalDevice;
 use crate::physical::features::Features;
 use crate::physical::queues::{FAMILIES, PRIORITIES};
 use crate::pipeline::cache::Caches;
+use crate::preamble::Needs;
 use crate::queue::Queue;
 use crate::rays::code::BuiltIns;
 use crate::{Error, Result};
@@ -33,6 +36,8 @@ pub struct Device {
     pub rays: BuiltIns,
     pub clears: ClearShaders,
     pub rings: Rings,
+    /// If the feature is enabled.
+    pub border_colors: Option<Arc<BorderColors>>,
     /// Whether every dispatch and draw is followed by a full flush, to show up a missing barrier.
     pub synchronous: bool,
     pub evidence: Arc<Evidence>,
@@ -82,6 +87,9 @@ pub fn create(
         commands: Heap::new(&gpu, Placement::Cached, CODE_ALIGNMENT),
         watched: Heap::new(&gpu, Placement::Coherent, CACHE_LINE),
     };
+    let border_colors =
+        features.has(Feature::CustomBorderColors).then(|| BorderColors::new(&heaps.resident)).transpose()?;
+    let needs = Needs { border_colors: border_colors.as_ref().map(|table| table.address()), ..Needs::default() };
     let mut queues = FAMILIES.map(|_| Vec::new());
     for request in info.queue_create_infos().iter() {
         let family = request.queue_family_index as usize;
@@ -89,7 +97,7 @@ pub fn create(
         let global = request.next::<vk::DeviceQueueGlobalPriorityCreateInfoKHR>().map(|it| it.global_priority);
         let priority = PRIORITIES.iter().find(|(name, _)| Some(*name) == global).map_or(Priority::Normal, |it| it.1);
         for index in 0..request.queue_count {
-            queues[family].push(Owned::new(Queue::new(&gpu, &heaps.commands, engine, index, priority)?)?);
+            queues[family].push(Owned::new(Queue::new(&gpu, &heaps.commands, engine, index, priority, needs)?)?);
         }
     }
     let control = info.next::<vk::DevicePipelineBinaryInternalCacheControlKHR>();
@@ -106,6 +114,7 @@ pub fn create(
         rays: BuiltIns::default(),
         clears: ClearShaders::default(),
         rings: Rings::default(),
+        border_colors,
         synchronous,
         evidence,
         allocator,

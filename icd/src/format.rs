@@ -1,9 +1,13 @@
 //! Vulkan's formats as the hardware's, and what each can be used for.
 
+pub mod ycbcr;
+
 use ash::vk::{self, FormatFeatureFlags2 as Features};
 use ochre_hw::descriptor::{BorderSwizzle, Select};
-use ochre_hw::format::{Encoding, Format as Data, FormatInfo};
+use ochre_hw::format::{Format as Data, FormatInfo};
 use ochre_hw::regs::NumberType;
+
+use self::ycbcr::Ycbcr;
 
 /// The format of one plane: colour, depth or stencil.
 #[derive(Clone, Copy, Debug)]
@@ -12,6 +16,8 @@ pub struct Format {
     /// The stored component that gives each of red, green, blue and alpha.
     pub select: [Select; 4],
     pub info: FormatInfo,
+    /// The width and height of an element, in pixels.
+    pub block: [u8; 2],
 }
 
 const fn format(data: Data, components: &[u8; 4]) -> Format {
@@ -26,7 +32,9 @@ const fn format(data: Data, components: &[u8; 4]) -> Format {
         }
     }
     let [r, g, b, a] = *components;
-    Format { data, select: [select(r), select(g), select(b), select(a)], info: data.info().expect("a named format") }
+    let info = data.info().expect("a named format");
+    let [width, height] = info.block();
+    Format { data, select: [select(r), select(g), select(b), select(a)], info, block: [width as u8, height as u8] }
 }
 
 /// Each row is an order of components, then the Vulkan formats that have it, with their hardware formats.
@@ -46,12 +54,14 @@ formats! {
     b"x001": R8_UNORM = R8_UNORM, R8_SNORM = R8_SNORM, R8_UINT = R8_UINT, R8_SINT = R8_SINT, R8_SRGB = R8_SRGB,
         R16_UNORM = R16_UNORM, R16_SNORM = R16_SNORM, R16_UINT = R16_UINT, R16_SINT = R16_SINT, R16_SFLOAT = R16_FLOAT,
         R32_UINT = R32_UINT, R32_SINT = R32_SINT, R32_SFLOAT = R32_FLOAT,
+        R10X6_UNORM_PACK16 = R16_UNORM, R12X4_UNORM_PACK16 = R16_UNORM,
         BC4_UNORM_BLOCK = BC4_UNORM, BC4_SNORM_BLOCK = BC4_SNORM;
     b"000x": A8_UNORM_KHR = R8_UNORM;
     b"xy01": R8G8_UNORM = RG8_UNORM, R8G8_SNORM = RG8_SNORM, R8G8_UINT = RG8_UINT, R8G8_SINT = RG8_SINT,
         R8G8_SRGB = RG8_SRGB, R16G16_UNORM = RG16_UNORM, R16G16_SNORM = RG16_SNORM, R16G16_UINT = RG16_UINT,
         R16G16_SINT = RG16_SINT, R16G16_SFLOAT = RG16_FLOAT, R32G32_UINT = RG32_UINT, R32G32_SINT = RG32_SINT,
-        R32G32_SFLOAT = RG32_FLOAT, BC5_UNORM_BLOCK = BC5_UNORM, BC5_SNORM_BLOCK = BC5_SNORM;
+        R32G32_SFLOAT = RG32_FLOAT, BC5_UNORM_BLOCK = BC5_UNORM, BC5_SNORM_BLOCK = BC5_SNORM,
+        R10X6G10X6_UNORM_2PACK16 = RG16_UNORM, R12X4G12X4_UNORM_2PACK16 = RG16_UNORM;
     b"xy10": R64_UINT = RG32_UINT, R64_SINT = RG32_SINT;
     b"xyz1": B5G6R5_UNORM_PACK16 = R5G6B5_UNORM, B10G11R11_UFLOAT_PACK32 = R11G11B10_FLOAT,
         E5B9G9R9_UFLOAT_PACK32 = RGB9E5_FLOAT,
@@ -110,6 +120,7 @@ formats! {
 pub enum Planes {
     Color(Format),
     DepthStencil { depth: Option<Format>, stencil: Option<Format> },
+    Ycbcr(Ycbcr),
 }
 
 impl Planes {
@@ -121,16 +132,18 @@ impl Planes {
             vk::Format::S8_UINT => (None, s8),
             vk::Format::D16_UNORM_S8_UINT => (d16, s8),
             vk::Format::D32_SFLOAT_S8_UINT => (d32, s8),
-            _ => return color(vulkan).map(Self::Color),
+            _ => return color(vulkan).map(Self::Color).or_else(|| Ycbcr::of(vulkan).map(Self::Ycbcr)),
         };
         Some(Self::DepthStencil { depth, stencil })
     }
 
     pub fn iter(self) -> impl Iterator<Item = (vk::ImageAspectFlags, Format)> {
         use vk::ImageAspectFlags as Aspect;
+        let absent = (Aspect::NONE, None);
         let planes = match self {
-            Self::Color(color) => [(Aspect::COLOR, Some(color)), (Aspect::NONE, None)],
-            Self::DepthStencil { depth, stencil } => [(Aspect::DEPTH, depth), (Aspect::STENCIL, stencil)],
+            Self::Color(color) => [(Aspect::COLOR, Some(color)), absent, absent],
+            Self::DepthStencil { depth, stencil } => [(Aspect::DEPTH, depth), (Aspect::STENCIL, stencil), absent],
+            Self::Ycbcr(format) => format.planes(),
         };
         planes.into_iter().filter_map(|(aspect, format)| Some((aspect, format?)))
     }
@@ -139,37 +152,50 @@ impl Planes {
         self.iter().find(|plane| plane.0 == aspect).map(|(_, format)| format)
     }
 
+    /// The size of one of the planes of an image of this size, in that plane's pixels.
+    pub fn extent(self, aspect: vk::ImageAspectFlags, [width, height, depth]: [u32; 3]) -> [u32; 3] {
+        let [across, down] = match self {
+            Self::Ycbcr(format) if ycbcr::PLANE_ASPECTS[1..].contains(&aspect) => format.is_halved,
+            _ => [false; 2],
+        };
+        [width.div_ceil(1 << u8::from(across)), height.div_ceil(1 << u8::from(down)), depth]
+    }
+
     pub fn image_features(self, tiling: vk::ImageTiling) -> Features {
         let is_linear = tiling == vk::ImageTiling::LINEAR;
         let readable = Features::SAMPLED_IMAGE
             | Features::TRANSFER_SRC
             | Features::TRANSFER_DST
             | Features::HOST_IMAGE_TRANSFER_EXT;
-        let filterable = Features::SAMPLED_IMAGE_FILTER_LINEAR | Features::SAMPLED_IMAGE_FILTER_MINMAX;
+        let filterable = Features::SAMPLED_IMAGE_FILTER_LINEAR;
         let color = match self {
+            Self::Ycbcr(format) => return readable | format.features(),
             Self::DepthStencil { .. } if is_linear => return Features::empty(),
             Self::DepthStencil { depth, .. } => {
                 return readable
                     | Features::BLIT_SRC
                     | Features::BLIT_DST
+                    | Features::SAMPLED_IMAGE_FILTER_MINMAX
                     | Features::DEPTH_STENCIL_ATTACHMENT
                     | when(depth.is_some(), filterable | Features::SAMPLED_IMAGE_DEPTH_COMPARISON);
             }
-            Self::Color(color) if !color.bytes().is_power_of_two() || (is_linear && color.is_compressed()) => {
-                return Features::empty();
+            Self::Color(color) if is_linear && color.is_compressed() => return Features::empty(),
+            Self::Color(color) if color.parts() > 1 => {
+                return when(is_linear, readable | when(!color.is_integer(), filterable));
             }
             Self::Color(color) if color.is_64_bit() => {
                 return readable | Features::STORAGE_IMAGE | Features::STORAGE_IMAGE_ATOMIC | WITHOUT_FORMAT;
             }
             Self::Color(color) => color,
         };
-        let is_plain = matches!(color.info.encoding, Encoding::Plain(_));
+        let is_writable = !color.is_compressed();
         readable
             | Features::BLIT_SRC
+            | Features::SAMPLED_IMAGE_FILTER_MINMAX
             | when(!color.is_integer(), filterable)
-            | when(is_plain, Features::BLIT_DST | Features::COLOR_ATTACHMENT)
-            | when(is_plain && !color.is_integer(), Features::COLOR_ATTACHMENT_BLEND)
-            | when(!color.is_compressed() && !color.is_srgb(), Features::STORAGE_IMAGE | WITHOUT_FORMAT)
+            | when(is_writable, Features::BLIT_DST | Features::COLOR_ATTACHMENT)
+            | when(is_writable && !color.is_integer(), Features::COLOR_ATTACHMENT_BLEND)
+            | when(is_writable && !color.is_srgb(), Features::STORAGE_IMAGE | WITHOUT_FORMAT)
             | when(color.has_atomics(), Features::STORAGE_IMAGE_ATOMIC)
     }
 
@@ -177,7 +203,7 @@ impl Planes {
         let Self::Color(color) = self else { return Features::empty() };
         let is_readable = color.suits_buffers();
         when(is_readable && !color.is_64_bit(), Features::UNIFORM_TEXEL_BUFFER)
-            | when(is_readable && color.bytes().is_power_of_two(), Features::STORAGE_TEXEL_BUFFER | WITHOUT_FORMAT)
+            | when(is_readable, Features::STORAGE_TEXEL_BUFFER | WITHOUT_FORMAT)
             | when(color.has_atomics(), Features::STORAGE_TEXEL_BUFFER_ATOMIC)
     }
 }
@@ -189,6 +215,21 @@ const WITHOUT_FORMAT: Features = Features::from_raw(
 
 fn when(condition: bool, features: Features) -> Features {
     if condition { features } else { Features::empty() }
+}
+
+/// Applies a mapping to red, green, blue and alpha.
+pub fn swizzle<T: Copy>(components: [T; 4], [zero, one]: [T; 2], mapping: vk::ComponentMapping) -> [T; 4] {
+    use vk::ComponentSwizzle as Swizzle;
+    let swizzles = [mapping.r, mapping.g, mapping.b, mapping.a];
+    std::array::from_fn(|own| match swizzles[own] {
+        Swizzle::ZERO => zero,
+        Swizzle::ONE => one,
+        Swizzle::R => components[0],
+        Swizzle::G => components[1],
+        Swizzle::B => components[2],
+        Swizzle::A => components[3],
+        _ => components[own],
+    })
 }
 
 impl Format {
@@ -208,6 +249,11 @@ impl Format {
 
     pub fn bytes(self) -> u32 {
         self.info.bytes()
+    }
+
+    /// A surface's elements have a power of two of bytes, so a texel of twelve takes three of them, in a linear row.
+    pub fn parts(self) -> u32 {
+        if self.bytes().is_power_of_two() { 1 } else { 3 }
     }
 
     pub fn is_compressed(self) -> bool {
@@ -233,7 +279,7 @@ impl Format {
 
     /// The elements that cover a size or offset in pixels.
     pub fn elements(self, [x, y, z]: [u32; 3]) -> [u32; 3] {
-        let [width, height] = self.info.block();
+        let [width, height] = self.block.map(u32::from);
         [x.div_ceil(width), y.div_ceil(height), z]
     }
 
@@ -244,6 +290,7 @@ impl Format {
             2 => format(Data::R16_UINT, b"x001"),
             4 => format(Data::R32_UINT, b"x001"),
             8 => format(Data::RG32_UINT, b"xy01"),
+            12 => format(Data::RGB32_UINT, b"xyz1"),
             _ => format(Data::RGBA32_UINT, b"xyzw"),
         }
     }
@@ -266,20 +313,10 @@ impl Format {
 
     /// The selects of a view with these components.
     pub fn swizzled(self, mapping: vk::ComponentMapping) -> [Select; 4] {
-        use vk::ComponentSwizzle as Swizzle;
-        let swizzles = [mapping.r, mapping.g, mapping.b, mapping.a];
-        std::array::from_fn(|own| match swizzles[own] {
-            Swizzle::ZERO => Select::ZERO,
-            Swizzle::ONE => Select::ONE,
-            Swizzle::R => self.select[0],
-            Swizzle::G => self.select[1],
-            Swizzle::B => self.select[2],
-            Swizzle::A => self.select[3],
-            _ => self.select[own],
-        })
+        swizzle(self.select, [Select::ZERO, Select::ONE], mapping)
     }
 
-    /// Puts a border colour into stored order. The built-in colours are grey, so only alpha's place matters.
+    /// Puts a border colour into stored order.
     pub fn border_swizzle(self) -> BorderSwizzle {
         match self.select {
             [_, _, Select::Y, Select::X] => BorderSwizzle::WZYX,

@@ -94,6 +94,7 @@ objects! {
     vk::Queue => crate::queue::Queue,
     vk::RenderPass => crate::graphics::pass::RenderPass,
     vk::Sampler => crate::image::sampler::Sampler,
+    vk::SamplerYcbcrConversion => crate::image::conversion::Conversion,
     vk::Semaphore => crate::sync::Semaphore,
     vk::ShaderModule => crate::pipeline::stage::ShaderModule,
 }

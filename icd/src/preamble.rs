@@ -35,6 +35,8 @@ pub struct Needs {
     pub attribute_ring: Option<u64>,
     /// If there is work for a gang.
     pub task_rings: Option<TaskRings>,
+    /// The address of the table, if the device has one.
+    pub border_colors: Option<u64>,
 }
 
 impl Needs {
@@ -45,6 +47,7 @@ impl Needs {
             task_scratch_bytes_per_wave: self.task_scratch_bytes_per_wave.max(other.task_scratch_bytes_per_wave),
             attribute_ring: self.attribute_ring.or(other.attribute_ring),
             task_rings: self.task_rings.or(other.task_rings),
+            border_colors: self.border_colors.or(other.border_colors),
         }
     }
 }
@@ -65,10 +68,12 @@ impl Preamble {
             stream.packet(pm4::EventWriteAddress::occlusion_layout(gpu.info.enabled_render_backends));
         }
         set_compute_defaults(&mut stream, gpu.info.chip);
+        set_base(&mut stream, TaCsBcBaseAddr::REG, needs.border_colors.unwrap_or(0));
         let compute_registers = [ComputeTmpringSize::REG, ComputeDispatchScratchBaseLo::REG];
         let mut scratch = [set_scratch(&mut stream, gpu, compute_registers, needs.scratch_bytes_per_wave)?, None];
         if let Some(ring) = needs.attribute_ring {
             graphics::set_defaults(&mut stream);
+            set_base(&mut stream, TaBcBaseAddr::REG, needs.border_colors.unwrap_or(0));
             graphics::set_attribute_ring(&mut stream, ring);
             let registers = [SpiTmpringSize::REG, SpiGfxScratchBaseLo::REG];
             scratch[1] = set_scratch(&mut stream, gpu, registers, needs.draw_scratch_bytes_per_wave)?;
@@ -77,8 +82,9 @@ impl Preamble {
         if let Some(rings) = needs.task_rings {
             graphics::set_task_rings(&mut stream, rings.control);
             if engine == Engine::Graphics {
-                let scratch_bytes_per_wave = needs.task_scratch_bytes_per_wave;
-                let needs = Needs { scratch_bytes_per_wave, task_rings: Some(rings), ..Needs::default() };
+                let Needs { task_scratch_bytes_per_wave: scratch_bytes_per_wave, task_rings, border_colors, .. } =
+                    needs;
+                let needs = Needs { scratch_bytes_per_wave, task_rings, border_colors, ..Needs::default() };
                 gang = Some(Box::new(Self::new(gpu, heap, Engine::Compute, needs)?));
             }
         }
@@ -103,10 +109,14 @@ fn set_compute_defaults(stream: &mut Stream, chip: Chip) {
     stream.set_registers(ComputeStaticThreadMgmtSe47::REG, &units[4..]);
     stream.set_registers(ComputeUserAccum::REG, &[0; 4]);
     stream.set_registers(ComputeStart::REG, &[0; 3]);
-    stream.set_registers(TaCsBcBaseAddr::REG, &[0; 2]);
     stream.set(ComputePgmHi { value: POINTER_HIGH_WORD >> 8 & 0xff });
     stream.set(ComputeDispatchInterleave { value: DISPATCH_INTERLEAVE });
     stream.set(ComputeDispatchTunnel { value: 0 });
+}
+
+/// Sets a pair of registers that hold address bits 8 to 47.
+fn set_base(stream: &mut Stream, low: Reg, address: u64) {
+    stream.set_registers(low, &[(address >> 8) as u32, (address >> 40) as u32 & 0xff]);
 }
 
 /// Dispatches and draws each have a size and a base register, of the same layout.
@@ -127,8 +137,7 @@ fn set_scratch(
     // With fewer slots than the largest workgroup has waves, that workgroup could never start.
     let waves = (affordable.min(resident.into()) as u32).max(chip.max_workgroup_size() / 32);
     let scratch = Buffer::new(gpu, u64::from(waves) * bytes_per_slot, Placement::Vram, Address::Anywhere)?;
-    let base = scratch.address() >> 8;
-    stream.set_registers(base_register, &[base as u32, (base >> 32) as u32 & 0xff]);
+    set_base(stream, base_register, scratch.address());
     let size = ComputeTmpringSize { waves, wavesize: bytes_per_wave.div_ceil(chip.scratch_granule()) };
     stream.set_registers(size_register, &[size.bits()]);
     Ok(Some(scratch))

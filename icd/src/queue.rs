@@ -19,6 +19,8 @@ pub struct Queue {
     gpu: Arc<Gpu>,
     heap: Arc<Heap>,
     engine: Engine,
+    /// What every submission needs.
+    needs: Needs,
     /// Made by the first submission, and again by any that needs more.
     preamble: Option<Preamble>,
     /// Earlier preambles, each with the point at which the GPU is done with it.
@@ -26,9 +28,16 @@ pub struct Queue {
 }
 
 impl Queue {
-    pub fn new(gpu: &Arc<Gpu>, heap: &Arc<Heap>, engine: Engine, index: u32, priority: Priority) -> Result<Self> {
+    pub fn new(
+        gpu: &Arc<Gpu>,
+        heap: &Arc<Heap>,
+        engine: Engine,
+        index: u32,
+        priority: Priority,
+        needs: Needs,
+    ) -> Result<Self> {
         let ring = winsys::Queue::new(gpu, engine, index, priority)?;
-        Ok(Self { ring, gpu: gpu.clone(), heap: heap.clone(), engine, preamble: None, retired: Vec::new() })
+        Ok(Self { ring, gpu: gpu.clone(), heap: heap.clone(), engine, needs, preamble: None, retired: Vec::new() })
     }
 
     fn preamble(&mut self, needs: Needs) -> Result<&Preamble> {
@@ -50,8 +59,7 @@ impl Queue {
         signals: impl Iterator<Item = (&'a Semaphore, u64)>,
         fence: Option<&Fence>,
     ) -> Result {
-        let preamble =
-            self.preamble(buffers.clone().fold(Needs::default(), |needs, buffer| needs.and(buffer.needs)))?;
+        let preamble = self.preamble(buffers.clone().fold(self.needs, |needs, buffer| needs.and(buffer.needs)))?;
         if ochre_compiler::settings().dumps("pm4") {
             dump(preamble, buffers.clone());
         }

@@ -4,6 +4,7 @@ mod bad_input;
 mod disk_cache;
 mod exhaustion;
 mod graphs;
+mod images;
 mod large_buffers;
 mod losses;
 mod matrices;

@@ -1,5 +1,7 @@
 //! Where descriptors lie in memory. The driver decides; the front end reads.
 
+use crate::ycbcr::Conversion;
+
 /// A buffer descriptor's size in bytes.
 pub const BUFFER_DESCRIPTOR_BYTES: u32 = 16;
 pub const IMAGE_DESCRIPTOR_BYTES: u32 = 32;
@@ -19,6 +21,8 @@ pub struct SetLayout<'a> {
     pub bindings: &'a [Binding],
     /// The index of this set's first descriptor in [`UserData::DynamicBuffers`](crate::abi::UserData).
     pub first_dynamic: u32,
+    /// Those of immutable samplers, by the offsets of their descriptors in order.
+    pub conversions: &'a [(u32, Conversion)],
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

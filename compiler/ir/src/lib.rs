@@ -30,6 +30,7 @@ mod shader;
 mod stage;
 pub mod text;
 mod verify;
+pub mod ycbcr;
 
 pub use bits::Bits;
 pub use builder::{Builder, IntoValue, Label, Variable};

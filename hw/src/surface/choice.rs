@@ -31,4 +31,17 @@ impl Surface {
             if 2 * next.bytes() <= 3 * best.bytes() { next } else { best }
         })
     }
+
+    /// This surface, or one of larger blocks, in which the most levels can be [`stretched`](Self::stretched) to `size`.
+    pub fn stretchable(self, size: impl Fn(u32) -> [u32; 2]) -> Self {
+        let larger: &[Mode] = match self.mode {
+            Mode::D_4KB_X | Mode::D_64KB_X => &[Mode::D_64KB_X, Mode::D_256KB_X],
+            Mode::S_4KB_X | Mode::S_64KB_X => &[Mode::S_64KB_X, Mode::S_256KB_X],
+            _ => &[],
+        };
+        let misses =
+            |it: &Self| (0..it.shape.levels).filter(|&level| it.stretched(level, size(level)).is_none()).count();
+        let others = larger.iter().map(|&mode| Self::new(self.shape, mode));
+        others.fold(self, |best, next| if misses(&next) < misses(&best) { next } else { best })
+    }
 }

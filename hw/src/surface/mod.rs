@@ -108,10 +108,20 @@ impl Surface {
         u64::from(self.blocks(level)[0]) * self.alignment()
     }
 
-    /// Describes a level that is `size` elements large, where halving level 0 would make it smaller.
+    /// A shape in which `level` is `size` elements large and, in every slab, lies where it does in this surface.
     ///
-    /// That happens when a compressed image is viewed as its blocks: 22 pixels are 6 blocks, and two levels down 5
-    /// pixels are 2, but the hardware would work out 1. The surface must have [`Addresses`].
+    /// Halving level 0 can give too little when a compressed image is viewed as its blocks: 22 pixels are 6 blocks, and
+    /// two levels down 5 pixels are 2, but the hardware would work out 1. Level 0 can often claim its own padding.
+    pub fn stretched(&self, level: u32, size: [u32; 2]) -> Option<Shape> {
+        let mut shape = self.shape;
+        for (whole, wanted) in shape.size.iter_mut().zip(size).filter(|(_, wanted)| *wanted > 1) {
+            *whole = (*whole).max(wanted << level);
+        }
+        let place = |it: &Self| (it.slab_bytes, it.offset(level), it.row_bytes(level), it.origin(level));
+        (shape == self.shape || place(&Self::new(shape, self.mode)) == place(self)).then_some(shape)
+    }
+
+    /// Describes one slab of a level that cannot be [`stretched`](Self::stretched). The surface must have [`Addresses`].
     pub fn alias(&self, pipes_log2: u32, level: u32, slab: u32, size: [u32; 2]) -> Alias {
         let (size, levels, alias_level): ([u32; 2], _, _) = match level.checked_sub(self.first_in_tail) {
             // A place in the tail depends only on the index, as long as the whole surface fits there.

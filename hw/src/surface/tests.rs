@@ -92,6 +92,28 @@ fn every_element_has_a_place_of_its_own() {
 }
 
 #[test]
+fn a_stretched_level_has_the_wanted_size_and_the_same_addresses() {
+    let mut random = fastrand::Rng::with_seed(3);
+    for _ in 0..1000 {
+        let (surface, pixels) = random_compressed(&mut random);
+        let surface = surface.stretchable(|level| blocks_at(pixels, level));
+        for level in (0..surface.shape.levels).filter(|_| surface.mode != SwizzleMode::LINEAR) {
+            let size = blocks_at(pixels, level);
+            let Some(shape) = surface.stretched(level, size) else {
+                let is_volume = surface.shape.dimensions == Dimensions::Three;
+                assert!(level > if is_volume { 4 } else { 7 }, "{surface:?}, level {level}");
+                continue;
+            };
+            assert_eq!([0, 1].map(|axis| (shape.size[axis] >> level).max(1)), size, "{surface:?}, level {level}");
+            let at = [size[0], size[1], shape.size[2]].map(|extent| random.u32(..extent));
+            let [stretched, original] =
+                [Surface::new(shape, surface.mode), surface].map(|it| Addresses::new(&it, NAVI31_PIPES_LOG2, level));
+            assert_eq!(offset(&stretched, at), offset(&original, at), "{surface:?}, level {level}");
+        }
+    }
+}
+
+#[test]
 fn an_alias_has_the_wanted_size_and_the_same_addresses() {
     let mut random = fastrand::Rng::with_seed(2);
     for _ in 0..3000 {

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use ash::vk::{self, ImageLayout};
 use ochre_hw::Layout;
-use ochre_hw::descriptor::Select;
+use ochre_hw::descriptor::{BoundsCheck, BufferDescriptor, Select};
 use ochre_hw::surface::Dimensions;
 use ochre_ir::Dim;
 
@@ -13,7 +13,7 @@ use crate::boundary::In;
 use crate::buffer::Buffer;
 use crate::format::Format;
 use crate::image::region::{self, Corner, Rows};
-use crate::image::view::{describe_texels, range};
+use crate::image::view::range;
 use crate::image::{Image, sampler};
 use crate::kernels::Kernel;
 use crate::kernels::image::{Arguments, ImageKernel, Read, Side};
@@ -25,13 +25,24 @@ const LARGEST_BUFFER_BYTES: u64 = 1 << 32;
 #[derive(Clone, Copy)]
 enum Operand<'a> {
     Image(Corner<'a>, Format),
-    /// An address, and the elements from one row and one slice to the next.
+    /// An address, and the [parts](Format::parts) of texels from one row and one slice to the next.
     Buffer(u64, [u64; 2], Format),
 }
 
 impl<'a> Operand<'a> {
+    /// Image instructions cannot store a texel of several parts, but its rows are linear.
+    fn new(corner: Corner<'a>, format: Format) -> Self {
+        let Corner { image, plane, level, at: [x, y, _] } = corner;
+        if format.parts() == 1 {
+            return Self::Image(corner, format);
+        }
+        let (row, part) = (plane.surface.row_bytes(level), u64::from(plane.surface.shape.element_bytes));
+        let address = image.address(plane) + u64::from(y) * row + u64::from(x * format.bytes());
+        Self::Buffer(address, [row, plane.surface.slab_bytes].map(|bytes| bytes / part), format)
+    }
+
     fn raw(corner: Corner<'a>) -> Self {
-        Self::Image(corner, corner.plane.format.raw())
+        Self::new(corner, corner.plane.format.raw())
     }
 
     fn dim(self) -> Dim {
@@ -55,13 +66,14 @@ impl<'a> Operand<'a> {
                 )
             }
             Self::Buffer(address, [row, slice], format) => {
-                let slice_bytes = slice * u64::from(format.bytes());
-                let mut side = Side { place: [1, row as u32, slice as u32], ..Side::default() };
-                side.descriptor[..4].copy_from_slice(&describe_texels(
-                    address + u64::from(z) * slice_bytes,
-                    format,
-                    u32::MAX,
-                ));
+                let stride = format.bytes() / format.parts();
+                let slice_bytes = slice * u64::from(stride);
+                let start = address + u64::from(z) * slice_bytes;
+                let texels = BufferDescriptor::typed(start, stride, u32::MAX, format.data, format.select);
+                // A texel may be wider than the stride.
+                let texels = BufferDescriptor { bounds_check: BoundsCheck::STRUCTURED, ..texels };
+                let mut side = Side { place: [format.parts(), row as u32, slice as u32], ..Side::default() };
+                side.descriptor[..4].copy_from_slice(&texels.pack());
                 (side, (LARGEST_BUFFER_BYTES / slice_bytes.max(2)).max(1) as u32)
             }
         }
@@ -100,8 +112,8 @@ impl CommandBuffer {
         let arguments = Arguments { encodes_srgb: target.is_srgb().into(), ..arguments };
         self.write_texels(
             read,
-            Operand::Image(from, Format { select, ..source }),
-            Operand::Image(to, target.for_stores()),
+            Operand::new(from, Format { select, ..source }),
+            Operand::new(to, target.for_stores()),
             size,
             arguments,
         );
@@ -139,10 +151,10 @@ impl CommandBuffer {
         let spacing = [region.buffer_row_length, region.buffer_image_height];
         let Rows { corner, size, pitches } =
             Rows::new(image, region.image_subresource, region.image_offset, region.image_extent, spacing);
-        let (rows, image) = (
-            Operand::Buffer(buffer.address(region.buffer_offset), pitches, corner.plane.format.raw()),
-            Operand::raw(corner),
-        );
+        let format = corner.plane.format.raw();
+        let pitches = pitches.map(|texels| texels * u64::from(format.parts()));
+        let (rows, image) =
+            (Operand::Buffer(buffer.address(region.buffer_offset), pitches, format), Operand::raw(corner));
         let (from, to) = if to_image { (rows, image) } else { (image, rows) };
         self.write_texels(Read::Load, from, to, size, Arguments::default());
     }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use ash::vk::{self, DescriptorType as Type};
 use ochre_ir::layout::{self as ir, BUFFER_DESCRIPTOR_BYTES, Binding, BindingKind};
+use ochre_ir::ycbcr::Conversion;
 use ochre_winsys::Span;
 use smallvec::SmallVec;
 
@@ -66,6 +67,8 @@ pub struct SetLayout {
     variable: bool,
     /// Descriptors that every set holds and no write changes, by their offsets in order.
     immutable_samplers: Vec<(usize, [u32; 4])>,
+    /// Those of the immutable samplers, in the same way.
+    conversions: Vec<(u32, Conversion)>,
 }
 
 impl SetLayout {
@@ -81,6 +84,7 @@ impl SetLayout {
             dynamic_buffers: 0,
             variable,
             immutable_samplers: Vec::new(),
+            conversions: Vec::new(),
         };
         let mut end = 0;
         for (index, source) in order {
@@ -103,9 +107,11 @@ impl SetLayout {
             if let Some(within) = sampler_offset(source.descriptor_type) {
                 // SAFETY: the type has a sampler, so the array is null or valid.
                 let samplers = (0..).zip(unsafe { source.immutable_samplers() }.objects().flatten());
-                layout
-                    .immutable_samplers
-                    .extend(samplers.map(|(i, sampler)| ((binding.offset + i * stride) as usize + within, sampler.0)));
+                for (i, sampler) in samplers {
+                    let offset = (binding.offset + i * stride) as usize + within;
+                    layout.immutable_samplers.push((offset, sampler.descriptor));
+                    layout.conversions.extend(sampler.conversion.map(|conversion| (offset as u32, conversion)));
+                }
             }
         }
         Some(layout)
@@ -219,9 +225,12 @@ impl PipelineLayout {
     }
 
     pub fn for_compiler(&self) -> SmallVec<[ir::SetLayout<'_>; 8]> {
-        let sets =
-            self.sets.iter().map(|set| (set.layout.as_ref().map_or(&[][..], |it| &it.bindings), set.first_dynamic));
-        sets.map(|(bindings, first_dynamic)| ir::SetLayout { bindings, first_dynamic }).collect()
+        let sets = self.sets.iter().map(|PipelineSet { layout, first_dynamic }| ir::SetLayout {
+            bindings: layout.as_ref().map_or(&[], |it| &it.bindings),
+            first_dynamic: *first_dynamic,
+            conversions: layout.as_ref().map_or(&[], |it| &it.conversions),
+        });
+        sets.collect()
     }
 }
 

@@ -31,7 +31,7 @@ pub fn image_descriptor(ty: Type, view: Option<&ImageView>) -> &[u32; 8] {
 
 #[inline]
 pub fn sampler_descriptor(sampler: Option<&Sampler>) -> [u32; 4] {
-    sampler.map_or([0; 4], |sampler| sampler.0)
+    sampler.map_or([0; 4], |sampler| sampler.descriptor)
 }
 
 /// A set, or a push descriptor set.

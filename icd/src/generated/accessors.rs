@@ -924,6 +924,12 @@ impl<'a> In<'a, vk::SampleLocationsInfoEXT<'a>> {
     }
 }
 
+impl<'a> In<'a, vk::SamplerYcbcrConversionInfo<'a>> {
+    pub fn conversion(self) -> &'a Target<vk::SamplerYcbcrConversion> {
+        unsafe { object::from_handle(self.conversion) }
+    }
+}
+
 impl<'a> In<'a, vk::SemaphoreGetFdInfoKHR<'a>> {
     pub fn semaphore(self) -> &'a Target<vk::Semaphore> {
         unsafe { object::from_handle(self.semaphore) }

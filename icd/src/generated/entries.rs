@@ -922,6 +922,12 @@ pub const ENTRIES: &[Entry] = &[
         Level::Device,
         &[Provider::Version(1)],
     ),
+    Entry::new(
+        "vkCreateSamplerYcbcrConversionKHR",
+        vkCreateSamplerYcbcrConversion as _,
+        Level::Device,
+        &[Provider::Extension(Extension::KhrSamplerYcbcrConversion)],
+    ),
     Entry::new("vkCreateSemaphore", vkCreateSemaphore as _, Level::Device, &[Provider::Version(0)]),
     Entry::new("vkCreateShaderModule", vkCreateShaderModule as _, Level::Device, &[Provider::Version(0)]),
     Entry::new(
@@ -1001,6 +1007,12 @@ pub const ENTRIES: &[Entry] = &[
         vkDestroySamplerYcbcrConversion as _,
         Level::Device,
         &[Provider::Version(1)],
+    ),
+    Entry::new(
+        "vkDestroySamplerYcbcrConversionKHR",
+        vkDestroySamplerYcbcrConversion as _,
+        Level::Device,
+        &[Provider::Extension(Extension::KhrSamplerYcbcrConversion)],
     ),
     Entry::new("vkDestroySemaphore", vkDestroySemaphore as _, Level::Device, &[Provider::Version(0)]),
     Entry::new("vkDestroyShaderModule", vkDestroyShaderModule as _, Level::Device, &[Provider::Version(0)]),
@@ -4650,7 +4662,13 @@ unsafe extern "system" fn vkCreateSamplerYcbcrConversion(
     p_allocator: *const vk::AllocationCallbacks,
     p_ycbcr_conversion: *mut vk::SamplerYcbcrConversion,
 ) -> vk::Result {
-    boundary::guard(|| unsafe { boundary::refuse::<crate::Result>("vkCreateSamplerYcbcrConversion") })
+    boundary::guard(|| unsafe {
+        object::create(
+            crate::image::conversion::create(object::from_handle(device), In::new(&*p_create_info)),
+            Allocator::new(p_allocator).or_inherited(device),
+            &mut *p_ycbcr_conversion,
+        )
+    })
 }
 
 unsafe extern "system" fn vkCreateSemaphore(
@@ -4887,6 +4905,7 @@ unsafe extern "system" fn vkDestroySamplerYcbcrConversion(
     ycbcr_conversion: vk::SamplerYcbcrConversion,
     p_allocator: *const vk::AllocationCallbacks,
 ) {
+    boundary::guard(|| unsafe { object::destroy(ycbcr_conversion, Allocator::new(p_allocator).or_inherited(device)) })
 }
 
 unsafe extern "system" fn vkDestroySemaphore(

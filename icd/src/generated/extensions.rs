@@ -16,6 +16,7 @@ pub enum Extension {
     ExtCalibratedTimestamps,
     ExtColorWriteEnable,
     ExtConditionalRendering,
+    ExtCustomBorderColor,
     ExtDebugUtils,
     ExtDepthClampZeroOne,
     ExtDepthClipControl,
@@ -68,6 +69,7 @@ pub enum Extension {
     ExtToolingInfo,
     ExtVertexAttributeDivisor,
     ExtVertexInputDynamicState,
+    ExtYcbcr2plane444Formats,
     GoogleDecorateString,
     GoogleHlslFunctionality1,
     GoogleUserType,
@@ -130,6 +132,7 @@ pub enum Extension {
     KhrRelaxedBlockLayout,
     KhrRobustness2,
     KhrSamplerMirrorClampToEdge,
+    KhrSamplerYcbcrConversion,
     KhrSeparateDepthStencilLayouts,
     KhrShaderAtomicInt64,
     KhrShaderClock,
@@ -161,7 +164,7 @@ pub enum Extension {
     ValveShaderMixedFloatDotProduct,
 }
 
-pub const EXTENSION_COUNT: usize = 151;
+pub const EXTENSION_COUNT: usize = 154;
 
 /// Extensions with their names and revisions.
 pub type ExtensionList = &'static [(Extension, &'static CStr, u32)];
@@ -184,6 +187,7 @@ pub const DEVICE_EXTENSIONS: ExtensionList = &[
     (Extension::ExtCalibratedTimestamps, c"VK_EXT_calibrated_timestamps", 2),
     (Extension::ExtColorWriteEnable, c"VK_EXT_color_write_enable", 1),
     (Extension::ExtConditionalRendering, c"VK_EXT_conditional_rendering", 2),
+    (Extension::ExtCustomBorderColor, c"VK_EXT_custom_border_color", 12),
     (Extension::ExtDepthClampZeroOne, c"VK_EXT_depth_clamp_zero_one", 1),
     (Extension::ExtDepthClipControl, c"VK_EXT_depth_clip_control", 1),
     (Extension::ExtDepthClipEnable, c"VK_EXT_depth_clip_enable", 1),
@@ -235,6 +239,7 @@ pub const DEVICE_EXTENSIONS: ExtensionList = &[
     (Extension::ExtToolingInfo, c"VK_EXT_tooling_info", 1),
     (Extension::ExtVertexAttributeDivisor, c"VK_EXT_vertex_attribute_divisor", 3),
     (Extension::ExtVertexInputDynamicState, c"VK_EXT_vertex_input_dynamic_state", 2),
+    (Extension::ExtYcbcr2plane444Formats, c"VK_EXT_ycbcr_2plane_444_formats", 1),
     (Extension::GoogleDecorateString, c"VK_GOOGLE_decorate_string", 1),
     (Extension::GoogleHlslFunctionality1, c"VK_GOOGLE_hlsl_functionality1", 1),
     (Extension::GoogleUserType, c"VK_GOOGLE_user_type", 1),
@@ -292,6 +297,7 @@ pub const DEVICE_EXTENSIONS: ExtensionList = &[
     (Extension::KhrRelaxedBlockLayout, c"VK_KHR_relaxed_block_layout", 1),
     (Extension::KhrRobustness2, c"VK_KHR_robustness2", 1),
     (Extension::KhrSamplerMirrorClampToEdge, c"VK_KHR_sampler_mirror_clamp_to_edge", 3),
+    (Extension::KhrSamplerYcbcrConversion, c"VK_KHR_sampler_ycbcr_conversion", 14),
     (Extension::KhrSeparateDepthStencilLayouts, c"VK_KHR_separate_depth_stencil_layouts", 1),
     (Extension::KhrShaderAtomicInt64, c"VK_KHR_shader_atomic_int64", 1),
     (Extension::KhrShaderClock, c"VK_KHR_shader_clock", 1),

@@ -27,6 +27,8 @@ pub enum Feature {
     ConditionalRendering,
     CooperativeMatrix,
     CooperativeMatrixRobustBufferAccess,
+    CustomBorderColorWithoutFormat,
+    CustomBorderColors,
     DepthBiasClamp,
     DepthBounds,
     DepthClamp,
@@ -294,9 +296,10 @@ pub enum Feature {
     WorkgroupMemoryExplicitLayout16BitAccess,
     WorkgroupMemoryExplicitLayout8BitAccess,
     WorkgroupMemoryExplicitLayoutScalarBlockLayout,
+    Ycbcr2plane444Formats,
 }
 
-pub const FEATURE_COUNT: usize = 286;
+pub const FEATURE_COUNT: usize = 289;
 
 /// The members of `VkPhysicalDeviceFeatures`.
 pub const CORE_FEATURES: &[Feature] = &[
@@ -390,6 +393,8 @@ pub fn chained_features(tag: vk::StructureType) -> &'static [Feature] {
         1000081001 => &[ConditionalRendering, InheritedConditionalRendering],
         // VkPhysicalDeviceCooperativeMatrixFeaturesKHR
         1000506000 => &[CooperativeMatrix, CooperativeMatrixRobustBufferAccess],
+        // VkPhysicalDeviceCustomBorderColorFeaturesEXT
+        1000287002 => &[CustomBorderColors, CustomBorderColorWithoutFormat],
         // VkPhysicalDeviceDepthClampZeroOneFeaturesKHR
         1000421000 => &[DepthClampZeroOne],
         // VkPhysicalDeviceDepthClipControlFeaturesEXT
@@ -766,6 +771,8 @@ pub fn chained_features(tag: vk::StructureType) -> &'static [Feature] {
             WorkgroupMemoryExplicitLayout8BitAccess,
             WorkgroupMemoryExplicitLayout16BitAccess,
         ],
+        // VkPhysicalDeviceYcbcr2Plane444FormatsFeaturesEXT
+        1000330000 => &[Ycbcr2plane444Formats],
         // VkPhysicalDeviceZeroInitializeWorkgroupMemoryFeatures
         1000325000 => &[ShaderZeroInitializeWorkgroupMemory],
         _ => &[],

@@ -97,6 +97,7 @@ pub struct Properties {
     pub max_buffer_size: vk::DeviceSize,
     pub max_combined_image_sampler_descriptor_count: u32,
     pub max_compute_workgroup_subgroups: u32,
+    pub max_custom_border_color_samplers: u32,
     pub max_descriptor_buffer_bindings: u32,
     pub max_descriptor_set_acceleration_structures: u32,
     pub max_descriptor_set_inline_uniform_blocks: u32,
@@ -366,6 +367,7 @@ impl Properties {
             max_buffer_size: zeroed(),
             max_combined_image_sampler_descriptor_count: zeroed(),
             max_compute_workgroup_subgroups: zeroed(),
+            max_custom_border_color_samplers: zeroed(),
             max_descriptor_buffer_bindings: zeroed(),
             max_descriptor_set_acceleration_structures: zeroed(),
             max_descriptor_set_inline_uniform_blocks: zeroed(),
@@ -567,6 +569,10 @@ impl Properties {
                 // VkPhysicalDeviceCooperativeMatrixPropertiesKHR
                 1000506002 => {
                     out.put(self.cooperative_matrix_supported_stages);
+                }
+                // VkPhysicalDeviceCustomBorderColorPropertiesEXT
+                1000287001 => {
+                    out.put(self.max_custom_border_color_samplers);
                 }
                 // VkPhysicalDeviceDepthStencilResolveProperties
                 1000199000 => {

@@ -20,7 +20,6 @@ const ONE: u32 = 1f32.to_bits();
 const ZEROS: &[(Reg, usize)] = &[
     (SpiShaderUserAccumPs::REG, 4),
     (SpiShaderUserAccumEsgs::REG, 4),
-    (TaBcBaseAddr::REG, 2),
     (DbRenderControl::REG, 1),
     (DbHtileDataBase::REG, 1),
     (DbHtileDataBaseHi::REG, 1),

@@ -107,7 +107,7 @@ impl CommandBuffer {
         }
         self.pending |= Flush::WAIT_DRAWS | Flush::FOR_SHADERS;
         for Resolve { from, to, aspect, mode } in resolves {
-            let planes = [from, to].map(|it| it.image.plane(aspect).viewed_as(it.planes));
+            let planes = [from, to].map(|it| it.plane(aspect).viewed_as(it.planes));
             for (first, count) in layer_runs(formats.view_mask, 0, layers) {
                 let corner = |attachment: Attachment, plane| Corner {
                     image: attachment.image,

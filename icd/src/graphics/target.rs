@@ -9,7 +9,7 @@ use ochre_stages::ColorTarget;
 use super::MAX_COLOR_ATTACHMENTS;
 use crate::command::stream::Stream;
 use crate::format::{Format, Planes};
-use crate::image::Image;
+use crate::image::{Image, Plane};
 
 /// With no depth target, its sample count still limits the rasteriser's. This is the logarithm of the most.
 const UNLIMITED_SAMPLES: u32 = 3;
@@ -50,6 +50,8 @@ impl Formats {
 pub struct Attachment {
     pub image: &'static Image,
     pub planes: Planes,
+    /// The plane that is drawn to as colour.
+    pub color_plane: Aspects,
     pub level: u32,
     pub first_layer: u32,
     pub layers: u32,
@@ -67,10 +69,13 @@ struct Target {
 }
 
 impl Attachment {
+    pub fn plane(&self, aspect: Aspects) -> &'static Plane {
+        self.image.plane(if aspect == Aspects::COLOR { self.color_plane } else { aspect })
+    }
+
     fn target(&self, aspect: Aspects) -> Option<Target> {
         let (format, shape) = (self.planes.get(aspect)?, self.image.shape());
-        let (surface, described) =
-            self.image.describe_level(self.image.plane(aspect), format, self.level, self.first_layer);
+        let (surface, described) = self.image.describe_level(self.plane(aspect), format, self.level, self.first_layer);
         let (level, last_level) = if shape.samples > 1 { (0, 0) } else { (surface.base_level, surface.max_mip) };
         let first = self.first_layer - described.start;
         Some(Target {
@@ -151,7 +156,9 @@ pub fn set_depth_stencil(stream: &mut Stream, depth: Option<&Attachment>, stenci
     stream.set(PaSuPolyOffsetDbFmtCntl { neg_num_db_bits, db_is_float_fmt: format == DepthFormat::FLOAT32 });
 
     let (sw_mode, [slice_start, slice_max]) = (either.surface.swizzle_mode, either.layers);
-    stream.set(DbDepthView { slice_start, slice_max, mipid: either.level, ..Default::default() });
+    let low_bits = DbDepthView::slice_max().1;
+    let (slice_max, slice_max_hi) = (slice_max % (1 << low_bits), slice_max >> low_bits);
+    stream.set(DbDepthView { slice_start, slice_max, slice_max_hi, mipid: either.level, ..Default::default() });
     stream.set(DbDepthSizeXy { x_max: either.surface.width, y_max: either.surface.height });
     let depth_info = DbZInfo {
         format,

@@ -56,7 +56,7 @@ impl State {
         let parts = [(first, offset)]
             .into_iter()
             .chain(Format::for_second_location(format).map(|it| (it, offset + first.bytes())));
-        let attribute = |(Format { data, select, info }, offset)| Attribute {
+        let attribute = |(Format { data, select, info, .. }, offset)| Attribute {
             offset,
             binding: binding as u8,
             bytes: info.bytes() as u8,

@@ -45,10 +45,11 @@ struct Tiled {
 
 impl Tiled {
     fn new(Corner { image, plane, level, at }: Corner, width: u32) -> Result<Self> {
-        let (memory, offset) = image.bound.get().ok_or_else(|| Error::UNKNOWN.because("an image has no memory"))?;
-        let start = memory.map()?.wrapping_add((offset + plane.offset) as usize);
+        let (memory, offset) = image.memory(plane).ok_or_else(|| Error::UNKNOWN.because("an image has no memory"))?;
+        let start = memory.map()?.wrapping_add(offset as usize);
         let addresses = Addresses::new(&plane.surface, image.pipes_log2, level);
-        Ok(Self { start, columns: (0..width).map(|x| addresses.part(0, at[0] + x)).collect(), addresses, at })
+        let columns = (0..width).map(|x| addresses.part(0, (at[0] + x) * plane.format.parts())).collect();
+        Ok(Self { start, columns, addresses, at })
     }
 }
 
@@ -82,6 +83,7 @@ unsafe fn copy(from: &impl Elements, to: &impl Elements, [width, height, depth]:
             2 => row::<u16>,
             4 => row::<u32>,
             8 => row::<u64>,
+            12 => row::<[u32; 3]>,
             _ => row::<u128>,
         };
         // SAFETY: the caller's promise.

@@ -1,5 +1,7 @@
 //! Images. None is compressed behind the application's back, so every Vulkan layout is the same bytes.
 
+pub mod border;
+pub mod conversion;
 pub mod host;
 pub mod region;
 pub mod sampler;
@@ -13,33 +15,42 @@ use smallvec::SmallVec;
 
 use crate::boundary::{Enumeration, In, Out};
 use crate::device::Device;
+use crate::format::ycbcr::PLANE_ASPECTS;
 use crate::format::{Format, Planes};
 use crate::memory::{DeviceMemory, bind_each, write_requirements};
 use crate::physical::memory::{ALL_MEMORY_TYPES, MAPPABLE_MEMORY_TYPES};
 use crate::{Error, Result};
 
 pub struct Image {
-    /// Colour, or depth and stencil.
+    /// Colour, depth and stencil, or luma and chroma.
     planes: SmallVec<[Plane; 1]>,
-    /// In pixels.
-    extent: [u32; 3],
     memory_types: u32,
     pipes_log2: u32,
-    /// The memory and the offset into it.
-    bound: OnceLock<(&'static DeviceMemory, u64)>,
+    /// Memory and an offset into it. Only a disjoint image uses more than the first.
+    bound: [OnceLock<(&'static DeviceMemory, u64)>; PLANE_ASPECTS.len()],
 }
 
 pub struct Plane {
     pub aspect: Aspects,
     pub format: Format,
     pub surface: Surface,
+    /// In its own pixels.
+    extent: [u32; 3],
+    /// Which of the image's memory bindings holds it, and where in that.
+    binding: usize,
     offset: u64,
 }
 
 impl Plane {
     /// The same memory, in the format that a view gives it.
     pub fn viewed_as(&self, formats: Planes) -> Self {
-        Self { format: formats.get(self.aspect).unwrap_or(self.format), ..*self }
+        Self { format: formats.get(self.aspect).or(formats.get(Aspects::COLOR)).unwrap_or(self.format), ..*self }
+    }
+
+    /// A level's width and height in pixels, then its slices or layers.
+    pub fn size(&self, level: u32) -> [u32; 3] {
+        let ([width, height, depth], shape) = (self.extent.map(|size| (size >> level).max(1)), &self.surface.shape);
+        [width, height, if shape.dimensions == Dimensions::Three { depth } else { shape.size[2] }]
     }
 }
 
@@ -56,18 +67,21 @@ impl Image {
         };
         let for_host = info.usage.contains(vk::ImageUsageFlags::HOST_TRANSFER_EXT);
         let mut end = 0u64;
-        let lay_out = |(aspect, format): (Aspects, Format)| {
-            let size = format.elements([extent[0], extent[1], extent[2] * info.array_layers]);
+        let is_disjoint = info.flags.contains(vk::ImageCreateFlags::DISJOINT) && matches!(formats, Planes::Ycbcr(_));
+        let lay_out = |(index, (aspect, format)): (usize, (Aspects, Format))| {
+            let extent = formats.extent(aspect, extent);
+            let size = format.elements([extent[0] * format.parts(), extent[1], extent[2] * info.array_layers]);
             let shape = Shape {
                 dimensions,
-                element_bytes: format.bytes(),
+                element_bytes: format.bytes() / format.parts(),
                 size,
                 levels: info.mip_levels,
                 samples: info.samples.as_raw(),
             };
             let needs_addresses = for_host || format.is_compressed();
             let purpose = match info.flags.contains(vk::ImageCreateFlags::TYPE_2D_ARRAY_COMPATIBLE) {
-                _ if aspect != Aspects::COLOR => Purpose::DepthOrStencil,
+                _ if matches!(formats, Planes::DepthStencil { .. }) => Purpose::DepthOrStencil,
+                _ if matches!(formats, Planes::Ycbcr(it) if it.half_of_pair().is_some()) => Purpose::Linear,
                 as_layers if info.tiling == vk::ImageTiling::LINEAR || (as_layers && needs_addresses) => {
                     Purpose::Linear
                 }
@@ -75,17 +89,23 @@ impl Image {
                 false if needs_addresses => Purpose::Addressable,
                 false => Purpose::Color,
             };
-            let surface = Surface::choose(shape, purpose);
-            let offset = end.next_multiple_of(surface.alignment());
+            let mut surface = Surface::choose(shape, purpose);
+            if info.flags.contains(vk::ImageCreateFlags::BLOCK_TEXEL_VIEW_COMPATIBLE) && shape.size[2] > 1 {
+                surface = surface.stretchable(|level| {
+                    let [width, height, _] = format.elements(extent.map(|size| (size >> level).max(1)));
+                    [width, height]
+                });
+            }
+            let (binding, offset) =
+                if is_disjoint { (index, 0) } else { (0, end.next_multiple_of(surface.alignment())) };
             end = offset + surface.bytes();
-            Plane { aspect, format, surface, offset }
+            Plane { aspect, format, surface, extent, binding, offset }
         };
         Ok(Self {
-            planes: formats.iter().map(lay_out).collect(),
-            extent,
+            planes: formats.iter().enumerate().map(lay_out).collect(),
             memory_types: if for_host { MAPPABLE_MEMORY_TYPES } else { ALL_MEMORY_TYPES },
             pipes_log2: device.chip().addr_config.num_pipes,
-            bound: OnceLock::new(),
+            bound: Default::default(),
         })
     }
 
@@ -98,7 +118,7 @@ impl Image {
         self.planes(aspects).next().unwrap_or(&self.planes[0])
     }
 
-    /// The same for every plane, but for the size of an element.
+    /// That of the first plane. The others differ only in the size and number of their elements.
     pub fn shape(&self) -> &Shape {
         &self.planes[0].surface.shape
     }
@@ -107,30 +127,41 @@ impl Image {
         self.shape().dimensions == Dimensions::Three
     }
 
-    /// A level's width and height in pixels, then its slices or layers.
+    /// As [`Plane::size`], for the first plane.
     pub fn size(&self, level: u32) -> [u32; 3] {
-        let [width, height, depth] = self.extent.map(|size| (size >> level).max(1));
-        [width, height, if self.is_3d() { depth } else { self.shape().size[2] }]
+        self.planes[0].size(level)
     }
 
-    fn address(&self, plane: &Plane) -> u64 {
-        self.bound.get().map_or(0, |(memory, offset)| memory.buffer.address() + offset) + plane.offset
+    /// The memory that holds a plane, and the plane's offset in it.
+    fn memory(&self, plane: &Plane) -> Option<(&'static DeviceMemory, u64)> {
+        self.bound[plane.binding].get().map(|&(memory, offset)| (memory, offset + plane.offset))
     }
 
-    fn requirements(&self) -> vk::MemoryRequirements {
-        let size = self.planes.last().map_or(0, |last| last.offset + last.surface.bytes());
+    pub fn address(&self, plane: &Plane) -> u64 {
+        self.memory(plane).map_or(0, |(memory, offset)| memory.buffer.address() + offset)
+    }
+
+    /// For the binding that holds the plane `aspect`. That is the whole image, unless it is disjoint.
+    fn requirements(&self, aspect: Aspects) -> vk::MemoryRequirements {
+        let binding = self.plane(aspect).binding;
+        let planes = || self.planes.iter().filter(|plane| plane.binding == binding);
         vk::MemoryRequirements {
-            size,
-            alignment: self.planes[0].surface.alignment(),
+            size: planes().map(|plane| plane.offset + plane.surface.bytes()).fold(0, u64::max),
+            alignment: planes().map(|plane| plane.surface.alignment()).fold(1, u64::max),
             memory_type_bits: self.memory_types,
         }
     }
 
+    fn bind(&self, aspect: Aspects, memory: &'static DeviceMemory, offset: u64) -> Result {
+        let bound = self.bound[self.plane(aspect).binding].set((memory, offset));
+        bound.map_err(|_| Error::UNKNOWN.because("an image was bound to memory twice"))
+    }
+
     /// Only linear images have a layout that means anything to the application.
     fn layout(&self, subresource: vk::ImageSubresource) -> vk::SubresourceLayout {
-        let (Plane { surface, offset, format, .. }, level) =
+        let (plane @ Plane { surface, offset, format, .. }, level) =
             (self.plane(subresource.aspect_mask), subresource.mip_level);
-        let [_, rows, slices] = format.elements(self.size(level));
+        let [_, rows, slices] = format.elements(plane.size(level));
         let more_slabs = if self.is_3d() { u64::from((slices - 1) / surface.block[2]) } else { 0 };
         vk::SubresourceLayout {
             offset: offset + surface.offset(level) + u64::from(subresource.array_layer) * surface.slab_bytes,
@@ -145,8 +176,8 @@ impl Image {
     fn layout2(&self, subresource: vk::ImageSubresource, mut out: Out<vk::SubresourceLayout2KHR>) {
         out.subresource_layout = self.layout(subresource);
         if let Some(memcpy) = out.next::<vk::SubresourceHostMemcpySizeEXT>() {
-            let format = self.plane(subresource.aspect_mask).format;
-            let [width, height, slices] = format.elements(self.size(subresource.mip_level)).map(u64::from);
+            let plane @ &Plane { format, .. } = self.plane(subresource.aspect_mask);
+            let [width, height, slices] = format.elements(plane.size(subresource.mip_level)).map(u64::from);
             memcpy.size = width * height * if self.is_3d() { slices } else { 1 } * u64::from(format.bytes());
         }
     }
@@ -155,7 +186,7 @@ impl Image {
 /// `vkCreateImage`
 pub fn create(device: &Device, info: In<vk::ImageCreateInfo>) -> Result<Image> {
     let image = Image::new(device, &info)?;
-    if image.requirements().size > device.physical.memory.largest_allocation() {
+    if image.requirements(Aspects::NONE).size > device.physical.memory.largest_allocation() {
         Err(Error::OUT_OF_DEVICE_MEMORY)
     } else {
         Ok(image)
@@ -164,12 +195,13 @@ pub fn create(device: &Device, info: In<vk::ImageCreateInfo>) -> Result<Image> {
 
 /// `vkGetImageMemoryRequirements`
 pub fn requirements(_: &Device, image: &Image, out: &mut vk::MemoryRequirements) {
-    *out = image.requirements();
+    *out = image.requirements(Aspects::NONE);
 }
 
 /// `vkGetImageMemoryRequirements2`
 pub fn requirements2(_: &Device, info: In<vk::ImageMemoryRequirementsInfo2>, out: Out<vk::MemoryRequirements2>) {
-    write_requirements(info.image().requirements(), out);
+    let plane = info.next::<vk::ImagePlaneMemoryRequirementsInfo>().map(|it| it.plane_aspect).unwrap_or_default();
+    write_requirements(info.image().requirements(plane), out);
 }
 
 /// `vkGetDeviceImageMemoryRequirements`
@@ -179,7 +211,7 @@ pub fn requirements_in_advance(
     out: Out<vk::MemoryRequirements2>,
 ) {
     write_requirements(
-        Image::new(device, &info.create_info()).map(|image| image.requirements()).unwrap_or_default(),
+        Image::new(device, &info.create_info()).map(|image| image.requirements(info.plane_aspect)).unwrap_or_default(),
         out,
     );
 }
@@ -235,15 +267,16 @@ pub fn layout_in_advance(
 
 /// `vkBindImageMemory`
 pub fn bind(_: &Device, image: &Image, memory: &'static DeviceMemory, offset: u64) -> Result {
-    image.bound.set((memory, offset)).map_err(|_| Error::UNKNOWN.because("an image was bound to memory twice"))
+    image.bind(Aspects::NONE, memory, offset)
 }
 
 /// `vkBindImageMemory2`
-pub fn bind2(device: &Device, infos: In<[vk::BindImageMemoryInfo]>) -> Result {
+pub fn bind2(_: &Device, infos: In<[vk::BindImageMemoryInfo]>) -> Result {
     bind_each(infos, |info| {
         // SAFETY: the handle is ignored only for swapchain images, and memory must outlast the use of its images.
         let memory: Option<_> = unsafe { crate::object::from_handle(info.memory) };
         let memory = memory.ok_or_else(|| Error::unsupported("binding an image to no memory"))?;
-        bind(device, info.image(), memory, info.memory_offset)
+        let plane = info.next::<vk::BindImagePlaneMemoryInfo>().map(|it| it.plane_aspect).unwrap_or_default();
+        info.image().bind(plane, memory, info.memory_offset)
     })
 }

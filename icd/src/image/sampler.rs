@@ -4,12 +4,18 @@ use ash::vk;
 use ochre_hw::Layout;
 use ochre_hw::descriptor::{AddressMode, BorderColor, Filter, LevelFilter, Reduction, SamplerDescriptor};
 use ochre_hw::regs::CompareFunction;
+use ochre_ir::ycbcr::Conversion;
 
-use crate::Result;
+use super::border::BorderEntry;
 use crate::boundary::In;
 use crate::device::Device;
+use crate::{Error, Result};
 
-pub struct Sampler(pub [u32; 4]);
+pub struct Sampler {
+    pub descriptor: [u32; 4],
+    pub conversion: Option<Conversion>,
+    _border: Option<BorderEntry>,
+}
 
 /// With eight fractional bits.
 fn fixed_point(value: f32, least: f32, most: f32) -> i32 {
@@ -66,11 +72,32 @@ pub fn describe(info: &vk::SamplerCreateInfo) -> SamplerDescriptor {
 }
 
 /// `vkCreateSampler`
-pub fn create(_: &Device, info: In<vk::SamplerCreateInfo>) -> Result<Sampler> {
+pub fn create(device: &Device, info: In<vk::SamplerCreateInfo>) -> Result<Sampler> {
     let reduction = match info.next::<vk::SamplerReductionModeCreateInfo>().map(|it| it.reduction_mode) {
         Some(vk::SamplerReductionMode::MIN) => Reduction::MIN,
         Some(vk::SamplerReductionMode::MAX) => Reduction::MAX,
         _ => Reduction::BLEND,
     };
-    Ok(Sampler(SamplerDescriptor { reduction, ..describe(&info) }.pack()))
+    let mut descriptor = SamplerDescriptor { reduction, ..describe(&info) };
+    let border = custom_border(device, info)?;
+    if let Some(entry) = &border {
+        (descriptor.border_color, descriptor.border_color_index) = (BorderColor::TABLE, entry.index);
+    }
+    let conversion = info.next::<vk::SamplerYcbcrConversionInfo>().map(|it| *it.conversion());
+    Ok(Sampler { descriptor: descriptor.pack(), conversion, _border: border })
+}
+
+/// The table holds red, green, blue and alpha, and a view says how to reorder them, so the format is not needed.
+fn custom_border(device: &Device, info: In<vk::SamplerCreateInfo>) -> Result<Option<BorderEntry>> {
+    let is_custom = matches!(info.border_color, vk::BorderColor::FLOAT_CUSTOM_EXT | vk::BorderColor::INT_CUSTOM_EXT);
+    let is_used = [info.address_mode_u, info.address_mode_v, info.address_mode_w]
+        .contains(&vk::SamplerAddressMode::CLAMP_TO_BORDER);
+    let Some(custom) = info.next::<vk::SamplerCustomBorderColorCreateInfoEXT>().filter(|_| is_custom && is_used) else {
+        return Ok(None);
+    };
+    let table = device.border_colors.as_ref();
+    let table =
+        table.ok_or_else(|| Error::UNKNOWN.because("a custom border colour needs the customBorderColors feature"))?;
+    // SAFETY: each member of the union is four words.
+    table.insert(unsafe { custom.custom_border_color.uint32 }).map(Some)
 }

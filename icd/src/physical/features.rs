@@ -104,6 +104,8 @@ const SUPPORTED: Features = Features::of(&[
     ShaderUniformBufferArrayDynamicIndexing,
     ShaderUniformBufferArrayNonUniformIndexing,
     // Images
+    CustomBorderColorWithoutFormat,
+    CustomBorderColors,
     DescriptorBindingSampledImageUpdateAfterBind,
     DescriptorBindingStorageImageUpdateAfterBind,
     DescriptorBindingStorageTexelBufferUpdateAfterBind,
@@ -116,6 +118,7 @@ const SUPPORTED: Features = Features::of(&[
     SamplerAnisotropy,
     SamplerFilterMinmax,
     SamplerMirrorClampToEdge,
+    SamplerYcbcrConversion,
     ShaderImageFloat32Atomics,
     ShaderImageGatherExtended,
     ShaderImageInt64Atomics,
@@ -133,6 +136,7 @@ const SUPPORTED: Features = Features::of(&[
     ShaderUniformTexelBufferArrayNonUniformIndexing,
     TexelBufferAlignment,
     TextureCompressionBC,
+    Ycbcr2plane444Formats,
     // Draws
     ConditionalRendering,
     DrawIndirectCount,

@@ -10,7 +10,7 @@ use crate::{Error, Result};
 
 pub const MAX_IMAGE_SIZE: u32 = 1 << (MAX_LEVELS - 1);
 /// Also the most layers.
-pub const MAX_VOLUME_SIZE: u32 = 2048;
+pub const MAX_VOLUME_SIZE: u32 = 8192;
 /// 1, 2, 4 and 8.
 pub const SAMPLE_COUNTS: vk::SampleCountFlags = vk::SampleCountFlags::from_raw(0xf);
 
@@ -70,8 +70,13 @@ fn limits(physical: &PhysicalDevice, info: &vk::PhysicalDeviceImageFormatInfo2) 
     let own = Some(planes.image_features(info.tiling)).filter(|features| !features.is_empty())?;
     let features = match planes {
         Planes::DepthStencil { .. } if info.ty == vk::ImageType::TYPE_3D => return None,
+        Planes::Ycbcr(_) if info.ty != vk::ImageType::TYPE_2D => return None,
+        Planes::Color(color) if color.parts() > 1 && info.ty == vk::ImageType::TYPE_3D => return None,
+        Planes::Color(color) if color.parts() > 1 => own,
         // Extended usage is for views, which may have any format of this size.
-        Planes::Color(_) if info.flags.contains(Create::EXTENDED_USAGE) => own | features(vk::Format::R32_UINT)[1],
+        Planes::Color(_) | Planes::Ycbcr(_) if info.flags.contains(Create::EXTENDED_USAGE) => {
+            own | features(vk::Format::R32_UINT)[1]
+        }
         _ => own,
     };
     let met = NEEDS
@@ -79,7 +84,10 @@ fn limits(physical: &PhysicalDevice, info: &vk::PhysicalDeviceImageFormatInfo2) 
         .filter(|(_, needs)| features.intersects(*needs))
         .fold(Usage::empty(), |all, (usage, _)| all | *usage);
     let absent = Create::SPARSE_BINDING | Create::SPARSE_RESIDENCY | Create::SPARSE_ALIASED | Create::PROTECTED;
-    if !met.contains(info.usage) || info.flags.intersects(absent) {
+    let lacks_planes = info.flags.contains(Create::DISJOINT)
+        && !info.flags.contains(Create::ALIAS)
+        && !own.contains(Features::DISJOINT);
+    if !met.contains(info.usage) || info.flags.intersects(absent) || lacks_planes {
         return None;
     }
     let ([width, height, depth], max_array_layers) = match info.ty {
@@ -92,10 +100,11 @@ fn limits(physical: &PhysicalDevice, info: &vk::PhysicalDeviceImageFormatInfo2) 
         && own.intersects(ATTACHMENT | Features::STORAGE_IMAGE)
         && !info.flags.contains(Create::CUBE_COMPATIBLE)
         && !info.usage.contains(Usage::HOST_TRANSFER_EXT);
+    let is_flat = matches!(planes, Planes::Ycbcr(_)) || planes.iter().any(|(_, format)| format.parts() > 1);
     Some(vk::ImageFormatProperties {
         max_extent: vk::Extent3D { width, height, depth },
-        max_mip_levels: width.ilog2() + 1,
-        max_array_layers,
+        max_mip_levels: if is_flat { 1 } else { width.ilog2() + 1 },
+        max_array_layers: if is_flat { 1 } else { max_array_layers },
         sample_counts: if can_multisample { SAMPLE_COUNTS } else { vk::SampleCountFlags::TYPE_1 },
         max_resource_size: physical.memory.largest_allocation(),
     })
@@ -141,6 +150,9 @@ pub fn image2(
         // Host transfers change only which of two equally good swizzles a large image gets.
         let same_anyway = info.tiling == vk::ImageTiling::LINEAR || !usage.contains(Usage::HOST_TRANSFER_EXT);
         (host.optimal_device_access, host.identical_memory_layout) = (vk::TRUE, same_anyway.into());
+    }
+    if let Some(conversion) = out.next::<vk::SamplerYcbcrConversionImageFormatProperties>() {
+        conversion.combined_image_sampler_descriptor_count = 1;
     }
     if let Some(external) = out.next::<vk::ExternalImageFormatProperties>() {
         external.external_memory_properties = sharing;

@@ -3,6 +3,7 @@
 //! [`Real`] and [`Int`] overload the operators, and each use emits an instruction. Nothing here knows of SPIR-V.
 
 pub mod bits;
+pub mod color;
 pub mod convert;
 mod divide;
 pub mod elementary;

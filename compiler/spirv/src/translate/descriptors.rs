@@ -136,7 +136,8 @@ impl Translator<'_> {
     pub(super) fn load_handles(&mut self, pointer: Pointer, array: UserData, stride: u32) -> Result<()> {
         let push = |this: &mut Self, pointer: Pointer, bytes| {
             let texel_flags = pointer.flags - AccessFlags::ALWAYS_THERE;
-            let slots = [this.load_descriptor(array, pointer, bytes), this.b.word(texel_flags.bits().into())];
+            let flags = u32::from(texel_flags.bits()) | this.conversion_tag(array, &pointer);
+            let slots = [this.load_descriptor(array, pointer, bytes), this.b.word(flags)];
             this.slots.extend(slots);
         };
         // A sampler variable may name the sampler of a combined descriptor.

@@ -1,5 +1,6 @@
 //! What all image instructions share, and those that need no sampler.
 
+use ochre_ir::ycbcr::Conversion;
 use ochre_ir::{
     AccessFlags, Builtin, Convert, Dim, Image, ImageOp, Level, Scope, Slot, Stage, StageOp, Value, Varying,
 };
@@ -20,6 +21,7 @@ pub struct Handle {
     pub ty: ImageType,
     pub descriptor: Value,
     pub sampler: Option<Value>,
+    pub conversion: Option<Conversion>,
     pub flags: AccessFlags,
 }
 
@@ -130,7 +132,8 @@ impl Translator<'_> {
         if !ty.storage {
             flags |= AccessFlags::READ_ONLY;
         }
-        Ok(Handle { ty, descriptor: slots[0], sampler: slots.get(2).copied(), flags })
+        let conversion = slots.get(3).and_then(|&slot| self.tagged_conversion(slot));
+        Ok(Handle { ty, descriptor: slots[0], sampler: slots.get(2).copied(), conversion, flags })
     }
 
     pub(super) fn image_operands(&mut self, inst: Inst) -> Result<Extra> {

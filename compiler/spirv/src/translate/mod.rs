@@ -32,6 +32,7 @@ mod switch;
 mod values;
 mod variables;
 mod varyings;
+mod ycbcr;
 
 use ochre_ir::{Builder, Clock, Info, Shader, Stage, Value};
 use spirv::Op;

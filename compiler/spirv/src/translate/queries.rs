@@ -15,7 +15,7 @@ use crate::types::{ImageType, Scalar};
 
 const CUBE_FACES: u32 = 6;
 
-fn field(descriptor: Int, (first, width): (u32, u32)) -> Int {
+pub fn field(descriptor: Int, (first, width): (u32, u32)) -> Int {
     let (word, shift) = ((first / 32) as u8, first % 32);
     let part = |word, shift, width| {
         descriptor.emit(|b| {

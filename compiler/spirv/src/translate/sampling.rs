@@ -21,9 +21,9 @@ const BASE_TEXEL: u8 = 3;
 
 /// Where to sample.
 #[derive(Clone, Copy)]
-struct Position<T> {
-    coordinates: Few<T>,
-    reference: Option<T>,
+pub struct Position<T> {
+    pub coordinates: Few<T>,
+    pub reference: Option<T>,
     gradients: Option<[Few<T>; 2]>,
 }
 
@@ -142,6 +142,10 @@ impl Translator<'_> {
             },
         };
         let position = self.for_hardware(position, handle, image.dim);
+        if let Some(conversion) = handle.conversion {
+            let color = self.sample_converted(conversion, handle, image, position, &extra)?;
+            return self.define_texel(target, color);
+        }
         let address = self.sampler_address(&mut image, position, &extra)?;
 
         let issue = |this: &mut Self, offsets: Option<Few<Value>>| {
@@ -168,7 +172,12 @@ impl Translator<'_> {
     }
 
     /// All of the address but the offsets. Tells `image` what is in it.
-    fn sampler_address(&mut self, image: &mut Image, position: Position<Value>, extra: &Extra) -> Result<Address> {
+    pub(super) fn sampler_address(
+        &mut self,
+        image: &mut Image,
+        position: Position<Value>,
+        extra: &Extra,
+    ) -> Result<Address> {
         let (bias, level, clamp) =
             (self.float_operand(extra.bias)?, self.float_operand(extra.level)?, self.float_operand(extra.min_level)?);
         image.level = match (bias, level, position.gradients) {
