@@ -70,7 +70,6 @@ fn limits(physical: &PhysicalDevice, info: &vk::PhysicalDeviceImageFormatInfo2) 
     let own = Some(planes.image_features(info.tiling)).filter(|features| !features.is_empty())?;
     let features = match planes {
         Planes::DepthStencil { .. } if info.ty == vk::ImageType::TYPE_3D => return None,
-        Planes::Ycbcr(_) if info.ty != vk::ImageType::TYPE_2D => return None,
         Planes::Color(color) if color.parts() > 1 && info.ty == vk::ImageType::TYPE_3D => return None,
         Planes::Color(color) if color.parts() > 1 => own,
         // Extended usage is for views, which may have any format of this size.
@@ -97,7 +96,7 @@ fn limits(physical: &PhysicalDevice, info: &vk::PhysicalDeviceImageFormatInfo2) 
     };
     let can_multisample = is_optimal
         && info.ty == vk::ImageType::TYPE_2D
-        && own.intersects(ATTACHMENT | Features::STORAGE_IMAGE)
+        && own.intersects(ATTACHMENT)
         && !info.flags.contains(Create::CUBE_COMPATIBLE)
         && !info.usage.contains(Usage::HOST_TRANSFER_EXT);
     let is_flat = matches!(planes, Planes::Ycbcr(_)) || planes.iter().any(|(_, format)| format.parts() > 1);
