@@ -15,8 +15,14 @@ pub(crate) struct Job {
 }
 
 impl Job {
-    /// Translates and optimises, and lowers a node.
-    pub fn from_spirv(request: &Request) -> Result<(Self, Shader), Error> {
+    /// Starts on a shader that was made with the IR's builder.
+    pub fn new(chip: Chip, switches: Switches, shader: &Shader) -> Self {
+        let dumper =
+            settings().dumps_shaders().then(|| Dumper::new(&shader.info.name, &[shader.to_string().as_bytes()]));
+        Self { chip, switches, dumper }
+    }
+
+    pub fn translate(request: &Request) -> Result<(Self, Shader), Error> {
         let dumper = settings().dumps_shaders().then(|| {
             let variant = format!("{:?}", Request { spirv: &[], ..*request });
             let name = if request.label.is_empty() { request.entry } else { request.label };
@@ -36,8 +42,14 @@ impl Job {
                 false => request.wave.choose(request.stage, facts, request.switches.preferred_wave).lanes(),
             },
         };
-        let (mut job, shader) = Self { chip: request.chip, switches: request.switches, dumper }
-            .optimise(ochre_spirv::translate(request.spirv, &options)?)?;
+        let mut job = Self { chip: request.chip, switches: request.switches, dumper };
+        job.after(TRANSLATE, ochre_spirv::translate(request.spirv, &options)?).map(|shader| (job, shader))
+    }
+
+    /// Translates and optimises, and lowers a node.
+    pub fn from_spirv(request: &Request) -> Result<(Self, Shader), Error> {
+        let (mut job, shader) = Self::translate(request)?;
+        let shader = job.optimise(shader)?;
         let Some(node) = &shader.info.node else { return Ok((job, shader)) };
         let thread_wave = request.wave.required.or(request.switches.preferred_wave).unwrap_or(WaveRequest::REPORTED);
         let lowered = ochre_nodes::lower(&shader, node, thread_wave.lanes(), job.options().optimise);
@@ -46,19 +58,18 @@ impl Job {
 
     /// Optimises.
     pub fn from_ir(chip: Chip, shader: Shader) -> Result<(Self, Shader), Error> {
-        let dumper =
-            settings().dumps_shaders().then(|| Dumper::new(&shader.info.name, &[shader.to_string().as_bytes()]));
-        Self { chip, switches: settings().switches, dumper }.optimise(shader)
+        let mut job = Self::new(chip, settings().switches, &shader);
+        let shader = job.after(TRANSLATE, shader)?;
+        job.optimise(shader).map(|shader| (job, shader))
     }
 
     pub fn options(&self) -> passes::Options {
         passes::Options { optimise: !self.switches.no_optimisation, validate: self.switches.validate }
     }
 
-    fn optimise(mut self, shader: Shader) -> Result<(Self, Shader), Error> {
-        let shader = self.after(TRANSLATE, shader)?;
-        let shader = passes::optimise(shader, self.options(), &mut self.dumper)?;
-        Ok((self, shader))
+    pub fn optimise(&mut self, shader: Shader) -> Result<Shader, Error> {
+        self.dumper.iter_mut().for_each(Dumper::resume);
+        Ok(passes::optimise(shader, self.options(), &mut self.dumper)?)
     }
 
     /// Checks and dumps the result of a pass that the caller ran.

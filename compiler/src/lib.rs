@@ -7,6 +7,7 @@
 
 mod dump;
 mod job;
+mod rays;
 mod settings;
 mod wave;
 
@@ -17,6 +18,7 @@ use ochre_ir::layout::PipelineLayout;
 use ochre_ir::{Shader, Stage, passes};
 pub use ochre_spirv::{EntryPoint, NodeRequest, Robustness, Specialization, entry_points};
 pub use ochre_stages::{self as stages, Linked, Stages, State};
+pub use rays::{RayCode, RayRequest, RayShader, Traversal, compile_rays};
 pub use settings::{Settings, Switches, settings};
 pub use wave::WaveRequest;
 

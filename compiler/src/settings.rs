@@ -61,7 +61,7 @@ pub fn settings() -> &'static Settings {
 impl Settings {
     fn from_env() -> Self {
         use ochre_hw::WaveSize;
-        let passes = [TRANSLATE, ochre_nodes::PASS, ochre_stages::PASS]
+        let passes = [TRANSLATE, ochre_rays::link::PASS, ochre_nodes::PASS, ochre_stages::PASS]
             .iter()
             .chain(ochre_ir::passes::NAMES)
             .chain(ochre_amd::PASSES);

@@ -20,8 +20,10 @@ impl WaveRequest {
         let may_vary = self.allow_varying || facts.spirv_version >= (1, 6);
         let has_workgroup = !matches!(stage, Stage::Vertex | Stage::Fragment);
         let is_small = has_workgroup && facts.workgroup_size.iter().map(|&size| u64::from(size)).product::<u64>() <= 32;
+        // A wave walks until its last ray is done, and runs every kind of step that any of its rays takes.
+        let diverges = stage == Stage::Compute && facts.uses_ray_queries;
         // Applications that use subgroups often assume the reported size, even where they have allowed another.
-        let natural = if is_small && !facts.uses_subgroups { WaveSize::Wave32 } else { Self::REPORTED };
+        let natural = if (is_small || diverges) && !facts.uses_subgroups { WaveSize::Wave32 } else { Self::REPORTED };
         match self.required {
             Some(required) => required,
             None if facts.uses_subgroups && !may_vary => Self::REPORTED,

@@ -13,6 +13,8 @@ pub const NODE_WORDS: u8 = 5;
 /// A ray-tracing shader has no user registers. This scalar argument points to the push constants, which the set
 /// pointers and then [`UserData::DynamicBuffers`] follow.
 pub const LAUNCH_REGISTER: u8 = 2;
+/// The scalar argument that holds the payload's address on the stack.
+pub const PAYLOAD_REGISTER: u8 = 3;
 pub const LAUNCH_SETS_AT: u32 = MAX_PUSH_CONSTANT_BYTES;
 pub const LAUNCH_DYNAMIC_BUFFERS_AT: u32 = LAUNCH_SETS_AT + 4 * MAX_SETS as u32;
 

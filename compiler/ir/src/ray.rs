@@ -10,11 +10,14 @@ use crate::shader::Type;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum RayOp {
+    /// Describes all of memory as nodes. It is made where it stands, unlike a constant, and so can precede a loop.
+    Descriptor,
     /// `[descriptor, node, extent, origin and direction and its reciprocal]`: a box node's children that the ray
     /// hits, nearest first, or the numerator and denominator of a triangle's distance and two more numerators.
     Intersect,
-    /// `[stack, children]` on a ring of this many entries in shared memory: the first child, with the others pushed,
-    /// or else a popped entry; and then the new `stack`.
+    /// `[stack, visited, children]` on a ring of this many entries in shared memory: the first child after `visited`,
+    /// with the later ones pushed, or else a popped entry; and then the new `stack`. If `visited` is all ones, no
+    /// child is passed over.
     Stack(u8),
     /// The address of the shader's own frame.
     Frame,
@@ -27,12 +30,12 @@ pub enum RayOp {
 
 impl RayOp {
     pub fn has_effect(self) -> bool {
-        !matches!(self, Self::Intersect | Self::Frame)
+        !matches!(self, Self::Descriptor | Self::Intersect | Self::Frame)
     }
 
     pub fn ty(self) -> Type {
         match self {
-            Self::Intersect => Type::Words(4),
+            Self::Descriptor | Self::Intersect => Type::Words(4),
             Self::Stack(_) => Type::PAIR,
             Self::Frame => Type::WORD,
             Self::Call(0) | Self::Return => Type::Void,
@@ -43,8 +46,8 @@ impl RayOp {
     pub(crate) fn accepts(self, operands: &[Type]) -> bool {
         match self {
             Self::Intersect => operands == [Type::Words(4), Type::PAIR, Type::WORD, Type::Words(9)],
-            Self::Stack(_) => operands == [Type::WORD, Type::Words(4)],
-            Self::Frame => operands.is_empty(),
+            Self::Stack(_) => operands == [Type::WORD, Type::WORD, Type::Words(4)],
+            Self::Descriptor | Self::Frame => operands.is_empty(),
             Self::Call(_) | Self::Return => {
                 operands.first() == Some(&Type::WORD) && operands.iter().all(|ty| matches!(ty, Type::Words(_)))
             }
@@ -55,6 +58,7 @@ impl RayOp {
 impl fmt::Display for RayOp {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match *self {
+            Self::Descriptor => f.write_str("bvh_descriptor"),
             Self::Intersect => f.write_str("intersect"),
             Self::Stack(entries) => write!(f, "bvh_stack {entries}"),
             Self::Frame => f.write_str("frame"),

@@ -71,6 +71,13 @@ pub fn when(condition: Bool, body: impl FnOnce()) {
     when_else(condition, body, || ());
 }
 
+/// A [`when`] that stays a branch, however little it holds.
+pub fn rarely(condition: Bool, body: impl FnOnce()) {
+    emit(|b| b.begin_if(condition.0, Hint::Never));
+    body();
+    emit(Builder::end);
+}
+
 pub fn when_else(condition: Bool, if_true: impl FnOnce(), if_false: impl FnOnce()) {
     emit(|b| b.begin_if(condition.0, Hint::None));
     if_true();

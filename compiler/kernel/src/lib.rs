@@ -36,7 +36,7 @@ use std::cell::RefCell;
 
 use ochre_ir::{Builder, Flags, Info, Shader};
 
-pub use self::control::{Exit, Var, block, choose, for_range, repeat, when, when_else};
+pub use self::control::{Exit, Var, block, choose, for_range, rarely, repeat, when, when_else};
 pub use self::data::{Data, Tuple};
 pub use self::memory::{Field, Place, Stored, argument};
 pub use self::numbers::{Bool, Long, Real, Word};
@@ -56,6 +56,15 @@ fn with_current<R>(mut builder: Builder, body: impl FnOnce() -> R) -> (Builder, 
     let mut builder = CURRENT.take().expect("shaders are built one at a time");
     builder.float_flags = flags;
     (builder, result)
+}
+
+/// Hands over the current builder. Unlike [`emit`], `body` may [`extend`] it.
+pub fn lend(body: impl FnOnce(Builder) -> Builder) {
+    let mut builder = CURRENT.take().expect("a shader is being built");
+    let float_flags = std::mem::take(&mut builder.float_flags);
+    builder = body(builder);
+    builder.float_flags = float_flags;
+    CURRENT.set(Some(builder));
 }
 
 /// Builds a whole shader.

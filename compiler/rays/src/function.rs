@@ -1,11 +1,12 @@
 //! How the shaders of a ray-tracing pipeline call each other.
 //!
-//! Each is compiled alone. Every call passes two uniform words, the [`Launch`] and the payload's address on the stack,
+//! Each is translated alone. Every call passes two uniform words, the [`Launch`] and the payload's address on the stack,
 //! and each lane's [`Arguments`]. Those that the callee has no use for are left undefined, and cost nothing.
 
-use ochre_ir::{Input, Op, RayOp, Stage, Value, abi};
-use ochre_kernel::{Bool, Data, Exit, Long, Place, Real, Tuple, Var, Word, data, emit, input, record, repeat, when};
+use ochre_ir::{Input, Op, RayOp, Shader, Stage, Value, abi};
+use ochre_kernel::{Bool, Data, Exit, Long, Place, Real, Tuple, Var, Word, data, emit, input, record, when};
 
+use crate::inline::Callees;
 use crate::walk::{Primitive, Ray, flag};
 
 pub const WAVE_SIZE: u32 = 32;
@@ -55,7 +56,7 @@ record! {
         callable: Table,
     }
 
-    /// A shader group handle: 32-bit code addresses, or zero for no shader.
+    /// A shader group handle: 32-bit code addresses, or zero for no shader. An inlined shader has a small number.
     pub struct Handle {
         /// The group's general or closest-hit shader.
         main: u32,
@@ -119,13 +120,16 @@ impl Arguments {
 pub struct Context {
     pub launch: Word,
     pub payload: Word,
+    /// The local array that `payload` is an offset into, where all that use it are inlined in one shader.
+    pub payload_array: Option<Value>,
 }
 
 impl Context {
     pub fn incoming() -> Self {
         Self {
             launch: input(Input::Scalar(abi::LAUNCH_REGISTER)),
-            payload: input(Input::Scalar(abi::LAUNCH_REGISTER + 1)),
+            payload: input(Input::Scalar(abi::PAYLOAD_REGISTER)),
+            payload_array: None,
         }
     }
 
@@ -149,25 +153,6 @@ impl Context {
         (0..results).map(|index| Word(emit(|b| b.extract(returned, index)))).collect()
     }
 
-    /// Runs each lane's shader, if it has one, and lets those lanes `receive` its results. Lanes that agree go together.
-    pub(crate) fn call_each(self, code: Word, arguments: Arguments, results: u8, receive: impl FnOnce(Vec<Word>)) {
-        repeat(|served| {
-            let first = code.first();
-            when(first.eq(code), || {
-                when(first.ne(0), || receive(self.call(first, arguments, results)));
-                served.take();
-            });
-        });
-    }
-
-    /// Asks an any-hit shader. Without one, a hit is accepted.
-    pub(crate) fn judge(self, code: Word, arguments: Arguments) -> Word {
-        let verdict = Var::<Word>::new(ACCEPTED);
-        when(code.ne(0), || self.call_each(code, arguments, 1, |results| verdict.set(results[0])));
-        let stops = verdict.get().ne(IGNORED) & arguments.ray.flags_and_mask.has(flag::TERMINATE_ON_FIRST_HIT);
-        stops.select(TERMINATED, verdict.get())
-    }
-
     /// `OpTraceRayKHR`. `table` is its offset, stride and miss index.
     pub fn trace(self, structure: Long, ray: Ray, t_max: Real, [offset, stride, miss]: [Word; 3]) {
         let detail = offset.field(0, OFFSET_BITS)
@@ -180,8 +165,20 @@ impl Context {
     /// `OpExecuteCallableKHR`.
     pub fn execute(self, index: Word) {
         let record = entry(self.tables().field(Tables::callable), index);
-        self.call_each(handle(record).get(Handle::main), Arguments::incoming().for_record(record), 0, drop);
+        let (code, arguments) = (handle(record).get(Handle::main), Arguments::incoming().for_record(record));
+        Callees::Separate.run(self, code, arguments, 0, &drop);
     }
+}
+
+/// Whether a call's code address is the one that [`Context::trace`] loads.
+pub(crate) fn is_traversal(shader: &Shader, code: Value) -> bool {
+    let load = shader[code];
+    matches!(load.op, Op::Load(_)) && shader.constant(load.args[1]) == Some(Launch::traversal.offset)
+}
+
+/// An any-hit shader's verdict, once the ray's flags have had their say.
+pub(crate) fn obeying_flags(verdict: Word, ray: Ray) -> Word {
+    (verdict.ne(IGNORED) & ray.flags_and_mask.has(flag::TERMINATE_ON_FIRST_HIT)).select(TERMINATED, verdict)
 }
 
 /// The address of a table's entry.
@@ -241,8 +238,10 @@ impl Function {
     pub fn report(self, t: Real, kind: Word, attributes: [Word; ATTRIBUTE_WORDS], end: Exit) -> Bool {
         let (incoming, verdict) = (Arguments::incoming(), Var::<Word>::new(IGNORED));
         when(incoming.ray.t_min.le(t) & t.le(self.t_max()), || {
-            verdict
-                .set(Context::incoming().judge(incoming.detail, Arguments { t, detail: kind, attributes, ..incoming }));
+            let hit = Arguments { t, detail: kind, attributes, ..incoming };
+            verdict.set(ACCEPTED);
+            Callees::Separate.run(Context::incoming(), incoming.detail, hit, 1, &|results| verdict.set(results[0]));
+            verdict.update(|verdict| obeying_flags(verdict, incoming.ray));
             when(verdict.get().ne(IGNORED), || self.report.set(Report { verdict: verdict.get(), t, kind, attributes }));
             end.take_if(verdict.get().eq(TERMINATED));
         });

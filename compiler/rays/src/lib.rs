@@ -8,6 +8,7 @@
 //! | [`query`] | Ray queries, which put that loop in the application's shader |
 //! | [`pipeline`] | The launch prolog and the traversal shader |
 //! | [`function`] | How the shaders of a pipeline call each other |
+//! | [`link`] | Which of those calls are replaced by their callees |
 
 #![forbid(unsafe_code)]
 
@@ -15,6 +16,8 @@ pub mod build;
 pub mod format;
 pub mod function;
 mod geometry;
+mod inline;
+pub mod link;
 pub mod pipeline;
 pub mod query;
 pub mod stack;

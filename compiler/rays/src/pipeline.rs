@@ -1,14 +1,13 @@
-//! The two shaders that the driver adds to a ray-tracing pipeline. Neither depends on the application's.
+//! The code that the driver adds to a ray-tracing pipeline: the launch prolog, and traversal.
 
 use ochre_ir::{Info, Input, Shader, Stage};
-use ochre_kernel::{
-    Bool, Data, Field, Long, Place, Real, Var, Word, block, choose, emit, input, shader, when, when_else,
-};
+use ochre_kernel::{Data, Long, Real, Var, Word, block, choose, emit, input, shader, when};
 
 use crate::function::{
-    ATTRIBUTE_WORDS, Arguments, Context, Handle, IGNORED, Launch, OFFSET_BITS, Report, TERMINATED, Table, Tables,
-    WAVE_SIZE, entry, handle, leave,
+    ACCEPTED, ATTRIBUTE_WORDS, Arguments, Context, Handle, IGNORED, Launch, OFFSET_BITS, Report, TERMINATED, Tables,
+    WAVE_SIZE, entry, handle, leave, obeying_flags,
 };
+use crate::inline::Callees;
 use crate::stack::Stack;
 use crate::walk::{Candidate, Cursor, Hit, Ray, Walk, flag};
 
@@ -20,7 +19,8 @@ pub const TRAVERSAL_SHARED_BYTES: u32 = Stack::shared_bytes(WAVE_SIZE);
 /// What the hardware starts. Its one push constant points to the [`Launch`].
 pub fn prolog() -> Shader {
     shader(Info::compute("ray_launch_prolog", TILE, WAVE_SIZE), || {
-        let context = Context { launch: Word(emit(|b| b.push_constant(0, 4))), payload: Word::undefined() };
+        let launch = Word(emit(|b| b.push_constant(0, 4)));
+        let context = Context { launch, payload: Word::undefined(), payload_array: None };
         let ([x, y], group) =
             ([0, 1].map(|axis| input(Input::LocalId(axis))), [0, 1, 2].map(|axis| input(Input::WorkgroupId(axis))));
         let linear = [group[0] * WAVE_SIZE + y * TILE[0] + x, group[1], group[2]];
@@ -35,27 +35,51 @@ pub fn prolog() -> Shader {
     })
 }
 
-/// Finds a ray's closest hit, and calls the closest-hit or miss shader. Unless it `calls_on_the_way`, it serves only
-/// pipelines with no any-hit or intersection shader, and needs fewer registers.
+/// The traversal shader that pipelines share. Unless it `calls_on_the_way`, it serves only those with no any-hit or
+/// intersection shader, and needs fewer registers.
 pub fn traversal(calls_on_the_way: bool) -> Shader {
-    let name = if calls_on_the_way { "traversal" } else { "plain_traversal" };
-    let info = Info::compute(name, [WAVE_SIZE, 1, 1], WAVE_SIZE);
-    shader(Info { stage: Stage::Callable, shared_bytes: TRAVERSAL_SHARED_BYTES, ..info }, || {
-        let incoming = Arguments::incoming();
-        let trace = Trace {
-            context: Context::incoming(),
-            incoming,
-            extent: Var::new(incoming.t),
-            closest: Var::new(Hit { instance: 0.into(), ..Hit::undefined() }),
-            attributes: Var::undefined(),
-        };
-        trace.search(calls_on_the_way);
-        trace.finish();
-        leave(Word::undefined());
-    })
+    let (name, on_the_way) =
+        if calls_on_the_way { ("traversal", Callees::Separate) } else { ("plain_traversal", Callees::Inlined(&[])) };
+    Traversal::calling(on_the_way, on_the_way, None).shader(name)
 }
 
-struct Trace {
+/// Finds a ray's closest hit, and runs the closest-hit or miss shader.
+#[derive(Clone, Copy)]
+pub(crate) struct Traversal<'a> {
+    /// Those for triangles.
+    pub any_hits: Callees<'a>,
+    pub intersections: Callees<'a>,
+    /// Closest-hit and miss shaders.
+    pub endings: Callees<'a>,
+    /// [`Launch::skipped`], if it is known.
+    pub skipped: Option<u32>,
+}
+
+impl<'a> Traversal<'a> {
+    /// One that calls its closest-hit and miss shaders.
+    pub fn calling(any_hits: Callees<'a>, intersections: Callees<'a>, skipped: Option<u32>) -> Self {
+        Self { any_hits, intersections, endings: Callees::Separate, skipped }
+    }
+
+    pub fn shader(self, name: &str) -> Shader {
+        shader(Info { stage: Stage::Callable, ..Info::compute(name, [WAVE_SIZE, 1, 1], WAVE_SIZE) }, || {
+            self.run(Context::incoming(), Arguments::incoming());
+            leave(Word::undefined());
+        })
+    }
+
+    pub fn run(self, context: Context, incoming: Arguments) {
+        emit(|b| b.info_mut().shared_bytes = b.info.shared_bytes.max(TRAVERSAL_SHARED_BYTES));
+        let closest = Var::new(Hit { instance: 0.into(), ..Hit::undefined() });
+        let (extent, attributes) = (Var::new(incoming.t), Var::undefined());
+        let trace = Trace { traversal: self, context, incoming, extent, closest, attributes };
+        trace.search();
+        trace.finish();
+    }
+}
+
+struct Trace<'a> {
+    traversal: Traversal<'a>,
     context: Context,
     incoming: Arguments,
     extent: Var<Real>,
@@ -64,11 +88,12 @@ struct Trace {
     attributes: Var<[Word; ATTRIBUTE_WORDS]>,
 }
 
-impl Trace {
-    fn search(&self, calls_on_the_way: bool) {
+impl Trace<'_> {
+    fn search(&self) {
+        let Traversal { any_hits, intersections, skipped, .. } = self.traversal;
         let (structure, stack) = (self.incoming.record, Stack::Shared { start: 0 });
-        let flags_and_mask = self.incoming.ray.flags_and_mask | self.context.launch().get(Launch::skipped);
-        let ray = Ray { flags_and_mask, ..self.incoming.ray };
+        let skipped = skipped.map_or_else(|| self.context.launch().get(Launch::skipped), Word::from);
+        let ray = Ray { flags_and_mask: self.incoming.ray.flags_and_mask | skipped, ..self.incoming.ray };
         let cursor = Var::new(Cursor::new(structure, ray, stack));
         block(|finished| {
             let accept = |hit: Hit, attributes, verdict: Word| {
@@ -80,48 +105,47 @@ impl Trace {
                 });
             };
             let triangle = |met: Candidate| {
-                let attributes = met.hit.barycentrics.cast();
-                let (record, any_hit) = (Var::<Long>::undefined(), Var::<Word>::new(0));
-                when(Bool::from(calls_on_the_way) & !met.is_opaque, || {
-                    record.set(self.hit_record(met.hit, met.geometry));
-                    any_hit.set(self.shader(Tables::hit, record.get(), Handle::any_hit));
+                let (attributes, verdict) = (met.hit.barycentrics.cast(), Var::<Word>::new(ACCEPTED));
+                when(!met.is_opaque, || {
+                    let record = self.hit_record(met.hit, met.geometry);
+                    let arguments = Arguments { attributes, ..self.arguments(record, met.hit) };
+                    let code = handle(record).get(Handle::any_hit);
+                    any_hits.run(self.context, code, arguments, 1, &|results| verdict.set(results[0]));
                 });
-                let arguments = Arguments { attributes, ..self.arguments(record.get(), met.hit) };
-                accept(met.hit, attributes, self.context.judge(any_hit.get(), arguments));
+                accept(met.hit, attributes, obeying_flags(verdict.get(), ray));
             };
             let procedural = |met: Candidate| {
                 let record = self.hit_record(met.hit, met.geometry);
-                let [any_hit, code] =
-                    [Handle::any_hit, Handle::intersection].map(|field| self.shader(Tables::hit, record, field));
+                let [any_hit, code] = [Handle::any_hit, Handle::intersection].map(|field| handle(record).get(field));
                 let hit = Hit { t: self.extent.get(), kind: met.is_opaque.select(0, any_hit), ..met.hit };
                 let report = Var::<Report>::new(Report { verdict: IGNORED.into(), ..Report::undefined() });
-                let words = report.get().to_words().len() as u8;
-                self.context
-                    .call_each(code, self.arguments(record, hit), words, |all| report.set(Report::from_words(all)));
+                let (arguments, words) = (self.arguments(record, hit), report.get().to_words().len() as u8);
+                intersections.run(self.context, code, arguments, words, &|all| report.set(Report::from_words(all)));
                 let Report { verdict, t, kind, attributes } = report.get();
                 accept(Hit { t, kind, ..met.hit }, attributes, verdict);
             };
             let walk =
                 Walk { structure, ray, extent: self.extent, cursor, stack, has_lost_stack: false.into(), finished };
-            walk.run(Cursor::root_of(structure), triangle, if calls_on_the_way { Some(&procedural) } else { None });
+            walk.run(
+                Cursor::start_in(structure),
+                triangle,
+                if intersections.is_empty() { None } else { Some(&procedural) },
+            );
         });
     }
 
     fn finish(&self) {
         let hit = Hit { t: self.extent.get(), ..self.closest.get() };
-        let (record, code) = (Var::<Long>::undefined(), Var::<Word>::new(0));
-        let miss = || {
-            record.set(entry(self.context.tables().field(Tables::miss), self.incoming.detail >> (2 * OFFSET_BITS)));
-            code.set(self.shader(Tables::miss, record.get(), Handle::main));
-        };
-        when_else(hit.instance.eq(0), miss, || {
-            when(!self.incoming.ray.flags_and_mask.has(flag::SKIP_CLOSEST_HIT), || {
-                record.set(self.hit_record(hit, hit.primitive(self.incoming.record).geometry_index()));
-                code.set(self.shader(Tables::hit, record.get(), Handle::main));
-            });
+        let (tables, is_miss) = (self.context.tables(), hit.instance.eq(0));
+        when(is_miss | !self.incoming.ray.flags_and_mask.has(flag::SKIP_CLOSEST_HIT), || {
+            let miss = || entry(tables.field(Tables::miss), self.incoming.detail >> (2 * OFFSET_BITS));
+            let record =
+                choose(is_miss, miss, || self.hit_record(hit, hit.primitive(self.incoming.record).geometry_index()));
+            let arguments = Arguments { attributes: self.attributes.get(), ..self.arguments(record, hit) };
+            let (endings, code) = (self.traversal.endings, handle(record).get(Handle::main));
+            endings.refuse_strangers(code);
+            endings.run(self.context, code, arguments, 0, &drop);
         });
-        let arguments = Arguments { attributes: self.attributes.get(), ..self.arguments(record.get(), hit) };
-        self.context.call_each(code.get(), arguments, 0, drop);
     }
 
     fn arguments(&self, record: Long, hit: Hit) -> Arguments {
@@ -133,11 +157,5 @@ impl Trace {
         let [offset, stride] = [0, OFFSET_BITS].map(|first| self.incoming.detail.field(first, OFFSET_BITS));
         let index = hit.primitive(self.incoming.record).table_offset() + geometry * stride + offset;
         entry(self.context.tables().field(Tables::hit), index)
-    }
-
-    /// A shader of an entry's group. An application that gives no table means no shader.
-    fn shader(&self, table: Field<Tables, Table>, record: Long, shader: Field<Handle, u32>) -> Word {
-        let table: Place<Table> = self.context.tables().field(table);
-        choose(table.get(Table::address).ne(0u64), || handle(record).get(shader), || 0.into())
     }
 }

@@ -5,8 +5,7 @@
 use ochre_ir::Builder;
 use ochre_kernel::{Bool, Data, Long, Real, Var, Word, block, data, extend, when, when_else};
 
-use crate::format::NO_NODE;
-use crate::stack::{EMPTY, Stack};
+use crate::stack::{ALL_VISITED, Stack};
 use crate::walk::{Candidate, Cursor, Hit, Ray, Walk, flag};
 
 /// SPIR-V's types of committed intersection. A candidate's type is one less.
@@ -15,7 +14,7 @@ const TRIANGLE: u32 = 1;
 const GENERATED: u32 = 2;
 
 /// In [`Query::pending`].
-const FINISHED: u32 = EMPTY;
+const FINISHED: u32 = 0;
 const NO_OWNER: u32 = 0;
 
 data! {
@@ -28,11 +27,12 @@ data! {
         structure: Long,
         ray: Ray,
         cursor: Cursor,
-        /// The root before the first step, then [`NO_NODE`] until the query has finished.
+        /// What [`Walk::run`] takes as visited, until the query has finished.
         pending: Word,
         /// Tells this query from the others that the invocation has started.
         serial: Word,
-        has_lost_stack: Bool,
+        /// A word, as the front end keeps it, so that it is seen not to change in a loop.
+        has_lost_stack: Word,
         candidate: Intersection,
         is_candidate_opaque: Bool,
         /// Its distance is the ray's extent, even while nothing is committed.
@@ -68,9 +68,9 @@ impl Queries {
             structure,
             ray,
             cursor: Cursor::new(structure, ray, self.stack),
-            pending: Cursor::root_of(structure),
+            pending: Cursor::start_in(structure),
             serial,
-            has_lost_stack: false.into(),
+            has_lost_stack: 0.into(),
             committed: Intersection { hit: Hit { t: t_max, ..Hit::undefined() }, found: NOTHING.into() },
             ..Query::undefined()
         }
@@ -84,16 +84,17 @@ impl Queries {
         let pending = Var::<Word>::new(FINISHED);
 
         // A query that has not taken its first step has nothing to lose.
-        let was_disturbed = self.owner.get().ne(query.serial) & query.pending.eq(NO_NODE) & query.structure.ne(0u64);
+        let was_disturbed =
+            self.owner.get().ne(query.serial) & query.pending.eq(ALL_VISITED) & query.structure.ne(0u64);
         when(was_disturbed, || cursor.update(|cursor| Cursor { stack: self.stack.empty(), floor: 0.into(), ..cursor }));
-        let has_lost_stack = query.has_lost_stack | was_disturbed;
+        let has_lost_stack = query.has_lost_stack | was_disturbed.word();
         self.owner.set(query.serial);
 
         block(|finished| {
             finished.take_if(query.pending.eq(FINISHED));
             let pause = |Candidate { hit, is_opaque, .. }, found: u32| {
                 candidate.set((Intersection { hit, found: found.into() }, is_opaque));
-                pending.set(NO_NODE);
+                pending.set(ALL_VISITED);
                 finished.take();
             };
             let triangle = |met: Candidate| {
@@ -106,7 +107,15 @@ impl Queries {
                 when_else(met.is_opaque, commit, || pause(met, TRIANGLE));
             };
             let Query { structure, ray, .. } = query;
-            let walk = Walk { structure, ray, extent, cursor, stack: self.stack, has_lost_stack, finished };
+            let walk = Walk {
+                structure,
+                ray,
+                extent,
+                cursor,
+                stack: self.stack,
+                has_lost_stack: has_lost_stack.ne(0),
+                finished,
+            };
             walk.run(query.pending, triangle, Some(&|met| pause(met, GENERATED)));
         });
         let ((candidate, is_candidate_opaque), pending) = (candidate.get(), pending.get());

@@ -10,6 +10,8 @@ use crate::format::NO_NODE;
 
 /// What popping gives when nothing is left.
 pub const EMPTY: u32 = NO_NODE - 1;
+/// As the child last visited, this passes over all children. It is no node's id, so it is never among them.
+pub const ALL_VISITED: u32 = NO_NODE - 1;
 
 const SHARED_ENTRIES: u32 = 16;
 /// The hardware interleaves the rings of this many lanes.
@@ -43,31 +45,39 @@ impl Stack {
         (index / INTERLEAVED * Self::shared_bytes(INTERLEAVED) + index % INTERLEAVED * 4 + start) << BASE_SHIFT
     }
 
-    /// The first of `children`, with the others pushed, or else a popped entry; and the new state.
-    pub(crate) fn step(self, state: Word, children: Tuple<4>) -> (Word, Word) {
+    /// Takes back the pop that gave `popped`, which is [`NO_NODE`] or [`EMPTY`].
+    pub(crate) fn unpop(state: Word, popped: Word) -> Word {
+        state + (popped - EMPTY)
+    }
+
+    /// The first of `children` after the one `visited`, or else a popped entry; and the new state. If none was
+    /// visited, which is [`NO_NODE`], the other children are pushed. Otherwise they may be.
+    pub(crate) fn step(self, state: Word, visited: Word, children: Tuple<4>) -> (Word, Word) {
         let Self::Private(array) = self else {
-            return Tuple::<2>(emit(|b| b.ray(RayOp::Stack(SHARED_ENTRIES as u8), &[state.0, children.0]))).cast();
+            let operands = [state.0, visited.0, children.0];
+            return Tuple::<2>(emit(|b| b.ray(RayOp::Stack(SHARED_ENTRIES as u8), &operands))).cast();
         };
-        let [first, others @ ..]: [Word; 4] = children.cast();
-        let (next, depth) = (Var::<Word>::new(first), Var::<Word>::new(state));
+        let children: [Word; 4] = children.cast();
+        let (next, depth) = (Var::<Word>::new(children[0]), Var::<Word>::new(state));
         let top = || Place::<u32>::local(array).nth(depth.get() % PRIVATE_ENTRIES);
         let push = || {
-            for child in others.into_iter().rev() {
+            for child in children.into_iter().skip(1).rev() {
                 when(child.ne(NO_NODE), || {
                     top().store(child);
                     depth.update(|depth| depth + 1);
                 });
             }
         };
-        let pop = || {
+        let follower = |next: Word, pair: &[Word]| pair[0].eq(visited).select(pair[1], next);
+        when_else(visited.eq(NO_NODE), push, || next.set(children.windows(2).fold(NO_NODE.into(), follower)));
+        when(next.get().eq(NO_NODE), || {
             next.set(EMPTY);
             when(state.ne(0), || {
                 depth.set(state - 1);
                 next.set(top().load());
                 top().store(NO_NODE);
             });
-        };
-        when_else(first.ne(NO_NODE), push, pop);
+        });
         (next.get(), depth.get())
     }
 }

@@ -1,16 +1,16 @@
 //! The loop that finds what a ray hits: depth first, nearest child first, through both levels of a structure.
 //!
-//! Where the [`Stack`] has lost an entry, the walk climbs the links to parents until it finds a later sibling. So a
-//! tree may have any depth, and no primitive is met twice.
+//! Where the [`Stack`] has lost an entry, the walk visits the last node's parent again, and takes only the children
+//! after that node. So a tree may have any depth, and no primitive is met twice.
 
-use ochre_hw::Layout;
-use ochre_hw::descriptor::BvhDescriptor;
 use ochre_ir::RayOp;
-use ochre_kernel::{Bool, Data, Exit, Long, Place, Real, Tuple, Var, Word, data, emit, repeat, when, when_else};
+use ochre_kernel::{Bool, Data, Exit, Long, Place, Real, Tuple, Var, Word, data, emit, rarely, repeat, when};
 
-use crate::format::{self, BOX, INSTANCE, INSTANCE_FIELD_BITS, InstanceNode, KIND, Leaf, NO_NODE, ROOT, TRIANGLE};
+use crate::format::{
+    self, BOX, INSTANCE, INSTANCE_FIELD_BITS, InstanceNode, KIND, Leaf, NO_NODE, PROCEDURAL, ROOT, TRIANGLE,
+};
 use crate::geometry::{Vector, transform_direction, transform_point};
-use crate::stack::{EMPTY, Stack};
+use crate::stack::{ALL_VISITED, EMPTY, Stack};
 
 /// SPIR-V's ray flags.
 pub mod flag {
@@ -36,9 +36,6 @@ const INSTANCE_OPACITY_SHIFT: u32 = INSTANCE_FIELD_BITS + 2;
 pub const FRONT_FACE: u32 = 0xfe;
 pub const BACK_FACE: u32 = 0xff;
 
-/// By how many units in the last place the hardware lengthens a ray's way through a box, to cover its own rounding.
-const BOX_GROWTH: u32 = 6;
-
 data! {
     pub struct Ray {
         origin: Vector,
@@ -59,9 +56,10 @@ data! {
         stack: Word,
         /// Popping below this state leaves the instance. Zero if nothing would.
         floor: Word,
+        /// Zero in the top level.
         instance: Word,
-        /// The ray's flags as they apply in the instance, and whether it flips facing.
-        rules: Word,
+        /// Its [`InstanceNode::table_offset_and_flags`].
+        instance_flags: Word,
     }
 
     pub struct Hit {
@@ -102,12 +100,12 @@ impl Ray {
 impl Cursor {
     pub fn new(structure: Long, ray: Ray, stack: Stack) -> Self {
         let (base, ray) = (format::base_pointer(structure), ray.for_hardware());
-        Self { base, ray, stack: stack.empty(), floor: 0.into(), ..Self::undefined() }
+        Self { base, ray, stack: stack.empty(), floor: 0.into(), instance: 0.into(), ..Self::undefined() }
     }
 
-    /// The node to start from. A null structure has none.
-    pub fn root_of(structure: Long) -> Word {
-        structure.ne(0u64).select(ROOT, NO_NODE)
+    /// What [`Walk::run`] has visited at the start: nothing, or all that a null structure has.
+    pub fn start_in(structure: Long) -> Word {
+        structure.ne(0u64).select(NO_NODE, ALL_VISITED)
     }
 }
 
@@ -131,120 +129,99 @@ pub struct Walk {
 }
 
 impl Walk {
-    /// Visits `first`, unless that is [`NO_NODE`], and then what is on the stack. Returns only through an exit.
-    pub fn run(&self, first: Word, triangle: impl FnOnce(Candidate), procedural: Option<&dyn Fn(Candidate)>) {
-        let only = |node: Word| [node, NO_NODE.into(), NO_NODE.into(), NO_NODE.into()].cast::<Tuple<4>>();
-        let children = Var::<Tuple<4>>::new(only(first));
+    /// Visits the root if `visited` is [`NO_NODE`] and not [`ALL_VISITED`], and then what is on the stack. Returns only
+    /// through an exit.
+    pub fn run(&self, visited: Word, triangle: impl FnOnce(Candidate), procedural: Option<&dyn Fn(Candidate)>) {
+        const _: () = assert!(EMPTY & KIND >= INSTANCE && NO_NODE & KIND >= INSTANCE && PROCEDURAL >= INSTANCE);
+        let children = Var::<Tuple<4>>::new([ROOT, NO_NODE, NO_NODE, NO_NODE].map(Word::from).cast::<Tuple<4>>());
+        let visited = Var::<Word>::new(visited);
+        let descriptor = emit(|b| b.ray(RayOp::Descriptor, &[]));
+        let kind = || self.cursor.get().node & KIND;
         repeat(|_| {
-            let node = self.advance(children.get());
-            let pointer = self.cursor.get().base + node;
-            let result = self.intersect(pointer);
-            children.set(result);
-            when((node & KIND).ne(BOX), || {
-                let next = Var::<Word>::new(NO_NODE);
-                let other = || {
-                    let primitive = || procedural.into_iter().for_each(|report| self.test_procedural(pointer, report));
-                    when_else((node & KIND).eq(INSTANCE), || self.enter_instance(node, next), primitive);
-                };
-                when_else((node & KIND).eq(TRIANGLE), || self.test_triangle(pointer, result.cast(), triangle), other);
-                children.set(only(next.get()));
+            let before = self.cursor.get();
+            let (node, stack) = self.stack.step(before.stack, visited.get(), children.get());
+            self.cursor.set(Cursor { node, stack, ..before });
+            visited.set(NO_NODE);
+
+            // One test keeps all that the hardware cannot do out of the way of boxes and triangles.
+            when(stack.lt(before.floor) | kind().ge(INSTANCE), || {
+                self.recover(before.node, visited);
+                when(kind().eq(INSTANCE), || self.enter_instance(visited));
+                when(kind().eq(PROCEDURAL), || {
+                    visited.set(ALL_VISITED);
+                    procedural.into_iter().for_each(|report| self.test_procedural(report));
+                });
+            });
+
+            let Cursor { base, ray, node, .. } = self.cursor.get();
+            let (pointer, extent) = (base + node, self.extent.get());
+            children.set(Tuple(emit(|b| b.ray(RayOp::Intersect, &[descriptor, pointer.0, extent.0, ray.0]))));
+            rarely(kind().eq(TRIANGLE), || {
+                visited.set(ALL_VISITED);
+                self.test_triangle(pointer, children.get().cast(), triangle);
             });
         });
     }
 
-    fn intersect(&self, pointer: Long) -> Tuple<4> {
-        let everything = BvhDescriptor {
-            sort_boxes: true,
-            box_growth: BOX_GROWTH,
-            last_node: (1 << 42) - 1,
-            return_barycentrics: true,
-            kind: BvhDescriptor::KIND,
-            ..Default::default()
-        };
-        let descriptor: Tuple<4> = everything.pack().map(Word::from).cast();
-        let operands = [descriptor.0, pointer.0, self.extent.get().0, self.cursor.get().ray.0];
-        Tuple(emit(|b| b.ray(RayOp::Intersect, &operands)))
-    }
-
-    /// Moves to the next node.
-    fn advance(&self, children: Tuple<4>) -> Word {
-        let (node, stack) = self.stack.step(self.cursor.get().stack, children);
-        self.cursor.update(|cursor| Cursor { stack, ..cursor });
-        let (next, leaves_instance) = (Var::<Word>::new(node), stack.lt(self.cursor.get().floor));
-        when(leaves_instance | node.ge(EMPTY), || {
-            self.finished.take_if(node.eq(EMPTY) & !self.has_lost_stack);
-            when(leaves_instance, || self.leave_instance());
-            when(node.ge(EMPTY), || self.climb(next));
+    /// Ends the walk, leaves the instance or climbs, as the last pop requires.
+    fn recover(&self, last: Word, visited: Var<Word>) {
+        let Cursor { node: popped, stack, floor, instance, .. } = self.cursor.get();
+        let (is_lost, last) = (popped.ge(EMPTY), Var::<Word>::new(last));
+        let ends_level = is_lost & last.get().eq(ROOT);
+        self.finished.take_if(popped.eq(EMPTY) & !self.has_lost_stack | ends_level & instance.eq(0));
+        rarely(stack.lt(floor) | ends_level, || {
+            let (base, ray) = (format::base_pointer(self.structure), self.ray.for_hardware());
+            self.cursor.update(|cursor| Cursor { base, ray, floor: 0.into(), instance: 0.into(), ..cursor });
+            last.set(instance);
         });
-        self.cursor.update(|cursor| Cursor { node: next.get(), ..cursor });
-        next.get()
-    }
-
-    /// Finds what follows the last visited node. If a node is now beyond the ray's extent, so are its later siblings.
-    fn climb(&self, next: Var<Word>) {
-        repeat(|found| {
-            let Cursor { base, node, .. } = self.cursor.get();
-            let link = format::parent_link(format::address_of(base), node).read_only().load();
-            let at_root = || {
-                self.finished.take_if(base.eq(format::base_pointer(self.structure)));
-                self.leave_instance();
-            };
-            when_else(link.eq(NO_NODE), at_root, || {
-                let parent = link & !KIND | BOX;
-                let siblings: [Word; 4] = self.intersect(base + parent).cast();
-                next.set(
-                    (0..3).fold(NO_NODE.into(), |next: Word, i| siblings[i].eq(node).select(siblings[i + 1], next)),
-                );
-                found.take_if(next.get().ne(NO_NODE));
-                self.cursor.update(|cursor| Cursor { node: parent, ..cursor });
-            });
+        // The stack keeps its lost entry, and so leads here again until the climb reaches the root. If the last node is
+        // now beyond the ray's extent, so are its later siblings.
+        when(is_lost, || {
+            let link = format::parent_link(format::address_of(self.cursor.get().base), last.get()).read_only().load();
+            let (node, stack) = (link & !KIND | BOX, Stack::unpop(stack, popped));
+            self.cursor.update(|cursor| Cursor { node, stack, ..cursor });
+            visited.set(last.get());
         });
     }
 
-    fn enter_instance(&self, node: Word, next: Var<Word>) {
-        let instance = format::node::<InstanceNode>(self.structure, node).read_only();
-        let (structure, flags) = (instance.get(InstanceNode::structure), self.ray.flags_and_mask);
-        let (mask, own) =
-            (instance.get(InstanceNode::custom_index_and_mask), instance.get(InstanceNode::table_offset_and_flags));
-        let ray = self.ray.inside(instance);
-        when((mask & flags).ge(1 << INSTANCE_FIELD_BITS), || {
-            let opacity = flags.has(FORCED_OPACITY).select(0, own.field(INSTANCE_OPACITY_SHIFT, 2));
-            let ignored = own.has(INSTANCE_NO_FACE_CULLING).select(flag::CULL_BACK | flag::CULL_FRONT, 0);
-            let rules = self.ray.flags() & !ignored | opacity | own & INSTANCE_FLIPS_FACING;
-            let (base, ray) = (format::base_pointer(structure), ray.for_hardware());
-            self.cursor.update(|cursor| Cursor { base, ray, floor: cursor.stack, instance: node, rules, ..cursor });
-            next.set(ROOT);
-        });
-    }
-
-    fn leave_instance(&self) {
-        let (base, ray) = (format::base_pointer(self.structure), self.ray.for_hardware());
-        self.cursor.update(|cursor| Cursor { base, ray, floor: 0.into(), node: cursor.instance, ..cursor });
+    /// Goes on at its root. If the cull mask excludes the instance, none of the root's children are taken.
+    fn enter_instance(&self, visited: Var<Word>) {
+        let Cursor { node: instance, stack, .. } = self.cursor.get();
+        let place = format::node::<InstanceNode>(self.structure, instance).read_only();
+        let base = format::base_pointer(place.get(InstanceNode::structure));
+        let masks = place.get(InstanceNode::custom_index_and_mask) & self.ray.flags_and_mask;
+        let instance_flags = place.get(InstanceNode::table_offset_and_flags);
+        let ray = self.ray.inside(place).for_hardware();
+        self.cursor.set(Cursor { base, ray, node: ROOT.into(), stack, floor: stack, instance, instance_flags });
+        visited.set(masks.ge(1 << INSTANCE_FIELD_BITS).select(NO_NODE, ALL_VISITED));
     }
 
     fn test_triangle(&self, pointer: Long, [distance, denominator, u, v]: [Real; 4], report: impl FnOnce(Candidate)) {
         let t = distance / denominator;
         when(self.ray.t_min.lt(t) & t.lt(self.extent.get()), || {
-            let Cursor { instance, rules, .. } = self.cursor.get();
-            let is_front = Real::from(0.0).lt(denominator) ^ rules.has(INSTANCE_FLIPS_FACING);
+            let Cursor { instance, instance_flags, .. } = self.cursor.get();
+            let is_front = Real::from(0.0).lt(denominator) ^ instance_flags.has(INSTANCE_FLIPS_FACING);
             let (kind, barycentrics) = (is_front.select(FRONT_FACE, BACK_FACE), [u, v].map(|x| x / denominator));
-            let culled_by = is_front.select(flag::CULL_FRONT, flag::CULL_BACK) | flag::SKIP_TRIANGLES;
+            let face = is_front.select(flag::CULL_FRONT, flag::CULL_BACK);
+            let culled_by = instance_flags.has(INSTANCE_NO_FACE_CULLING).select(0, face) | flag::SKIP_TRIANGLES;
             self.offer(Hit { t, leaf: format::address_of(pointer), instance, kind, barycentrics }, culled_by, report);
         });
     }
 
     /// The parent's test of its box was the only one that it needs.
-    fn test_procedural(&self, pointer: Long, report: impl FnOnce(Candidate)) {
-        let leaf = format::address_of(pointer & !u64::from(KIND));
-        let hit = Hit { leaf, instance: self.cursor.get().instance, ..Hit::undefined() };
+    fn test_procedural(&self, report: impl FnOnce(Candidate)) {
+        let Cursor { base, node, instance, .. } = self.cursor.get();
+        let hit = Hit { leaf: format::address_of(base + (node & !KIND)), instance, ..Hit::undefined() };
         self.offer(hit, flag::SKIP_PROCEDURAL.into(), report);
     }
 
+    /// The ray's flags meet the instance's only here, so that constant ones fold.
     fn offer(&self, hit: Hit, culled_by: Word, report: impl FnOnce(Candidate)) {
         const _: () = assert!(format::OPAQUE == flag::OPAQUE && 1 << format::GEOMETRY_INDEX_SHIFT > FORCED_OPACITY);
-        let (geometry, rules) = (Place::<Leaf>::at(hit.leaf).read_only().get(Leaf::geometry), self.cursor.get().rules);
-        let is_opaque = ((geometry | rules) & FORCED_OPACITY).eq(flag::OPAQUE);
-        let is_culled = rules.has(culled_by | is_opaque.select(flag::CULL_OPAQUE, flag::CULL_NO_OPAQUE));
+        let (geometry, flags) = (Place::<Leaf>::at(hit.leaf).read_only().get(Leaf::geometry), self.ray.flags_and_mask);
+        let own = geometry | self.cursor.get().instance_flags >> INSTANCE_OPACITY_SHIFT;
+        let is_opaque = (flags.has(FORCED_OPACITY).select(flags, own) & FORCED_OPACITY).eq(flag::OPAQUE);
+        let is_culled = flags.has(culled_by | is_opaque.select(flag::CULL_OPAQUE, flag::CULL_NO_OPAQUE));
         when(!is_culled, || report(Candidate { hit, is_opaque, geometry: geometry >> format::GEOMETRY_INDEX_SHIFT }));
     }
 }

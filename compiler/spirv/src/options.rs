@@ -56,6 +56,7 @@ pub struct EntryFacts {
     pub spirv_version: (u8, u8),
     /// The module has a subgroup operation or built-in, so it can observe the wave size.
     pub uses_subgroups: bool,
+    pub uses_ray_queries: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

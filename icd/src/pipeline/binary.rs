@@ -32,6 +32,10 @@ impl<'a> Supplied<'a> {
         self.0.objects().nth(self.sources().count() + index)?.map(|binary| &binary.entry)
     }
 
+    pub fn job_count(self) -> usize {
+        self.0.len() - self.sources().count()
+    }
+
     /// Empty if the pipeline will never compile the stage.
     pub fn spirv(self, stage: ochre_ir::Stage) -> &'a [u32] {
         self.sources().find(|source| source.stage == stage).map_or(&[], |source| &source.spirv)

@@ -5,7 +5,7 @@
 use std::hash::Hash;
 use std::time::Instant;
 
-use ochre_compiler::{Binary, Linked, Request, Stages, State, settings};
+use ochre_compiler::{Binary, Linked, RayCode, RayRequest, Request, Stages, State, settings};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -38,6 +38,14 @@ impl Job for (Stages<Request<'_>>, State) {
 
     fn compile(&self) -> std::result::Result<Linked<Binary>, ochre_compiler::Error> {
         ochre_compiler::compile_graphics(self.0.clone(), &self.1)
+    }
+}
+
+impl Job for RayRequest<'_> {
+    type Code = RayCode;
+
+    fn compile(&self) -> std::result::Result<RayCode, ochre_compiler::Error> {
+        ochre_compiler::compile_rays(self)
     }
 }
 

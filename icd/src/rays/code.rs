@@ -50,9 +50,9 @@ impl Code {
         }
     }
 
-    /// A shader's 32-bit address.
-    pub fn entry(&self, index: usize) -> u32 {
-        self.start() as u32 + self.offsets[index]
+    /// The shaders' 32-bit addresses.
+    pub fn entries(&self) -> impl Iterator<Item = u32> {
+        self.offsets.iter().map(|offset| self.start() as u32 + offset)
     }
 }
 

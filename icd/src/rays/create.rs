@@ -1,34 +1,29 @@
 //! `vkCreateRayTracingPipelinesKHR`, now or deferred.
 //!
-//! Where several threads can help, each stage of each pipeline is first compiled as a task of its own. One thread then
+//! Where several threads can help, each [`Unit`] of each pipeline is first compiled as a task of its own. One thread then
 //! puts the pipelines together, and compiles whatever is still missing.
 
 use ash::vk;
-use ochre_compiler::Binary;
+use ochre_compiler::RayCode;
 use parking_lot::Mutex;
 
 use super::deferred::{DeferredOperation, Work};
-use super::pipeline::{Info, RayPipeline, layout};
+use super::pipeline::{Info, RayPipeline};
+use super::unit::{self, Unit, WORDS_PER_THREAD};
 use crate::Result;
 use crate::boundary::{self, In};
 use crate::device::Device;
 use crate::object::Allocator;
 use crate::pipeline::cache::PipelineCache;
-use crate::pipeline::stage::{self, Stage};
 use crate::pipeline::{self, Creation, Kind};
 
-/// Another thread is worth starting for about this much SPIR-V.
-const WORDS_PER_THREAD: usize = 1 << 15;
+type Compiled<'a> = (Result<RayCode>, Creation<'a>);
 
-type StageInfo<'a> = In<'a, vk::PipelineShaderStageCreateInfo<'a>>;
-type Compiled<'a> = (Result<Binary>, Creation<'a>);
-
-/// One stage of one pipeline.
-struct Task {
-    pipeline: Info<'static>,
+struct Task<'a> {
+    unit: Unit<'a>,
+    /// Among its pipeline's units.
     number: usize,
-    stage: StageInfo<'static>,
-    compiled: Mutex<Option<Compiled<'static>>>,
+    compiled: Mutex<Option<Compiled<'a>>>,
 }
 
 struct Batch {
@@ -37,8 +32,8 @@ struct Batch {
     infos: In<'static, [vk::RayTracingPipelineCreateInfoKHR<'static>]>,
     allocator: Allocator,
     out: Mutex<&'static mut [vk::Pipeline]>,
-    /// In order of pipeline, and then of stage.
-    tasks: Vec<Task>,
+    /// In order of pipeline, and then of unit.
+    tasks: Vec<Task<'static>>,
 }
 
 // SAFETY: Vulkan lets any thread that joins a deferred operation use its allocation callbacks, and the rest is shareable.
@@ -46,27 +41,28 @@ unsafe impl Send for Batch {}
 // SAFETY: as for `Send`.
 unsafe impl Sync for Batch {}
 
-fn compile<'a>(device: &Device, mut part: Creation<'a>, pipeline: Info, stage: StageInfo) -> Compiled<'a> {
-    let stage = layout(pipeline).and_then(|layout| Stage::new(device, stage, layout, pipeline));
-    (stage.and_then(|stage| part.code(&stage.request())), part)
+impl<'a> Task<'a> {
+    fn all_of(pipeline: Info<'a>) -> impl Iterator<Item = Self> {
+        let task = |(number, unit)| Self { unit, number, compiled: Mutex::default() };
+        unit::split(pipeline).into_iter().enumerate().map(task)
+    }
+
+    fn compile(&self, device: &Device, creation: &Creation<'a>) -> Compiled<'a> {
+        let mut part = creation.part(self.number);
+        (self.unit.code(device, &mut part), part)
+    }
 }
 
-pub fn create_one<'a>(device: &Device, creation: &mut Creation<'a>, info: Info) -> Result<Kind> {
-    assemble(device, creation, info, |_| None)
+pub fn create_one<'a>(device: &Device, creation: &mut Creation<'a>, info: Info<'a>) -> Result<Kind> {
+    assemble(device, creation, info, &Vec::from_iter(Task::all_of(info)))
 }
 
-/// `ahead` gives each stage that has been compiled already, by its number.
-fn assemble<'a>(
-    device: &Device,
-    creation: &mut Creation<'a>,
-    info: Info,
-    ahead: impl Fn(usize) -> Option<Compiled<'a>>,
-) -> Result<Kind> {
-    let compiled =
-        |(number, stage)| ahead(number).unwrap_or_else(|| compile(device, creation.part(number), info, stage));
-    let parts = Vec::from_iter(info.stages().iter().enumerate().map(compiled));
-    let binaries = creation.join(parts)?;
-    Ok(Kind::Rays(Box::new(RayPipeline::new(device, creation, info, binaries)?)))
+/// Runs those of the pipeline's `tasks` that no thread has run.
+fn assemble<'a>(device: &Device, creation: &mut Creation<'a>, info: Info, tasks: &[Task<'a>]) -> Result<Kind> {
+    let compiled = |task: &Task<'a>| task.compiled.lock().take().unwrap_or_else(|| task.compile(device, creation));
+    let parts = Vec::from_iter(tasks.iter().map(compiled));
+    let code = unit::unite(tasks.iter().map(|task| &task.unit), creation.join(parts)?);
+    Ok(Kind::Rays(Box::new(RayPipeline::new(device, creation, info, code)?)))
 }
 
 impl Work for Batch {
@@ -75,15 +71,18 @@ impl Work for Batch {
     }
 
     fn run_task(&self, index: usize) {
-        let Task { pipeline, number, stage, ref compiled } = self.tasks[index];
-        let part = Creation::new(self.device, self.cache, pipeline).part(number);
-        *compiled.lock() = Some(compile(self.device, part, pipeline, stage));
+        let task = &self.tasks[index];
+        let creation = Creation::new(self.device, self.cache, task.unit.pipeline);
+        *task.compiled.lock() = Some(task.compile(self.device, &creation));
     }
 
     fn finish(&self) -> Result {
         let create = |device, creation: &mut _, info: Info<'static>| {
-            let first = self.tasks.partition_point(|task| std::ptr::from_ref(task.pipeline.get()) < info.get());
-            assemble(device, creation, info, |number| self.tasks[first + number].compiled.lock().take())
+            let order = |task: &Task<'static>| {
+                std::ptr::from_ref(task.unit.pipeline.get()).cmp(&std::ptr::from_ref(info.get()))
+            };
+            let tasks = &self.tasks[self.tasks.partition_point(|task| order(task).is_lt())..];
+            assemble(device, creation, info, &tasks[..tasks.partition_point(|task| order(task).is_eq())])
         };
         pipeline::create_all(self.device, self.cache, self.infos, 1, self.allocator, &mut self.out.lock(), create)
     }
@@ -101,16 +100,18 @@ pub fn create(
     // SAFETY: the application keeps every parameter until a deferred operation is complete.
     let infos =
         unsafe { In::new(boundary::slice(infos.as_ptr().cast::<vk::RayTracingPipelineCreateInfoKHR>(), infos.len())) };
-    let tasks = |pipeline: Info<'static>| {
-        let task = move |(number, stage)| Task { pipeline, number, stage, compiled: Mutex::default() };
-        pipeline.stages().iter().enumerate().map(task)
+    let batch = Batch {
+        device,
+        cache,
+        infos,
+        allocator,
+        out: out.into(),
+        tasks: infos.iter().flat_map(Task::all_of).collect(),
     };
-    let batch =
-        Batch { device, cache, infos, allocator, out: out.into(), tasks: infos.iter().flat_map(tasks).collect() };
     if let Some(operation) = operation {
         return operation.defer(Box::new(batch));
     }
-    let words: usize = batch.tasks.iter().map(|task| stage::words(task.stage, task.pipeline)).sum();
+    let words: usize = batch.tasks.iter().map(|task| task.unit.words()).sum();
     let threads = (words / WORDS_PER_THREAD).min(batch.tasks.len());
     if threads > 1 {
         pipeline::in_parallel(&Vec::from_iter(0..batch.tasks.len()), threads, |index| batch.run_task(index));

@@ -7,3 +7,4 @@ pub mod deferred;
 pub mod launch;
 pub mod pipeline;
 pub mod structure;
+mod unit;

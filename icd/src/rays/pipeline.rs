@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use ash::vk::{self, PipelineCreateFlags2KHR as Flags, ShaderGroupShaderKHR as Role, ShaderStageFlags as Stages};
 use bytemuck::Zeroable;
-use ochre_compiler::Binary;
+use ochre_compiler::{RayCode, RayShader, Traversal};
 use ochre_rays::function::Handle;
 use ochre_rays::walk::flag;
 use ochre_winsys::Address;
@@ -47,10 +47,11 @@ struct Group {
 #[derive(Default)]
 struct Contents {
     code: Vec<Arc<Code>>,
-    /// Each one's address and frame size.
+    /// What each one's handles hold, and its frame size.
     shaders: Vec<(u32, u32)>,
     groups: Vec<Group>,
     demands: Demands,
+    /// Those with a shader that is called.
     stages: Stages,
     /// The largest frame in each stage.
     frames: [u32; STAGES.len()],
@@ -76,9 +77,17 @@ pub struct Launcher {
 }
 
 impl Contents {
-    fn new(device: &Device, info: Info, flags: Flags, binaries: &[Binary], libraries: &[&RayPipeline]) -> Result<Self> {
-        let mut contents = Self::default();
-        for (stage, binary) in info.stages().iter().zip(binaries) {
+    fn new(
+        device: &Device,
+        info: Info,
+        flags: Flags,
+        shaders: &[RayShader],
+        libraries: &[&RayPipeline],
+    ) -> Result<Self> {
+        let (mut contents, mut binaries) = (Self::default(), Vec::new());
+        for (stage, shader) in info.stages().iter().zip(shaders) {
+            let RayShader::Called(binary) = shader else { continue };
+            binaries.push(&**binary);
             contents.add_demands(
                 stage.stage,
                 Demands::of(binary),
@@ -93,10 +102,15 @@ impl Contents {
         let replayable = (flags.contains(Flags::RAY_TRACING_SHADER_GROUP_HANDLE_CAPTURE_REPLAY)
             && !binaries.is_empty())
         .then(|| info.groups().iter().find_map(replayed).map_or(Address::ReplayableWindow, Address::Exactly));
-        let code = Code::new(device, &Vec::from_iter(binaries), replayable)?;
+        let code = Code::new(device, &binaries, replayable)?;
 
         let replay = code.start();
-        contents.shaders.extend(binaries.iter().enumerate().map(|(index, it)| (code.entry(index), frame_bytes(it))));
+        let mut entries = code.entries();
+        contents.shaders.extend(shaders.iter().map(|shader| match shader {
+            RayShader::Called(binary) => (entries.next().unwrap_or_default(), frame_bytes(binary)),
+            RayShader::Inlined(identity) => (*identity, 0),
+        }));
+        drop(entries);
         contents.code.push(Arc::new(code));
         libraries.iter().for_each(|library| contents.link(&library.contents));
 
@@ -141,38 +155,62 @@ impl Contents {
 }
 
 impl RayPipeline {
-    /// `binaries` are those of the pipeline's own stages.
-    pub fn new(device: &Device, creation: &Creation, info: Info, binaries: Vec<Binary>) -> Result<Self> {
-        let libraries = info.library_info().into_iter().flat_map(|list| list.libraries().objects().flatten());
-        let libraries = libraries.map(of).collect::<Result<Vec<_>>>()?;
-        let contents = Contents::new(device, info, creation.flags, &binaries, &libraries)?;
-        let own = info.stages().iter().zip(binaries).map(|(stage, binary)| creation.executable(stage.stage, binary));
+    /// `code` is that of the pipeline's own stages.
+    pub fn new(device: &Device, creation: &Creation, info: Info, code: RayCode) -> Result<Self> {
+        let libraries = libraries(info).map(of).collect::<Result<Vec<_>>>()?;
+        let mut contents = Contents::new(device, info, creation.flags, &code.shaders, &libraries)?;
+        let own = info.stages().iter().zip(code.shaders).filter_map(|(stage, shader)| match shader {
+            RayShader::Called(binary) => Some(creation.executable(stage.stage, *binary)),
+            RayShader::Inlined(_) => None,
+        });
         let mut executables = Vec::from_iter(own.chain(libraries.iter().flat_map(|it| it.executables.iter().cloned())));
         if creation.flags.contains(Flags::LIBRARY) {
             return Ok(Self { contents, executables, launcher: None });
         }
 
-        let calls_on_the_way = contents.stages.intersects(Stages::ANY_HIT_KHR | Stages::INTERSECTION_KHR);
-        let (prolog, traversal) = (device.rays.prolog(device)?, device.rays.traversal(device, calls_on_the_way)?);
-        executables
-            .extend([prolog, &traversal.binary].map(|binary| creation.executable(Stages::empty(), binary.clone())));
+        let traversal = match &code.traversal {
+            Traversal::Shared => {
+                let calls_on_the_way = contents.stages.intersects(Stages::ANY_HIT_KHR | Stages::INTERSECTION_KHR);
+                let shared = device.rays.traversal(device, calls_on_the_way)?;
+                Some((&shared.binary, shared.code.start()))
+            }
+            Traversal::Own(binary) => {
+                let code = Code::new(device, &[binary], None)?;
+                let start = code.start();
+                contents.code.push(Arc::new(code));
+                Some((&**binary, start))
+            }
+            Traversal::Inlined => None,
+        };
+        let (prolog, binary) = (device.rays.prolog(device)?, traversal.map(|(binary, _)| binary));
+        executables.extend(binary.map(|binary| creation.executable(Stages::empty(), binary.clone())));
+        let demands = contents.demands.and(binary.map(Demands::of).unwrap_or_default());
         let depth = info.max_pipeline_ray_recursion_depth.max(1);
         let dynamic = info.dynamic_state().map_or(&[][..], |state| state.dynamic_states());
-        let skips = [
-            (Flags::RAY_TRACING_SKIP_TRIANGLES, flag::SKIP_TRIANGLES),
-            (Flags::RAY_TRACING_SKIP_AABBS, flag::SKIP_PROCEDURAL),
-        ];
         let launcher = Launcher {
-            prolog: Program::new(device, &contents.demands.and(Demands::of(&traversal.binary)).met_by(prolog))?,
-            traversal: traversal.code.entry(0),
+            prolog: Program::new(device, &demands.met_by(prolog))?,
+            traversal: traversal.map_or(0, |(_, start)| start as u32),
             sizes: layout(info)?.sizes,
-            skipped: skips.iter().filter(|skip| creation.flags.contains(skip.0)).map(|skip| skip.1).sum(),
+            skipped: skipped(creation.flags),
             stack_bytes: (!dynamic.contains(&vk::DynamicState::RAY_TRACING_PIPELINE_STACK_SIZE_KHR))
                 .then(|| contents.stack_bytes(depth)),
-            own_stack_bytes: frame_bytes(prolog) + depth * frame_bytes(&traversal.binary) + contents.search_bytes(),
+            own_stack_bytes: frame_bytes(prolog) + depth * binary.map_or(0, frame_bytes) + contents.search_bytes(),
         };
         Ok(Self { contents, executables, launcher: Some(launcher) })
     }
+}
+
+pub fn libraries<'a>(info: Info<'a>) -> impl Iterator<Item = &'a Pipeline> {
+    info.library_info().into_iter().flat_map(|list| list.libraries().objects().flatten())
+}
+
+/// The flags that a pipeline adds to every ray.
+pub fn skipped(flags: Flags) -> u32 {
+    let skips = [
+        (Flags::RAY_TRACING_SKIP_TRIANGLES, flag::SKIP_TRIANGLES),
+        (Flags::RAY_TRACING_SKIP_AABBS, flag::SKIP_PROCEDURAL),
+    ];
+    skips.iter().filter(|skip| flags.contains(skip.0)).map(|skip| skip.1).sum()
 }
 
 pub fn layout<'a>(info: Info<'a>) -> Result<&'a PipelineLayout> {

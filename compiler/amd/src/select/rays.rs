@@ -1,5 +1,7 @@
 //! BVH instructions, calls and returns.
 
+use ochre_hw::Layout;
+use ochre_hw::descriptor::BvhDescriptor;
 use ochre_hw::isa::Opcode::*;
 use ochre_ir::{self as ir, RayOp, Value};
 use smallvec::{SmallVec, smallvec};
@@ -9,11 +11,24 @@ use crate::mir::{CALL_TEMPORARIES, File, Flags, Op, Operand, Reg};
 
 /// The stack instruction's field for the size of its ring.
 const RING_SIZE_SHIFT: u32 = 12;
+/// By how many units in the last place the hardware lengthens a ray's way through a box, to cover its own rounding.
+const BOX_GROWTH: u32 = 6;
 
 impl Selector<'_> {
     pub(super) fn ray(&mut self, op: RayOp, inst: &ir::Inst) -> Operand {
         let [a, b, c, d] = inst.args;
         match op {
+            RayOp::Descriptor => {
+                let everything = BvhDescriptor {
+                    sort_boxes: true,
+                    box_growth: BOX_GROWTH,
+                    last_node: (1 << 42) - 1,
+                    return_barycentrics: true,
+                    kind: BvhDescriptor::KIND,
+                    ..Default::default()
+                };
+                self.build(File::Scalar, &everything.pack().map(Operand::constant))
+            }
             RayOp::Intersect => {
                 let (descriptor, node, extent) = (self.scalar_register(a), self.vector(b), self.vector(c));
                 let (ray, def) = (self.vector(d), self.program.new_temps(File::Vector, 4));
@@ -23,14 +38,13 @@ impl Selector<'_> {
                 def
             }
             RayOp::Stack(entries) => {
-                // No child is skipped as already visited.
-                let visited = self.copy_to(File::Vector, Operand::constant(u32::MAX));
-                let srcs = [visited, self.vector(b), self.vector(a)];
-                let [stack, next] = [(); 2].map(|()| self.program.new_temps(File::Vector, 1));
+                let srcs = [self.vector(b), self.vector(c), self.vector(a)];
+                // Neighbours as temporaries but no tuple, so they need not be neighbours as registers.
+                let [next, stack] = [(); 2].map(|()| self.program.new_temps(File::Vector, 1));
                 let inst = self.push(DsBvhStackRtnB32, &[stack, next], &srcs);
                 inst.imm = (i32::from(entries / 8).ilog2() << RING_SIZE_SHIFT) as i32;
                 inst.flags |= Flags::TIED | Flags::EFFECT;
-                self.build(File::Vector, &[next, stack])
+                Operand::temps_of(File::Vector, next.temp(), 2)
             }
             RayOp::Frame => self.salu(SMovB32, &[Operand::fixed(Reg::STACK, 1)]),
             RayOp::Call(words) => {

@@ -128,7 +128,7 @@ impl Divergence {
                 !inner.is_multiple_of(shader.info.wave_size)
             }
             Op::Input(Input::LaneId | Input::Vector(_)) | Op::Atomic(..) | Op::Stage(_) | Op::Raster(_) => true,
-            Op::Ray(op) => op != RayOp::Frame,
+            Op::Ray(op) => !matches!(op, RayOp::Descriptor | RayOp::Frame),
             Op::Node(_) => true,
             Op::Image(image) if image.writes() || image.needs_quad() => true,
             Op::Load(access) if matches!(access.space, Space::Scratch | Space::Local) => true,

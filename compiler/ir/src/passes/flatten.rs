@@ -24,9 +24,13 @@ pub(super) fn cost(inst: &Inst) -> u32 {
 
 pub(super) fn is_worthwhile(shader: &Shader, uses: &Uses, region: Region) -> bool {
     let data = shader[region];
+    let merged = || shader.params(region).iter().filter(|&&param| uses.is_live(param));
     let mut budget = match data.hint {
         Hint::None => ORDINARY_LIMIT,
         Hint::Always => REQUESTED_LIMIT,
+        Hint::Never if merged().map(|&param| u32::from(shader.ty(param).words())).sum::<u32>() > ORDINARY_LIMIT => {
+            return false;
+        }
         Hint::Never => 0,
     };
     let mut live = shader.range(data.begin.next()..data.end).filter(|&(value, _)| uses.is_live(value));

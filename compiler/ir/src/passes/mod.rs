@@ -12,7 +12,7 @@ mod user_data;
 mod vectorise;
 mod waterfall;
 
-pub use self::rebuild::{Pass, Rebuild, rebuild};
+pub use self::rebuild::{Pass, Rebuild, rebuild, splice};
 use crate::observer::Observer;
 use crate::shader::Shader;
 use crate::verify::VerifyError;

@@ -90,6 +90,11 @@ pub struct Rebuild<'a> {
 pub fn rebuild(old: &Shader, uses: &Uses, simplifies: bool, pass: &mut impl Pass) -> Shader {
     let mut b = Builder::new(old.info.clone(), old.value_count());
     b.simplifies = simplifies;
+    Shader { scoped: true, ..splice(b, old, uses, pass).finish() }
+}
+
+/// The same sweep, into the middle of another shader. The pass must translate inputs, local arrays and tables.
+pub fn splice(b: Builder, old: &Shader, uses: &Uses, pass: &mut impl Pass) -> Builder {
     let mut escapes = Vec::new();
     for (value, last_use) in if old.scoped { Vec::new() } else { uses_out_of_scope(old, uses) } {
         escapes.resize(old.value_count(), None);
@@ -103,7 +108,7 @@ pub fn rebuild(old: &Shader, uses: &Uses, simplifies: bool, pass: &mut impl Pass
         position = if uses.is_live(position) { r.step(position, pass) } else { position.next() };
     }
     pass.end(&mut r);
-    Shader { scoped: true, ..r.b.finish() }
+    r.b
 }
 
 impl Rebuild<'_> {

@@ -2,8 +2,10 @@
 
 use crate::analysis::Uses;
 use crate::image::Dim;
+use crate::info::Stage;
 use crate::memory::{Access, AccessFlags, Modes, Space};
 use crate::op::Op;
+use crate::ray::RayOp;
 use crate::shader::Shader;
 
 #[derive(Clone, Copy)]
@@ -18,7 +20,7 @@ impl Traffic {
     pub fn of(shader: &Shader, uses: &Uses) -> Self {
         const UNKNOWN: Traffic = Traffic { buffers_change: true, shared_end: u32::MAX };
         // Its callers may have written anything.
-        if shader.info.stage.is_function() {
+        if shader.info.stage.is_function() && shader.info.stage != Stage::RayGeneration {
             return UNKNOWN;
         }
         let mut traffic = Self { buffers_change: false, shared_end: 0 };
@@ -35,8 +37,8 @@ impl Traffic {
                 (_, Some(access)) => traffic.buffers_change |= access.space != Space::Scratch,
                 (Op::Barrier(barrier), _) => traffic.buffers_change |= barrier.modes.contains(Modes::BUFFER),
                 (Op::Image(image), _) => traffic.buffers_change |= image.writes() && image.dim == Dim::Buffer,
-                // Calls, and the traversal stack in shared memory.
-                (Op::Ray(_), _) => return UNKNOWN,
+                (Op::Ray(RayOp::Stack(_)), _) => (reads_shared, traffic.shared_end) = (true, u32::MAX),
+                (Op::Ray(RayOp::Call(_)), _) => return UNKNOWN,
                 _ => {}
             }
         }

@@ -200,6 +200,7 @@ impl<'a> Words<'a> {
             }
             "allocate" => Op::Raster(RasterOp::Allocate),
             "store_attribute" => Op::Raster(RasterOp::StoreAttribute(self.byte()?)),
+            "bvh_descriptor" => Op::Ray(RayOp::Descriptor),
             "intersect" => Op::Ray(RayOp::Intersect),
             "bvh_stack" => Op::Ray(RayOp::Stack(self.byte()?)),
             "frame" => Op::Ray(RayOp::Frame),

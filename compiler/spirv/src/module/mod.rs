@@ -79,6 +79,7 @@ pub struct Module<'a> {
     /// Types, constants and global variables.
     pub declarations: Vec<Inst<'a>>,
     pub uses_subgroups: bool,
+    pub uses_ray_queries: bool,
     pub functions: Vec<Function>,
     pub blocks: Vec<Block>,
     variables: Vec<VariableUse>,
@@ -98,6 +99,7 @@ impl<'a> Module<'a> {
             modes: Vec::new(),
             declarations: Vec::with_capacity(words.len().min(1024) / 4),
             uses_subgroups: false,
+            uses_ray_queries: false,
             functions: Vec::new(),
             blocks: Vec::new(),
             variables: Vec::new(),
@@ -119,6 +121,7 @@ impl<'a> Module<'a> {
                 let capability: Capability = enumerant!(Capability, inst.first::<1>()?[0])?;
                 capabilities::check(capability)?;
                 self.uses_subgroups |= capabilities::exposes_subgroups(capability);
+                self.uses_ray_queries |= capability == Capability::RayQueryKHR;
             }
             Op::ExtInstImport => {
                 let role = match inst.skip(1).string()?.0 {

@@ -149,7 +149,12 @@ impl Translator<'_> {
         }
         self.b.info_mut().mesh.is_nv = matches!(entry.model, ExecutionModel::TaskNV | ExecutionModel::MeshNV);
         let (workgroup_size, module) = (self.b.info.workgroup_size, self.module);
-        let facts = EntryFacts { workgroup_size, spirv_version: module.version, uses_subgroups: module.uses_subgroups };
+        let facts = EntryFacts {
+            workgroup_size,
+            spirv_version: module.version,
+            uses_subgroups: module.uses_subgroups,
+            uses_ray_queries: module.uses_ray_queries,
+        };
         self.b.info_mut().wave_size = match (self.options.wave_size)(&facts) {
             size @ (32 | 64) => size,
             size => bail!(Mismatch, "a wave has 32 or 64 lanes, not {size}"),

@@ -20,7 +20,15 @@ fn stored_constants(shader: &Shader) -> Vec<Option<u32>> {
 #[test]
 fn specialization_reaches_sizes_and_the_choice_of_wave() {
     let wave_size = |facts: &EntryFacts| {
-        assert_eq!(*facts, EntryFacts { workgroup_size: [96, 1, 1], spirv_version: (1, 6), uses_subgroups: false });
+        assert_eq!(
+            *facts,
+            EntryFacts {
+                workgroup_size: [96, 1, 1],
+                spirv_version: (1, 6),
+                uses_subgroups: false,
+                uses_ray_queries: false
+            }
+        );
         64
     };
     let specialization = &[Specialization { id: 0, bits: 96 }];
