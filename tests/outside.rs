@@ -52,8 +52,8 @@ fn ochre_builds_and_traces_with_no_more_work_than_radv() -> Result<()> {
     for test in ["terrain::of_a_thousand", "terrain::of_a_hundred_thousand"] {
         let (ours, theirs) = (run_tests(test, Driver::Ochre, &[stats])?, run_tests(test, Driver::Loader, &radv)?);
         let (ours, theirs) = (support::work(&ours), support::work(&theirs));
-        println!("{test}: build, query and pipeline\nOchre: {ours:?}\nRADV:  {theirs:?}");
-        assert_eq!((ours.len(), theirs.len()), (3, 3));
+        println!("{test}: build, query, pipeline and linked pipeline\nOchre: {ours:?}\nRADV:  {theirs:?}");
+        assert_eq!((ours.len(), theirs.len()), (4, 4));
         assert!(ours.iter().zip(theirs).all(|(a, b)| a.instructions <= b.instructions && a.bvh_nodes <= b.bvh_nodes));
     }
     Ok(())

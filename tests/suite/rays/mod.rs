@@ -1,5 +1,6 @@
 //! Acceleration structures, ray queries and ray-tracing pipelines, against brute force on the CPU.
 
+mod copies;
 pub mod scene;
 pub mod terrain;
 
@@ -48,6 +49,41 @@ pub struct Found {
     unused: u32,
 }
 
+/// Ways to make a pipeline of the same groups, which leave a driver more or less free to inline them.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Linking {
+    Alone,
+    WithAnotherRayGeneration,
+    FromLibrary,
+}
+
+impl Linking {
+    pub const ALL: [Self; 3] = [Self::Alone, Self::WithAnotherRayGeneration, Self::FromLibrary];
+
+    pub fn pipeline(self, gpu: &Gpu, groups: &[Group]) -> Result<Pipeline> {
+        let (spirv, more) = (shaders()?, [groups, &[&[(Stages::RAYGEN_KHR, c"start")]]].concat());
+        let info = RayPipelineInfo { spirv: &spirv, groups, depth: 1, ..Default::default() };
+        match self {
+            Self::Alone => gpu.ray_pipeline(info),
+            Self::WithAnotherRayGeneration => gpu.ray_pipeline(RayPipelineInfo { groups: &more, ..info }),
+            Self::FromLibrary => {
+                let flags = vk::PipelineCreateFlags::LIBRARY_KHR;
+                let library = gpu.ray_pipeline(RayPipelineInfo { flags, ..info })?;
+                gpu.ray_pipeline(RayPipelineInfo { groups: &[], libraries: &[library.handle], ..info })
+            }
+        }
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Querying {
+    /// Runs a second query after each candidate of the first.
+    pub interleaves: bool,
+    /// Leaves no room there for a stack.
+    pub fills_shared_memory: bool,
+    pub subgroup_size: Option<u32>,
+}
+
 /// A way to trace rays.
 #[derive(Clone, Copy)]
 pub enum Tracer {
@@ -56,16 +92,15 @@ pub enum Tracer {
 }
 
 impl Tracer {
-    pub fn query(gpu: &Gpu, interleaves: bool, subgroup_size: Option<u32>) -> Result<Self> {
-        let (spirv, constants) = (shaders()?, &[interleaves.into()]);
+    pub fn query(gpu: &Gpu, Querying { interleaves, fills_shared_memory, subgroup_size }: Querying) -> Result<Self> {
+        let (spirv, constants) = (shaders()?, &[interleaves.into(), if fills_shared_memory { 8 << 10 } else { 1 }]);
         let info = PipelineInfo { entry: c"query", constants, subgroup_size, ..PipelineInfo::new(&spirv, &[]) };
         Ok(Self::Query(gpu.pipeline(info)?))
     }
 
     /// `groups` are for ray generation, triangles and boxes. The miss shader is null.
-    pub fn pipeline(gpu: &Gpu, groups: &[Group; 3]) -> Result<Self> {
-        let pipeline =
-            gpu.ray_pipeline(RayPipelineInfo { spirv: &shaders()?, groups, depth: 1, ..Default::default() })?;
+    pub fn pipeline(gpu: &Gpu, groups: &[Group; 3], linking: Linking) -> Result<Self> {
+        let pipeline = linking.pipeline(gpu, groups)?;
         let mut tables = gpu.tables(pipeline, [&[(0, &[])], &[], &[(1, &[]), (2, &[])], &[]])?;
         tables[1] = tables[0].device_address(gpu.buffer(&[0u8; 64])?.address);
         Ok(Self::Pipeline(pipeline, tables))
@@ -87,29 +122,30 @@ impl Tracer {
         })?;
         Ok(results.read())
     }
+}
 
-    /// Finds everything on each ray's way exactly once, and the closest triangle that is opaque or odd.
-    pub fn check(self, gpu: &Gpu, scene: &Scene, top: Structure, rng: &mut Rng) -> Result<usize> {
-        let rays = Vec::from_iter((0..3 * WIDTH).map(|_| random_ray(rng)));
-        let push = Push { structure: top.address, ..Push::default() };
-        let all = self.trace(gpu, Push { flags: NO_OPAQUE, ..push }, &rays)?;
-        let closest = self.trace(gpu, Push { flags: SKIP_BOXES, accepting_bit: 1, ..push }, &rays)?;
-        let mut crossed = 0;
-        for ((ray, all), closest) in rays.into_iter().zip(all).zip(closest) {
-            let Some(crossings) = scene.crossings(ray) else { continue };
-            crossed += crossings.len();
+/// Each tracer must find everything on each ray's way exactly once, and the closest triangle that is opaque or odd.
+pub fn check(gpu: &Gpu, tracers: &[Tracer], scene: &Scene, top: Structure, rng: &mut Rng) -> Result<usize> {
+    let rays = Vec::from_iter((0..3 * WIDTH).map(|_| random_ray(rng)));
+    let expected = Vec::from_iter(rays.iter().map(|&ray| scene.crossings(ray)));
+    let push = Push { structure: top.address, ..Push::default() };
+    for (index, tracer) in tracers.iter().enumerate() {
+        let all = tracer.trace(gpu, Push { flags: NO_OPAQUE, ..push }, &rays)?;
+        let closest = tracer.trace(gpu, Push { flags: SKIP_BOXES, accepting_bit: 1, ..push }, &rays)?;
+        for (((ray, crossings), all), closest) in rays.iter().zip(&expected).zip(all).zip(closest) {
+            let Some(crossings) = crossings else { continue };
             let sum = crossings.iter().fold(0u32, |sum, crossing| sum.wrapping_add(crossing.identity));
-            assert_eq!((all.identity, all.sum), (NOTHING, sum), "{} crossings of {ray:?}", crossings.len());
+            assert_eq!((all.identity, all.sum), (NOTHING, sum), "tracer {index} on {ray:?}");
 
             let counts = |it: &Crossing| it.t.filter(|_| it.is_opaque || it.identity & 1 != 0);
             let least = crossings.iter().filter_map(counts).reduce(f64::min);
             let own = crossings.iter().find(|crossing| crossing.identity == closest.identity).and_then(counts);
             let reported = (closest.identity != NOTHING).then_some(f64::from(closest.t));
             let agrees = |t: Option<f64>| t.zip(least).map_or(t == least, |(t, least)| (t - least).abs() < 1e-3);
-            assert!(agrees(own) && agrees(reported), "{closest:?} is not at {least:?} on {ray:?}");
+            assert!(agrees(own) && agrees(reported), "tracer {index}: {closest:?} is not at {least:?} on {ray:?}");
         }
-        Ok(crossed)
     }
+    Ok(expected.iter().flatten().map(Vec::len).sum())
 }
 
 pub fn geometries(model: &Model) -> Vec<Geometry<'_>> {
@@ -137,6 +173,35 @@ pub fn top_of(structures: &[Structure]) -> Structure {
     structures[structures.len() - 1]
 }
 
+/// Traces scenes with degenerate, duplicate, huge and inactive primitives in every way, after an `edit` of each.
+pub fn check_random_scenes(edit: impl Fn(&mut Scene)) -> Result<()> {
+    let (gpu, mut rng) = (gpu()?, Rng::with_seed(1));
+    let mut tracers = Vec::new();
+    for (interleaves, fills_shared_memory, lanes) in [(false, false, 64), (true, false, 32), (true, true, 64)] {
+        tracers.push(Tracer::query(&gpu, Querying { interleaves, fills_shared_memory, subgroup_size: Some(lanes) })?);
+    }
+    for linking in Linking::ALL {
+        tracers.push(Tracer::pipeline(&gpu, &GROUPS, linking)?);
+    }
+    let scenes: [(&[usize], usize); 4] =
+        [(&[0], 0), (&[0, 1, 2, 3, 5], 7), (&[31, 33, 64, 65, 9], 70), (&[700, 1500], 3)];
+    for (sizes, instances) in scenes {
+        for flags in [Flags::PREFER_FAST_BUILD, Flags::PREFER_FAST_TRACE] {
+            let mut scene = Scene::random(&mut rng, sizes, instances);
+            edit(&mut scene);
+            let top = top_of(&build(&gpu, &scene, flags, &[])?);
+            let crossed = check(&gpu, &tracers, &scene, top, &mut rng)?;
+            assert!(crossed > 0 || instances == 0, "no ray was checked");
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn random_scenes_give_the_hits_of_brute_force() -> Result<()> {
+    check_random_scenes(|_| ())
+}
+
 #[test]
 fn a_ray_that_overflows_the_stack_meets_each_primitive_once() -> Result<()> {
     let (gpu, mut rng) = (gpu()?, Rng::with_seed(2));
@@ -144,19 +209,20 @@ fn a_ray_that_overflows_the_stack_meets_each_primitive_once() -> Result<()> {
     scene.models[0].boxes = vec![[[-2.0; 3], [2.0; 3]]; 1100];
     scene.placements = vec![scene.placements[0]; 5];
     let top = top_of(&build(&gpu, &scene, Flags::empty(), &[])?);
-    assert!(Tracer::query(&gpu, false, None)?.check(&gpu, &scene, top, &mut rng)? > 100 * 5500);
+    assert!(check(&gpu, &[Tracer::query(&gpu, Querying::default())?], &scene, top, &mut rng)? > 100 * 5500);
     Ok(())
 }
 
 #[test]
 fn an_update_follows_what_has_moved() -> Result<()> {
     let (gpu, mut rng) = (gpu()?, Rng::with_seed(3));
-    let (tracer, mut scene) = (Tracer::pipeline(&gpu, &GROUPS)?, Scene::random(&mut rng, &[1, 40, 300, 50], 12));
+    let (tracer, mut scene) =
+        (Tracer::pipeline(&gpu, &GROUPS, Linking::Alone)?, Scene::random(&mut rng, &[1, 40, 300, 50], 12));
     let mut structures = build(&gpu, &scene, Flags::ALLOW_UPDATE, &[])?;
     for _ in 0..2 {
         scene = scene.moved(&mut rng);
         structures = build(&gpu, &scene, Flags::ALLOW_UPDATE, &structures)?;
-        assert!(tracer.check(&gpu, &scene, top_of(&structures), &mut rng)? > 0);
+        assert!(check(&gpu, &[tracer], &scene, top_of(&structures), &mut rng)? > 0);
     }
     Ok(())
 }

@@ -13,6 +13,10 @@ pub type Ray = [[f32; 4]; 2];
 const MASK: u8 = 15;
 /// Closer than this to an edge or to the ray's ends, rounding may decide.
 const DOUBT: f64 = 1e-4;
+/// Vulkan lets a driver enlarge boxes. This covers rounding their corners outwards to f16.
+const BOX_GROWTH: f32 = 2e-3;
+/// The scale of the triangles that lie far from all others.
+pub const FAR: f32 = 1e3;
 
 #[derive(Clone, Default)]
 pub struct Model {
@@ -62,7 +66,7 @@ fn random_triangles(rng: &mut Rng, count: usize) -> Vec<Triangle> {
             (2, _) => [[f32::NAN, a[1], a[2]], b, c],
             (3..6, Some(&last)) => last,
             (6, _) if rng.usize(..count) < 32 => [[-1e4, -1e4, a[2]], [1e4, -1e4, a[2]], [0.0, 1e4, a[2]]],
-            (7, _) if has_outlier => [a, b, c].map(|corner| corner.map(|x| (x + 8.0) * 1e30)),
+            (7, _) if has_outlier => [a, b, c].map(|corner| corner.map(|x| (x + 8.0) * FAR)),
             _ => [a, b, c],
         });
     }
@@ -146,8 +150,9 @@ impl Scene {
             }
             for (primitive, &corners) in (0..).zip(&model.boxes).filter(|(_, corners)| !corners[0][0].is_nan()) {
                 // A box that lies wholly before the least distance may be a candidate too.
-                let [strictly, loosely] =
-                    [range[0], 0.0].map(|start| is_inside(meet_box(corners, origin, direction, [start, range[1]])));
+                let grown = [corners[0].map(|x| x - BOX_GROWTH), corners[1].map(|x| x + BOX_GROWTH)];
+                let [strictly, loosely] = [(corners, range[0]), (grown, 0.0)]
+                    .map(|(corners, start)| is_inside(meet_box(corners, origin, direction, [start, range[1]])));
                 if strictly.filter(|_| strictly == loosely)? {
                     crossings.push(Crossing { identity: identity(0, primitive), t: None, is_opaque: false });
                 }

@@ -4,14 +4,14 @@ use anyhow::Result;
 use ash::vk::{BuildAccelerationStructureFlagsKHR as Flags, ShaderStageFlags as Stages};
 
 use super::scene::{Model, Placement, Scene};
-use super::{HIT, NOTHING, Push, Tracer, WIDTH, build, top_of};
+use super::{HIT, Linking, NOTHING, Push, Querying, Tracer, WIDTH, build, top_of};
 use crate::support::gpu;
 
 fn height(x: f32, z: f32) -> f32 {
     0.05 * ((9.0 * x).sin() * (7.0 * z).cos() + 0.3 * (31.0 * x + 23.0 * z).sin())
 }
 
-/// Makes three submissions: the build, then the same rays through a query and through a pipeline.
+/// Makes four submissions: the build, then the same rays through a query, a pipeline, and one linked from a library.
 pub fn build_and_trace(triangles: usize, flags: Flags) -> Result<()> {
     let (gpu, cells) = (gpu()?, (triangles / 2).isqrt() + 1);
     let corner = |column: usize, row: usize| {
@@ -33,7 +33,11 @@ pub fn build_and_trace(triangles: usize, flags: Flags) -> Result<()> {
     };
     let rays = Vec::from_iter((0..WIDTH * WIDTH).map(ray));
     let groups = [&[(Stages::RAYGEN_KHR, c"generate")][..], &[HIT], &[HIT]];
-    for tracer in [Tracer::query(&gpu, false, Some(32))?, Tracer::pipeline(&gpu, &groups)?] {
+    for tracer in [
+        Tracer::query(&gpu, Querying::default())?,
+        Tracer::pipeline(&gpu, &groups, Linking::Alone)?,
+        Tracer::pipeline(&gpu, &groups, Linking::FromLibrary)?,
+    ] {
         for (found, [from, along]) in tracer.trace(&gpu, push, &rays)?.into_iter().zip(&rays) {
             let [x, y, z] = std::array::from_fn(|axis| from[axis] + found.t * along[axis]);
             assert!(
