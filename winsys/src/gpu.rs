@@ -11,8 +11,8 @@ use crate::buffer::SharedBuffers;
 use crate::kernel::Kernel;
 use crate::{Error, Info, Result};
 
-/// After any of these, work may have been dropped.
-const LOSSES: u64 = ctx_state::RESET | ctx_state::VRAM_LOST | ctx_state::GUILTY;
+/// After either, work may have been dropped. A guilty context has always been reset too.
+const LOSSES: u64 = ctx_state::RESET | ctx_state::VRAM_LOST;
 
 /// An access to an address that leads nowhere.
 #[derive(Clone, Copy, Debug)]
