@@ -1,4 +1,4 @@
-//! Repeats the suite with programs that are not ours: the loader, the validation layer, RADV and Mesa's no-op shim.
+//! Tests with programs that are not ours: the loader, the validation layer, RADV, Mesa's no-op shim, Xvfb and Weston.
 
 // Every unsafe block here is a Vulkan call, which the validation layer checks.
 #![allow(clippy::undocumented_unsafe_blocks)]
@@ -7,6 +7,7 @@
 mod stages;
 mod suite;
 mod support;
+mod windows;
 
 use std::path::Path;
 

@@ -24,6 +24,7 @@ impl Error {
     pub const THREAD_DONE: Self = Self(vk::Result::THREAD_DONE_KHR);
     pub const BINARY_MISSING: Self = Self(vk::PIPELINE_BINARY_MISSING_KHR);
     pub const NOT_ENOUGH_SPACE: Self = Self(vk::ERROR_NOT_ENOUGH_SPACE_KHR);
+    pub const SUBOPTIMAL: Self = Self(vk::Result::SUBOPTIMAL_KHR);
     pub const OUT_OF_HOST_MEMORY: Self = Self(vk::Result::ERROR_OUT_OF_HOST_MEMORY);
     pub const OUT_OF_DEVICE_MEMORY: Self = Self(vk::Result::ERROR_OUT_OF_DEVICE_MEMORY);
     pub const OUT_OF_POOL_MEMORY: Self = Self(vk::Result::ERROR_OUT_OF_POOL_MEMORY);
@@ -39,6 +40,8 @@ impl Error {
     pub const INVALID_CAPTURE_ADDRESS: Self = Self(vk::Result::ERROR_INVALID_OPAQUE_CAPTURE_ADDRESS);
     pub const NOT_PERMITTED: Self = Self(vk::Result::ERROR_NOT_PERMITTED_KHR);
     pub const TOO_MANY_OBJECTS: Self = Self(vk::Result::ERROR_TOO_MANY_OBJECTS);
+    pub const SURFACE_LOST: Self = Self(vk::Result::ERROR_SURFACE_LOST_KHR);
+    pub const OUT_OF_DATE: Self = Self(vk::Result::ERROR_OUT_OF_DATE_KHR);
     pub const UNKNOWN: Self = Self(vk::Result::ERROR_UNKNOWN);
 
     pub fn code(self) -> vk::Result {

@@ -28,6 +28,7 @@ mod object;
 mod physical;
 mod pipeline;
 mod preamble;
+mod present;
 mod private_data;
 mod query;
 mod queue;

@@ -97,6 +97,8 @@ objects! {
     vk::SamplerYcbcrConversion => crate::image::conversion::Conversion,
     vk::Semaphore => crate::sync::Semaphore,
     vk::ShaderModule => crate::pipeline::stage::ShaderModule,
+    vk::SurfaceKHR => crate::present::surface::Surface,
+    vk::SwapchainKHR => crate::present::swapchain::Swapchain,
 }
 
 /// # Safety

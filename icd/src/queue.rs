@@ -73,6 +73,21 @@ impl Queue {
         Ok(self.ring.submit(submission)?)
     }
 
+    pub fn engine(&self) -> Engine {
+        self.engine
+    }
+
+    /// Submits work of the driver's own behind binary semaphores, and returns the point at which it is done.
+    pub fn run_after<'a>(
+        &mut self,
+        waits: impl Iterator<Item = &'a Semaphore>,
+        commands: Option<&'a CommandBuffer>,
+        fence: Option<&Fence>,
+    ) -> Result<Point> {
+        self.submit(waits.map(|semaphore| (semaphore, 0)), commands.into_iter(), [].into_iter(), fence)?;
+        Ok(self.ring.latest())
+    }
+
     /// Submits each batch with `submit`, and has the fence signalled after the last, even if there are none.
     fn submit_batches<'a, T>(
         &mut self,

@@ -52,6 +52,15 @@ impl Payloads {
         Ok(())
     }
 
+    fn signal_temporarily(&mut self, device: &Device) -> Result {
+        if self.permanent.timeline.is_binary() {
+            // The application may export it.
+            return self.import(device, -1, true, true, true);
+        }
+        self.temporary = Some(Point { value: 0, ..self.permanent.clone() });
+        Ok(())
+    }
+
     /// Exporting a sync file has the effect of a reset or a wait.
     fn export(&mut self, as_sync_file: bool) -> Result<i32> {
         let timeline = &self.current().timeline;
@@ -68,6 +77,11 @@ pub struct Fence(Mutex<Payloads>);
 impl Fence {
     pub fn point(&self) -> Point {
         self.0.lock().current().clone()
+    }
+
+    /// Makes the fence signalled until it is reset.
+    pub fn signal_temporarily(&self, device: &Device) -> Result {
+        self.0.lock().signal_temporarily(device)
     }
 }
 
@@ -90,6 +104,11 @@ impl Semaphore {
         let mut payloads = self.payloads.lock();
         let point = payloads.temporary.take().unwrap_or_else(|| payloads.permanent.clone());
         Ok(if point.timeline.is_binary() { point.timeline.take_as_point()? } else { point })
+    }
+
+    /// Makes a binary semaphore signalled until it is waited for.
+    pub fn signal_temporarily(&self, device: &Device) -> Result {
+        self.payloads.lock().signal_temporarily(device)
     }
 
     /// The point that a new signal reaches.

@@ -12,6 +12,7 @@ pub mod instructions;
 mod memory;
 pub mod meshes;
 pub mod pipelines;
+pub mod present;
 mod queries;
 pub mod rays;
 mod samples;

@@ -65,7 +65,7 @@ pub struct CommandBuffer {
 }
 
 impl CommandBuffer {
-    fn new(device: &'static Device, engine: Engine, is_secondary: bool) -> Self {
+    pub fn new(device: &'static Device, engine: Engine, is_secondary: bool) -> Self {
         Self {
             device,
             stream: Stream::new(&device.heaps.commands, engine),

@@ -37,6 +37,18 @@ impl<'a> In<'a, vk::AccelerationStructureDeviceAddressInfoKHR<'a>> {
     }
 }
 
+impl<'a> In<'a, vk::AcquireNextImageInfoKHR<'a>> {
+    pub fn swapchain(self) -> &'a Target<vk::SwapchainKHR> {
+        unsafe { object::from_handle(self.swapchain) }
+    }
+    pub fn semaphore(self) -> Option<&'a Target<vk::Semaphore>> {
+        unsafe { object::from_handle(self.semaphore) }
+    }
+    pub fn fence(self) -> Option<&'a Target<vk::Fence>> {
+        unsafe { object::from_handle(self.fence) }
+    }
+}
+
 impl<'a> In<'a, vk::ApplicationInfo<'a>> {
     pub fn application_name(self) -> Option<&'a CStr> {
         unsafe { boundary::string(self.p_application_name) }
@@ -79,6 +91,12 @@ impl<'a> In<'a, vk::BindImageMemoryInfo<'a>> {
     }
     pub unsafe fn memory(self) -> Option<&'a Target<vk::DeviceMemory>> {
         unsafe { object::from_handle(self.memory) }
+    }
+}
+
+impl<'a> In<'a, vk::BindImageMemorySwapchainInfoKHR<'a>> {
+    pub fn swapchain(self) -> &'a Target<vk::SwapchainKHR> {
+        unsafe { object::from_handle(self.swapchain) }
     }
 }
 
@@ -609,6 +627,12 @@ impl<'a> In<'a, vk::MutableDescriptorTypeListEXT<'a>> {
     }
 }
 
+impl<'a> In<'a, vk::PhysicalDeviceSurfaceInfo2KHR<'a>> {
+    pub unsafe fn surface(self) -> Option<&'a Target<vk::SurfaceKHR>> {
+        unsafe { object::from_handle(self.surface) }
+    }
+}
+
 impl<'a> In<'a, vk::PipelineBinaryCreateInfoKHR<'a>> {
     pub fn keys_and_data_info(self) -> Option<In<'a, vk::PipelineBinaryKeysAndDataKHR<'a>>> {
         unsafe { In::optional(self.p_keys_and_data_info) }
@@ -747,6 +771,18 @@ impl<'a> In<'a, vk::PipelineViewportStateCreateInfo<'a>> {
     }
 }
 
+impl<'a> In<'a, vk::PresentInfoKHR<'a>> {
+    pub fn wait_semaphores(self) -> In<'a, [vk::Semaphore]> {
+        unsafe { In::new(boundary::slice(self.p_wait_semaphores, self.wait_semaphore_count as _)) }
+    }
+    pub fn swapchains(self) -> In<'a, [vk::SwapchainKHR]> {
+        unsafe { In::new(boundary::slice(self.p_swapchains, self.swapchain_count as _)) }
+    }
+    pub fn image_indices(self) -> &'a [u32] {
+        unsafe { boundary::slice(self.p_image_indices, self.swapchain_count as _) }
+    }
+}
+
 impl<'a> In<'a, vk::PushConstantsInfoKHR<'a>> {
     pub fn layout(self) -> Option<&'a Target<vk::PipelineLayout>> {
         unsafe { object::from_handle(self.layout) }
@@ -801,6 +837,15 @@ impl<'a> In<'a, vk::RayTracingPipelineCreateInfoKHR<'a>> {
 impl<'a> In<'a, vk::ReleaseCapturedPipelineDataInfoKHR<'a>> {
     pub fn pipeline(self) -> &'a Target<vk::Pipeline> {
         unsafe { object::from_handle(self.pipeline) }
+    }
+}
+
+impl<'a> In<'a, vk::ReleaseSwapchainImagesInfoEXT<'a>> {
+    pub fn swapchain(self) -> &'a Target<vk::SwapchainKHR> {
+        unsafe { object::from_handle(self.swapchain) }
+    }
+    pub fn image_indices(self) -> &'a [u32] {
+        unsafe { boundary::slice(self.p_image_indices, self.image_index_count as _) }
     }
 }
 
@@ -1044,6 +1089,30 @@ impl<'a> In<'a, vk::SubpassDescription2<'a>> {
 impl<'a> In<'a, vk::SubpassDescriptionDepthStencilResolve<'a>> {
     pub fn depth_stencil_resolve_attachment(self) -> Option<In<'a, vk::AttachmentReference2<'a>>> {
         unsafe { In::optional(self.p_depth_stencil_resolve_attachment) }
+    }
+}
+
+impl<'a> In<'a, vk::SwapchainCreateInfoKHR<'a>> {
+    pub fn surface(self) -> &'a Target<vk::SurfaceKHR> {
+        unsafe { object::from_handle(self.surface) }
+    }
+    pub unsafe fn queue_family_indices(self) -> &'a [u32] {
+        unsafe { boundary::slice(self.p_queue_family_indices, self.queue_family_index_count as _) }
+    }
+    pub fn old_swapchain(self) -> Option<&'a Target<vk::SwapchainKHR>> {
+        unsafe { object::from_handle(self.old_swapchain) }
+    }
+}
+
+impl<'a> In<'a, vk::SwapchainPresentFenceInfoEXT<'a>> {
+    pub fn fences(self) -> In<'a, [vk::Fence]> {
+        unsafe { In::new(boundary::slice(self.p_fences, self.swapchain_count as _)) }
+    }
+}
+
+impl<'a> In<'a, vk::SwapchainPresentModeInfoEXT<'a>> {
+    pub fn present_modes(self) -> &'a [vk::PresentModeKHR] {
+        unsafe { boundary::slice(self.p_present_modes, self.swapchain_count as _) }
     }
 }
 

@@ -14,6 +14,18 @@ use crate::object::{self, Allocator};
 
 /// Sorted by name.
 pub const ENTRIES: &[Entry] = &[
+    Entry::new(
+        "vkAcquireNextImage2KHR",
+        vkAcquireNextImage2KHR as _,
+        Level::Device,
+        &[Provider::Extension(Extension::KhrDeviceGroup), Provider::Extension(Extension::KhrSwapchain)],
+    ),
+    Entry::new(
+        "vkAcquireNextImageKHR",
+        vkAcquireNextImageKHR as _,
+        Level::Device,
+        &[Provider::Extension(Extension::KhrSwapchain)],
+    ),
     Entry::new("vkAllocateCommandBuffers", vkAllocateCommandBuffers as _, Level::Device, &[Provider::Version(0)]),
     Entry::new("vkAllocateDescriptorSets", vkAllocateDescriptorSets as _, Level::Device, &[Provider::Version(0)]),
     Entry::new("vkAllocateMemory", vkAllocateMemory as _, Level::Device, &[Provider::Version(0)]),
@@ -882,6 +894,12 @@ pub const ENTRIES: &[Entry] = &[
     Entry::new("vkCreateFence", vkCreateFence as _, Level::Device, &[Provider::Version(0)]),
     Entry::new("vkCreateFramebuffer", vkCreateFramebuffer as _, Level::Device, &[Provider::Version(0)]),
     Entry::new("vkCreateGraphicsPipelines", vkCreateGraphicsPipelines as _, Level::Device, &[Provider::Version(0)]),
+    Entry::new(
+        "vkCreateHeadlessSurfaceEXT",
+        vkCreateHeadlessSurfaceEXT as _,
+        Level::Instance,
+        &[Provider::Extension(Extension::ExtHeadlessSurface)],
+    ),
     Entry::new("vkCreateImage", vkCreateImage as _, Level::Device, &[Provider::Version(0)]),
     Entry::new("vkCreateImageView", vkCreateImageView as _, Level::Device, &[Provider::Version(0)]),
     Entry::new("vkCreateInstance", vkCreateInstance as _, Level::Global, &[Provider::Version(0)]),
@@ -930,6 +948,30 @@ pub const ENTRIES: &[Entry] = &[
     ),
     Entry::new("vkCreateSemaphore", vkCreateSemaphore as _, Level::Device, &[Provider::Version(0)]),
     Entry::new("vkCreateShaderModule", vkCreateShaderModule as _, Level::Device, &[Provider::Version(0)]),
+    Entry::new(
+        "vkCreateSwapchainKHR",
+        vkCreateSwapchainKHR as _,
+        Level::Device,
+        &[Provider::Extension(Extension::KhrSwapchain)],
+    ),
+    Entry::new(
+        "vkCreateWaylandSurfaceKHR",
+        vkCreateWaylandSurfaceKHR as _,
+        Level::Instance,
+        &[Provider::Extension(Extension::KhrWaylandSurface)],
+    ),
+    Entry::new(
+        "vkCreateXcbSurfaceKHR",
+        vkCreateXcbSurfaceKHR as _,
+        Level::Instance,
+        &[Provider::Extension(Extension::KhrXcbSurface)],
+    ),
+    Entry::new(
+        "vkCreateXlibSurfaceKHR",
+        vkCreateXlibSurfaceKHR as _,
+        Level::Instance,
+        &[Provider::Extension(Extension::KhrXlibSurface)],
+    ),
     Entry::new(
         "vkDeferredOperationJoinKHR",
         vkDeferredOperationJoinKHR as _,
@@ -1016,6 +1058,18 @@ pub const ENTRIES: &[Entry] = &[
     ),
     Entry::new("vkDestroySemaphore", vkDestroySemaphore as _, Level::Device, &[Provider::Version(0)]),
     Entry::new("vkDestroyShaderModule", vkDestroyShaderModule as _, Level::Device, &[Provider::Version(0)]),
+    Entry::new(
+        "vkDestroySurfaceKHR",
+        vkDestroySurfaceKHR as _,
+        Level::Instance,
+        &[Provider::Extension(Extension::KhrSurface)],
+    ),
+    Entry::new(
+        "vkDestroySwapchainKHR",
+        vkDestroySwapchainKHR as _,
+        Level::Device,
+        &[Provider::Extension(Extension::KhrSwapchain)],
+    ),
     Entry::new("vkDeviceWaitIdle", vkDeviceWaitIdle as _, Level::Device, &[Provider::Version(0)]),
     Entry::new("vkEndCommandBuffer", vkEndCommandBuffer as _, Level::Device, &[Provider::Version(0)]),
     Entry::new(
@@ -1210,6 +1264,18 @@ pub const ENTRIES: &[Entry] = &[
         vkGetDeviceGroupPeerMemoryFeatures as _,
         Level::Device,
         &[Provider::Extension(Extension::KhrDeviceGroup)],
+    ),
+    Entry::new(
+        "vkGetDeviceGroupPresentCapabilitiesKHR",
+        vkGetDeviceGroupPresentCapabilitiesKHR as _,
+        Level::Device,
+        &[Provider::Extension(Extension::KhrDeviceGroup), Provider::Extension(Extension::KhrSwapchain)],
+    ),
+    Entry::new(
+        "vkGetDeviceGroupSurfacePresentModesKHR",
+        vkGetDeviceGroupSurfacePresentModesKHR as _,
+        Level::Device,
+        &[Provider::Extension(Extension::KhrDeviceGroup), Provider::Extension(Extension::KhrSwapchain)],
     ),
     Entry::new(
         "vkGetDeviceImageMemoryRequirements",
@@ -1508,6 +1574,12 @@ pub const ENTRIES: &[Entry] = &[
         &[Provider::Extension(Extension::ExtSampleLocations)],
     ),
     Entry::new(
+        "vkGetPhysicalDevicePresentRectanglesKHR",
+        vkGetPhysicalDevicePresentRectanglesKHR as _,
+        Level::PhysicalDevice,
+        &[Provider::Extension(Extension::KhrDeviceGroup), Provider::Extension(Extension::KhrSwapchain)],
+    ),
+    Entry::new(
         "vkGetPhysicalDeviceProperties",
         vkGetPhysicalDeviceProperties as _,
         Level::PhysicalDevice,
@@ -1562,6 +1634,42 @@ pub const ENTRIES: &[Entry] = &[
         &[Provider::Extension(Extension::KhrGetPhysicalDeviceProperties2)],
     ),
     Entry::new(
+        "vkGetPhysicalDeviceSurfaceCapabilities2KHR",
+        vkGetPhysicalDeviceSurfaceCapabilities2KHR as _,
+        Level::PhysicalDevice,
+        &[Provider::Extension(Extension::KhrGetSurfaceCapabilities2)],
+    ),
+    Entry::new(
+        "vkGetPhysicalDeviceSurfaceCapabilitiesKHR",
+        vkGetPhysicalDeviceSurfaceCapabilitiesKHR as _,
+        Level::PhysicalDevice,
+        &[Provider::Extension(Extension::KhrSurface)],
+    ),
+    Entry::new(
+        "vkGetPhysicalDeviceSurfaceFormats2KHR",
+        vkGetPhysicalDeviceSurfaceFormats2KHR as _,
+        Level::PhysicalDevice,
+        &[Provider::Extension(Extension::KhrGetSurfaceCapabilities2)],
+    ),
+    Entry::new(
+        "vkGetPhysicalDeviceSurfaceFormatsKHR",
+        vkGetPhysicalDeviceSurfaceFormatsKHR as _,
+        Level::PhysicalDevice,
+        &[Provider::Extension(Extension::KhrSurface)],
+    ),
+    Entry::new(
+        "vkGetPhysicalDeviceSurfacePresentModesKHR",
+        vkGetPhysicalDeviceSurfacePresentModesKHR as _,
+        Level::PhysicalDevice,
+        &[Provider::Extension(Extension::KhrSurface)],
+    ),
+    Entry::new(
+        "vkGetPhysicalDeviceSurfaceSupportKHR",
+        vkGetPhysicalDeviceSurfaceSupportKHR as _,
+        Level::PhysicalDevice,
+        &[Provider::Extension(Extension::KhrSurface)],
+    ),
+    Entry::new(
         "vkGetPhysicalDeviceToolProperties",
         vkGetPhysicalDeviceToolProperties as _,
         Level::PhysicalDevice,
@@ -1572,6 +1680,24 @@ pub const ENTRIES: &[Entry] = &[
         vkGetPhysicalDeviceToolProperties as _,
         Level::PhysicalDevice,
         &[Provider::Extension(Extension::ExtToolingInfo)],
+    ),
+    Entry::new(
+        "vkGetPhysicalDeviceWaylandPresentationSupportKHR",
+        vkGetPhysicalDeviceWaylandPresentationSupportKHR as _,
+        Level::PhysicalDevice,
+        &[Provider::Extension(Extension::KhrWaylandSurface)],
+    ),
+    Entry::new(
+        "vkGetPhysicalDeviceXcbPresentationSupportKHR",
+        vkGetPhysicalDeviceXcbPresentationSupportKHR as _,
+        Level::PhysicalDevice,
+        &[Provider::Extension(Extension::KhrXcbSurface)],
+    ),
+    Entry::new(
+        "vkGetPhysicalDeviceXlibPresentationSupportKHR",
+        vkGetPhysicalDeviceXlibPresentationSupportKHR as _,
+        Level::PhysicalDevice,
+        &[Provider::Extension(Extension::KhrXlibSurface)],
     ),
     Entry::new(
         "vkGetPipelineBinaryDataKHR",
@@ -1663,6 +1789,12 @@ pub const ENTRIES: &[Entry] = &[
         &[Provider::Extension(Extension::KhrExternalSemaphoreFd)],
     ),
     Entry::new(
+        "vkGetSwapchainImagesKHR",
+        vkGetSwapchainImagesKHR as _,
+        Level::Device,
+        &[Provider::Extension(Extension::KhrSwapchain)],
+    ),
+    Entry::new(
         "vkImportFenceFdKHR",
         vkImportFenceFdKHR as _,
         Level::Device,
@@ -1703,6 +1835,12 @@ pub const ENTRIES: &[Entry] = &[
         Level::Device,
         &[Provider::Extension(Extension::ExtDebugUtils)],
     ),
+    Entry::new(
+        "vkQueuePresentKHR",
+        vkQueuePresentKHR as _,
+        Level::Device,
+        &[Provider::Extension(Extension::KhrSwapchain)],
+    ),
     Entry::new("vkQueueSubmit", vkQueueSubmit as _, Level::Device, &[Provider::Version(0)]),
     Entry::new("vkQueueSubmit2", vkQueueSubmit2 as _, Level::Device, &[Provider::Version(3)]),
     Entry::new(
@@ -1717,6 +1855,18 @@ pub const ENTRIES: &[Entry] = &[
         vkReleaseCapturedPipelineDataKHR as _,
         Level::Device,
         &[Provider::Extension(Extension::KhrPipelineBinary)],
+    ),
+    Entry::new(
+        "vkReleaseSwapchainImagesEXT",
+        vkReleaseSwapchainImagesKHR as _,
+        Level::Device,
+        &[Provider::Extension(Extension::ExtSwapchainMaintenance1)],
+    ),
+    Entry::new(
+        "vkReleaseSwapchainImagesKHR",
+        vkReleaseSwapchainImagesKHR as _,
+        Level::Device,
+        &[Provider::Extension(Extension::KhrSwapchainMaintenance1)],
     ),
     Entry::new("vkResetCommandBuffer", vkResetCommandBuffer as _, Level::Device, &[Provider::Version(0)]),
     Entry::new("vkResetCommandPool", vkResetCommandPool as _, Level::Device, &[Provider::Version(0)]),
@@ -1813,6 +1963,36 @@ pub const ENTRIES: &[Entry] = &[
         &[Provider::Extension(Extension::KhrAccelerationStructure)],
     ),
 ];
+
+unsafe extern "system" fn vkAcquireNextImage2KHR(
+    device: vk::Device,
+    p_acquire_info: *const vk::AcquireNextImageInfoKHR,
+    p_image_index: *mut u32,
+) -> vk::Result {
+    boundary::guard(|| unsafe {
+        crate::present::swapchain::acquire2(object::from_handle(device), In::new(&*p_acquire_info), &mut *p_image_index)
+    })
+}
+
+unsafe extern "system" fn vkAcquireNextImageKHR(
+    device: vk::Device,
+    swapchain: vk::SwapchainKHR,
+    timeout: u64,
+    semaphore: vk::Semaphore,
+    fence: vk::Fence,
+    p_image_index: *mut u32,
+) -> vk::Result {
+    boundary::guard(|| unsafe {
+        crate::present::swapchain::acquire(
+            object::from_handle(device),
+            object::from_handle(swapchain),
+            timeout,
+            object::from_handle(semaphore),
+            object::from_handle(fence),
+            &mut *p_image_index,
+        )
+    })
+}
 
 unsafe extern "system" fn vkAllocateCommandBuffers(
     device: vk::Device,
@@ -4470,6 +4650,21 @@ unsafe extern "system" fn vkCreateGraphicsPipelines(
     })
 }
 
+unsafe extern "system" fn vkCreateHeadlessSurfaceEXT(
+    instance: vk::Instance,
+    p_create_info: *const vk::HeadlessSurfaceCreateInfoEXT,
+    p_allocator: *const vk::AllocationCallbacks,
+    p_surface: *mut vk::SurfaceKHR,
+) -> vk::Result {
+    boundary::guard(|| unsafe {
+        object::create(
+            crate::present::surface::create_headless(object::from_handle(instance), In::new(&*p_create_info)),
+            Allocator::new(p_allocator).or_inherited(instance),
+            &mut *p_surface,
+        )
+    })
+}
+
 unsafe extern "system" fn vkCreateImage(
     device: vk::Device,
     p_create_info: *const vk::ImageCreateInfo,
@@ -4701,6 +4896,66 @@ unsafe extern "system" fn vkCreateShaderModule(
     })
 }
 
+unsafe extern "system" fn vkCreateSwapchainKHR(
+    device: vk::Device,
+    p_create_info: *const vk::SwapchainCreateInfoKHR,
+    p_allocator: *const vk::AllocationCallbacks,
+    p_swapchain: *mut vk::SwapchainKHR,
+) -> vk::Result {
+    boundary::guard(|| unsafe {
+        object::create(
+            crate::present::swapchain::create(object::from_handle(device), In::new(&*p_create_info)),
+            Allocator::new(p_allocator).or_inherited(device),
+            &mut *p_swapchain,
+        )
+    })
+}
+
+unsafe extern "system" fn vkCreateWaylandSurfaceKHR(
+    instance: vk::Instance,
+    p_create_info: *const vk::WaylandSurfaceCreateInfoKHR,
+    p_allocator: *const vk::AllocationCallbacks,
+    p_surface: *mut vk::SurfaceKHR,
+) -> vk::Result {
+    boundary::guard(|| unsafe {
+        object::create(
+            crate::present::surface::create_wayland(object::from_handle(instance), In::new(&*p_create_info)),
+            Allocator::new(p_allocator).or_inherited(instance),
+            &mut *p_surface,
+        )
+    })
+}
+
+unsafe extern "system" fn vkCreateXcbSurfaceKHR(
+    instance: vk::Instance,
+    p_create_info: *const vk::XcbSurfaceCreateInfoKHR,
+    p_allocator: *const vk::AllocationCallbacks,
+    p_surface: *mut vk::SurfaceKHR,
+) -> vk::Result {
+    boundary::guard(|| unsafe {
+        object::create(
+            crate::present::surface::create_xcb(object::from_handle(instance), In::new(&*p_create_info)),
+            Allocator::new(p_allocator).or_inherited(instance),
+            &mut *p_surface,
+        )
+    })
+}
+
+unsafe extern "system" fn vkCreateXlibSurfaceKHR(
+    instance: vk::Instance,
+    p_create_info: *const vk::XlibSurfaceCreateInfoKHR,
+    p_allocator: *const vk::AllocationCallbacks,
+    p_surface: *mut vk::SurfaceKHR,
+) -> vk::Result {
+    boundary::guard(|| unsafe {
+        object::create(
+            crate::present::surface::create_xlib(object::from_handle(instance), In::new(&*p_create_info)),
+            Allocator::new(p_allocator).or_inherited(instance),
+            &mut *p_surface,
+        )
+    })
+}
+
 unsafe extern "system" fn vkDeferredOperationJoinKHR(
     device: vk::Device,
     operation: vk::DeferredOperationKHR,
@@ -4922,6 +5177,22 @@ unsafe extern "system" fn vkDestroyShaderModule(
     p_allocator: *const vk::AllocationCallbacks,
 ) {
     boundary::guard(|| unsafe { object::destroy(shader_module, Allocator::new(p_allocator).or_inherited(device)) })
+}
+
+unsafe extern "system" fn vkDestroySurfaceKHR(
+    instance: vk::Instance,
+    surface: vk::SurfaceKHR,
+    p_allocator: *const vk::AllocationCallbacks,
+) {
+    boundary::guard(|| unsafe { object::destroy(surface, Allocator::new(p_allocator).or_inherited(instance)) })
+}
+
+unsafe extern "system" fn vkDestroySwapchainKHR(
+    device: vk::Device,
+    swapchain: vk::SwapchainKHR,
+    p_allocator: *const vk::AllocationCallbacks,
+) {
+    boundary::guard(|| unsafe { object::destroy(swapchain, Allocator::new(p_allocator).or_inherited(device)) })
 }
 
 unsafe extern "system" fn vkDeviceWaitIdle(device: vk::Device) -> vk::Result {
@@ -5299,6 +5570,28 @@ unsafe extern "system" fn vkGetDeviceGroupPeerMemoryFeatures(
             remote_device_index,
             &mut *p_peer_memory_features,
         )
+    })
+}
+
+unsafe extern "system" fn vkGetDeviceGroupPresentCapabilitiesKHR(
+    device: vk::Device,
+    p_device_group_present_capabilities: *mut vk::DeviceGroupPresentCapabilitiesKHR,
+) -> vk::Result {
+    boundary::guard(|| unsafe {
+        crate::present::surface::group_capabilities(
+            object::from_handle(device),
+            Out::new(&mut *p_device_group_present_capabilities),
+        )
+    })
+}
+
+unsafe extern "system" fn vkGetDeviceGroupSurfacePresentModesKHR(
+    device: vk::Device,
+    surface: vk::SurfaceKHR,
+    p_modes: *mut vk::DeviceGroupPresentModeFlagsKHR,
+) -> vk::Result {
+    boundary::guard(|| unsafe {
+        crate::present::surface::group_modes(object::from_handle(device), object::from_handle(surface), &mut *p_modes)
     })
 }
 
@@ -5779,6 +6072,21 @@ unsafe extern "system" fn vkGetPhysicalDeviceMultisamplePropertiesEXT(
     })
 }
 
+unsafe extern "system" fn vkGetPhysicalDevicePresentRectanglesKHR(
+    physical_device: vk::PhysicalDevice,
+    surface: vk::SurfaceKHR,
+    p_rect_count: *mut u32,
+    p_rects: *mut vk::Rect2D,
+) -> vk::Result {
+    boundary::guard(|| unsafe {
+        crate::present::surface::rectangles(
+            object::from_handle(physical_device),
+            object::from_handle(surface),
+            Enumeration::new(&mut *p_rect_count, p_rects),
+        )
+    })
+}
+
 unsafe extern "system" fn vkGetPhysicalDeviceProperties(
     physical_device: vk::PhysicalDevice,
     p_properties: *mut vk::PhysicalDeviceProperties,
@@ -5861,6 +6169,95 @@ unsafe extern "system" fn vkGetPhysicalDeviceSparseImageFormatProperties2(
     })
 }
 
+unsafe extern "system" fn vkGetPhysicalDeviceSurfaceCapabilities2KHR(
+    physical_device: vk::PhysicalDevice,
+    p_surface_info: *const vk::PhysicalDeviceSurfaceInfo2KHR,
+    p_surface_capabilities: *mut vk::SurfaceCapabilities2KHR,
+) -> vk::Result {
+    boundary::guard(|| unsafe {
+        crate::present::surface::capabilities2(
+            object::from_handle(physical_device),
+            In::new(&*p_surface_info),
+            Out::new(&mut *p_surface_capabilities),
+        )
+    })
+}
+
+unsafe extern "system" fn vkGetPhysicalDeviceSurfaceCapabilitiesKHR(
+    physical_device: vk::PhysicalDevice,
+    surface: vk::SurfaceKHR,
+    p_surface_capabilities: *mut vk::SurfaceCapabilitiesKHR,
+) -> vk::Result {
+    boundary::guard(|| unsafe {
+        crate::present::surface::capabilities(
+            object::from_handle(physical_device),
+            object::from_handle(surface),
+            &mut *p_surface_capabilities,
+        )
+    })
+}
+
+unsafe extern "system" fn vkGetPhysicalDeviceSurfaceFormats2KHR(
+    physical_device: vk::PhysicalDevice,
+    p_surface_info: *const vk::PhysicalDeviceSurfaceInfo2KHR,
+    p_surface_format_count: *mut u32,
+    p_surface_formats: *mut vk::SurfaceFormat2KHR,
+) -> vk::Result {
+    boundary::guard(|| unsafe {
+        crate::present::surface::formats2(
+            object::from_handle(physical_device),
+            In::new(&*p_surface_info),
+            Enumeration::new(&mut *p_surface_format_count, p_surface_formats),
+        )
+    })
+}
+
+unsafe extern "system" fn vkGetPhysicalDeviceSurfaceFormatsKHR(
+    physical_device: vk::PhysicalDevice,
+    surface: vk::SurfaceKHR,
+    p_surface_format_count: *mut u32,
+    p_surface_formats: *mut vk::SurfaceFormatKHR,
+) -> vk::Result {
+    boundary::guard(|| unsafe {
+        crate::present::surface::formats(
+            object::from_handle(physical_device),
+            object::from_handle(surface),
+            Enumeration::new(&mut *p_surface_format_count, p_surface_formats),
+        )
+    })
+}
+
+unsafe extern "system" fn vkGetPhysicalDeviceSurfacePresentModesKHR(
+    physical_device: vk::PhysicalDevice,
+    surface: vk::SurfaceKHR,
+    p_present_mode_count: *mut u32,
+    p_present_modes: *mut vk::PresentModeKHR,
+) -> vk::Result {
+    boundary::guard(|| unsafe {
+        crate::present::surface::modes(
+            object::from_handle(physical_device),
+            object::from_handle(surface),
+            Enumeration::new(&mut *p_present_mode_count, p_present_modes),
+        )
+    })
+}
+
+unsafe extern "system" fn vkGetPhysicalDeviceSurfaceSupportKHR(
+    physical_device: vk::PhysicalDevice,
+    queue_family_index: u32,
+    surface: vk::SurfaceKHR,
+    p_supported: *mut vk::Bool32,
+) -> vk::Result {
+    boundary::guard(|| unsafe {
+        crate::present::surface::supports(
+            object::from_handle(physical_device),
+            queue_family_index,
+            object::from_handle(surface),
+            &mut *p_supported,
+        )
+    })
+}
+
 unsafe extern "system" fn vkGetPhysicalDeviceToolProperties(
     physical_device: vk::PhysicalDevice,
     p_tool_count: *mut u32,
@@ -5870,6 +6267,52 @@ unsafe extern "system" fn vkGetPhysicalDeviceToolProperties(
         crate::physical::tools(
             object::from_handle(physical_device),
             Enumeration::new(&mut *p_tool_count, p_tool_properties),
+        )
+    })
+}
+
+unsafe extern "system" fn vkGetPhysicalDeviceWaylandPresentationSupportKHR(
+    physical_device: vk::PhysicalDevice,
+    queue_family_index: u32,
+    display: *mut c_void,
+) -> vk::Bool32 {
+    boundary::guard(|| unsafe {
+        crate::present::surface::supports_wayland(
+            object::from_handle(physical_device),
+            queue_family_index,
+            &mut *display,
+        )
+    })
+}
+
+unsafe extern "system" fn vkGetPhysicalDeviceXcbPresentationSupportKHR(
+    physical_device: vk::PhysicalDevice,
+    queue_family_index: u32,
+    connection: *mut c_void,
+    visual_id: u32,
+) -> vk::Bool32 {
+    boundary::guard(|| unsafe {
+        crate::present::surface::supports_xcb(
+            object::from_handle(physical_device),
+            queue_family_index,
+            &mut *connection,
+            visual_id,
+        )
+    })
+}
+
+unsafe extern "system" fn vkGetPhysicalDeviceXlibPresentationSupportKHR(
+    physical_device: vk::PhysicalDevice,
+    queue_family_index: u32,
+    dpy: *mut c_void,
+    visual_id: std::ffi::c_ulong,
+) -> vk::Bool32 {
+    boundary::guard(|| unsafe {
+        crate::present::surface::supports_xlib(
+            object::from_handle(physical_device),
+            queue_family_index,
+            &mut *dpy,
+            visual_id,
         )
     })
 }
@@ -6116,6 +6559,21 @@ unsafe extern "system" fn vkGetSemaphoreFdKHR(
     })
 }
 
+unsafe extern "system" fn vkGetSwapchainImagesKHR(
+    device: vk::Device,
+    swapchain: vk::SwapchainKHR,
+    p_swapchain_image_count: *mut u32,
+    p_swapchain_images: *mut vk::Image,
+) -> vk::Result {
+    boundary::guard(|| unsafe {
+        crate::present::swapchain::images(
+            object::from_handle(device),
+            object::from_handle(swapchain),
+            Enumeration::new(&mut *p_swapchain_image_count, p_swapchain_images),
+        )
+    })
+}
+
 unsafe extern "system" fn vkImportFenceFdKHR(
     device: vk::Device,
     p_import_fence_fd_info: *const vk::ImportFenceFdInfoKHR,
@@ -6216,6 +6674,10 @@ unsafe extern "system" fn vkQueueInsertDebugUtilsLabelEXT(
     })
 }
 
+unsafe extern "system" fn vkQueuePresentKHR(queue: vk::Queue, p_present_info: *const vk::PresentInfoKHR) -> vk::Result {
+    boundary::guard(|| unsafe { crate::present::queue::present(object::from_handle(queue), In::new(&*p_present_info)) })
+}
+
 unsafe extern "system" fn vkQueueSubmit(
     queue: vk::Queue,
     submit_count: u32,
@@ -6261,6 +6723,15 @@ unsafe extern "system" fn vkReleaseCapturedPipelineDataKHR(
             In::new(&*p_info),
             Allocator::new(p_allocator).or_inherited(device),
         )
+    })
+}
+
+unsafe extern "system" fn vkReleaseSwapchainImagesKHR(
+    device: vk::Device,
+    p_release_info: *const vk::ReleaseSwapchainImagesInfoEXT,
+) -> vk::Result {
+    boundary::guard(|| unsafe {
+        crate::present::swapchain::release(object::from_handle(device), In::new(&*p_release_info))
     })
 }
 

@@ -33,6 +33,7 @@ pub enum Extension {
     ExtGlobalPriority,
     ExtGlobalPriorityQuery,
     ExtGraphicsPipelineLibrary,
+    ExtHeadlessSurface,
     ExtHostImageCopy,
     ExtHostQueryReset,
     ExtImageRobustness,
@@ -65,6 +66,8 @@ pub enum Extension {
     ExtShaderStencilExport,
     ExtShaderViewportIndexLayer,
     ExtSubgroupSizeControl,
+    ExtSurfaceMaintenance1,
+    ExtSwapchainMaintenance1,
     ExtTexelBufferAlignment,
     ExtToolingInfo,
     ExtVertexAttributeDivisor,
@@ -107,6 +110,7 @@ pub enum Extension {
     KhrFragmentShadingRate,
     KhrGetMemoryRequirements2,
     KhrGetPhysicalDeviceProperties2,
+    KhrGetSurfaceCapabilities2,
     KhrGlobalPriority,
     KhrImageFormatList,
     KhrImagelessFramebuffer,
@@ -152,30 +156,48 @@ pub enum Extension {
     KhrShaderTerminateInvocation,
     KhrSpirv14,
     KhrStorageBufferStorageClass,
+    KhrSurface,
+    KhrSurfaceMaintenance1,
+    KhrSurfaceProtectedCapabilities,
+    KhrSwapchain,
+    KhrSwapchainMaintenance1,
+    KhrSwapchainMutableFormat,
     KhrSynchronization2,
     KhrTimelineSemaphore,
     KhrUniformBufferStandardLayout,
     KhrVariablePointers,
     KhrVertexAttributeDivisor,
     KhrVulkanMemoryModel,
+    KhrWaylandSurface,
     KhrWorkgroupMemoryExplicitLayout,
+    KhrXcbSurface,
+    KhrXlibSurface,
     KhrZeroInitializeWorkgroupMemory,
     NvMeshShader,
     ValveShaderMixedFloatDotProduct,
 }
 
-pub const EXTENSION_COUNT: usize = 154;
+pub const EXTENSION_COUNT: usize = 167;
 
 /// Extensions with their names and revisions.
 pub type ExtensionList = &'static [(Extension, &'static CStr, u32)];
 
 pub const INSTANCE_EXTENSIONS: ExtensionList = &[
     (Extension::ExtDebugUtils, c"VK_EXT_debug_utils", 2),
+    (Extension::ExtHeadlessSurface, c"VK_EXT_headless_surface", 1),
+    (Extension::ExtSurfaceMaintenance1, c"VK_EXT_surface_maintenance1", 1),
     (Extension::KhrDeviceGroupCreation, c"VK_KHR_device_group_creation", 1),
     (Extension::KhrExternalFenceCapabilities, c"VK_KHR_external_fence_capabilities", 1),
     (Extension::KhrExternalMemoryCapabilities, c"VK_KHR_external_memory_capabilities", 1),
     (Extension::KhrExternalSemaphoreCapabilities, c"VK_KHR_external_semaphore_capabilities", 1),
     (Extension::KhrGetPhysicalDeviceProperties2, c"VK_KHR_get_physical_device_properties2", 2),
+    (Extension::KhrGetSurfaceCapabilities2, c"VK_KHR_get_surface_capabilities2", 1),
+    (Extension::KhrSurface, c"VK_KHR_surface", 25),
+    (Extension::KhrSurfaceMaintenance1, c"VK_KHR_surface_maintenance1", 1),
+    (Extension::KhrSurfaceProtectedCapabilities, c"VK_KHR_surface_protected_capabilities", 1),
+    (Extension::KhrWaylandSurface, c"VK_KHR_wayland_surface", 6),
+    (Extension::KhrXcbSurface, c"VK_KHR_xcb_surface", 6),
+    (Extension::KhrXlibSurface, c"VK_KHR_xlib_surface", 6),
 ];
 
 pub const DEVICE_EXTENSIONS: ExtensionList = &[
@@ -235,6 +257,7 @@ pub const DEVICE_EXTENSIONS: ExtensionList = &[
     (Extension::ExtShaderStencilExport, c"VK_EXT_shader_stencil_export", 1),
     (Extension::ExtShaderViewportIndexLayer, c"VK_EXT_shader_viewport_index_layer", 1),
     (Extension::ExtSubgroupSizeControl, c"VK_EXT_subgroup_size_control", 2),
+    (Extension::ExtSwapchainMaintenance1, c"VK_EXT_swapchain_maintenance1", 1),
     (Extension::ExtTexelBufferAlignment, c"VK_EXT_texel_buffer_alignment", 1),
     (Extension::ExtToolingInfo, c"VK_EXT_tooling_info", 1),
     (Extension::ExtVertexAttributeDivisor, c"VK_EXT_vertex_attribute_divisor", 3),
@@ -317,6 +340,9 @@ pub const DEVICE_EXTENSIONS: ExtensionList = &[
     (Extension::KhrShaderTerminateInvocation, c"VK_KHR_shader_terminate_invocation", 1),
     (Extension::KhrSpirv14, c"VK_KHR_spirv_1_4", 1),
     (Extension::KhrStorageBufferStorageClass, c"VK_KHR_storage_buffer_storage_class", 1),
+    (Extension::KhrSwapchain, c"VK_KHR_swapchain", 70),
+    (Extension::KhrSwapchainMaintenance1, c"VK_KHR_swapchain_maintenance1", 1),
+    (Extension::KhrSwapchainMutableFormat, c"VK_KHR_swapchain_mutable_format", 1),
     (Extension::KhrSynchronization2, c"VK_KHR_synchronization2", 1),
     (Extension::KhrTimelineSemaphore, c"VK_KHR_timeline_semaphore", 2),
     (Extension::KhrUniformBufferStandardLayout, c"VK_KHR_uniform_buffer_standard_layout", 1),

@@ -268,6 +268,7 @@ pub enum Feature {
     StoragePushConstant8,
     SubgroupBroadcastDynamicId,
     SubgroupSizeControl,
+    SwapchainMaintenance1,
     Synchronization2,
     TaskShader,
     TessellationShader,
@@ -299,7 +300,7 @@ pub enum Feature {
     Ycbcr2plane444Formats,
 }
 
-pub const FEATURE_COUNT: usize = 289;
+pub const FEATURE_COUNT: usize = 290;
 
 /// The members of `VkPhysicalDeviceFeatures`.
 pub const CORE_FEATURES: &[Feature] = &[
@@ -639,6 +640,8 @@ pub fn chained_features(tag: vk::StructureType) -> &'static [Feature] {
         1000215000 => &[ShaderTerminateInvocation],
         // VkPhysicalDeviceSubgroupSizeControlFeatures
         1000225002 => &[SubgroupSizeControl, ComputeFullSubgroups],
+        // VkPhysicalDeviceSwapchainMaintenance1FeaturesKHR
+        1000275000 => &[SwapchainMaintenance1],
         // VkPhysicalDeviceSynchronization2Features
         1000314007 => &[Synchronization2],
         // VkPhysicalDeviceTexelBufferAlignmentFeaturesEXT

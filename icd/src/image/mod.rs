@@ -275,8 +275,10 @@ pub fn bind2(_: &Device, infos: In<[vk::BindImageMemoryInfo]>) -> Result {
     bind_each(infos, |info| {
         // SAFETY: the handle is ignored only for swapchain images, and memory must outlast the use of its images.
         let memory: Option<_> = unsafe { crate::object::from_handle(info.memory) };
-        let memory = memory.ok_or_else(|| Error::unsupported("binding an image to no memory"))?;
+        let place = crate::present::swapchain::aliased_memory(info).map(|memory| (memory, 0));
+        let place = place.or(memory.map(|memory| (memory, info.memory_offset)));
+        let (memory, offset) = place.ok_or_else(|| Error::unsupported("binding an image to no memory"))?;
         let plane = info.next::<vk::BindImagePlaneMemoryInfo>().map(|it| it.plane_aspect).unwrap_or_default();
-        info.image().bind(plane, memory, info.memory_offset)
+        info.image().bind(plane, memory, offset)
     })
 }

@@ -249,6 +249,7 @@ const SUPPORTED: Features = Features::of(&[
     PipelineProtectedAccess,
     PipelineStatisticsQuery,
     PrivateData,
+    SwapchainMaintenance1,
     Synchronization2,
     TimelineSemaphore,
 ]);

@@ -4,6 +4,8 @@ use super::registry::{Declaration, Registry};
 
 /// The last minor version whose core names `ash` knows. It has later core types under their extensions' names.
 const ASH_MINOR: u32 = 3;
+/// Extensions whose types `ash` has under the names of those that they were promoted from.
+const PROMOTED_SINCE_ASH: [&str; 2] = ["VK_KHR_surface_maintenance1", "VK_KHR_swapchain_maintenance1"];
 
 /// `pCreateInfo` becomes `p_create_info`, and `deviceLUIDValid` becomes `device_luid_valid`.
 pub fn snake_case(name: &str) -> String {
@@ -34,7 +36,7 @@ pub fn variant(name: &str) -> String {
 /// The Rust spelling of a C type without pointers.
 pub fn base_type(registry: &Registry, name: &str) -> String {
     let primitive = match name {
-        "void" => "c_void",
+        "void" | "Display" | "xcb_connection_t" | "wl_display" => "c_void",
         "char" => "c_char",
         "float" => "f32",
         "double" => "f64",
@@ -43,8 +45,9 @@ pub fn base_type(registry: &Registry, name: &str) -> String {
         "int64_t" => "i64",
         "uint8_t" => "u8",
         "uint16_t" => "u16",
-        "uint32_t" => "u32",
+        "uint32_t" | "xcb_visualid_t" => "u32",
         "uint64_t" => "u64",
+        "VisualID" => "std::ffi::c_ulong",
         _ if name.starts_with("PFN_") => return format!("vk::{name}"),
         _ => return format!("vk::{}", ash_name(registry, name)[2..].replace("FlagBits", "Flags")),
     };
@@ -54,7 +57,9 @@ pub fn base_type(registry: &Registry, name: &str) -> String {
 fn ash_name<'a>(registry: &'a Registry, name: &'a str) -> &'a str {
     let name = registry.canonical(name);
     let later_versions = registry.versions.iter().filter(|version| version.minor > ASH_MINOR);
-    let mut later_types = later_versions.flat_map(|version| &version.requirements).flat_map(|block| &block.types);
+    let promoted = PROMOTED_SINCE_ASH.iter().flat_map(|&name| &registry.extensions[name].requirements);
+    let later_blocks = later_versions.flat_map(|version| &version.requirements).chain(promoted);
+    let mut later_types = later_blocks.flat_map(|block| &block.types);
     if !later_types.any(|later| later == name) {
         return name;
     }
