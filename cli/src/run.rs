@@ -10,6 +10,9 @@ use anyhow::{Context, Result, ensure};
 use ochre_client::{DRIVER_FILE, SIMULATOR_FILE, find_library, manifest};
 use ochre_hw::Chip;
 
+/// Without this, wgpu hides a driver that has no conformance version, even one that the user has asked for.
+const WGPU_ALLOWANCE: &str = "WGPU_ALLOW_UNDERLYING_NONCOMPLIANT_ADAPTER";
+
 #[derive(clap::Args)]
 pub struct Options {
     /// The manifest of another amdgpu driver, such as RADV's radeon_icd.json.
@@ -49,6 +52,9 @@ fn use_ochre(command: &mut Command, options: &Options) -> Result<()> {
         written.with_context(|| format!("cannot write {}", path.display()))?;
     }
     command.env("VK_DRIVER_FILES", path);
+    if env::var_os(WGPU_ALLOWANCE).is_none() {
+        command.env(WGPU_ALLOWANCE, "1");
+    }
     let is_simulated = env::var("OCHRE_DEVICE").is_ok_and(|device| device.trim().to_lowercase().starts_with("sim"));
     match options.gpu {
         Some(chip) => command.env("OCHRE_DEVICE", format!("sim:{chip}")),

@@ -79,6 +79,8 @@ fn run_points_the_program_at_a_driver_and_keeps_its_status() {
     assert!(fs::read_to_string(&manifest).unwrap().contains("\"./libvulkan_ochre.so\""));
     assert!(manifest.with_file_name("libvulkan_ochre.so").exists());
 
+    expect(&["run", "--", "sh", "-c", "echo allowed=$WGPU_ALLOW_UNDERLYING_NONCOMPLIANT_ADAPTER"], 0, "allowed=1");
+
     let other = manifest.display().to_string();
     expect(&["run", "--driver", &other, "--", "sh", "-c", "echo /dev/dri/*"], 0, "renderD");
     expect(&["run", "--", "no-such-program"], 1, "cannot run no-such-program");
