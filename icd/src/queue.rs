@@ -63,13 +63,15 @@ impl Queue {
         if ochre_compiler::settings().dumps("pm4") {
             dump(preamble, buffers.clone());
         }
+        let mut submission = Submission { preamble: preamble.streams(), ..Submission::default() };
+        for (semaphore, value) in waits {
+            submission.waits.push(semaphore.wait_point(value)?);
+        }
+        for buffer in buffers {
+            submission.commands.push(Streams { own: buffer.stream.start(), gang: buffer.gang.stream.start() });
+        }
         let signals = signals.map(|(semaphore, value)| semaphore.signal_point(value));
-        let submission = Submission {
-            waits: waits.map(|(semaphore, value)| semaphore.wait_point(value)).collect::<Result<_>>()?,
-            preamble: preamble.streams(),
-            commands: buffers.map(|it| Streams { own: it.stream.start(), gang: it.gang.stream.start() }).collect(),
-            signals: signals.chain(fence.map(Fence::point)).collect(),
-        };
+        signals.chain(fence.map(Fence::point)).for_each(|point| submission.signals.push(point));
         Ok(self.ring.submit(submission)?)
     }
 

@@ -123,9 +123,10 @@ impl Semaphore {
 }
 
 fn wait(device: &Device, points: impl Iterator<Item = Point>, all: bool, timeout_ns: u64) -> Result {
-    let points: SmallVec<[Point; 4]> = points.collect();
+    let mut listed = SmallVec::<[Point; 4]>::new();
+    points.for_each(|point| listed.push(point));
     let until = if all { Until::AllReached } else { Until::AnyReached };
-    if device.gpu.wait(&points, until, timeout_ns)? { Ok(()) } else { Err(Error::TIMEOUT) }
+    if device.gpu.wait(&listed, until, timeout_ns)? { Ok(()) } else { Err(Error::TIMEOUT) }
 }
 
 /// `vkCreateFence`

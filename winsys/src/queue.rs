@@ -84,14 +84,17 @@ impl Queue {
     }
 
     /// Returns without waiting, even for signals that have not been submitted yet.
+    #[inline]
     pub fn submit(&mut self, mut submission: Submission) -> Result {
         self.ring.gpu.alive()?;
-        let previous = self.latest();
-        let can_go_now = previous.is_submitted() && submission.waits.iter().all(Point::is_submitted);
-        submission.signals.push(Point { value: previous.value + 1, ..previous });
         for signal in &submission.signals {
             signal.timeline.promised.fetch_max(signal.value, Ordering::Relaxed);
         }
+        let previous = self.latest();
+        let can_go_now = previous.is_submitted() && submission.waits.iter().all(Point::is_submitted);
+        // Only this queue raises its own count.
+        self.progress.promised.store(previous.value + 1, Ordering::Relaxed);
+        submission.signals.push(Point { value: previous.value + 1, ..previous });
         if can_go_now {
             return self.ring.submit(&submission);
         }
@@ -146,9 +149,12 @@ impl Ring {
     /// Any failure loses the device, since the submission's signals have been promised.
     fn submit(&self, submission: &Submission) -> Result {
         let entry = |point: &Point, flags| ChunkSyncobj { handle: point.timeline.handle, flags, point: point.value };
-        let pending = submission.waits.iter().filter(|point| !point.known_reached());
-        let waits: SmallVec<[_; 4]> = pending.map(|point| entry(point, syncobj_flag::WAIT_FOR_SUBMIT)).collect();
-        let signals: SmallVec<[_; 4]> = submission.signals.iter().map(|point| entry(point, 0)).collect();
+        // Here and below, vectors are filled in place, because `collect` would move their inline storage.
+        let (mut waits, mut signals) = (SmallVec::<[_; 4]>::new(), SmallVec::<[_; 4]>::new());
+        for point in submission.waits.iter().filter(|point| !point.known_reached()) {
+            waits.push(entry(point, syncobj_flag::WAIT_FOR_SUBMIT));
+        }
+        submission.signals.iter().for_each(|point| signals.push(entry(point, 0)));
 
         let limit = |engine: Engine| amdgpu::MAX_IBS[engine as usize] as usize - 1;
         let is_gang = submission.preamble.gang.dwords > 0;
@@ -182,16 +188,18 @@ impl Ring {
         fn describe<T>(id: u32, data: &[T]) -> CsChunk {
             CsChunk { id, dwords: (size_of_val(data) / 4) as u32, data: data.as_ptr() as u64 }
         }
-        let ib = |Commands { address, dwords }, engine: Engine, ring| {
-            (dwords > 0)
-                .then(|| [ChunkIb { address, bytes: 4 * dwords, ip_type: engine as u32, ring, ..Default::default() }])
+        let mut ibs = SmallVec::<[_; 8]>::new();
+        let mut add = |Commands { address, dwords }, engine: Engine, ring| {
+            if dwords > 0 {
+                ibs.push([ChunkIb { address, bytes: 4 * dwords, ip_type: engine as u32, ring, ..Default::default() }]);
+            }
         };
-        let all = std::iter::once(&preamble).chain(commands);
-        let is_gang = commands.iter().any(|streams| streams.gang.dwords > 0);
-        let followers = all.clone().filter(|_| is_gang).filter_map(|streams| ib(streams.gang, Engine::Compute, 0));
+        let all = || std::iter::once(&preamble).chain(commands);
+        if commands.iter().any(|streams| streams.gang.dwords > 0) {
+            all().for_each(|streams| add(streams.gang, Engine::Compute, 0));
+        }
         // The ring of the last buffer leads a gang.
-        let ibs: SmallVec<[_; 8]> =
-            followers.chain(all.filter_map(|streams| ib(streams.own, self.engine, self.index))).collect();
+        all().for_each(|streams| add(streams.own, self.engine, self.index));
         // The lock keeps the listed buffers alive until the kernel has them.
         let shared = self.gpu.shared.read();
         let listed = &shared.entries;
@@ -202,11 +210,15 @@ impl Ring {
             entry_size: size_of::<BoListEntry>() as u32,
             entries: listed.as_ptr() as u64,
         }];
-        let mut chunks: SmallVec<[_; 12]> = ibs.iter().map(|ib| describe(chunk::IB, ib)).collect();
-        chunks.extend((!listed.is_empty()).then(|| describe(chunk::BO_HANDLES, &list)));
-        chunks.extend((!waits.is_empty()).then(|| describe(chunk::SYNCOBJ_TIMELINE_WAIT, waits)));
-        chunks.extend((!signals.is_empty()).then(|| describe(chunk::SYNCOBJ_TIMELINE_SIGNAL, signals)));
-        let pointers: SmallVec<[_; 12]> = chunks.iter().map(|chunk| &raw const *chunk as u64).collect();
+        let others = [
+            describe(chunk::BO_HANDLES, if listed.is_empty() { &[] } else { &list }),
+            describe(chunk::SYNCOBJ_TIMELINE_WAIT, waits),
+            describe(chunk::SYNCOBJ_TIMELINE_SIGNAL, signals),
+        ];
+        let (mut chunks, mut pointers) = (SmallVec::<[_; 8]>::new(), SmallVec::<[_; 12]>::new());
+        ibs.iter().for_each(|ib| chunks.push(describe(chunk::IB, ib)));
+        let needed = chunks.iter().chain(&others).filter(|chunk| chunk.dwords > 0);
+        needed.for_each(|chunk| pointers.push(&raw const *chunk as u64));
         let request = Cs {
             ctx_id: self.context,
             num_chunks: pointers.len() as u32,

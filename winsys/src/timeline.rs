@@ -116,16 +116,18 @@ impl Gpu {
     /// Waits, and tells whether the condition came true in time.
     pub fn wait(&self, points: &[Point], until: Until, timeout_ns: u64) -> Result<bool> {
         self.alive()?;
-        let pending: SmallVec<[_; 4]> = points.iter().filter(|point| !point.known_reached()).collect();
-        if pending.is_empty() || (until == Until::AnyReached && pending.len() < points.len()) {
+        let (mut handles, mut values) = (SmallVec::<[_; 4]>::new(), SmallVec::<[_; 4]>::new());
+        for point in points.iter().filter(|point| !point.known_reached()) {
+            handles.push(point.timeline.handle);
+            values.push(point.value);
+        }
+        if handles.is_empty() || (until == Until::AnyReached && handles.len() < points.len()) {
             return Ok(true);
         }
-        let handles: SmallVec<[_; 4]> = pending.iter().map(|point| point.timeline.handle).collect();
-        let values: SmallVec<[_; 4]> = pending.iter().map(|point| point.value).collect();
         let request = SyncobjTimelineWait {
             handles: handles.as_ptr() as u64,
             points: values.as_ptr() as u64,
-            count: pending.len() as u32,
+            count: handles.len() as u32,
             flags: syncobj_flag::WAIT_FOR_SUBMIT
                 | match until {
                     Until::AllReached => syncobj_flag::WAIT_ALL,
@@ -134,9 +136,10 @@ impl Gpu {
                 },
             ..Default::default()
         };
-        let deadline = clock_ns(libc::CLOCK_MONOTONIC).saturating_add(timeout_ns);
+        let mut limit = clock_ns(libc::CLOCK_MONOTONIC);
+        let deadline = limit.saturating_add(timeout_ns);
         loop {
-            let limit = deadline.min(clock_ns(libc::CLOCK_MONOTONIC) + WAIT_SLICE_NS);
+            limit = deadline.min(limit + WAIT_SLICE_NS);
             // SAFETY: both arrays have `count` elements.
             let outcome = unsafe { self.kernel.call(SyncobjTimelineWait { timeout: limit as i64, ..request }) };
             self.check_for_reset()?;
@@ -148,7 +151,7 @@ impl Gpu {
             }
         }
         if until == Until::AllReached {
-            pending.iter().for_each(|point| _ = point.timeline.reached.fetch_max(point.value, Ordering::Release));
+            points.iter().for_each(|point| _ = point.timeline.reached.fetch_max(point.value, Ordering::Release));
         }
         Ok(true)
     }
