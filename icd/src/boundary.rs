@@ -341,6 +341,7 @@ pub fn guard<T: Outcome>(command: impl FnOnce() -> T) -> T::Raw {
 ///
 /// # Safety
 /// The command buffer must be live, and this thread's to use.
+#[inline(always)]
 pub unsafe fn guard_recording(handle: vk::CommandBuffer, command: impl FnOnce()) {
     if catch_unwind(AssertUnwindSafe(command)).is_err() {
         // SAFETY: the caller's promise.

@@ -162,13 +162,16 @@ pub fn count_statistics(stream: &mut Stream, enable: bool) {
 
 impl CommandBuffer {
     /// Keeps the driver's own work out of the application's statistics.
+    #[inline(always)]
     pub fn without_statistics(&mut self, record: impl FnOnce(&mut Self)) {
-        if self.statistics_queries == 0 {
-            return record(self);
+        let is_counting = self.statistics_queries > 0;
+        if is_counting {
+            count_statistics(&mut self.stream, false);
         }
-        count_statistics(&mut self.stream, false);
         record(self);
-        count_statistics(&mut self.stream, true);
+        if is_counting {
+            count_statistics(&mut self.stream, true);
+        }
     }
 }
 

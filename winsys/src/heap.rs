@@ -3,6 +3,7 @@
 //! Blocks are cut from large buffers, so that most cost no system call.
 
 use std::marker::PhantomData;
+use std::num::NonZero;
 use std::ptr::NonNull;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU32;
@@ -36,8 +37,8 @@ impl Region {
     fn take(&mut self, bytes: u64) -> Option<Span<'static>> {
         let start = self.buffer.map().ok()?;
         let offset = self.free.take(bytes, 1)?;
-        let whole =
-            Span { start, bytes: self.buffer.bytes() as usize, address: self.buffer.address(), memory: PhantomData };
+        let (end, to_gpu) = (start.addr().get() + self.buffer.bytes() as usize, self.buffer.address());
+        let whole = Span { start, end, to_gpu: to_gpu.wrapping_sub(start.addr().get() as u64), memory: PhantomData };
         Some(whole.part(offset as usize, bytes as usize))
     }
 }
@@ -73,10 +74,10 @@ impl Heap {
 
     fn free(&self, span: Span) {
         let mut regions = self.regions.lock();
-        let offset_in = |region: &Region| span.address.wrapping_sub(region.buffer.address());
+        let offset_in = |region: &Region| span.address().wrapping_sub(region.buffer.address());
         let Some(index) = regions.iter().position(|region| offset_in(region) < region.buffer.bytes()) else { return };
         let offset = offset_in(&regions[index]);
-        regions[index].free.give_back(offset..offset + span.bytes as u64);
+        regions[index].free.give_back(offset..offset + span.bytes() as u64);
         // One unused region is kept, or else a loop that allocates and frees would make a buffer each time round.
         let is_surplus = |region: &Region| {
             region.buffer.bytes() > REGION_BYTES || regions.iter().filter(|it| it.is_unused()).count() > 1
@@ -100,7 +101,7 @@ impl Block {
 
     #[inline]
     pub fn address(&self) -> u64 {
-        self.span.address
+        self.span.address()
     }
 }
 
@@ -111,11 +112,14 @@ impl Drop for Block {
 }
 
 /// Memory that the CPU shares with the GPU. Accesses are bounds-checked, but ordering them is up to the user.
+///
+/// Recording takes from a span for every packet, so the fields are such that this changes only one.
 #[derive(Clone, Copy)]
 pub struct Span<'a> {
     start: NonNull<u8>,
-    bytes: usize,
-    address: u64,
+    end: usize,
+    /// Added to an address of the CPU's, gives the GPU's.
+    to_gpu: u64,
     memory: PhantomData<&'a [u8]>,
 }
 
@@ -125,56 +129,64 @@ unsafe impl Send for Span<'_> {}
 unsafe impl Sync for Span<'_> {}
 
 impl<'a> Span<'a> {
-    pub const EMPTY: Self = Self { start: NonNull::dangling(), bytes: 0, address: 0, memory: PhantomData };
+    pub const EMPTY: Self = Self {
+        start: NonNull::without_provenance(NonZero::<usize>::MIN),
+        end: 1,
+        to_gpu: u64::MAX,
+        memory: PhantomData,
+    };
 
     #[inline]
     pub fn address(self) -> u64 {
-        self.address
+        self.to_gpu.wrapping_add(self.start.addr().get() as u64)
     }
 
     #[inline]
     pub fn bytes(self) -> usize {
-        self.bytes
+        self.end - self.start.addr().get()
     }
 
     #[inline]
     pub fn part(self, offset: usize, bytes: usize) -> Self {
-        assert!(bytes <= self.bytes && offset <= self.bytes - bytes, "access outside a block of GPU memory");
+        assert!(bytes <= self.bytes() && offset <= self.bytes() - bytes, "access outside a block of GPU memory");
         // SAFETY: the offset is within the span.
-        Self { start: unsafe { self.start.add(offset) }, bytes, address: self.address + offset as u64, ..self }
+        let start = unsafe { self.start.add(offset) };
+        Self { start, end: start.addr().get() + bytes, ..self }
     }
 
     /// Splits off and returns the first `bytes`, if there are that many.
     #[inline]
     pub fn take(&mut self, bytes: usize) -> Option<Self> {
-        let rest = self.part(bytes.min(self.bytes), self.bytes.checked_sub(bytes)?);
-        Some(std::mem::replace(self, rest).part(0, bytes))
+        let taken = (bytes <= self.bytes()).then(|| self.part(0, bytes))?;
+        // SAFETY: that is within the span.
+        self.start = unsafe { self.start.add(bytes) };
+        Some(taken)
     }
 
     #[inline]
     pub fn write<T: Pod>(self, offset: usize, data: &[T]) {
         let target = self.part(offset, size_of_val(data));
         // SAFETY: the target is mapped and of that size, and `data` cannot be a reference into it.
-        unsafe { target.start.as_ptr().copy_from_nonoverlapping(data.as_ptr().cast(), target.bytes) }
+        unsafe { target.start.as_ptr().copy_from_nonoverlapping(data.as_ptr().cast(), size_of_val(data)) }
     }
 
     #[inline]
     pub fn read<T: Pod>(self, offset: usize, data: &mut [T]) {
         let source = self.part(offset, size_of_val(data));
         // SAFETY: as for `write`, and any bytes are a valid `T`.
-        unsafe { source.start.as_ptr().copy_to_nonoverlapping(data.as_mut_ptr().cast(), source.bytes) }
+        unsafe { source.start.as_ptr().copy_to_nonoverlapping(data.as_mut_ptr().cast(), size_of_val(data)) }
     }
 
     /// Overwrites the start of this span with `source`.
     #[inline]
     pub fn copy_from(self, source: Span) {
         // SAFETY: both are mapped and of that size.
-        unsafe { self.part(0, source.bytes).start.copy_from(source.start, source.bytes) }
+        unsafe { self.part(0, source.bytes()).start.copy_from(source.start, source.bytes()) }
     }
 
     pub fn fill(self, byte: u8) {
         // SAFETY: the span is mapped.
-        unsafe { self.start.write_bytes(byte, self.bytes) }
+        unsafe { self.start.write_bytes(byte, self.bytes()) }
     }
 
     /// A word that the GPU may change at any time.
@@ -188,6 +200,6 @@ impl<'a> Span<'a> {
     /// # Safety
     /// The result must not be used once the block is gone.
     pub unsafe fn detach(self) -> Span<'static> {
-        Span { start: self.start, bytes: self.bytes, address: self.address, memory: PhantomData }
+        Span { start: self.start, end: self.end, to_gpu: self.to_gpu, memory: PhantomData }
     }
 }

@@ -23,6 +23,7 @@ pub struct Dependency {
 }
 
 impl Dependency {
+    #[inline]
     pub fn new(info: In<vk::DependencyInfo>) -> Self {
         let memory =
             info.memory_barriers().iter().map(|it| (it.src_stage_mask, it.src_access_mask, it.dst_access_mask));
@@ -62,6 +63,7 @@ impl Dependency {
         Flush::between(self.writes, self.reads)
     }
 
+    #[inline]
     pub fn flush(self) -> Flush {
         Flush::after(self.after) | self.visibility()
     }

@@ -5,6 +5,7 @@ use ochre_ir::abi::{MAX_PUSH_CONSTANT_BYTES, MAX_SETS, UserData};
 use ochre_winsys::Span;
 
 use super::CommandBuffer;
+use super::stream::Stream;
 use crate::Error;
 use crate::boundary::In;
 use crate::descriptor::layout::{LayoutSizes, PipelineLayout};
@@ -68,12 +69,38 @@ fn at_least(dynamic: &mut Vec<[u32; 4]>, length: usize) -> &mut [[u32; 4]] {
 
 impl CommandBuffer {
     /// What a user register must hold. What differs from one launch to the next is left to the launch.
-    #[inline]
+    #[inline(always)]
     pub fn user_register(&mut self, point: BindPoint, data: UserData, sizes: LayoutSizes) -> u32 {
-        let point = point as usize;
         match data {
-            UserData::Set(set) => self.bindings[point].sets[usize::from(set)],
+            UserData::Set(set) => self.bindings[point as usize].sets[usize::from(set)],
             UserData::PushWord(word) => self.push_constants.words[usize::from(word)],
+            _ => self.table_pointer(point as usize, data, sizes),
+        }
+    }
+
+    /// Writes the values of user registers to the place that a stream has reserved for them.
+    #[inline(always)]
+    pub fn fill_user_registers(
+        &mut self,
+        place: Option<Span>,
+        contents: &[UserData],
+        mut value: impl FnMut(&mut Self, UserData) -> u32,
+    ) {
+        let Some(place) = place else { return };
+        for (index, &data) in contents.iter().enumerate() {
+            place.write(4 * index, &[value(self, data)]);
+        }
+    }
+
+    /// The push constants that a pipeline can read, and the pointers to its sets.
+    #[inline]
+    pub fn bound_words(&self, point: BindPoint, sizes: LayoutSizes) -> (&[u32], &[u32; MAX_SETS]) {
+        (&self.push_constants.words[..sizes.push_constant_words], &self.bindings[point as usize].sets)
+    }
+
+    #[inline(never)]
+    fn table_pointer(&mut self, point: usize, data: UserData, sizes: LayoutSizes) -> u32 {
+        match data {
             UserData::PushConstants => self
                 .table(sizes.push_constant_words, |cmd| (&mut cmd.push_constants.uploaded, &cmd.push_constants.words)),
             UserData::SetTable => self.table(MAX_SETS, |cmd| {
@@ -115,7 +142,7 @@ impl CommandBuffer {
     }
 
     /// The bindings of a bind point, about to be changed.
-    #[inline]
+    #[inline(always)]
     fn bindings(&mut self, point: vk::PipelineBindPoint) -> Option<&mut Bindings> {
         let bindings = match point {
             vk::PipelineBindPoint::COMPUTE => {
@@ -129,7 +156,7 @@ impl CommandBuffer {
             }
             vk::PipelineBindPoint::RAY_TRACING_KHR => &mut self.bindings[BindPoint::Rays as usize],
             _ => {
-                self.stream.fail(Error::unsupported(format_args!("the {point:?} bind point")));
+                refuse(&mut self.stream, point);
                 return None;
             }
         };
@@ -155,6 +182,11 @@ impl CommandBuffer {
     }
 }
 
+#[cold]
+fn refuse(stream: &mut Stream, point: vk::PipelineBindPoint) {
+    stream.fail(Error::unsupported(format_args!("the {point:?} bind point")));
+}
+
 /// The bind points that `VK_KHR_maintenance6` means by a set of stages.
 fn bind_points(stages: vk::ShaderStageFlags) -> impl Iterator<Item = vk::PipelineBindPoint> {
     use vk::{PipelineBindPoint as Point, ShaderStageFlags as Stages};
@@ -169,6 +201,7 @@ fn bind_points(stages: vk::ShaderStageFlags) -> impl Iterator<Item = vk::Pipelin
 }
 
 /// `vkCmdBindDescriptorSets`
+#[inline]
 pub fn bind_sets(
     cmd: &mut CommandBuffer,
     point: vk::PipelineBindPoint,
@@ -178,20 +211,35 @@ pub fn bind_sets(
     offsets: &[u32],
 ) {
     let Some(bindings) = cmd.bindings(point) else { return };
-    let mut offsets = offsets.iter();
-    for (number, set) in (first as usize..).zip(sets.objects()) {
-        let Some(set) = set else { continue };
-        bindings.sets[number] = set.memory.address() as u32;
-        for (index, (buffer, &offset)) in set.dynamic.iter().zip(&mut offsets).enumerate() {
-            let (address, bytes) = buffer.get();
-            at_least(&mut bindings.dynamic, layout.sizes.dynamic_buffers)
-                [layout.sets[number].first_dynamic as usize + index] = match address {
-                0 => [0; 4],
-                _ => buffer_descriptor(address + u64::from(offset), bytes),
-            };
-            bindings.dynamic_uploaded = None;
+    for (pointer, set) in bindings.sets[first as usize..].iter_mut().zip(sets.objects()) {
+        if let Some(set) = set {
+            *pointer = set.memory.address() as u32;
         }
     }
+    if !offsets.is_empty() {
+        bind_dynamic_buffers(bindings, layout, first, sets, offsets);
+    }
+}
+
+#[inline(never)]
+fn bind_dynamic_buffers(
+    bindings: &mut Bindings,
+    layout: &PipelineLayout,
+    first: u32,
+    sets: In<[vk::DescriptorSet]>,
+    offsets: &[u32],
+) {
+    let (table, mut offsets) = (at_least(&mut bindings.dynamic, layout.sizes.dynamic_buffers), offsets.iter());
+    for (place, set) in layout.sets[first as usize..].iter().zip(sets.objects()) {
+        let Some(set) = set else { continue };
+        for (index, (buffer, &offset)) in set.dynamic.iter().zip(&mut offsets).enumerate() {
+            table[place.first_dynamic as usize + index] = match buffer.get() {
+                (0, _) => [0; 4],
+                (address, bytes) => buffer_descriptor(address + u64::from(offset), bytes),
+            };
+        }
+    }
+    bindings.dynamic_uploaded = None;
 }
 
 /// `vkCmdBindDescriptorSets2`
@@ -202,6 +250,7 @@ pub fn bind_sets2(cmd: &mut CommandBuffer, info: In<vk::BindDescriptorSetsInfoKH
     }
 }
 
+#[inline]
 fn push(cmd: &mut CommandBuffer, offset: u32, data: &[u8]) {
     bytemuck::bytes_of_mut(&mut cmd.push_constants.words)[offset as usize..][..data.len()].copy_from_slice(data);
     cmd.push_constants.uploaded = None;
@@ -210,6 +259,7 @@ fn push(cmd: &mut CommandBuffer, offset: u32, data: &[u8]) {
 }
 
 /// `vkCmdPushConstants`
+#[inline]
 pub fn push_constants(
     cmd: &mut CommandBuffer,
     _: vk::PipelineLayout,

@@ -14,7 +14,6 @@ use crate::kernels::Kernel;
 use crate::pipeline::ComputePipeline;
 use crate::pipeline::program::Program;
 
-const USER_REGISTERS: usize = ComputeUserData::INFO.count as usize;
 /// The `SetBase` index of indirect arguments.
 pub const ARGUMENT_BASE: u32 = 1;
 
@@ -29,74 +28,76 @@ pub enum Grid {
 #[derive(Default)]
 pub struct ComputeState {
     pipeline: Option<&'static ComputePipeline>,
+    /// The pipeline's program, while the registers describe it and hold its user data.
+    ready: Option<&'static Program>,
     /// The code address of the program that the registers describe, or zero if that is not known.
     loaded: u64,
-    user_data_is_set: bool,
 }
 
 impl ComputeState {
     pub(super) fn bind(&mut self, pipeline: &'static ComputePipeline) {
-        (self.pipeline, self.user_data_is_set) = (Some(pipeline), false);
+        (self.pipeline, self.ready) = (Some(pipeline), None);
     }
 
     pub(super) fn user_data_changed(&mut self) {
-        self.user_data_is_set = false;
+        self.ready = None;
     }
 
     pub(super) fn forget_registers(&mut self) {
-        (self.loaded, self.user_data_is_set) = (0, false);
+        (self.loaded, self.ready) = (0, None);
     }
 }
 
 impl CommandBuffer {
     /// Does all that comes before a dispatch of the bound pipeline.
-    #[inline]
+    #[inline(always)]
     fn prepare_dispatch(&mut self) -> Option<&'static Program> {
+        self.flush();
+        self.compute.ready.or_else(|| self.load_compute_pipeline())
+    }
+
+    #[inline(never)]
+    fn load_compute_pipeline(&mut self) -> Option<&'static Program> {
         let Some(ComputePipeline { program, sizes, .. }) = self.compute.pipeline else {
             self.fail(Error::UNKNOWN.because("a dispatch was recorded with no compute pipeline bound"));
             return None;
         };
         self.load(program);
-        if !self.compute.user_data_is_set {
-            self.set_user_data(program, |cmd, data| cmd.user_register(BindPoint::Compute, data, *sizes));
-            self.compute.user_data_is_set = true;
-        }
-        Some(program)
+        self.set_user_data(program, |cmd, data| cmd.user_register(BindPoint::Compute, data, *sizes));
+        self.compute.ready = Some(program);
+        self.compute.ready
     }
 
     pub fn forget_compute_registers(&mut self) {
         self.compute.forget_registers();
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn load(&mut self, program: &Program) {
         self.flush();
         if self.compute.loaded != program.address() {
             self.stream.emit(&program.packets);
             self.needs.scratch_bytes_per_wave = self.needs.scratch_bytes_per_wave.max(program.scratch_bytes_per_wave);
-            self.compute.loaded = program.address();
+            (self.compute.loaded, self.compute.ready) = (program.address(), None);
         }
     }
 
-    #[inline]
-    pub fn set_user_data(&mut self, program: &Program, mut value: impl FnMut(&mut Self, UserData) -> u32) {
-        let mut values = [0; USER_REGISTERS];
-        values.iter_mut().zip(&program.user_data).for_each(|(slot, &data)| *slot = value(self, data));
-        if !program.user_data.is_empty() {
-            self.stream.set_registers(ComputeUserData::REG, &values[..program.user_data.len()]);
-        }
+    #[inline(always)]
+    pub fn set_user_data(&mut self, program: &Program, value: impl FnMut(&mut Self, UserData) -> u32) {
+        let place = self.stream.reserve_registers(ComputeUserData::REG, program.user_data.len());
+        self.fill_user_registers(place, &program.user_data, value);
     }
 
-    #[inline]
+    #[inline(always)]
     fn launch(&mut self, program: &Program, base: [u32; 3], count: [u32; 3]) {
         if let Some(register) = program.grid_size {
             self.stream.set_registers(register, &count);
         }
         if base == [0; 3] {
-            self.launch_packet(pm4::DispatchDirect { groups: count, initiator: program.initiator });
+            self.launch_packet(pm4::DispatchDirect { groups: count, initiator: program.initiator() });
         } else {
             self.stream.set_registers(ComputeStart::REG, &base);
-            let initiator = ComputeDispatchInitiator { force_start_at_000: false, ..program.initiator };
+            let initiator = ComputeDispatchInitiator { force_start_at_000: false, ..program.initiator() };
             self.launch_packet(pm4::DispatchDirect { groups: std::array::from_fn(|i| base[i] + count[i]), initiator });
         }
         self.after_launch();
@@ -111,6 +112,7 @@ impl CommandBuffer {
     }
 
     /// Runs one of the driver's own programs, with `words` as its push constants.
+    #[inline(always)]
     pub fn run_program(&mut self, program: &Program, words: &[u32], grid: Grid) {
         self.load(program);
         // A kernel has no descriptor sets, so the one pointer that it can want is to its arguments.
@@ -123,7 +125,7 @@ impl CommandBuffer {
             Grid::Groups(groups) => cmd.launch(program, [0; 3], groups),
             Grid::InvocationsAt(address) => cmd.launch_indirect(
                 address,
-                ComputeDispatchInitiator { use_thread_dimensions: true, ..program.initiator },
+                ComputeDispatchInitiator { use_thread_dimensions: true, ..program.initiator() },
             ),
         };
         self.unconditionally(|cmd| cmd.without_statistics(launch));
@@ -144,6 +146,7 @@ impl CommandBuffer {
 }
 
 /// `vkCmdDispatch`
+#[inline]
 pub fn dispatch(cmd: &mut CommandBuffer, x: u32, y: u32, z: u32) {
     if let Some(program) = cmd.prepare_dispatch() {
         cmd.launch(program, [0; 3], [x, y, z]);
@@ -159,10 +162,10 @@ pub fn dispatch_base(cmd: &mut CommandBuffer, base_x: u32, base_y: u32, base_z: 
 
 /// `vkCmdDispatchIndirect`
 pub fn dispatch_indirect(cmd: &mut CommandBuffer, buffer: &Buffer, offset: u64) {
-    let Some(&Program { grid_size, initiator, .. }) = cmd.prepare_dispatch() else { return };
+    let Some(program) = cmd.prepare_dispatch() else { return };
     let address = buffer.address(offset);
-    if let Some(register) = grid_size {
+    if let Some(register) = program.grid_size {
         cmd.stream.packet(pm4::LoadShRegIndex { address, first_reg: register.offset(), pairs: false, count: 3 });
     }
-    cmd.launch_indirect(address, initiator);
+    cmd.launch_indirect(address, program.initiator());
 }

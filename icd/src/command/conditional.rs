@@ -18,16 +18,22 @@ use crate::boundary::In;
 pub struct Condition(Option<u64>);
 
 impl Condition {
-    #[inline]
+    #[inline(always)]
     pub fn emit(self, stream: &mut Stream, packet: impl Packet) {
-        let mut words = packet.encode();
         match self.0 {
-            Some(address) if stream.engine() == Engine::Compute => return unless_zero(stream, address, words.as_ref()),
-            Some(_) => words.as_mut()[0] |= PREDICATED,
-            None => {}
+            Some(address) => emit_conditional(stream, address, packet.encode().as_mut()),
+            None => stream.packet(packet),
         }
-        stream.emit(words.as_ref());
     }
+}
+
+#[cold]
+fn emit_conditional(stream: &mut Stream, address: u64, packet: &mut [u32]) {
+    if stream.engine() == Engine::Compute {
+        return unless_zero(stream, address, packet);
+    }
+    packet[0] |= PREDICATED;
+    stream.emit(packet);
 }
 
 fn unless_zero(stream: &mut Stream, address: u64, words: &[u32]) {
@@ -36,11 +42,12 @@ fn unless_zero(stream: &mut Stream, address: u64, words: &[u32]) {
 
 impl CommandBuffer {
     /// Adds a packet that draws or dispatches.
-    #[inline]
+    #[inline(always)]
     pub fn launch_packet(&mut self, packet: impl Packet) {
         self.condition.emit(&mut self.stream, packet);
     }
 
+    #[inline]
     pub fn unconditionally(&mut self, record: impl FnOnce(&mut Self)) {
         let condition = std::mem::take(&mut self.condition);
         record(self);

@@ -31,8 +31,10 @@ bitflags::bitflags! {
 impl Flush {
     /// Makes writes that have reached L2 visible to shaders.
     pub const FOR_SHADERS: Self = Self::INVALIDATE_SCALAR.union(Self::INVALIDATE_VECTOR);
+    const CACHES: Self = Self::WAIT_COMPUTE.union(Self::HOLD_PREFETCH).union(Self::WAIT_DRAWS).complement();
 
     /// Waits for earlier work in `stages`. The command processor's own transfers always finish before it goes on.
+    #[inline]
     pub fn after(stages: Stages) -> Self {
         let runs_no_shader = Stages::TOP_OF_PIPE | Stages::HOST;
         let transfers = Stages::ALL_TRANSFER | Stages::COPY | Stages::BLIT | Stages::RESOLVE | Stages::CLEAR;
@@ -43,6 +45,7 @@ impl Flush {
     }
 
     /// Makes `writes` visible to `reads`.
+    #[inline]
     pub fn between(writes: Access, reads: Access) -> Self {
         let bypass_shader_caches = Access::HOST_READ | Access::HOST_WRITE | Access::INDIRECT_COMMAND_READ;
         let mut flush = Self::empty();
@@ -65,17 +68,17 @@ impl Flush {
         if self.contains(Self::WAIT_COMPUTE) {
             stream.packet(EventWrite::new(Event::CS_PARTIAL_FLUSH));
         }
-        let caches = self.caches();
         if self.contains(Self::WAIT_DRAWS) && stream.engine() == Engine::Graphics {
-            drain(stream, Event::CACHE_FLUSH_AND_INV_TS, WaitStage::PFP, caches);
-        } else if caches != CacheControl::default() {
+            drain(stream, Event::CACHE_FLUSH_AND_INV_TS, WaitStage::PFP, self.caches());
+        } else if self.intersects(Self::CACHES) {
             // The prefetch parser waits for this packet too.
-            stream.packet(pm4::AcquireMem::everywhere(caches));
+            stream.packet(pm4::AcquireMem::everywhere(self.caches()));
         } else if self.contains(Self::HOLD_PREFETCH) && stream.engine() == Engine::Graphics {
             stream.packet(pm4::PfpSyncMe::default());
         }
     }
 
+    #[inline(always)]
     fn caches(self) -> CacheControl {
         // The metadata cache cannot write back without invalidating.
         let write_back = self.intersects(Self::WRITE_BACK_L2 | Self::INVALIDATE_L2);

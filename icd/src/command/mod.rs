@@ -139,14 +139,19 @@ impl CommandBuffer {
     }
 
     /// Memory for data that the recorded commands read. It lasts until the buffer is reset.
-    #[inline]
+    #[inline(always)]
     pub fn allocate(&mut self, bytes: usize) -> Option<Span<'static>> {
         let bytes = bytes.next_multiple_of(UPLOAD_ALIGNMENT);
         if self.upload_space.bytes() < bytes {
-            let chunk = self.uploads.next(bytes);
-            self.upload_space = self.check(chunk)?;
+            self.open_upload_chunk(bytes)?;
         }
         self.upload_space.take(bytes)
+    }
+
+    #[cold]
+    fn open_upload_chunk(&mut self, bytes: usize) -> Option<()> {
+        let chunk = self.uploads.next(bytes);
+        self.check(chunk).map(|chunk| self.upload_space = chunk)
     }
 
     /// The GPU address of a copy of `data`, or zero if recording has failed.

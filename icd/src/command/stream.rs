@@ -61,7 +61,7 @@ impl Stream {
         self.error.get_or_insert(error);
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn packet(&mut self, packet: impl Packet) {
         self.emit(packet.encode().as_ref());
     }
@@ -71,9 +71,18 @@ impl Stream {
         self.emit(&pm4::set_register(register));
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn set_registers(&mut self, first: Reg, values: &[u32]) {
         self.emit_with_tail(&pm4::set_registers(first, values.len()), values);
+    }
+
+    /// Sets `count` registers, if that is any, and returns the place to which the caller must write their values.
+    #[inline(always)]
+    pub fn reserve_registers(&mut self, first: Reg, count: usize) -> Option<Span<'static>> {
+        let head = (count > 0).then(|| pm4::set_registers(first, count))?;
+        let space = self.reserve(size_of_val(&head) + 4 * count)?;
+        space.write(0, &head);
+        Some(space.part(size_of_val(&head), 4 * count))
     }
 
     /// Writes a word of memory before going on.
@@ -94,8 +103,9 @@ impl Stream {
         });
     }
 
-    /// Adds whole packets.
-    #[inline]
+    /// Adds whole packets. Inlining lets their words go straight from registers to the stream. If they went through
+    /// the stack, reading them back in wider units would stall for longer than all the rest of a draw takes.
+    #[inline(always)]
     pub fn emit(&mut self, words: &[u32]) {
         if let Some(space) = self.reserve(size_of_val(words)) {
             space.write(0, words);
@@ -103,7 +113,7 @@ impl Stream {
     }
 
     /// Adds a packet that is given in two parts.
-    #[inline]
+    #[inline(always)]
     pub fn emit_with_tail(&mut self, head: &[u32], tail: &[u32]) {
         if let Some(space) = self.reserve(size_of_val(head) + size_of_val(tail)) {
             space.write(0, head);
@@ -164,12 +174,14 @@ impl Stream {
         self.error.map_or(Ok(()), Err)
     }
 
-    #[inline]
+    #[inline(always)]
     fn reserve(&mut self, bytes: usize) -> Option<Span<'static>> {
-        self.free.take(bytes).or_else(|| self.open_chunk(bytes).and_then(|()| self.free.take(bytes)))
+        self.make_room(bytes)?;
+        self.free.take(bytes)
     }
 
     /// Makes sure that the next `bytes` lie in one chunk.
+    #[inline(always)]
     fn make_room(&mut self, bytes: usize) -> Option<()> {
         if self.free.bytes() < bytes { self.open_chunk(bytes) } else { Some(()) }
     }

@@ -175,7 +175,7 @@ impl Recorder<'_> {
         cmd.load(program);
         cmd.set_user_data(program, |cmd, data| cmd.user_register(BindPoint::Graph, data, sizes));
         launch.set_registers(&mut cmd.stream, ComputeUserData::REG, &program.user_data);
-        cmd.launch_indirect(launch.groups(), program.initiator);
+        cmd.launch_indirect(launch.groups(), program.initiator());
         cmd.stream.end_skip(skip, launch.groups());
         cmd.forget_compute_registers();
     }

@@ -43,10 +43,12 @@ pub(super) fn named(register: Option<Reg>) -> u32 {
 
 impl CommandBuffer {
     /// Sets the first vertex, the first instance and the number of instances.
-    #[inline]
+    #[inline(always)]
     pub(super) fn set_draw_parameters(&mut self, shaders: &Shaders, new @ [vertex, instance, count]: [u32; 3]) {
         let old = self.graphics.draw_parameters.replace(new);
-        if let Some(register) = shaders.geometry.base_vertex.filter(|_| old.is_none_or(|old| old[..2] != new[..2])) {
+        if let Some(register) = shaders.geometry.base_vertex
+            && old.is_none_or(|old| old[0] != vertex || old[1] != instance)
+        {
             self.stream.set_registers(register, &[vertex, instance]);
         }
         if old.is_none_or(|old| old[2] != count) {
@@ -54,7 +56,7 @@ impl CommandBuffer {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn draw_vertices(&mut self, count: u32) {
         self.launch_packet(pm4::DrawIndexAuto { count, initiator: NOT_INDEXED });
     }
@@ -105,6 +107,7 @@ impl CommandBuffer {
 }
 
 /// `vkCmdDraw`
+#[inline]
 pub fn draw(cmd: &mut CommandBuffer, vertices: u32, instances: u32, first_vertex: u32, first_instance: u32) {
     // The firmware would take no instances to mean one.
     let Some(shaders) = cmd.prepare_draw().filter(|_| vertices > 0 && instances > 0) else { return };

@@ -22,20 +22,21 @@ use crate::kernels::mesh::{Arguments, Draw};
 impl Task {
     /// The ring entries of a dispatch belong together, so it must not be preempted.
     fn initiator(&self) -> ComputeDispatchInitiator {
-        ComputeDispatchInitiator { force_start_at_000: false, disable_disp_prempt_en: true, ..self.program.initiator }
+        ComputeDispatchInitiator { force_start_at_000: false, disable_disp_prempt_en: true, ..self.program.initiator() }
     }
 }
 
 impl CommandBuffer {
     pub(super) fn load_task_shader(&mut self, task: &Task, sizes: LayoutSizes) -> Option<()> {
         self.form_gang()?;
-        let values = self.user_registers(&task.registers, sizes);
         self.gang.stream.emit(&task.program.packets);
-        task.registers.write(&mut self.gang.stream, &values);
+        let place = task.registers.reserve(&mut self.gang.stream);
+        self.fill_graphics_registers(place, &task.registers, sizes);
         Some(())
     }
 
     /// The user registers of the first stage, and the stream that sets them.
+    #[inline]
     fn first_stage<'a>(&mut self, shaders: &'a Shaders) -> (&'a UserRegisters, &mut Stream) {
         match &shaders.task {
             Some(task) => (&task.registers, &mut self.gang.stream),
@@ -44,6 +45,7 @@ impl CommandBuffer {
     }
 
     /// `draws` is the address of an NV command's [`Draw`]s.
+    #[inline(always)]
     fn prepare_meshes(&mut self, draws: Option<u64>) -> Option<&'static Shaders> {
         let shaders = self.prepare_draw()?;
         self.set_draw_parameters(shaders, [0, 0, 1]);
@@ -55,6 +57,7 @@ impl CommandBuffer {
     }
 
     /// Records a task packet and its partner for each view.
+    #[inline(never)]
     fn draw_tasks(&mut self, shaders: &Shaders, tasks: impl pm4::Packet) {
         let registers = &shaders.geometry;
         let meshes = pm4::DispatchTaskmeshGfx {
@@ -71,8 +74,11 @@ impl CommandBuffer {
         });
     }
 
+    #[inline(always)]
     fn draw_meshes(&mut self, groups: [u32; 3], draws: Option<u64>) {
-        let Some(shaders) = self.prepare_meshes(draws).filter(|_| !groups.contains(&0)) else { return };
+        let Some(shaders) = self.prepare_meshes(draws).filter(|_| groups.iter().all(|&count| count > 0)) else {
+            return;
+        };
         let (registers, stream) = self.first_stage(shaders);
         if let Some(register) = registers.grid_size {
             stream.set_registers(register, &groups);
@@ -135,6 +141,7 @@ impl CommandBuffer {
 }
 
 /// `vkCmdDrawMeshTasksEXT`
+#[inline]
 pub fn draw(cmd: &mut CommandBuffer, x: u32, y: u32, z: u32) {
     cmd.draw_meshes([x, y, z], None);
 }

@@ -22,6 +22,7 @@ pub mod vertex;
 
 use ochre_ir::abi::UserData;
 use ochre_stages::MAX_ATTRIBUTES;
+use ochre_winsys::Span;
 
 use crate::Error;
 use crate::command::CommandBuffer;
@@ -110,13 +111,15 @@ impl Graphics {
 
 impl CommandBuffer {
     /// Does all that comes before a draw with the bound pipeline.
-    #[inline]
+    #[inline(always)]
     fn prepare_draw(&mut self) -> Option<&'static Shaders> {
         self.flush();
         self.graphics.is_busy = true;
-        if self.graphics.dirty.is_empty() {
-            return self.graphics.shaders;
-        }
+        if self.graphics.dirty.is_empty() { self.graphics.shaders } else { self.load_graphics_pipeline() }
+    }
+
+    #[inline(never)]
+    fn load_graphics_pipeline(&mut self) -> Option<&'static Shaders> {
         let Some(pipeline) = self.graphics.pipeline else {
             self.fail(Error::UNKNOWN.because("a draw was recorded with no graphics pipeline bound"));
             return None;
@@ -139,7 +142,10 @@ impl CommandBuffer {
             self.graphics.shaders = Some(shaders);
             dirty |= Dirty::SHADERS;
         }
-        emit::registers(&mut self.stream, self.device, &self.graphics, shaders, dirty);
+        // Most draws change nothing but their descriptors and push constants.
+        if dirty != Dirty::USER_DATA {
+            emit::registers(&mut self.stream, self.device, &self.graphics, shaders, dirty);
+        }
         let vertex_input = Dirty::SHADERS | Dirty::VERTEX_INPUT | Dirty::STRIDES | Dirty::VERTEX_BUFFERS;
         if shaders.attributes != 0 && dirty.intersects(vertex_input) {
             self.graphics.vertex_attributes = self.describe_attributes(shaders.attributes)?;
@@ -151,45 +157,49 @@ impl CommandBuffer {
                 self.load_task_shader(task, sizes)?;
             }
             for registers in [&shaders.geometry, &shaders.fragment] {
-                let values = self.user_registers(registers, sizes);
-                registers.write(&mut self.stream, &values);
+                let place = registers.reserve(&mut self.stream);
+                self.fill_graphics_registers(place, registers, sizes);
             }
         }
         Some(())
     }
 
-    fn user_registers(&mut self, registers: &UserRegisters, sizes: LayoutSizes) -> [u32; UserRegisters::MAX] {
-        let mut values = [0; _];
-        for (value, &data) in values.iter_mut().zip(&registers.contents) {
-            *value = match data {
-                UserData::VertexAttributes => self.graphics.vertex_attributes,
-                UserData::AttributeRing => self.needs.attribute_ring.unwrap_or(0) as u32,
-                UserData::TaskRings => self.needs.task_rings.map_or(0, rings::TaskRings::pointer),
-                UserData::SampleLocations(word) => self.graphics.state.sample_locations().words()[usize::from(word)],
-                UserData::PrimitiveVertices => self.graphics.state.assembled().vertices().into(),
-                _ => self.user_register(BindPoint::Graphics, data, sizes),
-            };
-        }
-        values
+    #[inline]
+    fn fill_graphics_registers(&mut self, place: Option<Span>, registers: &UserRegisters, sizes: LayoutSizes) {
+        self.fill_user_registers(place, &registers.contents, |cmd, data| match data {
+            UserData::VertexAttributes => cmd.graphics.vertex_attributes,
+            UserData::AttributeRing => cmd.needs.attribute_ring.unwrap_or(0) as u32,
+            UserData::TaskRings => cmd.needs.task_rings.map_or(0, rings::TaskRings::pointer),
+            UserData::SampleLocations(word) => cmd.graphics.state.sample_locations().words()[usize::from(word)],
+            UserData::PrimitiveVertices => cmd.graphics.state.assembled().vertices().into(),
+            _ => cmd.user_register(BindPoint::Graphics, data, sizes),
+        });
     }
 
     /// Records a draw once for each view.
-    #[inline]
+    #[inline(always)]
     fn for_each_view(&mut self, shaders: &Shaders, mut draw: impl FnMut(&mut Self)) {
-        let view_mask = self.graphics.rendering.formats.view_mask;
-        if view_mask == 0 {
-            draw(self);
-        }
-        for view in bits(view_mask) {
-            for register in [shaders.geometry.view_index, shaders.fragment.view_index].into_iter().flatten() {
-                self.stream.set_registers(register, &[view]);
-            }
-            if let Some(register) = shaders.task.as_ref().and_then(|task| task.registers.view_index) {
-                self.gang.stream.set_registers(register, &[view]);
+        let mut views = self.graphics.rendering.formats.view_mask;
+        loop {
+            if views != 0 {
+                self.set_view(shaders, views.trailing_zeros());
+                views &= views - 1;
             }
             draw(self);
+            if views == 0 {
+                return self.after_launch();
+            }
         }
-        self.after_launch();
+    }
+
+    #[cold]
+    fn set_view(&mut self, shaders: &Shaders, view: u32) {
+        for register in [shaders.geometry.view_index, shaders.fragment.view_index].into_iter().flatten() {
+            self.stream.set_registers(register, &[view]);
+        }
+        if let Some(register) = shaders.task.as_ref().and_then(|task| task.registers.view_index) {
+            self.gang.stream.set_registers(register, &[view]);
+        }
     }
 }
 

@@ -15,7 +15,7 @@ const PACKET_DWORDS: usize = 18;
 pub struct Program {
     code: Block,
     pub packets: [u32; PACKET_DWORDS],
-    pub initiator: ComputeDispatchInitiator,
+    wave_size: WaveSize,
     pub user_data: Box<[UserData]>,
     /// The first of the three user registers that take the dispatch's size.
     pub grid_size: Option<Reg>,
@@ -51,19 +51,24 @@ impl Program {
         Ok(Self {
             code,
             packets,
-            initiator: ComputeDispatchInitiator {
-                compute_shader_en: true,
-                force_start_at_000: true,
-                order_mode: true,
-                tunnel_enable: true,
-                cs_w32_en: binary.wave_size == WaveSize::Wave32,
-                ..Default::default()
-            },
+            wave_size: binary.wave_size,
             user_data: binary.user_data.as_slice().into(),
             grid_size: grid_size.map(|index| ComputeUserData::at(index as u32)),
             workgroup_size: binary.workgroup_size,
             scratch_bytes_per_wave: binary.scratch_bytes_per_wave,
         })
+    }
+
+    #[inline]
+    pub fn initiator(&self) -> ComputeDispatchInitiator {
+        ComputeDispatchInitiator {
+            compute_shader_en: true,
+            force_start_at_000: true,
+            order_mode: true,
+            tunnel_enable: true,
+            cs_w32_en: self.wave_size == WaveSize::Wave32,
+            ..Default::default()
+        }
     }
 
     #[inline]

@@ -6,6 +6,7 @@ use ash::vk::{self, StridedDeviceAddressRegionKHR as Region};
 use ochre_ir::abi::UserData;
 use ochre_rays::function::{Launch, Table, Tables, WAVE_SIZE};
 use ochre_rays::pipeline::TILE;
+use ochre_winsys::Span;
 
 use super::pipeline::Launcher;
 use crate::Error;
@@ -25,45 +26,66 @@ pub fn set_stack_size(cmd: &mut CommandBuffer, bytes: u32) {
     cmd.rays.stack_bytes = bytes;
 }
 
-fn upload_tables(cmd: &mut CommandBuffer, [generation, miss, hit, callable]: [In<Region>; 4]) -> u64 {
-    let [miss, hit, callable] = [miss, hit, callable].map(|region| Table {
-        address: region.device_address,
-        bytes: region.size,
-        stride: region.stride,
-    });
-    cmd.upload(&[Tables {
-        ray_generation: generation.device_address,
-        ray_generation_bytes: generation.size,
-        miss,
-        hit,
-        callable,
-    }])
+/// What a launch uploads. The application's own memory may stand in for the last two.
+#[repr(C)]
+struct Upload {
+    launch: Launch,
+    tables: Tables,
+    size: [u32; 3],
 }
 
-fn launch(cmd: &mut CommandBuffer, tables: u64, size: u64, grid: Grid, is_linear: bool) {
+/// Writes the start of one field of an [`Upload`].
+macro_rules! put {
+    ($upload:ident.$($field:ident).+ = $words:expr) => {
+        $upload.write(offset_of!(Upload, $($field).+), $words)
+    };
+}
+
+#[inline(always)]
+fn put_tables(upload: Span, [generation, miss, hit, callable]: [In<Region>; 4]) -> u64 {
+    let table =
+        |region: In<Region>| Table { address: region.device_address, bytes: region.size, stride: region.stride };
+    let tables = Tables {
+        ray_generation: generation.device_address,
+        ray_generation_bytes: generation.size,
+        miss: table(miss),
+        hit: table(hit),
+        callable: table(callable),
+    };
+    put!(upload.tables = &[tables]);
+    upload.address() + offset_of!(Upload, tables) as u64
+}
+
+/// Most of a [`Launch`] is room for push constants, of which only those that the pipeline has are written.
+#[inline(always)]
+fn launch(cmd: &mut CommandBuffer, upload: Span, tables: u64, size: u64, grid: Grid, is_linear: bool) {
     let Some(launcher) = cmd.rays.launcher else {
         return cmd.fail(Error::UNKNOWN.because("rays were traced with no ray-tracing pipeline bound"));
     };
-    let mut bound = |data| cmd.user_register(BindPoint::Rays, data, launcher.sizes);
-    let arguments = Launch {
-        push_constants: std::array::from_fn(|word| bound(UserData::PushWord(word as u8))),
-        sets: std::array::from_fn(|set| bound(UserData::Set(set as u8))),
-        dynamic_buffers: bound(UserData::DynamicBuffers),
-        traversal: launcher.traversal,
-        tables,
-        size,
-        skipped: launcher.skipped,
-        is_linear: is_linear.into(),
-    };
+    let (push_constants, sets) = cmd.bound_words(BindPoint::Rays, launcher.sizes);
+    put!(upload.launch.push_constants = push_constants);
+    put!(upload.launch.sets = sets);
+    if launcher.sizes.dynamic_buffers > 0 {
+        let table = cmd.user_register(BindPoint::Rays, UserData::DynamicBuffers, launcher.sizes);
+        put!(upload.launch.dynamic_buffers = &[table]);
+    }
+    put!(upload.launch.traversal = &[launcher.traversal]);
+    put!(upload.launch.tables = &[tables]);
+    put!(upload.launch.size = &[size]);
+    put!(upload.launch.skipped = &[launcher.skipped]);
+    put!(upload.launch.is_linear = &[u32::from(is_linear)]);
+
     let stack_bytes = launcher.stack_bytes.unwrap_or(cmd.rays.stack_bytes).saturating_add(launcher.own_stack_bytes);
-    let scratch =
-        stack_bytes.max(1).saturating_mul(WAVE_SIZE).checked_next_multiple_of(cmd.device.chip().scratch_granule());
-    cmd.needs.scratch_bytes_per_wave = cmd.needs.scratch_bytes_per_wave.max(scratch.unwrap_or(u32::MAX));
-    let pointer = cmd.upload(&[arguments]) as u32;
-    cmd.run_program(&launcher.prolog, &[pointer], grid);
+    let scratch = stack_bytes.max(1).saturating_mul(WAVE_SIZE);
+    if scratch > cmd.needs.scratch_bytes_per_wave {
+        let granule = cmd.device.chip().scratch_granule();
+        cmd.needs.scratch_bytes_per_wave = scratch.checked_next_multiple_of(granule).unwrap_or(u32::MAX);
+    }
+    cmd.run_program(&launcher.prolog, &[upload.address() as u32], grid);
 }
 
 /// `vkCmdTraceRaysKHR`
+#[inline]
 pub fn trace(
     cmd: &mut CommandBuffer,
     generation: In<Region>,
@@ -74,12 +96,14 @@ pub fn trace(
     height: u32,
     depth: u32,
 ) {
-    let (tables, size) = (upload_tables(cmd, [generation, miss, hit, callable]), [width, height, depth]);
+    let Some(upload) = cmd.allocate(size_of::<Upload>()) else { return };
+    let (tables, size) = (put_tables(upload, [generation, miss, hit, callable]), [width, height, depth]);
     // Tiles would leave most lanes of a single row idle.
     let is_linear = height == 1;
-    let tile = if is_linear { [WAVE_SIZE, 1, 1] } else { TILE };
-    let (groups, size) = (std::array::from_fn(|axis| size[axis].div_ceil(tile[axis])), cmd.upload(&size));
-    launch(cmd, tables, size, Grid::Groups(groups), is_linear);
+    let in_tiles = |tile: [u32; 3]| std::array::from_fn(|axis| size[axis].div_ceil(tile[axis]));
+    let groups = if is_linear { in_tiles([WAVE_SIZE, 1, 1]) } else { in_tiles(TILE) };
+    put!(upload.size = &size);
+    launch(cmd, upload, tables, upload.address() + offset_of!(Upload, size) as u64, Grid::Groups(groups), is_linear);
 }
 
 /// `vkCmdTraceRaysIndirectKHR`
@@ -91,12 +115,14 @@ pub fn trace_indirect(
     callable: In<Region>,
     size: u64,
 ) {
-    let tables = upload_tables(cmd, [generation, miss, hit, callable]);
-    launch(cmd, tables, size, Grid::InvocationsAt(size), false);
+    let Some(upload) = cmd.allocate(size_of::<Upload>()) else { return };
+    let tables = put_tables(upload, [generation, miss, hit, callable]);
+    launch(cmd, upload, tables, size, Grid::InvocationsAt(size), false);
 }
 
 /// `vkCmdTraceRaysIndirect2KHR`
 pub fn trace_indirect2(cmd: &mut CommandBuffer, command: u64) {
     let size = command + offset_of!(vk::TraceRaysIndirectCommand2KHR, width) as u64;
-    launch(cmd, command, size, Grid::InvocationsAt(size), false);
+    let Some(upload) = cmd.allocate(size_of::<Upload>()) else { return };
+    launch(cmd, upload, command, size, Grid::InvocationsAt(size), false);
 }

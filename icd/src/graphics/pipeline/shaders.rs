@@ -7,7 +7,7 @@ use ochre_hw::regs::*;
 use ochre_ir::abi::UserData;
 use ochre_ir::{FragmentModes, MeshInfo, Topology};
 use ochre_stages::{FragmentInterface, GeometryInterface, Linked, Parameter, ParameterKind};
-use ochre_winsys::Block;
+use ochre_winsys::{Block, Span};
 
 use crate::Result;
 use crate::command::stream::Stream;
@@ -66,8 +66,6 @@ pub struct UserRegisters {
 }
 
 impl UserRegisters {
-    pub const MAX: usize = SpiShaderUserDataGs::INFO.count as usize;
-
     fn new<R: Register>(contents: &[UserData]) -> Self {
         let find = |wanted| contents.iter().position(|&data| data == wanted).map(|index| R::at(index as u32));
         let state = |data: &UserData| match data {
@@ -89,11 +87,10 @@ impl UserRegisters {
         }
     }
 
-    #[inline]
-    pub fn write(&self, stream: &mut Stream, values: &[u32; Self::MAX]) {
-        if !self.contents.is_empty() {
-            stream.set_registers(self.first, &values[..self.contents.len()]);
-        }
+    /// See [`Stream::reserve_registers`].
+    #[inline(always)]
+    pub fn reserve(&self, stream: &mut Stream) -> Option<Span<'static>> {
+        stream.reserve_registers(self.first, self.contents.len())
     }
 }
 
