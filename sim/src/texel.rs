@@ -3,15 +3,17 @@
 //! Components are floats, as bits, unless the format is `UINT` or `SINT`. They are in memory order: descriptors and
 //! colour targets apply their own swizzles. An element is a little-endian `u128`.
 
+pub mod rows;
+
 use std::sync::LazyLock;
 
 use half::f16;
-use ochre_hw::descriptor::Select;
 use ochre_hw::format::{Encoding, FormatInfo};
 use ochre_hw::regs::NumberType;
 
 use crate::fault::{Result, fault};
 use crate::memory::Port;
+use crate::shader::from_half;
 
 pub type Texel = [u32; 4];
 
@@ -22,23 +24,6 @@ pub fn is_integer(number: NumberType) -> bool {
 /// The value 1 in a component of this type.
 pub fn one(number: NumberType) -> u32 {
     if is_integer(number) { 1 } else { 1f32.to_bits() }
-}
-
-/// Applies a descriptor's swizzle.
-#[inline]
-pub fn select(selects: [Select; 4], number: NumberType, texel: Texel) -> Texel {
-    selects.map(|select| match select.0.checked_sub(Select::X.0) {
-        Some(component) => texel[usize::from(component % 4)],
-        None if select == Select::ONE => one(number),
-        None => 0,
-    })
-}
-
-/// The reverse of [`select`], for stores. The first channel to name a stored component supplies it.
-#[inline]
-pub fn unselect(selects: [Select; 4], color: Texel) -> Texel {
-    Select::IDENTITY
-        .map(|stored| selects.iter().position(|&select| select == stored).map_or(0, |channel| color[channel]))
 }
 
 #[inline]
@@ -83,7 +68,7 @@ pub fn decode(format: FormatInfo, element: u128, x: u32, y: u32) -> Texel {
             let pixel = u32::from_le_bytes([chroma[0], luma[x as usize % 2], chroma[1], 0]);
             decode_plain([8, 8, 8, 0], format.number, pixel.into())
         }
-        Encoding::Compressed(kind) => decode_block(kind, format.number, element, (y % 4 * 4 + x % 4) as usize),
+        Encoding::Compressed(kind) => Block::new(kind, format.number, element).texel(x, y),
     }
 }
 
@@ -101,10 +86,26 @@ fn number_of(number: NumberType, component: usize) -> NumberType {
     if number == NumberType::SRGB && component == 3 { NumberType::UNORM } else { number }
 }
 
+/// Rounds to nearest even, and wraps. Unlike a cast, it vectorises, and needs no library call on baseline x86-64.
+#[inline(always)]
+pub fn round_to_integer(value: f64) -> u32 {
+    const NO_FRACTION: f64 = (3u64 << 51) as f64;
+    (value + NO_FRACTION).to_bits() as u32
+}
+
+/// The quotient by `(1 << width) - 1`, correctly rounded without the time that a division takes.
+#[inline(always)]
+fn normalise(value: i32, width: u32) -> f32 {
+    let most = power_of_two(-(width as i32));
+    value as f32 * most + value as f32 * (most / mask(width) as f32)
+}
+
+#[inline(always)]
 fn mask(width: u32) -> u32 {
     u32::MAX >> (32 - width)
 }
 
+#[inline(always)]
 fn power_of_two(exponent: i32) -> f32 {
     f32::from_bits(((127 + exponent) as u32) << 23)
 }
@@ -144,14 +145,14 @@ pub fn decode_component(bits: u32, width: u32, number: NumberType) -> u32 {
     let value = match number {
         NumberType::UINT => return bits,
         NumberType::SINT => return signed as u32,
-        NumberType::UNORM => bits as f32 / mask(width) as f32,
-        NumberType::SNORM => (signed as f32 / (mask(width) >> 1) as f32).max(-1.0),
+        NumberType::UNORM => normalise(bits as i32, width),
+        NumberType::SNORM => normalise(signed, width - 1).max(-1.0),
         NumberType::USCALED => bits as f32,
         NumberType::SSCALED => signed as f32,
         NumberType::SRGB => SRGB_TO_LINEAR[bits as usize % 256],
         _ if width == 32 => return bits,
         // The narrower floats are halves without a sign, and with fewer mantissa bits.
-        _ => f16::from_bits((bits << 15u32.saturating_sub(width)) as u16).to_f32_const(),
+        _ => from_half(bits << 15u32.saturating_sub(width), false),
     };
     value.to_bits()
 }
@@ -161,17 +162,16 @@ pub fn decode_component(bits: u32, width: u32, number: NumberType) -> u32 {
 pub fn encode_component(component: u32, width: u32, number: NumberType) -> u32 {
     let (value, unsigned_max) = (f32::from_bits(component), mask(width));
     let signed_max = (unsigned_max >> 1) as i32;
-    // Adding this rounds to nearest even, without the library call that baseline x86-64 would need.
-    const NO_FRACTION: f64 = (3u64 << 51) as f64;
-    let scaled = |value: f32, max: u32| f64::from(value) * f64::from(max) + NO_FRACTION - NO_FRACTION;
+    let scaled =
+        |value: f32, max: u32| if value.is_nan() { 0 } else { round_to_integer(f64::from(value) * f64::from(max)) };
     match number {
         NumberType::UINT => component.min(unsigned_max),
         NumberType::SINT => (component as i32).clamp(-signed_max - 1, signed_max) as u32,
-        NumberType::UNORM => scaled(value.clamp(0.0, 1.0), unsigned_max) as u32,
-        NumberType::SNORM => scaled(value.clamp(-1.0, 1.0), signed_max as u32) as i32 as u32,
+        NumberType::UNORM => scaled(value.clamp(0.0, 1.0), unsigned_max),
+        NumberType::SNORM => scaled(value.clamp(-1.0, 1.0), signed_max as u32),
         NumberType::USCALED => (value as u32).min(unsigned_max),
         NumberType::SSCALED => (value as i32).clamp(-signed_max - 1, signed_max) as u32,
-        NumberType::SRGB => scaled(linear_to_srgb(value.clamp(0.0, 1.0)), unsigned_max) as u32,
+        NumberType::SRGB => scaled(linear_to_srgb(value.clamp(0.0, 1.0)), unsigned_max),
         _ if width == 32 => component,
         _ if width == 16 => f16::from_f32(value).to_bits().into(),
         _ if value.is_nan() => unsigned_max,
@@ -206,28 +206,48 @@ fn encode_shared_exponent(texel: Texel) -> u32 {
     color.into_iter().rev().fold(exponent as u32, |high, value| high << 9 | mantissa(value, exponent))
 }
 
-fn decode_block(kind: u8, number: NumberType, element: u128, pixel: usize) -> Texel {
-    let block = element.to_le_bytes();
-    let bytes = |decoder: fn(&[u8], &mut [u8], usize)| {
-        let mut pixels = [0u32; 16];
-        decoder(&block, bytemuck::cast_slice_mut(&mut pixels), 16);
-        decode_plain([8; 4], number, pixels[pixel].into())
-    };
-    let floats = |components: usize, decoder: fn(&[u8], &mut [f32], usize, bool)| {
-        let mut pixels = [0.0; 48];
-        decoder(&block, &mut pixels, 4 * components, number == NumberType::SNORM);
-        let mut texel = [0.0, 0.0, 0.0, 1.0];
-        texel[..components].copy_from_slice(&pixels[pixel * components..][..components]);
-        texel.map(f32::to_bits)
-    };
-    match kind {
-        1 => bytes(bcdec_rs::bc1),
-        2 => bytes(bcdec_rs::bc2),
-        3 => bytes(bcdec_rs::bc3),
-        4 => floats(1, bcdec_rs::bc4_float),
-        5 => floats(2, bcdec_rs::bc5_float),
-        6 => floats(3, bcdec_rs::bc6h_float),
-        _ => bytes(bcdec_rs::bc7),
+/// The sixteen pixels of a compressed block.
+enum Block {
+    Bytes([u32; 16], NumberType),
+    /// With this many components each.
+    Floats([f32; 48], usize),
+}
+
+impl Block {
+    fn new(kind: u8, number: NumberType, element: u128) -> Self {
+        let block = element.to_le_bytes();
+        let bytes = |decoder: fn(&[u8], &mut [u8], usize)| {
+            let mut pixels = [0u32; 16];
+            decoder(&block, bytemuck::cast_slice_mut(&mut pixels), 16);
+            Self::Bytes(pixels, number)
+        };
+        let floats = |components: usize, decoder: fn(&[u8], &mut [f32], usize, bool)| {
+            let mut pixels = [0.0; 48];
+            decoder(&block, &mut pixels, 4 * components, number == NumberType::SNORM);
+            Self::Floats(pixels, components)
+        };
+        match kind {
+            1 => bytes(bcdec_rs::bc1),
+            2 => bytes(bcdec_rs::bc2),
+            3 => bytes(bcdec_rs::bc3),
+            4 => floats(1, bcdec_rs::bc4_float),
+            5 => floats(2, bcdec_rs::bc5_float),
+            6 => floats(3, bcdec_rs::bc6h_float),
+            _ => bytes(bcdec_rs::bc7),
+        }
+    }
+
+    /// Takes a pixel's place in the image.
+    fn texel(&self, x: u32, y: u32) -> Texel {
+        let pixel = (y % 4 * 4 + x % 4) as usize;
+        match *self {
+            Self::Bytes(ref pixels, number) => decode_plain([8; 4], number, pixels[pixel].into()),
+            Self::Floats(ref pixels, components) => {
+                let mut texel = [0.0, 0.0, 0.0, 1.0];
+                texel[..components].copy_from_slice(&pixels[pixel * components..][..components]);
+                texel.map(f32::to_bits)
+            }
+        }
     }
 }
 
@@ -254,6 +274,15 @@ mod tests {
         assert_eq!(encoded(Format::RGBA8_SRGB, [0.5, 2.0, f32::NAN, 0.5]), 0x8000_ffbc);
         assert_eq!(encoded(Format::R11G11B10_FLOAT, [1e9, -1.0, 0.0, 0.0]), 0x7bf);
         assert_eq!(encoded(Format::RGB9E5_FLOAT, [1.0, 0.5, 0.0, 0.0]), 16 << 27 | 128 << 9 | 256);
+    }
+
+    #[test]
+    fn normalising_gives_what_dividing_would() {
+        for width in [1, 2, 4, 5, 6, 7, 8, 9, 10, 15, 16] {
+            for value in 0..=1 << width {
+                assert_eq!(normalise(value, width), value as f32 / mask(width) as f32, "{value} in {width} bits");
+            }
+        }
     }
 
     #[test]

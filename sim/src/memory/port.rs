@@ -13,6 +13,7 @@ use parking_lot::Mutex;
 
 use super::{ADDRESS_MASK, Access, AddressSpace, Buffer, Mapping};
 use crate::fault::{Fault, Result, ensure};
+use crate::shader::{Lanes, lanes_of};
 
 /// What one job may touch. Threads share it.
 #[derive(Debug)]
@@ -174,6 +175,11 @@ impl<'v> Port<'v> {
     /// False for an unbound page of a partially resident range.
     pub fn is_resident(&mut self, address: u64) -> Result<bool> {
         Ok(self.window(address, Access::Read)?.host != self.view.dummy_pages[0].0.get().cast())
+    }
+
+    /// Those of `lanes` whose addresses are not [resident](Self::is_resident).
+    pub fn absent(&mut self, addresses: &Lanes<u64>, lanes: u32) -> Result<u32> {
+        lanes_of(lanes).try_fold(0, |absent, lane| Ok(absent | u32::from(!self.is_resident(addresses[lane])?) << lane))
     }
 
     /// Reads a value at any alignment.

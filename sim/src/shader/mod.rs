@@ -17,13 +17,15 @@ mod workgroup;
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
-pub(crate) use alu::simd;
+pub(crate) use alu::float::from_half;
+pub(crate) use alu::simd::{self, vectorised};
+pub(crate) use alu::transcendental::log2;
 pub use dispatch::ComputeDispatch;
 pub use graphics::{Export, NoOutputs, Outputs};
 pub use memory::Scratch;
 use memory::ScratchSlots;
 use ochre_hw::{Chip, WaveSize};
-pub use wave::{FloatMode, ROW_LANES, Row, lanes_of};
+pub use wave::{FloatMode, Lanes, ROW_LANES, Row, each, lanes_of, mask_where};
 pub use workgroup::{Core, WaveStart, Workgroup};
 
 use crate::fault::{Result, ensure};

@@ -81,6 +81,18 @@ impl Row {
     }
 }
 
+pub type Lanes<T> = [T; ROW_LANES];
+
+/// As [`Row::from_fn`], for values that are not dwords.
+#[inline(always)]
+pub fn each<T: Copy + Default>(mut lane: impl FnMut(usize) -> T) -> Lanes<T> {
+    let mut values = [T::default(); ROW_LANES];
+    for (index, value) in values.iter_mut().enumerate() {
+        *value = lane(index);
+    }
+    values
+}
+
 #[inline(always)]
 pub fn has_lane(mask: u32, lane: usize) -> bool {
     mask >> lane & 1 != 0

@@ -8,9 +8,10 @@ mod swizzle;
 use ochre_hw::Chip;
 use ochre_hw::descriptor::{ImageDescriptor, ImageKind};
 use ochre_hw::regs::SwizzleMode;
-use swizzle::{Equation, Tiling};
+use swizzle::{Equation, SAMPLE, Tiling};
 
 use crate::fault::{Result, ensure, fault};
+use crate::shader::{Lanes, Row, each, mask_where};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Surface {
@@ -32,19 +33,71 @@ pub struct Level {
     strides: [u64; 3],
     block_log2: [u32; 3],
     /// Where the level starts within the tail.
-    origin: [u32; 2],
+    origin: [u32; 3],
     pipe_xor: u32,
-    equation: Option<&'static Equation>,
+    equation: &'static Equation,
+}
+
+/// What each lane's coordinate along one axis gives to its address.
+pub struct Terms {
+    /// To add.
+    blocks: Lanes<u64>,
+    /// To XOR with the other axes' bits.
+    within: Row,
 }
 
 impl Level {
+    #[inline(always)]
+    fn blocks(&self, axis: usize, coordinate: u32) -> u64 {
+        u64::from(coordinate >> self.block_log2[axis]).wrapping_mul(self.strides[axis])
+    }
+
+    #[inline(always)]
+    fn within(&self, axis: usize, coordinate: u32) -> u32 {
+        self.equation.term(axis, coordinate.wrapping_add(self.origin[axis]))
+    }
+
+    #[inline(always)]
+    fn sum(&self, blocks: u64, within: u32) -> u64 {
+        self.address.wrapping_add(blocks).wrapping_add((within ^ self.pipe_xor).into())
+    }
+
     /// Coordinates are in elements, and are not checked. `z` is a layer or a slice.
     #[inline(always)]
     pub fn address(&self, x: u32, y: u32, z: u32, sample: u32) -> u64 {
-        let blocks = |axis: usize, coordinate: u32| u64::from(coordinate >> self.block_log2[axis]) * self.strides[axis];
-        let within =
-            |equation: &Equation| equation.offset(x + self.origin[0], y + self.origin[1], z, sample) ^ self.pipe_xor;
-        self.address + blocks(0, x) + blocks(1, y) + blocks(2, z) + u64::from(self.equation.map_or(0, within))
+        let within = self.within(0, x) ^ self.within(1, y) ^ self.within(2, z) ^ self.equation.term(SAMPLE, sample);
+        self.sum(self.blocks(0, x) + self.blocks(1, y) + self.blocks(2, z), within)
+    }
+
+    /// [`Self::address`] for each lane.
+    #[inline(always)]
+    pub fn addresses(&self, [x, y, z]: [&Row; 3], samples: &Row) -> Lanes<u64> {
+        let mut slices = self.terms(2, z);
+        if *samples != Row::ZERO {
+            slices.within = Row::from_fn(|lane| slices.within.0[lane] ^ self.equation.term(SAMPLE, samples.0[lane]));
+        }
+        self.join([&self.terms(0, x), &self.terms(1, y), &slices])
+    }
+
+    #[inline(always)]
+    pub fn terms(&self, axis: usize, coordinates: &Row) -> Terms {
+        let first = coordinates.0[0];
+        if mask_where(|lane| coordinates.0[lane] != first) == 0 {
+            return Terms { blocks: [self.blocks(axis, first); _], within: Row([self.within(axis, first); _]) };
+        }
+        Terms {
+            blocks: each(|lane| self.blocks(axis, coordinates.0[lane])),
+            within: Row::from_fn(|lane| self.within(axis, coordinates.0[lane])),
+        }
+    }
+
+    /// The addresses of sample 0.
+    #[inline(always)]
+    pub fn join(&self, [x, y, z]: [&Terms; 3]) -> Lanes<u64> {
+        each(|lane| {
+            let blocks = x.blocks[lane].wrapping_add(y.blocks[lane]).wrapping_add(z.blocks[lane]);
+            self.sum(blocks, x.within.0[lane] ^ y.within.0[lane] ^ z.within.0[lane])
+        })
     }
 }
 
@@ -90,9 +143,9 @@ impl Surface {
             address: self.address - pipe_xor + (blocks_from(level + 1) << tiling.block),
             strides: [1, blocks(level)[0], blocks_from(0)].map(|blocks| blocks << tiling.block),
             block_log2,
-            origin: level.checked_sub(first_in_tail).map_or([0; 2], |index| tail_origin(tiling, index)),
+            origin: level.checked_sub(first_in_tail).map_or([0; 3], |index| tail_origin(tiling, index)),
             pipe_xor: pipe_xor as u32,
-            equation: Some(tiling.equation()),
+            equation: tiling.equation(),
         })
     }
 
@@ -112,9 +165,9 @@ impl Surface {
             address: self.address + bytes_from(level + 1),
             strides: [element, row(level), bytes_from(0)],
             block_log2: [0; 3],
-            origin: [0; 2],
+            origin: [0; 3],
             pipe_xor: 0,
-            equation: None,
+            equation: &swizzle::LINEAR,
         })
     }
 
@@ -141,12 +194,12 @@ fn tail_capacity(tiling: Tiling) -> u32 {
 }
 
 /// The tail is a Morton curve of 256-byte tiles. Its last seven levels take a tile each, and the rest halve what is left.
-fn tail_origin(tiling: Tiling, index: u32) -> [u32; 2] {
+fn tail_origin(tiling: Tiling, index: u32) -> [u32; 3] {
     let from_last = tail_capacity(tiling) - 1 - index;
     let tile = if from_last > 6 { 1 << (from_last - 4) } else { from_last };
     let every_other_bit = |first: u32| (0..6).map(|bit| (tile >> (first + 2 * bit) & 1) << bit).sum::<u32>();
     let [width, height, _] = tiling.extent(8);
-    [every_other_bit(1) << width, every_other_bit(0) << height]
+    [every_other_bit(1) << width, every_other_bit(0) << height, 0]
 }
 
 #[cfg(test)]

@@ -12,7 +12,7 @@ use crate::fault::{Result, ensure, fault};
 const X: usize = 0;
 const Y: usize = 1;
 const Z: usize = 2;
-const SAMPLE: usize = 3;
+pub const SAMPLE: usize = 3;
 
 /// No equation uses a coordinate bit beyond these.
 const TABLE_SIZE: usize = 1 << 11;
@@ -49,11 +49,13 @@ pub struct Tiling {
 
 pub struct Equation([[u32; TABLE_SIZE]; 4]);
 
+/// A linear surface has nothing within a block.
+pub static LINEAR: Equation = Equation([[0; TABLE_SIZE]; 4]);
+
 impl Equation {
     #[inline(always)]
-    pub fn offset(&self, x: u32, y: u32, z: u32, sample: u32) -> u32 {
-        let term = |axis: usize, coordinate: u32| self.0[axis][coordinate as usize % TABLE_SIZE];
-        term(X, x) ^ term(Y, y) ^ term(Z, z) ^ term(SAMPLE, sample)
+    pub fn term(&self, axis: usize, coordinate: u32) -> u32 {
+        self.0[axis][coordinate as usize % TABLE_SIZE]
     }
 }
 

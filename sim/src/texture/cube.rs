@@ -10,6 +10,12 @@ const FACES: [[(usize, f32); 3]; 6] = [
     [(0, -1.0), (1, -1.0), (2, -1.0)],
 ];
 
+/// The face that a sampler's z coordinate names.
+#[inline(always)]
+pub fn face(z: f32) -> u32 {
+    (z as i32 & 7).min(5) as u32
+}
+
 pub fn direction(face: u32, [s, t]: [f32; 2]) -> [f32; 3] {
     let mut direction = [0.0; 3];
     FACES[face as usize].iter().zip([s, t, 1.0]).for_each(|(&(axis, sign), value)| direction[axis] = sign * value);

@@ -6,15 +6,17 @@ use ochre_hw::{Chip, Layout};
 
 use crate::fault::{Result, ensure, fault};
 use crate::memory::Port;
+use crate::shader::{Lanes, ROW_LANES, Row, each, lanes_of, mask_where, vectorised};
 use crate::surface::{Level, Surface};
-use crate::texel::{self, Texel};
+use crate::texel::Texel;
+use crate::texel::rows::{self, Texels};
 
-/// A texel within a view.
-#[derive(Clone, Copy, Debug, Default)]
+/// A texel within a view, for each lane.
+#[derive(Clone, Copy)]
 pub struct Coordinates {
-    pub position: [u32; 3],
-    pub level: u32,
-    pub sample: u32,
+    pub position: [Row; 3],
+    pub level: Row,
+    pub sample: Row,
 }
 
 pub struct Image {
@@ -24,8 +26,8 @@ pub struct Image {
     surface: Surface,
     /// The last two levels used, by their parity, which is what trilinear filtering needs.
     recent: [Option<(u32, Level)>; 2],
-    /// Once this is `Some`, it notes whether a fetch has met an unbound page of a partially resident image.
-    pub met_absent: Option<bool>,
+    /// Once this is `Some`, it notes the lanes that have met an unbound page of a partially resident image.
+    pub met_absent: Option<u32>,
 }
 
 impl Image {
@@ -51,6 +53,19 @@ impl Image {
     pub fn levels(&self) -> u32 {
         let ImageDescriptor { base_level, last_level, kind, .. } = self.descriptor;
         if kind.is_multisampled() { 1 } else { last_level.saturating_sub(base_level) + 1 }
+    }
+
+    /// How many axes are filtered.
+    pub(super) fn dimensions(&self) -> usize {
+        match self.descriptor.kind {
+            ImageKind::D1 | ImageKind::D1_ARRAY => 1,
+            ImageKind::D3 => 3,
+            _ => 2,
+        }
+    }
+
+    pub(super) fn is_cube(&self) -> bool {
+        self.descriptor.kind == ImageKind::CUBE
     }
 
     /// Whether z counts the slices of a whole volume, which shrink from level to level.
@@ -80,51 +95,91 @@ impl Image {
         }
     }
 
-    /// The address of the element that holds a texel, or `None` if it is out of range.
-    #[inline]
-    pub fn element_address(&mut self, at: Coordinates) -> Result<Option<u64>> {
-        let in_range = at.level < self.levels()
-            && at.sample >> self.surface.samples_log2 == 0
-            && at.position.iter().zip(self.size(at.level)).all(|(&coordinate, size)| coordinate < size);
-        if !in_range {
-            return Ok(None);
-        }
-        let ([x, y, z], [block_width, block_height]) = (at.position, self.format.block());
-        let z = if self.is_volume() { z } else { z + self.descriptor.base_array };
-        let number = self.descriptor.base_level + at.level;
-        let level = match &mut self.recent[number as usize % 2] {
-            Some((cached, level)) if *cached == number => level,
-            slot => &mut slot.insert((number, self.surface.level(self.chip, number)?)).1,
+    /// Where one of the view's levels lies.
+    pub(super) fn level(&mut self, level: u32) -> Result<Level> {
+        let number = self.descriptor.base_level + level;
+        Ok(match &mut self.recent[number as usize % 2] {
+            Some((cached, level)) if *cached == number => *level,
+            slot => slot.insert((number, self.surface.level(self.chip, number)?)).1,
+        })
+    }
+
+    /// Turns the view's coordinates along an axis into the surface's.
+    #[inline(always)]
+    pub(super) fn in_surface(&self, axis: usize, coordinates: &Row) -> Row {
+        let (shift, first) = match self.format.block().get(axis) {
+            Some(pixels) => (pixels.trailing_zeros(), 0),
+            None => (0, if self.is_volume() { 0 } else { self.descriptor.base_array }),
         };
-        Ok(Some(level.address(x >> block_width.ilog2(), y >> block_height.ilog2(), z, at.sample)))
+        Row::from_fn(|lane| (coordinates.0[lane] >> shift).wrapping_add(first))
     }
 
-    /// Components in memory order, or `None` if out of range.
-    #[inline]
-    pub(super) fn fetch(&mut self, port: &mut Port, at: Coordinates) -> Result<Option<Texel>> {
-        let Some(address) = self.element_address(at)? else { return Ok(None) };
+    /// The addresses of the elements that hold texels, and those of `lanes` that are in range.
+    pub fn addresses(&mut self, at: &Coordinates, lanes: u32) -> Result<(Lanes<u64>, u32)> {
+        vectorised(
+            self,
+            at,
+            #[inline(always)]
+            |image, Coordinates { position: [x, y, z], level, sample }| {
+                let (levels, samples) = (image.levels(), 1 << image.surface.samples_log2);
+                let mut left = lanes & mask_where(|lane| (level.0[lane] < levels) & (sample.0[lane] < samples));
+                let (mut addresses, mut found) = ([0; ROW_LANES], 0);
+                let position = [&image.in_surface(0, x), &image.in_surface(1, y), &image.in_surface(2, z)];
+                while let Some(number) = lanes_of(left).next().map(|lane| level.0[lane]) {
+                    let (same, [width, height, depth]) =
+                        (mask_where(|lane| level.0[lane] == number), image.size(number));
+                    let inside = mask_where(|lane| (x.0[lane] < width) & (y.0[lane] < height) & (z.0[lane] < depth));
+                    if left & same & inside != 0 {
+                        let these = image.level(number)?.addresses(position, sample);
+                        addresses = each(|lane| if level.0[lane] == number { these[lane] } else { addresses[lane] });
+                    }
+                    (found, left) = (found | left & same & inside, left & !same);
+                }
+                Ok((addresses, found))
+            },
+        )
+    }
+
+    /// Reads texels that are in range. Components are in memory order.
+    pub(super) fn read(
+        &mut self,
+        port: &mut Port,
+        addresses: &Lanes<u64>,
+        pixels: [&Row; 2],
+        lanes: u32,
+        texels: &mut Texels,
+    ) -> Result<()> {
         if let Some(absent) = &mut self.met_absent {
-            *absent |= !port.is_resident(address)?;
+            *absent |= port.absent(addresses, lanes)?;
         }
-        let element = texel::read_element(port, address, self.format.bytes())?;
-        Ok(Some(texel::decode(self.format, element, at.position[0], at.position[1])))
+        let mut elements = rows::ZEROS;
+        rows::read(port, addresses, lanes, self.format.bytes(), &mut elements)?;
+        rows::decode(self.format, &elements, pixels, texels);
+        Ok(())
     }
 
-    pub(super) fn swizzle(&self, texel: Texel) -> Texel {
-        texel::select(self.descriptor.select, self.format.number, texel)
+    /// Components in memory order, or zeros if out of range.
+    pub(super) fn fetch(&mut self, port: &mut Port, at: &Coordinates, lanes: u32) -> Result<Texels> {
+        let ((addresses, found), mut texels) = (self.addresses(at, lanes)?, rows::ZEROS);
+        self.read(port, &addresses, [&at.position[0], &at.position[1]], found, &mut texels)?;
+        if found != u32::MAX {
+            rows::blend(&mut texels, &rows::ZEROS, !found);
+        }
+        Ok(texels)
     }
 
-    pub fn load(&mut self, port: &mut Port, at: Coordinates) -> Result<Texel> {
+    pub fn load(&mut self, port: &mut Port, at: &Coordinates, lanes: u32) -> Result<Texels> {
         // Levels below the view's minimum count as out of range.
-        let is_visible = self.descriptor.base_level.saturating_add(at.level) >= self.descriptor.min_lod >> 8;
-        let texel = if is_visible { self.fetch(port, at)? } else { None };
-        Ok(self.swizzle(texel.unwrap_or_default()))
+        let lowest = (self.descriptor.min_lod >> 8).saturating_sub(self.descriptor.base_level);
+        let mut texels = self.fetch(port, at, lanes & mask_where(|lane| at.level.0[lane] >= lowest))?;
+        rows::select(self.descriptor.select, self.format.number, &mut texels);
+        Ok(texels)
     }
 
     /// Stores apply the descriptor's swizzle in reverse.
-    pub fn store(&mut self, port: &mut Port, at: Coordinates, color: Texel) -> Result<()> {
-        let Some(address) = self.element_address(at)? else { return Ok(()) };
-        let texel = texel::unselect(self.descriptor.select, color);
-        texel::write_element(port, address, self.format.bytes(), texel::encode(self.format, texel)?)
+    pub fn store(&mut self, port: &mut Port, at: &Coordinates, lanes: u32, colors: &Texels) -> Result<()> {
+        let (addresses, found) = self.addresses(at, lanes)?;
+        let elements = rows::encode(self.format, &rows::unselect(self.descriptor.select, colors))?;
+        rows::write(port, &addresses, found, self.format.bytes(), &elements)
     }
 }

@@ -1,106 +1,133 @@
-//! Level of detail, addressing modes and filtering.
-//!
-//! Like the hardware, it keeps eight fractional bits of a coordinate and of the level of detail. Weights are applied
-//! in floating point.
+//! Filtering: the weights of a lookup's texels, and how they are combined. Weights are applied in floating point.
 
 use ochre_hw::Layout;
 use ochre_hw::descriptor::*;
-use ochre_hw::format::Format;
 use ochre_hw::regs::NumberType;
 
-use super::cube;
-use super::image::{Coordinates, Image};
+use super::detail::Footprint;
+use super::taps::{Step, Taps};
+use super::{Detail, Floats, Image};
 use crate::fault::{Result, ensure, fault};
 use crate::memory::Port;
+use crate::shader::{ROW_LANES, Row, each, mask_where, vectorised};
+use crate::texel::rows::{self, Texels};
 use crate::texel::{self, Texel};
 
-const FRACTIONS: f32 = 256.0;
-
-#[derive(Clone, Copy, Debug)]
-pub enum Detail {
-    Level(f32),
-    /// How the coordinates change across and down the screen, and the shader's bias.
-    Gradients([[f32; 3]; 2], f32),
-}
-
 /// The operands of a sample or gather.
-#[derive(Clone, Copy, Debug)]
-pub struct Lookup {
+#[derive(Clone, Copy)]
+pub struct Lookup<'a> {
+    pub lanes: u32,
     /// In a cube, x and y run from 1 to 2, and z is the face plus eight times the layer.
-    pub position: [f32; 3],
-    pub detail: Detail,
+    pub position: &'a [Floats; 3],
+    pub detail: Detail<'a>,
     /// The shader's clamp; zero if it gives none.
-    pub min_level: f32,
-    pub offset: [i32; 3],
+    pub min_level: &'a Floats,
+    /// For each axis, six signed bits in a byte.
+    pub offsets: &'a Row,
     /// The depth to compare with.
-    pub reference: Option<f32>,
+    pub reference: Option<&'a Floats>,
 }
 
 pub struct Sampler {
-    descriptor: SamplerDescriptor,
+    pub(super) descriptor: SamplerDescriptor,
     /// From the table; else the colour depends on the image's number type.
     custom_border: Option<Texel>,
-}
-
-/// How much of the image a lookup takes in.
-struct Footprint {
-    /// Biased, but not clamped.
-    level: f32,
-    /// Anisotropic filtering spreads this many probes along `axis`.
-    probes: u32,
-    axis: [f32; 3],
 }
 
 /// Weighted texels, combined by a sampler's reduction.
 struct Mix {
     reduction: Reduction,
     number: NumberType,
-    result: Option<Texel>,
+    result: Texels,
+    /// The lanes that have had a texel.
+    started: u32,
 }
 
 impl Mix {
-    fn add(&mut self, texel: Texel, weight: f32) {
-        let float = f32::from_bits;
+    #[inline(always)]
+    fn add(&mut self, texels: &Texels, weights: &Floats, lanes: u32) {
+        if self.reduction != Reduction::BLEND {
+            return self.keep_extremes(texels, lanes);
+        }
+        for (sum, texels) in self.result.iter_mut().zip(texels) {
+            let added = Row::from_fn(|lane| {
+                let mixed = f32::from_bits(texels.0[lane]) * weights[lane] + f32::from_bits(sum.0[lane]);
+                // A lone texel keeps its bits, and may be an integer.
+                if weights[lane] == 1.0 { texels.0[lane] } else { mixed.to_bits() }
+            });
+            sum.blend(&added, lanes);
+        }
+    }
+
+    #[inline(never)]
+    fn keep_extremes(&mut self, texels: &Texels, lanes: u32) {
         let is_less = |a: u32, b: u32| match self.number {
             NumberType::UINT => a < b,
             NumberType::SINT => (a as i32) < b as i32,
-            _ => float(a) < float(b),
+            _ => f32::from_bits(a) < f32::from_bits(b),
         };
-        self.result = Some(std::array::from_fn(|i| match (self.reduction, self.result) {
-            (Reduction::MIN, Some(old)) if is_less(old[i], texel[i]) => old[i],
-            (Reduction::MAX, Some(old)) if is_less(texel[i], old[i]) => old[i],
-            (Reduction::MIN | Reduction::MAX, _) => texel[i],
-            (_, None) => (float(texel[i]) * weight).to_bits(),
-            (_, Some(old)) => (float(texel[i]) * weight + float(old[i])).to_bits(),
-        }));
+        for (old, new) in self.result.iter_mut().zip(texels) {
+            let (low, high) = if self.reduction == Reduction::MIN { (&*old, new) } else { (new, &*old) };
+            let kept = self.started & mask_where(|lane| is_less(low.0[lane], high.0[lane]));
+            old.blend(new, lanes & !kept);
+        }
+        self.started |= lanes;
     }
-}
 
-impl Image {
-    /// The gradients of a quad's positions, in lane order. A cube's are taken on the first lane's face.
-    pub fn gradients(&self, mut quad: [[f32; 3]; 4]) -> [[f32; 3]; 2] {
-        if self.descriptor.kind == ImageKind::CUBE {
-            let home = cube_face(quad[0][2]);
-            for position in quad.iter_mut().filter(|position| cube_face(position[2]) != home) {
-                let direction = cube::direction(cube_face(position[2]), [0, 1].map(|axis| 2.0 * position[axis] - 3.0));
-                position[..2].copy_from_slice(&cube::project(home, direction).map(|value| (value + 3.0) / 2.0));
+    /// Adds the texels around one position. `linear` has the lanes that are interpolated along each axis.
+    fn probe(
+        &mut self,
+        taps: &mut Taps,
+        position: &[Floats; 3],
+        linear: [u32; 3],
+        weights: &Floats,
+        lanes: u32,
+    ) -> Result<()> {
+        let mut fractions = [[0.0; ROW_LANES]; 3];
+        let first = [0, 1, 2].map(|axis| taps.locate(axis, &position[axis], linear[axis], &mut fractions[axis]));
+        vectorised(
+            self,
+            taps,
+            #[inline(always)]
+            |mix, taps| {
+                let (mut x, mut y, mut z) = ([None, None], [None, None], [None, None]);
+                for (axis, steps) in [&mut x, &mut y, &mut z].into_iter().enumerate() {
+                    let fractions = &fractions[axis];
+                    steps[0] = Some((taps.step(axis, &first[axis], 0), each(|lane| 1.0 - fractions[lane]), lanes));
+                    let with_second = lanes & mask_where(|lane| fractions[lane] > 0.0);
+                    if with_second != 0 {
+                        steps[1] = Some((taps.step(axis, &first[axis], 1), *fractions, with_second));
+                    }
+                }
+                mix.add_taps(taps, [&x, &y, &z], weights)
+            },
+        )
+    }
+
+    /// Each axis has one or two steps, with their weights and the lanes that take them.
+    #[inline(always)]
+    fn add_taps(
+        &mut self,
+        taps: &mut Taps,
+        [x, y, z]: [&[Option<(Step, Floats, u32)>; 2]; 3],
+        weights: &Floats,
+    ) -> Result<()> {
+        let mut texels = rows::ZEROS;
+        for (z, z_weights, z_lanes) in z.iter().flatten() {
+            for (y, y_weights, y_lanes) in y.iter().flatten() {
+                for (x, x_weights, x_lanes) in x.iter().flatten() {
+                    let lanes = x_lanes & y_lanes & z_lanes;
+                    taps.read([x, y, z], lanes, &mut texels)?;
+                    self.add(
+                        &texels,
+                        &each(|lane| x_weights[lane] * y_weights[lane] * z_weights[lane] * weights[lane]),
+                        lanes,
+                    );
+                }
             }
         }
-        [1, 2].map(|lane| std::array::from_fn(|axis| quad[lane][axis] - quad[0][axis]))
+        Ok(())
     }
-
-    /// How many axes are filtered.
-    fn dimensions(&self) -> usize {
-        match self.descriptor.kind {
-            ImageKind::D1 | ImageKind::D1_ARRAY => 1,
-            ImageKind::D3 => 3,
-            _ => 2,
-        }
-    }
-}
-
-fn cube_face(z: f32) -> u32 {
-    (z as i32 & 7).min(5) as u32
 }
 
 impl Sampler {
@@ -124,190 +151,104 @@ impl Sampler {
         Self { descriptor: SamplerDescriptor { unnormalized: true, ..self.descriptor }, ..self }
     }
 
-    /// What `image_get_lod` returns: the level that would be read, and that before clamping.
-    pub fn query_level(&self, image: &Image, lookup: &Lookup) -> [f32; 2] {
-        let level = self.footprint(image, lookup).level;
-        let (first, fraction) = self.choose_levels(image, self.clamp_level(lookup, level));
-        [first as f32 + fraction, level]
+    pub fn sample(&self, port: &mut Port, image: &mut Image, lookup: &Lookup) -> Result<Texels> {
+        ensure!(!image.descriptor.kind.is_multisampled(), "a multisampled image cannot be sampled");
+        let footprint = match self.ignores_detail(image) {
+            true => Footprint { level: [0.0; ROW_LANES], spread: None },
+            false => self.footprint(image, lookup),
+        };
+        // Negative zero is the one number that adding changes nothing by.
+        let result = rows::splat([(-0f32).to_bits(); 4]);
+        let mut mix = Mix { reduction: self.descriptor.reduction, number: image.format.number, result, started: 0 };
+        vectorised(
+            port,
+            &mut *image,
+            #[inline(always)]
+            |port, image| self.filter(port, image, lookup, &footprint, &mut mix),
+        )?;
+        finish(image, lookup, &mut mix.result);
+        Ok(mix.result)
     }
 
-    pub fn sample(&self, port: &mut Port, image: &mut Image, lookup: &Lookup) -> Result<Texel> {
-        ensure!(!image.descriptor.kind.is_multisampled(), "a multisampled image cannot be sampled");
-        let Footprint { level, probes, axis } = self.footprint(image, lookup);
-        let level = self.clamp_level(lookup, level);
-        let (first, fraction) = self.choose_levels(image, level);
-        let filter = if level > 0.0 { self.descriptor.min_filter } else { self.descriptor.mag_filter };
-        let is_linear = matches!(filter, Filter::BILINEAR | Filter::ANISO_BILINEAR);
-        if (texel::is_integer(image.format.number) && self.descriptor.reduction == Reduction::BLEND)
-            || (!is_linear && fraction == 0.0 && probes == 1 && self.descriptor.z_filter != LevelFilter::LINEAR)
-        {
-            let (corner, _) = self.locate(image, lookup, first, [false; 3]);
-            return self.texel(port, image, lookup, first, corner).map(|texel| self.finish(image, lookup, texel));
+    #[inline(always)]
+    fn filter(
+        &self,
+        port: &mut Port,
+        image: &mut Image,
+        lookup: &Lookup,
+        footprint: &Footprint,
+        mix: &mut Mix,
+    ) -> Result<()> {
+        let clamped = self.clamp_level(lookup, &footprint.level);
+        let (mut levels, mut spread) = (self.choose_level(image, &clamped), footprint.spread.as_ref());
+        let mut linear = self.linear_lanes(mask_where(|lane| clamped[lane] > 0.0));
+        // Integers cannot be blended.
+        if texel::is_integer(image.format.number) && mix.reduction == Reduction::BLEND {
+            (levels, spread, linear) = (each(|lane| levels[lane].floor()), None, [0; 3]);
         }
-        let linear_in_z = if self.descriptor.z_filter == LevelFilter::NONE {
-            is_linear
-        } else {
-            self.descriptor.z_filter == LevelFilter::LINEAR
-        };
-        let mut mix = Mix { reduction: self.descriptor.reduction, number: image.format.number, result: None };
-        for (level, weight) in
-            [(first, 1.0 - fraction), (first + 1, fraction)].into_iter().filter(|(_, weight)| *weight > 0.0)
-        {
-            for probe in 0..probes {
-                let along = (probe as f32 + 0.5) / probes as f32 - 0.5;
-                let lookup =
-                    Lookup { position: std::array::from_fn(|i| lookup.position[i] + along * axis[i]), ..*lookup };
-                let (corner, fractions) = self.locate(image, &lookup, level, [is_linear, is_linear, linear_in_z]);
-                for tap in 0..1 << image.dimensions() {
-                    let step = [0, 1, 2].map(|axis| tap >> axis & 1);
-                    let share: f32 = (0..3)
-                        .map(|axis| if step[axis] == 1 { fractions[axis] } else { 1.0 - fractions[axis] })
-                        .product();
-                    if share > 0.0 {
-                        let texel =
-                            self.texel(port, image, &lookup, level, [0, 1, 2].map(|axis| corner[axis] + step[axis]))?;
-                        mix.add(texel, share * weight / probes as f32);
-                    }
+        for number in 0..image.levels() {
+            let weights = each(|lane| 1.0 - (levels[lane] - number as f32).abs());
+            let lanes = lookup.lanes & mask_where(|lane| weights[lane] > 0.0);
+            if lanes == 0 {
+                continue;
+            }
+            let mut taps = Taps::new(self, image, port, lookup, number)?;
+            let Some(spread) = spread else {
+                mix.probe(&mut taps, lookup.position, linear, &weights, lanes)?;
+                continue;
+            };
+            let weights = each(|lane| weights[lane] / spread.probes[lane]);
+            for probe in (0u8..).map(f32::from) {
+                match lanes & mask_where(|lane| probe < spread.probes[lane]) {
+                    0 => break,
+                    lanes => mix.probe(&mut taps, &spread.place(probe, lookup.position), linear, &weights, lanes)?,
                 }
             }
         }
-        Ok(self.finish(image, lookup, mix.result.unwrap_or_default()))
+        Ok(())
+    }
+
+    /// For each axis, the lanes that are interpolated along it.
+    fn linear_lanes(&self, minified: u32) -> [u32; 3] {
+        let of = |filter, lanes| if matches!(filter, Filter::BILINEAR | Filter::ANISO_BILINEAR) { lanes } else { 0 };
+        let linear = of(self.descriptor.min_filter, minified) | of(self.descriptor.mag_filter, !minified);
+        let in_depth = match self.descriptor.z_filter {
+            LevelFilter::NONE => linear,
+            LevelFilter::LINEAR => u32::MAX,
+            _ => 0,
+        };
+        [linear, linear, in_depth]
     }
 
     /// One channel of the four texels that bilinear filtering would mix, anticlockwise from the bottom left.
-    pub fn gather(&self, port: &mut Port, image: &mut Image, lookup: &Lookup, channel: usize) -> Result<Texel> {
-        let (level, _) = self.choose_levels(image, self.clamp_level(lookup, self.footprint(image, lookup).level));
-        let ([x, y, z], _) = self.locate(image, lookup, level, [true, true, false]);
-        let mut gathered = [0; 4];
-        for (value, position) in gathered.iter_mut().zip([[x, y + 1, z], [x + 1, y + 1, z], [x + 1, y, z], [x, y, z]]) {
-            let texel = self.texel(port, image, lookup, level, position)?;
-            *value = self.finish(image, lookup, texel)[channel];
+    pub fn gather(&self, port: &mut Port, image: &mut Image, lookup: &Lookup, channel: usize) -> Result<Texels> {
+        let [levels, _] = self.query_level(image, lookup);
+        let mut gathered = rows::ZEROS;
+        for number in 0..image.levels() {
+            let lanes = lookup.lanes & mask_where(|lane| (0.0..1.0).contains(&(levels[lane] - number as f32)));
+            if lanes == 0 {
+                continue;
+            }
+            let (mut taps, mut four) = (Taps::new(self, image, port, lookup, number)?, [rows::ZEROS; 4]);
+            let locate = |axis, linear| taps.locate(axis, &lookup.position[axis], linear, &mut [0.0; ROW_LANES]);
+            let ([x, y], z) = ([0, 1].map(|axis| locate(axis, lanes)), taps.step(2, &locate(2, 0), 0));
+            let [[left, right], [top, bottom]] =
+                [(0, x), (1, y)].map(|(axis, first)| [0, 1].map(|next| taps.step(axis, &first, next)));
+            for (texels, [x, y]) in
+                four.iter_mut().zip([[&left, &bottom], [&right, &bottom], [&right, &top], [&left, &top]])
+            {
+                taps.read([x, y, &z], lanes, texels)?;
+            }
+            for (row, texels) in gathered.iter_mut().zip(&mut four) {
+                finish(image, lookup, texels);
+                row.blend(&texels[channel], lanes);
+            }
         }
         Ok(gathered)
     }
 
-    fn finish(&self, image: &Image, lookup: &Lookup, texel: Texel) -> Texel {
-        // The result of a comparison is a float, whatever was compared.
-        let number = if lookup.reference.is_some() { NumberType::FLOAT } else { image.format.number };
-        texel::select(image.descriptor.select, number, texel)
-    }
-
-    fn footprint(&self, image: &Image, lookup: &Lookup) -> Footprint {
-        let quantised = |level: f32| ((level * FRACTIONS).round() + self.descriptor.lod_bias as f32) / FRACTIONS;
-        let (gradients, bias) = match lookup.detail {
-            Detail::Level(level) => return Footprint { level: quantised(level), probes: 1, axis: [0.0; 3] },
-            Detail::Gradients(gradients, bias) => (gradients, bias),
-        };
-        let scale = if self.descriptor.unnormalized { [1; 3] } else { image.size(0) };
-        let gradients = gradients
-            .map(|gradient| std::array::from_fn(|axis| if axis < image.dimensions() { gradient[axis] } else { 0.0 }));
-        let length =
-            |gradient: [f32; 3]| (0..3).map(|axis| (gradient[axis] * scale[axis] as f32).powi(2)).sum::<f32>().sqrt();
-        let [across, down] = gradients.map(length);
-        let (axis, major, minor) =
-            if across >= down { (gradients[0], across, down) } else { (gradients[1], down, across) };
-        let is_anisotropic = matches!(self.descriptor.min_filter, Filter::ANISO_POINT | Filter::ANISO_BILINEAR)
-            && !(self.descriptor.aniso_override && image.levels() == 1);
-        let limit = if is_anisotropic { (1 << self.descriptor.max_aniso_ratio) as f32 } else { 1.0 };
-        let ratio = (major / minor.max(1.0)).min(limit).max(1.0);
-        let probes = ratio.ceil() as u32;
-        Footprint {
-            level: quantised((major / ratio).log2() + bias),
-            probes,
-            axis: if probes > 1 { axis } else { [0.0; 3] },
-        }
-    }
-
-    fn clamp_level(&self, lookup: &Lookup, level: f32) -> f32 {
-        let [min, max] = [self.descriptor.min_lod, self.descriptor.max_lod].map(|limit| limit as f32 / FRACTIONS);
-        level.max(lookup.min_level).max(min).min(max)
-    }
-
-    /// A level of the view, and the weight of the next.
-    fn choose_levels(&self, image: &Image, level: f32) -> (u32, f32) {
-        let lowest = image.descriptor.min_lod as f32 / FRACTIONS - image.descriptor.base_level as f32;
-        let level = level.max(lowest).min((image.levels() - 1) as f32);
-        match self.descriptor.mip_filter {
-            LevelFilter::NONE => (0, 0.0),
-            LevelFilter::POINT => ((level + 0.5) as u32, 0.0),
-            _ => (level as u32, level.fract()),
-        }
-    }
-
-    /// The first texel that a lookup reads, and along each axis the weight of the next.
-    fn locate(&self, image: &Image, lookup: &Lookup, level: u32, is_linear: [bool; 3]) -> ([i32; 3], [f32; 3]) {
-        let (size, is_cube) = (image.size(level), image.descriptor.kind == ImageKind::CUBE);
-        let z = lookup.position[2];
-        let layer = match is_cube {
-            true => 6 * (z as i32 >> 3).min(size[2] as i32 / 6 - 1).max(0) + cube_face(z) as i32,
-            false => (z.round_ties_even() as i32).clamp(0, size[2] as i32 - 1),
-        };
-        let (mut corner, mut fractions) = ([0, 0, layer], [0.0; 3]);
-        for axis in 0..image.dimensions() {
-            let coordinate = f64::from(lookup.position[axis]) - f64::from(u8::from(is_cube));
-            let texels = if self.descriptor.unnormalized { coordinate } else { coordinate * f64::from(size[axis]) };
-            let rounded = (texels * f64::from(FRACTIONS)).round() / f64::from(FRACTIONS);
-            let texels = match is_linear[axis] {
-                true => rounded - 0.5,
-                false if self.descriptor.trunc_coord => texels.floor(),
-                false => rounded.floor(),
-            };
-            // The limit leaves room for offsets. A point sample of a cube never leaves its face.
-            let (min, max) = if is_cube && !is_linear[axis] { (0, size[axis] as i32 - 1) } else { (-1 << 30, 1 << 30) };
-            corner[axis] = (texels.floor() as i32).clamp(min, max) + lookup.offset[axis];
-            fractions[axis] = if texels.is_finite() { (texels - texels.floor()) as f32 } else { 0.0 };
-        }
-        (corner, fractions)
-    }
-
-    /// One texel after addressing and comparison, in memory order.
-    fn texel(
-        &self,
-        port: &mut Port,
-        image: &mut Image,
-        lookup: &Lookup,
-        level: u32,
-        position: [i32; 3],
-    ) -> Result<Texel> {
-        let ([x, y, z], size) = (position, image.size(level));
-        let position = if image.descriptor.kind == ImageKind::CUBE && !self.descriptor.disable_cube_wrap {
-            let Some((face, [x, y])) = cube::wrap(z as u32 % 6, [x, y], size[0]) else {
-                return self.cube_corner(port, image, lookup, level, position);
-            };
-            [x, y, z as u32 / 6 * 6 + face]
-        } else {
-            let modes = self.descriptor.address_modes;
-            [0, 1, 2].map(|axis| if axis < image.dimensions() { address(modes[axis], position[axis], size[axis] as i32) } else { position[axis] } as u32)
-        };
-        let texel =
-            image.fetch(port, Coordinates { position, level, sample: 0 })?.unwrap_or_else(|| self.border(image));
-        let Some(reference) = lookup.reference else { return Ok(texel) };
-        let is_clamped = image.format.number != NumberType::FLOAT || image.descriptor.format == Format::R32_FLOAT_CLAMP;
-        let reference = if is_clamped { reference.clamp(0.0, 1.0) } else { reference };
-        Ok([f32::from(self.descriptor.compare.passes(reference, f32::from_bits(texel[0]))).to_bits(); 4])
-    }
-
-    /// The mean of the three texels that meet at a corner.
-    fn cube_corner(
-        &self,
-        port: &mut Port,
-        image: &mut Image,
-        lookup: &Lookup,
-        level: u32,
-        [x, y, z]: [i32; 3],
-    ) -> Result<Texel> {
-        let [inner_x, inner_y] = [x, y].map(|coordinate| coordinate.clamp(0, image.size(level)[0] as i32 - 1));
-        if texel::is_integer(image.format.number) || (inner_x == x || inner_y == y) {
-            return self.texel(port, image, lookup, level, [inner_x, inner_y, z]);
-        }
-        let mut mix = Mix { reduction: Reduction::BLEND, number: image.format.number, result: None };
-        for position in [[inner_x, inner_y, z], [x, inner_y, z], [inner_x, y, z]] {
-            mix.add(self.texel(port, image, lookup, level, position)?, 1.0 / 3.0);
-        }
-        Ok(mix.result.unwrap_or_default())
-    }
-
-    fn border(&self, image: &Image) -> Texel {
+    /// In memory order.
+    pub(super) fn border(&self, image: &Image) -> Texel {
         let one = texel::one(image.format.number);
         let color = self.custom_border.unwrap_or(match self.descriptor.border_color {
             BorderColor::OPAQUE_BLACK => [0, 0, 0, one],
@@ -326,28 +267,25 @@ impl Sampler {
     }
 }
 
-/// The result is out of range where the border colour applies.
-fn address(mode: AddressMode, coordinate: i32, size: i32) -> i32 {
-    let mirrored = |coordinate: i32| if coordinate < 0 { !coordinate } else { coordinate };
-    match mode {
-        AddressMode::WRAP => coordinate.rem_euclid(size),
-        AddressMode::MIRROR => size - 1 - mirrored(coordinate.rem_euclid(2 * size) - size),
-        AddressMode::CLAMP_LAST_TEXEL => coordinate.clamp(0, size - 1),
-        AddressMode::MIRROR_ONCE_LAST_TEXEL => mirrored(coordinate).min(size - 1),
-        AddressMode::MIRROR_ONCE_BORDER => mirrored(coordinate),
-        _ => coordinate,
-    }
+fn finish(image: &Image, lookup: &Lookup, texels: &mut Texels) {
+    // The result of a comparison is a float, whatever was compared.
+    let number = if lookup.reference.is_some() { NumberType::FLOAT } else { image.format.number };
+    rows::select(image.descriptor.select, number, texels);
 }
 
 #[cfg(test)]
 mod tests {
     use ochre_hw::Chip;
+    use ochre_hw::format::Format;
 
     use super::*;
     use crate::memory::View;
+    use crate::texture::Coordinates;
+
+    const ZEROS: Floats = [0.0; ROW_LANES];
 
     /// Samples a 2 by 2 image of 0, 1, 2 and 3, whose second level is 8.
-    fn sample(sampler: SamplerDescriptor, x: f32, y: f32, detail: Detail) -> f32 {
+    fn sample_lanes(sampler: SamplerDescriptor, [x, y]: [Floats; 2], detail: Detail, lanes: u32) -> Floats {
         let view = View::of_zeros(0x1000, 4096).unwrap();
         let port = &mut view.port();
         let (format, select, kind) = (Format::R32_FLOAT, Select::IDENTITY, ImageKind::D2);
@@ -363,31 +301,51 @@ mod tests {
             ..Default::default()
         };
         let mut image = Image::new(Chip::NAVI31, &descriptor.pack()).unwrap().unwrap();
-        for (index, value) in (0..).zip([0f32, 1.0, 2.0, 3.0, 8.0]) {
-            let at = Coordinates { position: [index % 2, index / 2 % 2, 0], level: index / 4, sample: 0 };
-            image.store(port, at, [value.to_bits(); 4]).unwrap();
-        }
+        let [columns, rows, level] = [0, 1, 2].map(|bit| Row::from_fn(|lane| lane as u32 >> bit & 1));
+        let at = Coordinates { position: [columns, rows, Row::ZERO], level, sample: Row::ZERO };
+        let values = Row::from_fn(|lane| [0f32, 1.0, 2.0, 3.0, 8.0][lane % 5].to_bits());
+        image.store(port, &at, 0x1f, &[values; 4]).unwrap();
         let sampler = Sampler::new(port, &SamplerDescriptor { max_lod: 0xf00, ..sampler }.pack(), None).unwrap();
-        let lookup = Lookup { position: [x, y, 0.0], detail, min_level: 0.0, offset: [0; 3], reference: None };
-        f32::from_bits(sampler.sample(port, &mut image, &lookup).unwrap()[0])
+        let position = &[x, y, ZEROS];
+        let lookup = Lookup { lanes, position, detail, min_level: &ZEROS, offsets: &Row::ZERO, reference: None };
+        sampler.sample(port, &mut image, &lookup).unwrap()[0].0.map(f32::from_bits)
+    }
+
+    fn sample(sampler: SamplerDescriptor, x: f32, y: f32, detail: Detail) -> f32 {
+        sample_lanes(sampler, [[x; _], [y; _]], detail, 1)[0]
     }
 
     #[test]
     fn filters_mix_texels_and_levels() {
         let (filter, mip_filter) = (Filter::BILINEAR, LevelFilter::LINEAR);
         let linear = SamplerDescriptor { mag_filter: filter, min_filter: filter, mip_filter, ..Default::default() };
-        let base = Detail::Level(0.0);
+        let base = Detail::Level(&ZEROS);
         assert_eq!(sample(SamplerDescriptor::default(), 1.75, 0.25, base), 1.0);
         assert_eq!(sample(linear, 0.5, 0.5, base), 1.5);
-        assert_eq!(sample(linear, 0.25, 0.75, Detail::Level(0.5)), 5.0);
-        assert_eq!(sample(linear, 0.25, 0.25, Detail::Gradients([[1.0, 0.0, 0.0], [0.0; 3]], 0.0)), 8.0);
+        assert_eq!(sample(linear, 0.25, 0.75, Detail::Level(&[0.5; _])), 5.0);
+        assert_eq!(sample(linear, 0.25, 0.25, Detail::Gradients(&[[[1.0; _], ZEROS, ZEROS], [ZEROS; 3]])), 8.0);
         assert_eq!(sample(SamplerDescriptor { reduction: Reduction::MAX, ..linear }, 0.5, 0.25, base), 1.0);
         let (address_modes, border_color) = ([AddressMode::CLAMP_BORDER; 3], BorderColor::OPAQUE_WHITE);
         assert_eq!(sample(SamplerDescriptor { address_modes, border_color, ..linear }, 0.0, 0.25, base), 0.5);
     }
 
     #[test]
-    fn mirroring_repeats_the_edge_texel() {
-        assert_eq!([-2, -1, 0, 2, 3, 5, 6].map(|x| address(AddressMode::MIRROR, x, 3)), [1, 0, 0, 2, 2, 0, 0]);
+    fn a_sample_does_not_depend_on_the_other_lanes() {
+        let mut random = fastrand::Rng::with_seed(8);
+        for _ in 0..50 {
+            let sampler = SamplerDescriptor {
+                address_modes: [(); 3].map(|()| AddressMode([0, 1, 2, 3, 6][random.usize(..5)])),
+                mag_filter: Filter(random.u8(..4)),
+                min_filter: Filter(random.u8(..4)),
+                mip_filter: LevelFilter(random.u8(..3)),
+                reduction: Reduction(random.u8(..3)),
+                max_aniso_ratio: random.u32(..5),
+                ..Default::default()
+            };
+            let mut noise = || each(|_| 4.0 * random.f32().powi(3) - 1.0);
+            let (position, gradients) = ([noise(), noise()], [(); 2].map(|()| [noise(), noise(), ZEROS]));
+            let sample = |lanes| sample_lanes(sampler, position, Detail::Gradients(&gradients), lanes);
+            assert_eq!(each(|lane| sample(1 << lane)[lane]), sample(u32::MAX), "{sampler:?}");
+        }
     }
 }

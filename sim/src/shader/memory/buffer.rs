@@ -11,8 +11,8 @@ use super::components::Components;
 use super::transfer::{Places, Space, Transfer};
 use crate::fault::{Result, ensure, fault};
 use crate::shader::control::Unit;
-use crate::shader::wave::{ROW_LANES, Row, Scalar, lanes_of, mask_where};
-use crate::texel;
+use crate::shader::wave::{ROW_LANES, Row, Scalar, each, mask_where};
+use crate::texel::rows;
 
 /// The operands of half a wave.
 struct Addressing<'d> {
@@ -166,20 +166,21 @@ impl Unit<'_, '_> {
         let (d16, high) = (inst.op.has(Flags::D16), inst.op.has(Flags::HIGH_HALF));
         let components =
             Components { first: inst.data, mask: (1 << inst.op.components()) - 1, d16, high, number: info.number };
-        for lane in lanes_of(exec) {
-            let (address, in_range) = (base + u64::from(places.offsets.0[lane]), beyond >> lane & 1 == 0);
-            if inst.op.has(Flags::LOAD) {
-                let element = in_range.then(|| texel::read_element(self.port, address, info.bytes())).transpose()?;
-                let stored = element.map_or([0; 4], |element| texel::decode(info, element, 0, 0));
-                components.write(self.wave, addressing.half, lane, texel::select(select, info.number, stored));
-                if inst.tfe {
-                    let absent = in_range && !self.port.is_resident(address)?;
-                    self.wave.vgpr_mut(inst.data, components.dwords(), addressing.half).0[lane] = absent.into();
-                }
-            } else if in_range {
-                let value = texel::unselect(select, components.read(self.wave, addressing.half, lane));
-                texel::write_element(self.port, address, info.bytes(), texel::encode(info, value)?)?;
-            }
+        let (addresses, half) = (each(|lane| base + u64::from(places.offsets.0[lane])), addressing.half);
+        if !inst.op.has(Flags::LOAD) {
+            let elements = rows::encode(info, &rows::unselect(select, &components.read(self.wave, half)))?;
+            return rows::write(self.port, &addresses, places.lanes, info.bytes(), &elements);
+        }
+        let (mut elements, mut texels) = (rows::ZEROS, rows::ZEROS);
+        rows::read(self.port, &addresses, places.lanes, info.bytes(), &mut elements)?;
+        rows::decode(info, &elements, [&Row::ZERO; 2], &mut texels);
+        if beyond != 0 {
+            rows::blend(&mut texels, &rows::ZEROS, beyond);
+        }
+        rows::select(select, info.number, &mut texels);
+        components.write(self.wave, half, exec, &texels);
+        if inst.tfe {
+            components.write_absence(self.wave, half, exec, self.port.absent(&addresses, places.lanes)?);
         }
         Ok(())
     }

@@ -4,8 +4,8 @@ use ochre_hw::isa::Vgpr;
 use ochre_hw::regs::NumberType;
 
 use crate::shader::alu::float::{from_half, round_to_half};
-use crate::shader::wave::{Rounding, Wave, lanes_of};
-use crate::texel::{Texel, is_integer};
+use crate::shader::wave::{Rounding, Row, Wave, lanes_of};
+use crate::texel::rows::{Texels, ZEROS};
 
 /// How the components of a texel lie in registers: those of `mask`, closed up, and two to a register if `d16`.
 #[derive(Clone, Copy)]
@@ -19,7 +19,7 @@ pub struct Components {
 }
 
 impl Components {
-    pub fn dwords(self) -> usize {
+    fn dwords(self) -> usize {
         (self.mask.count_ones() as usize).div_ceil(1 + usize::from(self.d16))
     }
 
@@ -32,12 +32,18 @@ impl Components {
         })
     }
 
-    #[inline(always)]
-    pub fn write(self, wave: &mut Wave, half: usize, lane: usize, texel: Texel) {
+    pub fn write(self, wave: &mut Wave, half: usize, lanes: u32, texels: &Texels) {
         for (component, dword, shift) in self.places() {
-            let (register, value) = (&mut wave.vgpr_mut(self.first, dword, half).0[lane], texel[component]);
-            *register = if self.d16 { *register & !(0xffff << shift) | self.narrowed(value) << shift } else { value };
+            let (register, values) = (wave.vgpr_mut(self.first, dword, half), &texels[component]);
+            let merged = |lane: usize| register.0[lane] & !(0xffff << shift) | self.narrowed(values.0[lane]) << shift;
+            let values = if self.d16 { &Row::from_fn(merged) } else { values };
+            register.blend(values, lanes);
         }
+    }
+
+    /// Fills the register after the components, which tells whether a lane has met an unbound page.
+    pub fn write_absence(self, wave: &mut Wave, half: usize, lanes: u32, absent: u32) {
+        wave.vgpr_mut(self.first, self.dwords(), half).blend(&Row::from_fn(|lane| absent >> lane & 1), lanes);
     }
 
     /// Floats are truncated, other formats rounded, and integers saturate.
@@ -51,18 +57,21 @@ impl Components {
     }
 
     /// Components that are not supplied read as zero.
-    #[inline(always)]
-    pub fn read(self, wave: &Wave, half: usize, lane: usize) -> Texel {
-        let mut texel = [0; 4];
+    pub fn read(self, wave: &Wave, half: usize) -> Texels {
+        let mut texels = ZEROS;
         for (component, dword, shift) in self.places() {
-            let value = wave.vgpr(self.first, dword, half).0[lane] >> shift;
-            texel[component] = match self.number {
-                _ if !self.d16 => value,
-                NumberType::SINT => value as i16 as u32,
-                number if is_integer(number) => value & 0xffff,
-                _ => from_half(value, false).to_bits(),
-            };
+            let register = wave.vgpr(self.first, dword, half);
+            texels[component] =
+                if self.d16 { Row::from_fn(|lane| self.widened(register.0[lane] >> shift)) } else { *register };
         }
-        texel
+        texels
+    }
+
+    fn widened(self, value: u32) -> u32 {
+        match self.number {
+            NumberType::SINT => value as i16 as u32,
+            NumberType::UINT => value & 0xffff,
+            _ => from_half(value, false).to_bits(),
+        }
     }
 }

@@ -1,0 +1,185 @@
+//! The level of detail, and the probes of anisotropic filtering.
+
+use std::f32::consts::{FRAC_1_SQRT_2, LOG2_E};
+
+use ochre_hw::descriptor::{Filter, LevelFilter};
+
+use super::{FRACTIONS, Floats, Image, Lookup, Sampler, cube};
+use crate::shader::{ROW_LANES, each, vectorised};
+
+/// How the coordinates change across and down the screen.
+type Gradients = [[Floats; 3]; 2];
+
+#[derive(Clone, Copy)]
+pub enum Detail<'a> {
+    Level(&'a Floats),
+    Gradients(&'a Gradients),
+    /// Gradients come from the whole of each quad, active or not. This is the shader's bias.
+    Quads(&'a Floats),
+}
+
+/// How much of the image a lookup takes in.
+pub struct Footprint {
+    /// Biased, but not clamped.
+    pub level: Floats,
+    pub spread: Option<Spread>,
+}
+
+/// Anisotropic filtering spreads a whole number of probes along an axis.
+pub struct Spread {
+    pub probes: Floats,
+    axis: [Floats; 3],
+}
+
+impl Spread {
+    #[inline(always)]
+    pub fn place(&self, probe: f32, centre: &[Floats; 3]) -> [Floats; 3] {
+        let (along, mut position) = (each(|lane| (probe + 0.5) / self.probes[lane] - 0.5), *centre);
+        for (position, axis) in position.iter_mut().zip(&self.axis) {
+            *position = each(|lane| position[lane] + if along[lane] == 0.0 { 0.0 } else { along[lane] * axis[lane] });
+        }
+        position
+    }
+}
+
+/// Good to about one part in a million, exact at powers of two, and unlike the library's it vectorises.
+#[inline(always)]
+fn log2(value: f32) -> f32 {
+    let exponent = (value.to_bits().wrapping_sub(FRAC_1_SQRT_2.to_bits()) as i32) >> 23;
+    let near_one = f32::from_bits(value.to_bits().wrapping_sub((exponent << 23) as u32));
+    let ratio = (near_one - 1.0) / (near_one + 1.0);
+    let square = ratio * ratio;
+    let series = ratio * (1.0 + square * (1.0 / 3.0 + square * (1.0 / 5.0 + square * (1.0 / 7.0))));
+    match value {
+        0.0 => f32::NEG_INFINITY,
+        ..f32::INFINITY => exponent as f32 + 2.0 * LOG2_E * series,
+        _ => value,
+    }
+}
+
+/// Moves each quad's positions onto the face of its first lane.
+#[inline(never)]
+fn onto_one_face([mut s, mut t, z]: [Floats; 3]) -> [Floats; 3] {
+    for lane in 0..ROW_LANES {
+        let (own, home) = (cube::face(z[lane]), cube::face(z[lane & !3]));
+        if own != home {
+            let direction = cube::direction(own, [s[lane], t[lane]].map(|value| 2.0 * value - 3.0));
+            [s[lane], t[lane]] = cube::project(home, direction).map(|value| (value + 3.0) / 2.0);
+        }
+    }
+    [s, t, z]
+}
+
+#[inline(always)]
+fn across_quads(image: &Image, position: &[Floats; 3]) -> Gradients {
+    let position = if image.is_cube() { &onto_one_face(*position) } else { position };
+    let mut gradients = [[[0.0; ROW_LANES]; 3]; 2];
+    for (axis, values) in position.iter().enumerate().take(image.dimensions()) {
+        gradients[0][axis] = each(|lane| values[lane & !3 | 1] - values[lane & !3]);
+        gradients[1][axis] = each(|lane| values[lane & !3 | 2] - values[lane & !3]);
+    }
+    gradients
+}
+
+/// In texels.
+#[inline(always)]
+fn length(gradient: &[Floats], scale: [u32; 3]) -> Floats {
+    let mut sum = [0.0; ROW_LANES];
+    for (values, scale) in gradient.iter().zip(scale) {
+        sum = each(|lane| sum[lane] + (values[lane] * scale as f32).powi(2));
+    }
+    each(|lane| sum[lane].sqrt())
+}
+
+impl Sampler {
+    fn most_probes(&self, image: &Image) -> u32 {
+        let is_anisotropic = matches!(self.descriptor.min_filter, Filter::ANISO_POINT | Filter::ANISO_BILINEAR)
+            && !(self.descriptor.aniso_override && image.levels() == 1);
+        if is_anisotropic { 1 << self.descriptor.max_aniso_ratio } else { 1 }
+    }
+
+    /// Whether every footprint gives the same sample.
+    pub(super) fn ignores_detail(&self, image: &Image) -> bool {
+        image.levels() == 1 && self.descriptor.min_filter == self.descriptor.mag_filter && self.most_probes(image) == 1
+    }
+
+    pub(super) fn footprint(&self, image: &Image, lookup: &Lookup) -> Footprint {
+        vectorised(
+            image,
+            lookup,
+            #[inline(always)]
+            |image, lookup| {
+                let mut footprint = match lookup.detail {
+                    Detail::Level(&level) => Footprint { level, spread: None },
+                    Detail::Gradients(gradients) => self.measure(image, gradients, &[0.0; ROW_LANES]),
+                    Detail::Quads(bias) => self.measure(image, &across_quads(image, lookup.position), bias),
+                };
+                let bias = self.descriptor.lod_bias as f32;
+                footprint.level = each(|lane| ((footprint.level[lane] * FRACTIONS).round() + bias) / FRACTIONS);
+                footprint
+            },
+        )
+    }
+
+    #[inline(always)]
+    fn measure(&self, image: &Image, [to_right, to_bottom]: &Gradients, bias: &Floats) -> Footprint {
+        let (scale, dimensions) =
+            (if self.descriptor.unnormalized { [1; 3] } else { image.size(0) }, image.dimensions());
+        let (across, down) = (length(&to_right[..dimensions], scale), length(&to_bottom[..dimensions], scale));
+        let mut major = each(|lane| if across[lane] >= down[lane] { across[lane] } else { down[lane] });
+        let (limit, mut spread) = (self.most_probes(image) as f32, None);
+        if limit > 1.0 {
+            let ratio = each(|lane| (major[lane] / across[lane].min(down[lane]).max(1.0)).min(limit).max(1.0));
+            let mut axis = [[0.0; ROW_LANES]; 3];
+            for (index, values) in axis.iter_mut().enumerate().take(dimensions) {
+                let (right, bottom) = (&to_right[index], &to_bottom[index]);
+                *values = each(|lane| if across[lane] >= down[lane] { right[lane] } else { bottom[lane] });
+            }
+            spread = Some(Spread { probes: each(|lane| ratio[lane].ceil()), axis });
+            major = each(|lane| major[lane] / ratio[lane]);
+        }
+        Footprint { level: each(|lane| log2(major[lane]) + bias[lane]), spread }
+    }
+
+    /// Applies the shader's and the sampler's limits.
+    #[inline(always)]
+    pub(super) fn clamp_level(&self, lookup: &Lookup, level: &Floats) -> Floats {
+        let [min, max] = [self.descriptor.min_lod, self.descriptor.max_lod].map(|limit| limit as f32 / FRACTIONS);
+        each(|lane| level[lane].max(lookup.min_level[lane]).max(min).min(max))
+    }
+
+    /// A level of the view. Its fraction is the weight of the next.
+    #[inline(always)]
+    pub(super) fn choose_level(&self, image: &Image, clamped: &Floats) -> Floats {
+        let lowest = image.descriptor.min_lod as f32 / FRACTIONS - image.descriptor.base_level as f32;
+        let last = (image.levels() - 1) as f32;
+        let level = each(|lane| clamped[lane].max(lowest).min(last));
+        match self.descriptor.mip_filter {
+            LevelFilter::NONE => [0.0; ROW_LANES],
+            LevelFilter::POINT => each(|lane| (level[lane] + 0.5).floor()),
+            _ => level,
+        }
+    }
+
+    /// What `image_get_lod` returns: the level that would be read, and that before clamping.
+    pub fn query_level(&self, image: &Image, lookup: &Lookup) -> [Floats; 2] {
+        let level = self.footprint(image, lookup).level;
+        [self.choose_level(image, &self.clamp_level(lookup, &level)), level]
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_logarithm_agrees_with_the_library() {
+        assert_eq!(
+            [0.0, 0.25, 1.0, 4096.0, f32::INFINITY].map(log2),
+            [f32::NEG_INFINITY, -2.0, 0.0, 12.0, f32::INFINITY]
+        );
+        for value in (1..20_000).map(|step| step as f32 / 700.0) {
+            assert!((log2(value) - value.log2()).abs() < 2e-6, "{value}");
+        }
+    }
+}
