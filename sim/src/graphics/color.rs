@@ -4,13 +4,15 @@ use ochre_hw::Chip;
 use ochre_hw::format::{Encoding, FormatInfo};
 use ochre_hw::regs::*;
 
-use super::coverage::{Pixel, SampleMask, samples_in};
+use super::coverage::{Pixels, samples_in};
 use super::target::Target;
 use crate::fault::{Result, ensure, fault};
 use crate::memory::Port;
 use crate::registers::Registers;
+use crate::shader::{Lanes, ROW_LANES, Row, each, vectorised};
 use crate::surface::{NO_COMPRESSION, Surface};
-use crate::texel::{self, Texel};
+use crate::texel;
+use crate::texel::rows::{self, Stored, Texels};
 
 const ALPHA: usize = 3;
 const ROP_COPY: u32 = 0xcc;
@@ -28,7 +30,17 @@ pub struct ColorTarget {
     rop: u32,
 }
 
-struct Blend {
+/// What half a wave puts into one target.
+#[expect(clippy::large_enum_variant, reason = "it lives on the stack, for one wave")]
+pub enum Paint<'a> {
+    Encoded(Stored),
+    /// The shader's colour, and its second for dual-source blending.
+    Blended(&'a Blend, [Color; 2]),
+}
+
+type Color = [Lanes<f32>; 4];
+
+pub struct Blend {
     /// For colour, then alpha: the function, and the source's and destination's factors.
     equations: [(BlendFunction, BlendFactor, BlendFactor); 2],
     constant: [f32; 4],
@@ -94,43 +106,60 @@ impl ColorTarget {
         })
     }
 
-    /// `sources` are the shader's colour, and its second for dual-source blending.
-    pub fn write(
-        &self,
-        port: &mut Port,
-        pixel: Pixel,
-        layer: u32,
-        mask: SampleMask,
-        sources: [Texel; 2],
-    ) -> Result<()> {
-        let (bytes, unblended) = (self.format.bytes(), self.encode(sources[0])?);
-        for sample in samples_in(mask) {
-            let (address, mut element) = (self.target.address(pixel, layer, sample)?, unblended);
-            if self.blend.is_some() || self.rop != ROP_COPY || self.kept_bits != 0 {
-                let stored = texel::read_element(port, address, bytes)?;
-                if let Some(blend) = &self.blend {
-                    element = self.encode(blend.apply(sources, self.decode(stored)))?;
-                }
-                element = logic_op(self.rop, element, stored) & !self.kept_bits | stored & self.kept_bits;
-            }
-            texel::write_element(port, address, bytes, element)?;
+    pub fn paint(&self, color: &Texels, second: impl FnOnce() -> Option<Texels>) -> Result<Paint<'_>> {
+        Ok(match &self.blend {
+            Some(blend) => Paint::Blended(blend, bytemuck::cast([*color, second().unwrap_or(rows::ZEROS)])),
+            None => Paint::Encoded(self.encode(color)?),
+        })
+    }
+
+    /// `masks` has each pixel's samples.
+    #[inline(always)]
+    pub fn write(&self, port: &mut Port, pixels: &Pixels, layer: u32, masks: &Row, paint: &Paint) -> Result<()> {
+        for (sample, lanes) in samples_in(masks) {
+            let addresses = self.target.addresses(pixels, layer, sample, lanes)?;
+            let elements = match paint {
+                Paint::Encoded(elements) if self.rop == ROP_COPY && self.kept_bits == 0 => elements,
+                _ => &self.combine(port, &addresses, lanes, paint)?,
+            };
+            rows::write(port, &addresses, lanes, self.format.bytes(), elements)?;
         }
         Ok(())
     }
 
-    fn encode(&self, color: Texel) -> Result<u128> {
-        texel::encode(
-            self.format,
-            std::array::from_fn(|component| self.channels.get(component).map_or(0, |&channel| color[channel])),
-        )
+    /// What to store, where that depends on what is stored.
+    #[inline(never)]
+    fn combine(&self, port: &mut Port, addresses: &Lanes<u64>, lanes: u32, paint: &Paint) -> Result<Stored> {
+        let mut stored = rows::ZEROS;
+        rows::read(port, addresses, lanes, self.format.bytes(), &mut stored)?;
+        let mut elements = match paint {
+            Paint::Encoded(elements) => *elements,
+            Paint::Blended(blend, sources) => {
+                self.encode(&blend.apply(sources, bytemuck::cast(self.decode(&stored))))?
+            }
+        };
+        if self.rop != ROP_COPY || self.kept_bits != 0 {
+            for ((new, old), kept) in
+                elements.iter_mut().zip(&stored).zip(bytemuck::cast::<_, [u32; 4]>(self.kept_bits))
+            {
+                *new = Row::from_fn(|lane| logic_op(self.rop, new.0[lane], old.0[lane]) & !kept | old.0[lane] & kept);
+            }
+        }
+        Ok(elements)
     }
 
-    fn decode(&self, element: u128) -> Texel {
-        let mut color = [0, 0, 0, texel::one(self.format.number)];
-        self.channels
-            .iter()
-            .zip(texel::decode(self.format, element, 0, 0))
-            .for_each(|(&channel, value)| color[channel] = value);
+    fn encode(&self, color: &Texels) -> Result<Stored> {
+        if self.channels.iter().copied().eq(0..self.channels.len()) {
+            return rows::encode(self.format, color);
+        }
+        let stored = |component: usize| self.channels.get(component).map_or(Row::ZERO, |&channel| color[channel]);
+        rows::encode(self.format, &std::array::from_fn(stored))
+    }
+
+    fn decode(&self, elements: &Stored) -> Texels {
+        let (mut stored, mut color) = (rows::ZEROS, rows::splat([0, 0, 0, texel::one(self.format.number)]));
+        rows::decode(self.format, elements, [&Row::ZERO; 2], &mut stored);
+        self.channels.iter().zip(&stored).for_each(|(&channel, row)| color[channel] = *row);
         color
     }
 }
@@ -145,9 +174,13 @@ fn channels(components: usize, swap: ComponentSwap) -> &'static [usize] {
     BY_SWAP[components - 1][usize::from(swap.0)]
 }
 
-fn logic_op(table: u32, source: u128, destination: u128) -> u128 {
-    let cases = [!source & !destination, !source & destination, source & !destination, source & destination];
-    (0..4).filter(|case| table >> case & 1 != 0).fold(0, |result, case| result | cases[case])
+#[inline(always)]
+fn logic_op(table: u32, source: u32, destination: u32) -> u32 {
+    let when = |case: u32, bits: u32| bits & (table >> case & 1).wrapping_neg();
+    when(0, !source & !destination)
+        | when(1, !source & destination)
+        | when(2, source & !destination)
+        | when(3, source & destination)
 }
 
 impl Blend {
@@ -176,52 +209,86 @@ impl Blend {
         Ok(Self { equations, constant, range, destination_is_opaque: attrib.force_dst_alpha_1 })
     }
 
-    fn apply(&self, sources: [Texel; 2], destination: Texel) -> Texel {
-        let clamp = |color: [f32; 4]| color.map(|value| value.clamp(self.range[0], self.range[1]));
-        let ([source, second], constant) =
-            (sources.map(|source| clamp(source.map(f32::from_bits))), clamp(self.constant));
-        let mut destination = destination.map(f32::from_bits);
+    fn apply(&self, sources: &[Color; 2], mut destination: Color) -> Texels {
         if self.destination_is_opaque {
-            destination[ALPHA] = 1.0;
+            destination[ALPHA] = [1.0; ROW_LANES];
         }
-        std::array::from_fn(|channel| {
-            use BlendFactor as F;
-            let factor = |factor| match factor {
-                F::ONE => 1.0,
-                F::SRC_COLOR => source[channel],
-                F::ONE_MINUS_SRC_COLOR => 1.0 - source[channel],
-                F::SRC_ALPHA => source[ALPHA],
-                F::ONE_MINUS_SRC_ALPHA => 1.0 - source[ALPHA],
-                F::DST_ALPHA => destination[ALPHA],
-                F::ONE_MINUS_DST_ALPHA => 1.0 - destination[ALPHA],
-                F::DST_COLOR => destination[channel],
-                F::ONE_MINUS_DST_COLOR => 1.0 - destination[channel],
-                F::SRC_ALPHA_SATURATE if channel == ALPHA => 1.0,
-                F::SRC_ALPHA_SATURATE => source[ALPHA].min(1.0 - destination[ALPHA]),
-                F::CONSTANT_COLOR => constant[channel],
-                F::ONE_MINUS_CONSTANT_COLOR => 1.0 - constant[channel],
-                F::SRC1_COLOR => second[channel],
-                F::ONE_MINUS_SRC1_COLOR => 1.0 - second[channel],
-                F::SRC1_ALPHA => second[ALPHA],
-                F::ONE_MINUS_SRC1_ALPHA => 1.0 - second[ALPHA],
-                F::CONSTANT_ALPHA => constant[ALPHA],
-                F::ONE_MINUS_CONSTANT_ALPHA => 1.0 - constant[ALPHA],
-                _ => 0.0,
-            };
+        let mut blended = rows::ZEROS;
+        vectorised(
+            &destination,
+            &mut blended,
+            #[inline(always)]
+            |destination, blended| {
+                for (channel, row) in blended.iter_mut().enumerate() {
+                    *row = bytemuck::cast(self.channel(channel, sources, destination));
+                }
+            },
+        );
+        blended
+    }
+
+    #[inline(always)]
+    fn channel(&self, channel: usize, sources: &[Color; 2], destination: &Color) -> Lanes<f32> {
+        let (function, source_factor, destination_factor) = self.equations[usize::from(channel == ALPHA)];
+        let (source, stored) = (&self.clamped(&sources[0][channel]), &destination[channel]);
+        let mut terms = [*source, *stored];
+        for (term, factor) in terms.iter_mut().zip([source_factor, destination_factor]) {
+            let factors = self.factors(factor, channel, sources, destination);
             // A factor of zero removes even an infinity.
-            let weighted = |value: f32, factor: f32| if factor == 0.0 { 0.0 } else { value * factor };
-            let (function, source_factor, destination_factor) = self.equations[usize::from(channel == ALPHA)];
-            let (new, old) = (
-                weighted(source[channel], factor(source_factor)),
-                weighted(destination[channel], factor(destination_factor)),
-            );
-            f32::to_bits(match function {
-                BlendFunction::SUBTRACT => new - old,
-                BlendFunction::REVERSE_SUBTRACT => old - new,
-                BlendFunction::MIN => source[channel].min(destination[channel]),
-                BlendFunction::MAX => source[channel].max(destination[channel]),
-                _ => new + old,
-            })
-        })
+            *term = each(|lane| if factors[lane] == 0.0 { 0.0 } else { term[lane] * factors[lane] });
+        }
+        let [new, old] = &terms;
+        match function {
+            BlendFunction::SUBTRACT => each(|lane| new[lane] - old[lane]),
+            BlendFunction::REVERSE_SUBTRACT => each(|lane| old[lane] - new[lane]),
+            BlendFunction::MIN => each(|lane| source[lane].min(stored[lane])),
+            BlendFunction::MAX => each(|lane| source[lane].max(stored[lane])),
+            _ => each(|lane| new[lane] + old[lane]),
+        }
+    }
+
+    #[inline(always)]
+    fn clamped(&self, values: &Lanes<f32>) -> Lanes<f32> {
+        let [min, max] = self.range;
+        each(|lane| values[lane].clamp(min, max))
+    }
+
+    #[inline(always)]
+    fn factors(
+        &self,
+        factor: BlendFactor,
+        channel: usize,
+        [source, second]: &[Color; 2],
+        destination: &Color,
+    ) -> Lanes<f32> {
+        use BlendFactor as F;
+        let given = match factor {
+            F::SRC_COLOR | F::ONE_MINUS_SRC_COLOR => &source[channel],
+            F::SRC_ALPHA | F::ONE_MINUS_SRC_ALPHA | F::SRC_ALPHA_SATURATE => &source[ALPHA],
+            F::SRC1_COLOR | F::ONE_MINUS_SRC1_COLOR => &second[channel],
+            F::SRC1_ALPHA | F::ONE_MINUS_SRC1_ALPHA => &second[ALPHA],
+            F::CONSTANT_COLOR | F::ONE_MINUS_CONSTANT_COLOR => &[self.constant[channel]; _],
+            F::CONSTANT_ALPHA | F::ONE_MINUS_CONSTANT_ALPHA => &[self.constant[ALPHA]; _],
+            _ => &[0.0; _],
+        };
+        let values = match factor {
+            F::DST_COLOR | F::ONE_MINUS_DST_COLOR => destination[channel],
+            F::DST_ALPHA | F::ONE_MINUS_DST_ALPHA => destination[ALPHA],
+            _ => self.clamped(given),
+        };
+        match factor {
+            F::SRC_ALPHA_SATURATE if channel == ALPHA => [1.0; _],
+            F::SRC_ALPHA_SATURATE => each(|lane| values[lane].min(1.0 - destination[ALPHA][lane])),
+            F::ONE
+            | F::ONE_MINUS_SRC_COLOR
+            | F::ONE_MINUS_SRC_ALPHA
+            | F::ONE_MINUS_SRC1_COLOR
+            | F::ONE_MINUS_SRC1_ALPHA
+            | F::ONE_MINUS_CONSTANT_COLOR
+            | F::ONE_MINUS_CONSTANT_ALPHA
+            | F::ONE_MINUS_DST_COLOR
+            | F::ONE_MINUS_DST_ALPHA => each(|lane| 1.0 - values[lane]),
+            _ => values,
+        }
     }
 }

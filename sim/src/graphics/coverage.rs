@@ -1,24 +1,27 @@
-//! Which samples of a 2 by 2 quad of fragments a shape covers.
+//! Which samples of its pixels a shape covers.
 
 use ochre_hw::regs::*;
+use smallvec::SmallVec;
 
 use super::rate::{Fragment, FragmentMask};
-use super::shape::{PIXEL, Point, Rect, Shape};
+use super::shape::{PIXEL, Point, Points, Rect, Shape};
 use crate::fault::{Result, ensure};
 use crate::registers::Registers;
+use crate::shader::{Lanes, Row, each, lanes_of, mask_where};
 
 pub const MAX_SAMPLES: usize = 8;
 
 /// One bit for each sample of a pixel.
 pub type SampleMask = u8;
 
-pub fn samples_in(mask: SampleMask) -> impl Iterator<Item = usize> {
-    let mut left = mask;
-    std::iter::from_fn(move || {
-        let sample = (left != 0).then(|| left.trailing_zeros() as usize);
-        left &= left.wrapping_sub(1);
-        sample
-    })
+/// Each sample that is in any of 32 [`SampleMask`]s, with the lanes that have it.
+#[inline(always)]
+pub fn samples_in(masks: &Row) -> SmallVec<[(usize, u32); MAX_SAMPLES]> {
+    let (any, mut samples) = (masks.0.iter().fold(0, |any, mask| any | mask), SmallVec::new());
+    for sample in lanes_of(any & u32::from(SampleMask::MAX)) {
+        samples.push((sample, mask_where(|lane| masks.0[lane] >> sample & 1 != 0)));
+    }
+    samples
 }
 
 /// One pixel of the screen.
@@ -26,14 +29,40 @@ pub fn samples_in(mask: SampleMask) -> impl Iterator<Item = usize> {
 pub struct Pixel(pub [i32; 2]);
 
 impl Pixel {
-    #[inline]
+    #[inline(always)]
     pub fn lane(self) -> usize {
         (self.0[0] & 1 | (self.0[1] & 1) << 1) as usize
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn centre(self) -> Point {
-        self.0.map(|coordinate| i64::from(coordinate) * PIXEL + PIXEL / 2)
+        let Self([x, y]) = self;
+        [i64::from(x) * PIXEL + PIXEL / 2, i64::from(y) * PIXEL + PIXEL / 2]
+    }
+}
+
+/// The column and the row of a pixel for each lane.
+pub struct Pixels(pub [Lanes<i32>; 2]);
+
+impl Pixels {
+    #[inline(always)]
+    pub fn from_fn(pixel: impl Fn(usize) -> Pixel) -> Self {
+        Self([each(|lane| pixel(lane).0[0]), each(|lane| pixel(lane).0[1])])
+    }
+
+    #[inline(always)]
+    pub fn at(&self, lane: usize) -> Pixel {
+        Pixel([self.0[0][lane], self.0[1][lane]])
+    }
+
+    #[inline(always)]
+    pub fn moved(&self, [right, down]: [i32; 2]) -> Self {
+        Self([each(|lane| self.0[0][lane] + right), each(|lane| self.0[1][lane] + down)])
+    }
+
+    #[inline(always)]
+    fn centres(&self) -> Points {
+        [each(|lane| self.at(lane).centre()[0] as i32), each(|lane| self.at(lane).centre()[1] as i32)]
     }
 }
 
@@ -87,22 +116,31 @@ impl Sampling {
         SampleMask::MAX >> (MAX_SAMPLES - self.samples)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn position(&self, pixel: Pixel, sample: usize) -> Point {
         let (centre, offset) = (pixel.centre(), self.offsets[pixel.lane()][sample]);
         [centre[0] + offset[0], centre[1] + offset[1]]
     }
 
     /// The targets' samples that stand for these of the rasteriser.
-    #[inline]
+    #[inline(always)]
     pub fn stored(&self, mask: SampleMask) -> SampleMask {
         self.whole_pixel.map_or(mask, |all| if mask & self.all() == 0 { 0 } else { all })
     }
 
+    #[inline(always)]
+    fn positions(&self, pixels: &Pixels, sample: usize) -> Points {
+        if self.samples == 1 {
+            return pixels.centres();
+        }
+        let position = |lane| self.position(pixels.at(lane), sample);
+        [each(|lane| position(lane)[0] as i32), each(|lane| position(lane)[1] as i32)]
+    }
+
     /// Where the depth of one of the targets' samples is taken.
-    #[inline]
-    pub fn stored_position(&self, pixel: Pixel, sample: usize) -> Point {
-        if self.whole_pixel.is_some() { pixel.centre() } else { self.position(pixel, sample) }
+    #[inline(always)]
+    pub fn stored_positions(&self, pixels: &Pixels, sample: usize) -> Points {
+        if self.whole_pixel.is_some() { pixels.centres() } else { self.positions(pixels, sample) }
     }
 
     /// A coarse fragment that is partly covered takes the centroid of its first covered pixel.
@@ -117,34 +155,20 @@ impl Sampling {
         nearest.map_or(pixel.centre(), |sample| self.position(pixel, sample))
     }
 
-    #[inline]
-    fn coverage(&self, shape: &Shape, pixel: Pixel) -> SampleMask {
-        let is_lit = shape.stipple.is_none_or(|stipple| {
-            let bit = stipple.bit.at(shape.relative(pixel.centre())).max(0.0) as u32;
-            stipple.pattern >> (bit % 16) & 1 != 0
-        });
-        if !is_lit || !shape.outline.bounds.contains(pixel.0) {
-            return 0;
+    /// A [`SampleMask`] for each pixel. Only those within `area` have any.
+    #[inline(always)]
+    pub fn coverage(&self, shape: &Shape, pixels: &Pixels, area: Rect) -> Row {
+        let mut lit = mask_where(|lane| area.contains(pixels.at(lane).0));
+        if let Some(stipple) = shape.stipple {
+            let bits = shape.values(stipple.bit, &pixels.centres());
+            lit &= mask_where(|lane| stipple.pattern >> (bits[lane] as u32 % 16) & 1 != 0);
         }
-        let covered = (0..self.samples)
-            .map(|sample| SampleMask::from(shape.outline.covers(self.position(pixel, sample))) << sample);
-        covered.sum::<SampleMask>() & self.enabled[pixel.lane()]
-    }
-
-    /// The quads of `tile` in which the shape covers anything, each by its top left fragment.
-    pub fn quads<'a>(
-        &'a self,
-        shape: &'a Shape,
-        tile: Rect,
-    ) -> impl Iterator<Item = (Fragment, [FragmentMask; 4])> + 'a {
-        let (Rect { min, max }, rate) = (shape.outline.bounds.intersect(tile), shape.source.rate);
-        let starts = move |axis: usize| (min[axis] & -2 << rate.0[axis]..max[axis]).step_by(2 << rate.0[axis]);
-        starts(1).flat_map(move |y| starts(0).map(move |x| Pixel([x, y]))).filter_map(move |corner| {
-            let first = Fragment { corner, rate };
-            let masks = first.quad().map(|fragment| {
-                fragment.pixels().map(|(pixel, shift)| FragmentMask::from(self.coverage(shape, pixel)) << shift).sum()
-            });
-            (masks != [0; 4]).then_some((first, masks))
-        })
+        let mut masks = Row::ZERO;
+        for sample in 0..self.samples {
+            let covered = Row::of_mask(lit & shape.outline.covers(&self.positions(pixels, sample)));
+            masks = Row::from_fn(|lane| masks.0[lane] | covered.0[lane] & 1 << sample);
+        }
+        let enabled = u32::from_le_bytes(self.enabled);
+        Row::from_fn(|lane| masks.0[lane] & enabled >> (8 * pixels.at(lane).lane()))
     }
 }

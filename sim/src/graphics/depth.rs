@@ -1,16 +1,19 @@
-//! The depth bounds, stencil and depth tests of one sample.
+//! The depth bounds, stencil and depth tests of one sample in each of 32 pixels.
 
 use ochre_hw::Chip;
+use ochre_hw::format::{Encoding, FormatInfo};
 use ochre_hw::regs::*;
 
-use super::coverage::Pixel;
+use super::coverage::Pixels;
 use super::shape::Source;
 use super::target::Target;
 use crate::fault::{Result, ensure, fault};
 use crate::memory::Port;
 use crate::registers::Registers;
+use crate::shader::{Lanes, Row, each, mask_where};
 use crate::surface::{NO_COMPRESSION, Surface};
 use crate::texel;
+use crate::texel::rows::{self, passing};
 
 pub struct DepthStencil {
     depth: Option<Depth>,
@@ -20,8 +23,7 @@ pub struct DepthStencil {
 
 struct Depth {
     target: Target,
-    bytes: u32,
-    number: NumberType,
+    format: FormatInfo,
     test: CompareFunction,
     writes: bool,
     bounds: Option<[f32; 2]>,
@@ -35,14 +37,22 @@ struct StencilFace {
     values: DbStencilrefmask,
 }
 
-/// What a sample brings to the tests.
-#[derive(Clone, Copy)]
-pub struct Candidate {
-    pub pixel: Pixel,
+/// What the samples bring to the tests.
+pub struct Candidates<'a> {
+    pub source: &'a Source,
+    pub pixels: &'a Pixels,
     pub sample: usize,
-    pub depth: f32,
+    pub lanes: u32,
+    pub depths: &'a Lanes<f32>,
     /// From the shader, in place of the register's.
-    pub stencil_reference: Option<u8>,
+    pub stencil_references: Option<&'a Row>,
+}
+
+impl Candidates<'_> {
+    #[inline(always)]
+    fn addresses(&self, target: &Target) -> Result<Lanes<u64>> {
+        target.addresses(self.pixels, self.source.layer, self.sample, self.lanes)
+    }
 }
 
 impl DepthStencil {
@@ -78,8 +88,7 @@ impl DepthStencil {
             };
             tests.depth = Some(Depth {
                 target,
-                bytes,
-                number,
+                format: FormatInfo { encoding: Encoding::Plain([8 * bytes as u8, 0, 0, 0]), number },
                 test: if control.z_enable { control.zfunc } else { CompareFunction::ALWAYS },
                 writes: control.z_enable && control.z_write_enable && !view.z_read_only,
                 bounds: control.depth_bounds_enable.then(bounds).transpose()?,
@@ -114,43 +123,88 @@ impl DepthStencil {
         self.depth.is_some() || self.stencil.is_some()
     }
 
-    /// Runs the tests and makes their writes. Returns whether the sample passed.
-    pub fn test(&self, port: &mut Port, source: &Source, candidate: Candidate) -> Result<bool> {
-        let address = |target: &Target| target.address(candidate.pixel, source.layer, candidate.sample);
-        let (mut depth_passes, mut depth_write) = (true, None);
-        if let Some(depth) = &self.depth {
-            let (address, width) = (address(&depth.target)?, 8 * depth.bytes);
-            let value = |bits| f32::from_bits(texel::decode_component(bits, width, depth.number));
-            let stored = value(texel::read_element(port, address, depth.bytes)? as u32);
-            if depth.bounds.is_some_and(|[min, max]| stored < min || stored > max) {
-                return Ok(false);
-            }
-            let clamped = candidate.depth.max(source.depth_range[0]).min(source.depth_range[1]);
-            let bits = texel::encode_component(clamped.to_bits(), width, depth.number);
-            depth_passes = depth.test.passes(value(bits), stored);
-            depth_write = (depth.writes && depth_passes).then_some((address, depth.bytes, bits));
+    /// Runs the tests and makes their writes. Returns the lanes that passed.
+    #[inline(always)]
+    pub fn test(&self, port: &mut Port, candidates: &Candidates) -> Result<u32> {
+        let Some(depth) = &self.depth else { return self.test_stencil(port, candidates, candidates.lanes, u32::MAX) };
+        let (addresses, bytes, mut lanes) =
+            (candidates.addresses(&depth.target)?, depth.format.bytes(), candidates.lanes);
+        let mut elements = rows::ZEROS;
+        rows::read(port, &addresses, lanes, bytes, &mut elements)?;
+        let stored = depth.values(&elements[0]);
+        if let Some([min, max]) = depth.bounds {
+            lanes &= !mask_where(|lane| (stored[lane] < min) | (stored[lane] > max));
         }
-        if let Some((target, faces)) = &self.stencil {
-            let (address, StencilFace { test, ops, values }) = (address(target)?, faces[usize::from(!source.is_front)]);
-            let (stored, mask) = (port.read::<u8>(address)?, values.mask as u8);
-            let reference = candidate.stencil_reference.unwrap_or(values.test_value as u8);
-            let passes = test.passes(reference & mask, stored & mask);
-            let op = ops[if passes { 2 - usize::from(depth_passes) } else { 0 }];
-            let changed = (stencil_op(op, stored, reference, values.op_value as u8) ^ stored) & values.write_mask as u8;
-            if changed != 0 {
-                port.write(address, stored ^ changed)?;
-            }
-            if !passes {
-                return Ok(false);
-            }
-        }
-        if let Some((address, bytes, bits)) = depth_write {
-            texel::write_element(port, address, bytes, bits.into())?;
-        }
-        Ok(depth_passes)
+        let [least, greatest] = candidates.source.depth_range;
+        let clamped = Row::from_fn(|lane| candidates.depths[lane].max(least).min(greatest).to_bits());
+        elements[0] = depth.bits(&clamped);
+        let own = depth.values(&elements[0]);
+        let passed = self.test_stencil(port, candidates, lanes, passing(depth.test, &own, &stored))?;
+        rows::write(port, &addresses, if depth.writes { passed } else { 0 }, bytes, &elements)?;
+        Ok(passed)
+    }
+
+    /// Returns those of `lanes` that pass both tests.
+    #[inline(always)]
+    fn test_stencil(&self, port: &mut Port, candidates: &Candidates, lanes: u32, depth_passed: u32) -> Result<u32> {
+        let Some((target, faces)) = &self.stencil else { return Ok(lanes & depth_passed) };
+        faces[usize::from(!candidates.source.is_front)].test(
+            port,
+            &candidates.addresses(target)?,
+            candidates.stencil_references,
+            lanes,
+            depth_passed,
+        )
     }
 }
 
+impl Depth {
+    #[inline(always)]
+    fn values(&self, bits: &Row) -> Lanes<f32> {
+        let unorm = |lane: usize| texel::decode_component(bits.0[lane], 16, NumberType::UNORM);
+        bytemuck::cast(if self.format.number == NumberType::FLOAT { *bits } else { Row::from_fn(unorm) })
+    }
+
+    #[inline(always)]
+    fn bits(&self, values: &Row) -> Row {
+        let unorm = |lane: usize| texel::encode_component(values.0[lane], 16, NumberType::UNORM);
+        if self.format.number == NumberType::FLOAT { *values } else { Row::from_fn(unorm) }
+    }
+}
+
+impl StencilFace {
+    #[inline(never)]
+    fn test(
+        &self,
+        port: &mut Port,
+        addresses: &Lanes<u64>,
+        references: Option<&Row>,
+        lanes: u32,
+        depth_passed: u32,
+    ) -> Result<u32> {
+        let Self { test, ops, values } = *self;
+        let mut elements = rows::ZEROS;
+        rows::read(port, addresses, lanes, 1, &mut elements)?;
+        let stored = each(|lane| elements[0].0[lane] as u8);
+        let references = each(|lane| references.map_or(values.test_value, |row| row.0[lane]) as u8);
+        let masked = |bytes: &Lanes<u8>| each(|lane| bytes[lane] & values.mask as u8);
+        let passed = passing(test, &masked(&references), &masked(&stored));
+        let mut changed = 0;
+        for (op, outcome) in ops.into_iter().zip([!passed, passed & depth_passed, passed & !depth_passed]) {
+            if op != StencilOp::KEEP && lanes & outcome != 0 {
+                let result = |lane: usize| stencil_op(op, stored[lane], references[lane], values.op_value as u8);
+                let kept = |lane: usize| u32::from(stored[lane]) & !values.write_mask;
+                elements[0]
+                    .blend(&Row::from_fn(|lane| u32::from(result(lane)) & values.write_mask | kept(lane)), outcome);
+                changed |= lanes & outcome & mask_where(|lane| elements[0].0[lane] as u8 != stored[lane]);
+            }
+        }
+        rows::write(port, addresses, changed, 1, &elements)?;
+        Ok(lanes & passed & depth_passed)
+    }
+}
+
+#[inline(always)]
 fn stencil_op(op: StencilOp, stored: u8, reference: u8, operand: u8) -> u8 {
     match op {
         StencilOp::ZERO => 0,

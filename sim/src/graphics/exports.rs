@@ -1,14 +1,16 @@
 //! What a pixel wave exported, unpacked as the format registers say.
 
+use ochre_hw::format::{Encoding, FormatInfo};
+use ochre_hw::isa::ExportTarget;
 use ochre_hw::regs::*;
 
 use super::stage::Export;
 use crate::fault::{Result, ensure, fault};
 use crate::registers::Registers;
-use crate::texel::{self, Texel};
-use ochre_hw::isa::ExportTarget;
+use crate::shader::{ROW_LANES, Row};
+use crate::texel::rows::{self, Texels};
 
-const ONE: u32 = 1f32.to_bits();
+const ONES: Row = Row([1f32.to_bits(); ROW_LANES]);
 
 pub struct ExportFormats {
     colors: [ExportFormat; 8],
@@ -56,50 +58,52 @@ impl ExportFormats {
     }
 }
 
+/// Each method is about one half of the wave.
 impl PixelExports<'_> {
-    /// A colour, and the second source if there is one. `None` if the shader exported none.
-    pub fn color(&self, index: usize, lane: usize) -> Option<[Texel; 2]> {
-        // Each dual-source export serves every other pixel, with its two colours in neighbouring lanes.
-        if let (0, Some(export)) = (index, self.dual_source[lane % 2]) {
-            return Some([0, 1].map(|source| unpack(self.formats.colors[0], export.values(lane & !1 | source))));
-        }
-        let (format, export) = (self.formats.colors[index], self.colors[index]?);
-        (format != ExportFormat::ZERO && !export.is_empty).then(|| [unpack(format, export.values(lane)), [0; 4]])
+    /// `None` if the shader exported no such colour.
+    pub fn color(&self, index: usize, half: usize) -> Option<Texels> {
+        self.dual_source(index, half, 0).or_else(|| {
+            let (format, export) = (self.formats.colors[index], self.colors[index]?);
+            (format != ExportFormat::ZERO && !export.is_empty).then(|| unpack(format, &export.halves[half]))
+        })
+    }
+
+    /// Each dual-source export serves every other pixel, with its two colours in neighbouring lanes.
+    pub fn dual_source(&self, index: usize, half: usize, source: usize) -> Option<Texels> {
+        let (0, [Some(even), Some(odd)]) = (index, self.dual_source) else { return None };
+        let component =
+            |index: usize| Row::from_fn(|lane| [even, odd][lane % 2].halves[half][index].0[lane & !1 | source]);
+        Some(unpack(self.formats.colors[0], &std::array::from_fn(component)))
     }
 
     /// Depth, stencil reference, sample mask, and the alpha for coverage.
-    pub fn depth(&self, lane: usize) -> Result<Texel> {
+    pub fn depth(&self, half: usize) -> Result<Texels> {
         let export =
             self.depth.ok_or_else(|| fault!("DB_SHADER_CONTROL expects a depth export, but the shader made none"))?;
-        Ok(unpack(self.formats.depth, export.values(lane)))
+        Ok(unpack(self.formats.depth, &export.halves[half]))
     }
 
     /// It travels with the depth export if that has room for it.
-    pub fn coverage_alpha(&self, lane: usize) -> f32 {
-        let with_depth =
-            matches!(self.formats.depth, ExportFormat::AR32 | ExportFormat::ABGR32) || self.color(0, lane).is_none();
-        let texel = if with_depth { self.depth(lane).ok() } else { self.color(0, lane).map(|[color, _]| color) };
-        f32::from_bits(texel.map_or(ONE, |texel| texel[3]))
+    pub fn coverage_alpha(&self, half: usize) -> Row {
+        let has_room = matches!(self.formats.depth, ExportFormat::AR32 | ExportFormat::ABGR32);
+        self.color(0, half).filter(|_| !has_room).or_else(|| self.depth(half).ok()).map_or(ONES, |texels| texels[3])
     }
 }
 
 #[inline]
-fn unpack(format: ExportFormat, [x, y, z, w]: [u32; 4]) -> Texel {
-    match format {
-        ExportFormat::R32 => [x, 0, 0, ONE],
-        ExportFormat::GR32 => [x, y, 0, ONE],
-        ExportFormat::AR32 => [x, 0, 0, y],
-        ExportFormat::FP16 => halves(x, y, NumberType::FLOAT),
-        ExportFormat::UNORM16 => halves(x, y, NumberType::UNORM),
-        ExportFormat::SNORM16 => halves(x, y, NumberType::SNORM),
-        ExportFormat::UINT16 => halves(x, y, NumberType::UINT),
-        ExportFormat::SINT16 => halves(x, y, NumberType::SINT),
-        _ => [x, y, z, w],
-    }
-}
-
-#[inline(always)]
-fn halves(x: u32, y: u32, number: NumberType) -> Texel {
-    let decode = |bits| texel::decode_component(bits, 16, number);
-    [decode(x & 0xffff), decode(x >> 16), decode(y & 0xffff), decode(y >> 16)]
+fn unpack(format: ExportFormat, exported: &Texels) -> Texels {
+    let number = match format {
+        ExportFormat::R32 => return [exported[0], Row::ZERO, Row::ZERO, ONES],
+        ExportFormat::GR32 => return [exported[0], exported[1], Row::ZERO, ONES],
+        ExportFormat::AR32 => return [exported[0], Row::ZERO, Row::ZERO, exported[1]],
+        ExportFormat::FP16 => NumberType::FLOAT,
+        ExportFormat::UNORM16 => NumberType::UNORM,
+        ExportFormat::SNORM16 => NumberType::SNORM,
+        ExportFormat::UINT16 => NumberType::UINT,
+        ExportFormat::SINT16 => NumberType::SINT,
+        _ => return *exported,
+    };
+    let mut texels = rows::ZEROS;
+    rows::decode(FormatInfo { encoding: Encoding::Plain([16; 4]), number }, exported, [&Row::ZERO; 2], &mut texels);
+    texels
 }

@@ -5,18 +5,50 @@ use ochre_hw::regs::*;
 
 use super::coverage::Sampling;
 use super::meshlet::{Meshlet, Primitive};
-use super::rate::{Fragment, FragmentMask, Rate};
-use super::shape::{PIXEL, Point, Shape};
+use super::rate::{Fragments, Rate};
+use super::shape::{PIXEL, Points};
 use crate::fault::{Result, ensure};
 use crate::registers::Registers;
+use crate::shader::{Lanes, Row, each, lanes_of};
 
-/// One run of the pixel shader.
+/// Runs of the pixel shader for one shape.
 #[derive(Clone, Copy)]
-pub struct Invocation<'a> {
-    pub shape: &'a Shape,
-    pub fragment: Fragment,
-    pub covered: FragmentMask,
-    pub sample: usize,
+pub struct Invocations<'a> {
+    pub fragments: Fragments<'a>,
+    /// A [`FragmentMask`](super::rate::FragmentMask) for each.
+    pub covered: &'a Row,
+    pub samples: &'a Row,
+}
+
+/// Where in a fragment an input is taken. The hardware numbers these in this order.
+#[derive(Clone, Copy, PartialEq)]
+enum Location {
+    Centre,
+    Centroid,
+    Sample,
+}
+
+impl Invocations<'_> {
+    /// Moves `centres` to another location.
+    #[inline(never)]
+    fn relocate(self, location: Location, sampling: &Sampling, centres: &mut Points) {
+        for lane in lanes_of(self.fragments.lanes) {
+            let fragment = self.fragments.at(lane);
+            let point = match location {
+                Location::Centroid => sampling.centroid(fragment, self.covered.0[lane]),
+                Location::Sample if fragment.rate == Rate::FINE => {
+                    sampling.position(fragment.corner, self.samples.0[lane] as usize)
+                }
+                _ => fragment.centre(),
+            };
+            (centres[0][lane], centres[1][lane]) = (point[0] as i32, point[1] as i32);
+        }
+    }
+}
+
+#[inline(always)]
+fn floats(value: impl Fn(usize) -> f64) -> Row {
+    Row::from_fn(|lane| (value(lane) as f32).to_bits())
 }
 
 pub struct Interpolation {
@@ -63,53 +95,68 @@ impl Interpolation {
         })
     }
 
-    /// The values of an input's VGPRs.
-    #[inline]
-    pub fn input(&self, input: PixelInputs, sampling: &Sampling, invocation: Invocation) -> [u32; 3] {
+    fn location(&self, input: PixelInputs) -> Location {
         use PixelInputs as P;
-        let Invocation { shape, fragment, covered, sample } = invocation;
-        let (pixel, Rate([width, height])) = (fragment.corner, fragment.rate);
-        let location = |kind: u32| match kind {
-            1 => sampling.centroid(fragment, covered),
-            2.. if fragment.rate == Rate::FINE => sampling.position(pixel, sample),
-            _ => fragment.centre(),
-        };
-        let over_w = |point: Point| shape.perspective.map(|plane| plane.at(shape.relative(point)));
-        let floats = |values: [f64; 3]| values.map(|value| (value as f32).to_bits());
-        let perspective = |kind| {
-            let [i, j, inverse_w] = over_w(location(kind));
-            floats([i / inverse_w, j / inverse_w, 0.0])
-        };
-        let linear = |kind| {
-            let [i, j, _] = over_w(location(kind));
-            floats([i * shape.source.w[0], j * shape.source.w[1], 0.0])
-        };
-        let position = || location(self.barycentrics.pos_float_location);
-        let corner_shift = if self.barycentrics.pos_float_ulc { 0.5 } else { 0.0 };
-        match input {
-            P::PERSP_CENTER => perspective(0),
-            P::PERSP_CENTROID => perspective(1),
-            P::PERSP_SAMPLE => perspective(2),
-            P::PERSP_PULL_MODEL => floats(over_w(fragment.centre())),
-            P::LINEAR_CENTER => linear(0),
-            P::LINEAR_CENTROID => linear(1),
-            P::LINEAR_SAMPLE => linear(2),
-            P::LINE_STIPPLE => {
-                floats([shape.stipple.map_or(0.0, |stipple| stipple.bit.at(shape.relative(fragment.centre()))); 3])
-            }
-            P::POS_X => floats([position()[0] as f64 / PIXEL as f64 - corner_shift; 3]),
-            P::POS_Y => floats([position()[1] as f64 / PIXEL as f64 - corner_shift; 3]),
-            P::POS_Z => floats([shape.depth.at(shape.relative(position())); 3]),
-            P::POS_W => floats([1.0 / over_w(position())[2]; 3]),
-            P::FRONT_FACE if self.barycentrics.front_face_all_bits => [shape.source.is_front.into(); 3],
-            P::FRONT_FACE => floats([if shape.source.is_front { 1.0 } else { -1.0 }; 3]),
-            P::ANCILLARY => {
-                let rate = u32::from(height << 2 | width);
-                [shape.source.layer << 16 | (sample as u32) << 8 | rate << 2 | self.primitive_type; 3]
-            }
-            P::SAMPLE_COVERAGE => [covered; 3],
-            _ => [(pixel.0[1] << 16 | pixel.0[0]) as u32; 3],
+        let is_position = (P::POS_X | P::POS_Y | P::POS_Z | P::POS_W).contains(input);
+        match (input, self.barycentrics.pos_float_location) {
+            (P::PERSP_CENTROID | P::LINEAR_CENTROID, _) => Location::Centroid,
+            (P::PERSP_SAMPLE | P::LINEAR_SAMPLE, _) => Location::Sample,
+            (_, 1) if is_position => Location::Centroid,
+            (_, 2..) if is_position => Location::Sample,
+            _ => Location::Centre,
         }
+    }
+
+    /// Fills the invocations' lanes of an input's VGPRs.
+    #[inline(always)]
+    pub fn input(&self, input: PixelInputs, sampling: &Sampling, invocations: Invocations, vgprs: &mut [Row; 3]) {
+        use PixelInputs as P;
+        let Invocations { fragments: fragments @ Fragments { shape, corners, lanes }, covered, samples } = invocations;
+        let (source, location, mut points) = (&shape.source, self.location(input), fragments.centres());
+        if location != Location::Centre && (sampling.samples > 1 || source.rate != Rate::FINE) {
+            invocations.relocate(location, sampling, &mut points);
+        }
+        let [i, j, inverse_w] = shape.perspective;
+        let first = match input {
+            P::PERSP_CENTER | P::PERSP_CENTROID | P::PERSP_SAMPLE => {
+                let inverse_w = shape.values(inverse_w, &points);
+                let w: Lanes<f64> = each(|lane| inverse_w[lane].recip());
+                let (i, j) = (shape.values(i, &points), shape.values(j, &points));
+                vgprs[1].blend(&floats(|lane| j[lane] * w[lane]), lanes);
+                floats(|lane| i[lane] * w[lane])
+            }
+            P::FRONT_FACE if self.barycentrics.front_face_all_bits => Row([source.is_front.into(); _]),
+            P::FRONT_FACE => floats(|_| if source.is_front { 1.0 } else { -1.0 }),
+            P::POS_X | P::POS_Y => {
+                let (points, shift) =
+                    (&points[usize::from(input == P::POS_Y)], if self.barycentrics.pos_float_ulc { 0.5 } else { 0.0 });
+                floats(|lane| f64::from(points[lane]) / PIXEL as f64 - shift)
+            }
+            P::POS_W => {
+                let inverse_w = shape.values(inverse_w, &points);
+                floats(|lane| inverse_w[lane].recip())
+            }
+            P::ANCILLARY => {
+                let rate = u32::from(source.rate.0[1] << 2 | source.rate.0[0]);
+                Row::from_fn(|lane| source.layer << 16 | samples.0[lane] << 8 | rate << 2 | self.primitive_type)
+            }
+            P::SAMPLE_COVERAGE => *covered,
+            P::POS_FIXED => Row::from_fn(|lane| (corners.0[1][lane] << 16 | corners.0[0][lane]) as u32),
+            _ => {
+                let planes: &[_] = match input {
+                    P::PERSP_PULL_MODEL => &[(i, 1.0), (j, 1.0), (inverse_w, 1.0)],
+                    P::LINE_STIPPLE => &[(shape.stipple.map(|stipple| stipple.bit).unwrap_or_default(), 1.0)],
+                    P::POS_Z => &[(shape.depth, 1.0)],
+                    _ => &[(i, source.w[0]), (j, source.w[1])],
+                };
+                for (vgpr, &(plane, scale)) in vgprs.iter_mut().zip(planes) {
+                    let values = shape.values(plane, &points);
+                    vgpr.blend(&floats(|lane| values[lane] * scale), lanes);
+                }
+                return;
+            }
+        };
+        vgprs[0].blend(&first, lanes);
     }
 
     pub fn attribute_count(&self) -> usize {

@@ -4,10 +4,11 @@
 
 use ochre_hw::regs::*;
 
-use super::coverage::{Pixel, SampleMask};
-use super::shape::{PIXEL, Point};
+use super::coverage::{Pixel, Pixels, SampleMask};
+use super::shape::{PIXEL, Point, Points, Shape};
 use crate::fault::{Result, ensure};
 use crate::registers::Registers;
+use crate::shader::each;
 
 /// The base 2 logarithms of a fragment's width and height in pixels. Neither is over 1.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -23,6 +24,13 @@ impl Rate {
     /// From the low four bits, as in exports: two for the height, then two for the width.
     pub fn decode(bits: u32) -> Self {
         Self::clamped([bits >> 2 & 3, bits & 3])
+    }
+
+    /// Each pixel's place in a fragment, with the position of its byte in a [`FragmentMask`].
+    #[inline(always)]
+    pub fn pixels(self) -> impl Iterator<Item = ([i32; 2], i32)> {
+        let Self([width, height]) = self;
+        (0..1 << (width + height)).map(move |n: i32| ([n & i32::from(width), n >> width], 8 * n))
     }
 
     fn combine(self, mode: RateCombiner, other: Self) -> Self {
@@ -101,28 +109,49 @@ pub struct Fragment {
 }
 
 impl Fragment {
-    /// The fragments of the quad whose top left this is, in lane order.
-    #[inline]
-    pub fn quad(self) -> [Self; 4] {
+    /// The fragment that a lane shades in the quad whose top left this is.
+    #[inline(always)]
+    pub fn in_quad(self, lane: usize) -> Pixel {
         let (Pixel([x, y]), Rate([width, height])) = (self.corner, self.rate);
-        [0, 1, 2, 3].map(|lane| Self { corner: Pixel([x + ((lane % 2) << width), y + ((lane / 2) << height)]), ..self })
+        Pixel([x + ((lane as i32 & 1) << width), y + ((lane as i32 >> 1 & 1) << height)])
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn centre(self) -> Point {
-        [0, 1].map(|axis| i64::from(self.corner.0[axis]) * PIXEL + ((PIXEL / 2) << self.rate.0[axis]))
+        let along = |axis: usize| i64::from(self.corner.0[axis]) * PIXEL + ((PIXEL / 2) << self.rate.0[axis]);
+        [along(0), along(1)]
     }
 
     /// Each pixel, with the position of its byte in a [`FragmentMask`].
     #[inline]
     pub fn pixels(self) -> impl Iterator<Item = (Pixel, i32)> {
-        let (Pixel([x, y]), Rate([width, height])) = (self.corner, self.rate);
-        (0..1 << (width + height)).map(move |n: i32| (Pixel([x + (n & i32::from(width)), y + (n >> width)]), 8 * n))
+        let Pixel([x, y]) = self.corner;
+        self.rate.pixels().map(move |([right, down], shift)| (Pixel([x + right, y + down]), shift))
     }
 
     /// Each pixel that has any samples in `mask`, with those.
     #[inline]
     pub fn covered(self, mask: FragmentMask) -> impl Iterator<Item = (Pixel, SampleMask)> {
         self.pixels().map(move |(pixel, shift)| (pixel, (mask >> shift) as SampleMask)).filter(|&(_, mask)| mask != 0)
+    }
+}
+
+/// The fragments of one shape in some of 32 lanes. No two have a sample in common.
+#[derive(Clone, Copy)]
+pub struct Fragments<'a> {
+    pub shape: &'a Shape,
+    pub corners: &'a Pixels,
+    pub lanes: u32,
+}
+
+impl Fragments<'_> {
+    #[inline(always)]
+    pub fn at(self, lane: usize) -> Fragment {
+        Fragment { corner: self.corners.at(lane), rate: self.shape.source.rate }
+    }
+
+    #[inline(always)]
+    pub fn centres(self) -> Points {
+        [each(|lane| self.at(lane).centre()[0] as i32), each(|lane| self.at(lane).centre()[1] as i32)]
     }
 }

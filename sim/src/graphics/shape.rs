@@ -4,12 +4,15 @@
 //! so shapes that share an edge never share or miss a sample.
 
 use super::rate::Rate;
+use crate::shader::{Lanes, ROW_LANES, each, mask_where};
 
 pub const SUBPIXEL_BITS: u32 = 8;
 pub const PIXEL: i64 = 1 << SUBPIXEL_BITS;
 
 /// In subpixels.
 pub type Point = [i64; 2];
+/// The x and the y of a point on the screen for each lane.
+pub type Points = [Lanes<i32>; 2];
 
 /// Pixels from `min` up to, but not including, `max`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,9 +33,9 @@ impl Rect {
         self.min[0] >= self.max[0] || self.min[1] >= self.max[1]
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn contains(self, [x, y]: [i32; 2]) -> bool {
-        (self.min[0]..self.max[0]).contains(&x) && (self.min[1]..self.max[1]).contains(&y)
+        (self.min[0] <= x) & (x < self.max[0]) & (self.min[1] <= y) & (y < self.max[1])
     }
 }
 
@@ -82,9 +85,15 @@ impl Outline {
         (winding != 0 && !bounds.is_empty()).then_some(Self { edges, bounds })
     }
 
+    /// The lanes whose points are inside.
     #[inline(always)]
-    pub fn covers(&self, point: Point) -> bool {
-        self.edges.iter().fold(0, |signs, edge| signs | edge.at(point)) >= 0
+    pub fn covers(&self, [x, y]: &Points) -> u32 {
+        let mut signs = [0; ROW_LANES];
+        // A triangle's fourth edge leaves everything inside.
+        for edge in self.edges.iter().filter(|edge| edge.x != 0 || edge.y != 0) {
+            signs = each(|lane| signs[lane] | edge.at([x[lane].into(), y[lane].into()]));
+        }
+        mask_where(|lane| signs[lane] >= 0)
     }
 
     /// False only if no sample in `rect` is covered.
@@ -146,10 +155,11 @@ pub struct Source {
 }
 
 impl Shape {
-    /// A point as the planes take it.
+    /// The value of one of its planes at each point.
     #[inline(always)]
-    pub fn relative(&self, point: Point) -> [f64; 2] {
-        [0, 1].map(|axis| (point[axis] - self.origin[axis]) as f64 / PIXEL as f64)
+    pub fn values(&self, plane: Plane, [x, y]: &Points) -> Lanes<f64> {
+        let relative = |axis: usize, point: i32| (f64::from(point) - self.origin[axis] as f64) / PIXEL as f64;
+        each(|lane| plane.at([relative(0, x[lane]), relative(1, y[lane])]))
     }
 }
 
@@ -170,8 +180,12 @@ mod tests {
                 random.shuffle(&mut points);
                 Outline::new(&points, screen).unwrap()
             });
-            for sample in (0..256).map(|index| [index % 16, index / 16].map(|half| half * PIXEL / 2)) {
-                assert_eq!(fan.iter().filter(|outline| outline.covers(sample)).count(), 1, "{hub:?} {sample:?}");
+            for first in (0..256).step_by(ROW_LANES) {
+                let halves = [each(|lane| (first + lane) % 16), each(|lane| (first + lane) / 16)];
+                let samples = halves.map(|axis| axis.map(|half| (half as i64 * PIXEL / 2) as i32));
+                let covered = fan.map(|outline| outline.covers(&samples));
+                let counts = each(|lane| covered.iter().map(|lanes| lanes >> lane & 1).sum::<u32>());
+                assert_eq!(counts, [1; ROW_LANES], "{hub:?}");
             }
         }
     }

@@ -7,8 +7,9 @@ use ochre_hw::regs::*;
 use crate::fault::{Result, ensure};
 use crate::memory::Port;
 use crate::registers::Registers;
-use crate::shader::{self, Core, Environment, FloatMode, Launch, Program, Scratch, WaveStart, Workgroup};
+use crate::shader::{self, Core, Environment, FloatMode, Launch, Program, ROW_LANES, Scratch, WaveStart, Workgroup};
 use crate::statistics::Statistics;
+use crate::texel::rows::{Texels, ZEROS};
 
 /// An attribute of one primitive: three vertices of four dwords.
 const PARAMETER_BYTES: u32 = 48;
@@ -29,13 +30,14 @@ pub struct Export {
     pub is_empty: bool,
     /// Known only in strict mode.
     pub stores_pending: bool,
-    components: [[u32; 64]; 4],
+    /// For each half of the wave.
+    pub halves: [Texels; 2],
 }
 
 impl Export {
     #[inline]
     pub fn values(&self, lane: usize) -> [u32; 4] {
-        [0, 1, 2, 3].map(|component| self.components[component][lane])
+        self.halves[lane / ROW_LANES].each_ref().map(|row| row.0[lane % ROW_LANES])
     }
 }
 
@@ -52,10 +54,10 @@ impl shader::Outputs for Record {
     fn export(&mut self, export: &shader::Export) -> Result<()> {
         const MOST_EXPORTS: usize = 1024;
         ensure!(self.exports.len() < MOST_EXPORTS, "hang: the workgroup exports more than any buffer holds");
-        let mut components = [[0; 64]; 4];
-        for (index, lanes) in components.iter_mut().enumerate() {
-            let values = export.component(index).unwrap_or_default();
-            lanes[..values.len()].copy_from_slice(values);
+        let mut halves = [ZEROS; 2];
+        for index in 0..4 {
+            let rows = export.component(index).unwrap_or_default().as_chunks().0;
+            halves.iter_mut().zip(rows).for_each(|(half, &row)| half[index].0 = row);
         }
         self.exports.push(Export {
             target: export.target,
@@ -64,7 +66,7 @@ impl shader::Outputs for Record {
             done: export.done,
             is_empty: (0..4).all(|index| export.component(index).is_none()),
             stores_pending: export.stores_pending,
-            components,
+            halves,
         });
         Ok(())
     }

@@ -2,8 +2,9 @@
 
 use ochre_hw::Chip;
 
-use super::coverage::Pixel;
-use crate::fault::{Result, ensure};
+use super::coverage::Pixels;
+use crate::fault::{Result, fault};
+use crate::shader::{Lanes, Row, lanes_of, mask_where};
 use crate::surface::{Level, Surface};
 
 pub struct Target {
@@ -27,10 +28,14 @@ impl Target {
     }
 
     /// Layers past the view's last go to the last. The scissor must keep pixels inside, as nothing else does.
-    #[inline]
-    pub fn address(&self, Pixel([x, y]): Pixel, layer: u32, sample: usize) -> Result<u64> {
-        let (x, y, [width, height]) = (x as u32, y as u32, self.size);
-        ensure!(x < width && y < height, "pixel {x}, {y} passed the scissors, but its target is {width} by {height}");
-        Ok(self.level.address(x, y, (self.first_layer + layer).min(self.last_layer), sample as u32))
+    #[inline(always)]
+    pub fn addresses(&self, pixels: &Pixels, layer: u32, sample: usize, lanes: u32) -> Result<Lanes<u64>> {
+        let ([x, y], [width, height]): ([Row; 2], _) = (bytemuck::cast(pixels.0), self.size);
+        if let Some(lane) = lanes_of(lanes & mask_where(|lane| (x.0[lane] >= width) | (y.0[lane] >= height))).next() {
+            let [x, y] = pixels.at(lane).0;
+            return Err(fault!("pixel {x}, {y} passed the scissors, but its target is {width} by {height}"));
+        }
+        let layers = Row([(self.first_layer + layer).min(self.last_layer); _]);
+        Ok(self.level.addresses([&x, &y, &layers], &Row([sample as u32; _])))
     }
 }

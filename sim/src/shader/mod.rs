@@ -22,10 +22,11 @@ pub(crate) use alu::simd::{self, vectorised};
 pub(crate) use alu::transcendental::log2;
 pub use dispatch::ComputeDispatch;
 pub use graphics::{Export, NoOutputs, Outputs};
+pub(crate) use memory::Elements;
 pub use memory::Scratch;
 use memory::ScratchSlots;
 use ochre_hw::{Chip, WaveSize};
-pub use wave::{FloatMode, Lanes, ROW_LANES, Row, each, lanes_of, mask_where};
+pub use wave::{FloatMode, Lanes, ROW_LANES, Row, each, lanes_of, mask_where, whole_quads};
 pub use workgroup::{Core, WaveStart, Workgroup};
 
 use crate::fault::{Result, ensure};

@@ -2,17 +2,17 @@
 
 use ochre_hw::descriptor::Select;
 use ochre_hw::format::{Encoding, FormatInfo};
-use ochre_hw::regs::NumberType;
+use ochre_hw::regs::{CompareFunction, NumberType};
 
 use super::{Block, decode_component, encode_component, mask, number_of, one, read_element, write_element};
 use crate::fault::Result;
 use crate::memory::{Access, Port};
-use crate::shader::{Lanes, ROW_LANES, Row, each, lanes_of, vectorised};
+use crate::shader::{Elements, Lanes, ROW_LANES, Row, each, lanes_of, mask_where, vectorised};
 
 /// A row for each component.
 pub type Texels = [Row; 4];
-/// A row for each dword.
-pub type Elements = [Row; 4];
+/// Elements, with a row for each dword.
+pub type Stored = [Row; 4];
 
 pub const ZEROS: [Row; 4] = [Row::ZERO; 4];
 
@@ -28,6 +28,17 @@ pub fn blend(rows: &mut [Row; 4], other: &[Row; 4], mask: u32) {
     for (row, other) in rows.iter_mut().zip(other) {
         row.blend(other, mask);
     }
+}
+
+/// The lanes that pass a depth or stencil test.
+#[inline(always)]
+pub fn passing<T: PartialOrd + Copy>(function: CompareFunction, own: &Lanes<T>, stored: &Lanes<T>) -> u32 {
+    let (less, equal) = (mask_where(|lane| own[lane] < stored[lane]), mask_where(|lane| own[lane] == stored[lane]));
+    let greater = mask_where(|lane| own[lane] > stored[lane]);
+    let outcomes = [(less, 0.0), (equal, 1.0), (greater, 2.0), (!(less | equal | greater), f32::NAN)];
+    outcomes
+        .into_iter()
+        .fold(0, |passed, (lanes, like)| if function.passes(like, 1.0) { passed | lanes } else { passed })
 }
 
 /// Applies a descriptor's swizzle.
@@ -53,34 +64,25 @@ pub fn unselect(selects: [Select; 4], colors: &Texels) -> Texels {
         .map(|stored| selects.iter().position(|&select| select == stored).map_or(Row::ZERO, |channel| colors[channel]))
 }
 
-/// Host memory that holds the element of every lane. Inactive lanes point at the lowest element.
-struct Mapped {
-    host: *mut u8,
-    offsets: Lanes<u64>,
+/// The elements in host memory, if they all lie in one mapping. There must be an active lane.
+#[inline(always)]
+fn find<'m, 'v: 'm>(
+    port: &mut Port<'v>,
+    (addresses, access): (&Lanes<u64>, Access),
+    offsets: &'m mut Row,
+    lanes: u32,
+    bytes: u32,
+) -> Result<Option<Elements<'m>>> {
+    let base = std::hint::black_box(addresses)[lanes.trailing_zeros() as usize % ROW_LANES].wrapping_sub(1 << 31);
+    let distances = each(|lane| addresses[lane].wrapping_sub(base));
+    if lanes & mask_where(|lane| distances[lane] > u32::MAX.into()) != 0 {
+        return Ok(None);
+    }
+    *offsets = Row::from_fn(|lane| distances[lane] as u32);
+    Elements::in_gpu_memory(port, (base, access), offsets, lanes, bytes)
 }
 
-impl Mapped {
-    /// `None` if the elements do not all lie in one mapping. There must be an active lane.
-    #[inline(always)]
-    fn new(port: &mut Port, addresses: &Lanes<u64>, lanes: u32, bytes: u32, access: Access) -> Result<Option<Self>> {
-        let active = Row::of_mask(lanes);
-        let active = each(|lane| active.0[lane] as i32 as u64);
-        let (mut least, mut greatest) = (u64::MAX, 0);
-        for (address, active) in addresses.iter().zip(&active) {
-            (least, greatest) = (least.min(address | !active), greatest.max(address & active));
-        }
-        let host = port.window(least, access)?.host(least, (greatest - least).saturating_add(bytes.into()));
-        let Some(host) = host else { return Ok(None) };
-        Ok(Some(Self { host, offsets: each(|lane| addresses[lane].wrapping_sub(least) & active[lane]) }))
-    }
-
-    #[inline(always)]
-    fn pointer<T>(&self, lane: usize, dword: usize) -> *mut T {
-        self.host.wrapping_add(4 * dword).wrapping_add(self.offsets[lane] as usize).cast()
-    }
-}
-
-fn element_of(elements: &Elements, lane: usize) -> u128 {
+fn element_of(elements: &Stored, lane: usize) -> u128 {
     elements.iter().rev().fold(0, |high, row| high << 32 | u128::from(row.0[lane]))
 }
 
@@ -89,7 +91,7 @@ fn set_lane(rows: &mut [Row; 4], lane: usize, values: [u32; 4]) {
 }
 
 /// What is left in the other lanes and dwords means nothing.
-pub fn read(port: &mut Port, addresses: &Lanes<u64>, lanes: u32, bytes: u32, elements: &mut Elements) -> Result<()> {
+pub fn read(port: &mut Port, addresses: &Lanes<u64>, lanes: u32, bytes: u32, elements: &mut Stored) -> Result<()> {
     if lanes == 0 {
         return Ok(());
     }
@@ -98,18 +100,21 @@ pub fn read(port: &mut Port, addresses: &Lanes<u64>, lanes: u32, bytes: u32, ele
         elements,
         #[inline(always)]
         |port, elements| {
-            let Some(memory) = Mapped::new(port, addresses, lanes, bytes, Access::Read)? else {
+            let mut offsets = Row::ZERO;
+            let Some(memory) = find(port, (addresses, Access::Read), &mut offsets, lanes, bytes)? else {
                 return read_each(port, addresses, lanes, bytes, elements);
             };
-            for (dword, row) in elements.iter_mut().enumerate().take(bytes.div_ceil(4) as usize) {
-                // SAFETY: `bytes` bytes were checked for each lane, and these lie among them.
-                *row = unsafe {
-                    match bytes {
-                        1 => Row::from_fn(|lane| memory.pointer::<u8>(lane, 0).read().into()),
-                        2 => Row::from_fn(|lane| memory.pointer::<u16>(lane, 0).read_unaligned().into()),
-                        _ => Row::from_fn(|lane| memory.pointer::<u32>(lane, dword).read_unaligned()),
-                    }
-                };
+            // SAFETY: the elements have `bytes` bytes.
+            unsafe {
+                match bytes {
+                    1 => elements[0] = memory.read_narrow::<u8>(),
+                    2 => elements[0] = memory.read_narrow::<u16>(),
+                    4 => memory.read::<1>(elements, 1),
+                    8 => memory.read::<2>(elements, 1),
+                    12 => memory.read::<3>(elements, 1),
+                    16 => memory.read::<4>(elements, 1),
+                    _ => unreachable!("no format has {bytes} bytes"),
+                }
             }
             Ok(())
         },
@@ -117,7 +122,7 @@ pub fn read(port: &mut Port, addresses: &Lanes<u64>, lanes: u32, bytes: u32, ele
 }
 
 #[cold]
-fn read_each(port: &mut Port, addresses: &Lanes<u64>, lanes: u32, bytes: u32, elements: &mut Elements) -> Result<()> {
+fn read_each(port: &mut Port, addresses: &Lanes<u64>, lanes: u32, bytes: u32, elements: &mut Stored) -> Result<()> {
     for lane in lanes_of(lanes) {
         set_lane(elements, lane, bytemuck::cast(read_element(port, addresses[lane], bytes)?));
     }
@@ -125,50 +130,60 @@ fn read_each(port: &mut Port, addresses: &Lanes<u64>, lanes: u32, bytes: u32, el
 }
 
 /// Where lanes have the same address, the last wins.
-pub fn write(port: &mut Port, addresses: &Lanes<u64>, lanes: u32, bytes: u32, elements: &Elements) -> Result<()> {
+pub fn write(port: &mut Port, addresses: &Lanes<u64>, lanes: u32, bytes: u32, elements: &Stored) -> Result<()> {
     if lanes == 0 {
         return Ok(());
     }
-    let memory = vectorised(
-        &mut *port,
-        addresses,
+    vectorised(
+        port,
+        elements,
         #[inline(always)]
-        |port, addresses| Mapped::new(port, addresses, lanes, bytes, Access::Write),
-    )?;
-    let Some(memory) = &memory else {
-        return lanes_of(lanes)
-            .try_for_each(|lane| write_element(port, addresses[lane], bytes, element_of(elements, lane)));
-    };
-    for (dword, row) in elements.iter().enumerate().take(bytes.div_ceil(4) as usize) {
-        // SAFETY: `bytes` bytes were checked for each lane, and these lie among them.
-        lanes_of(lanes).for_each(|lane| unsafe {
-            match bytes {
-                1 => memory.pointer::<u8>(lane, 0).write(row.0[lane] as u8),
-                2 => memory.pointer::<u16>(lane, 0).write_unaligned(row.0[lane] as u16),
-                _ => memory.pointer::<u32>(lane, dword).write_unaligned(row.0[lane]),
+        |port, elements| {
+            let mut offsets = Row::ZERO;
+            let Some(memory) = find(port, (addresses, Access::Write), &mut offsets, lanes, bytes)? else {
+                return write_each(port, addresses, lanes, bytes, elements);
+            };
+            let rows @ [first, ..] = elements.each_ref();
+            // SAFETY: the elements were found for writing, and have `bytes` bytes.
+            unsafe {
+                match bytes {
+                    1 => memory.write_each(|lane| first.0[lane] as u8),
+                    2 => memory.write_each(|lane| first.0[lane] as u16),
+                    4 => memory.write::<1>(rows),
+                    8 => memory.write::<2>(rows),
+                    12 => memory.write::<3>(rows),
+                    16 => memory.write::<4>(rows),
+                    _ => unreachable!("no format has {bytes} bytes"),
+                }
             }
-        });
-    }
-    Ok(())
+            Ok(())
+        },
+    )
 }
 
-/// Runs `$body` with `$number` as a constant, so that each type gets a loop of its own, which vectorises.
-macro_rules! specialised {
-    ($number:ident, $body:expr) => {
-        specialised!($number, $body, UNORM SNORM USCALED SSCALED UINT SINT SRGB)
+#[cold]
+fn write_each(port: &mut Port, addresses: &Lanes<u64>, lanes: u32, bytes: u32, elements: &Stored) -> Result<()> {
+    lanes_of(lanes).try_for_each(|lane| write_element(port, addresses[lane], bytes, element_of(elements, lane)))
+}
+
+/// Makes a row, with `$number` as a constant. Each type then has a loop of its own, which vectorises.
+macro_rules! converted {
+    ($number:ident, |$lane:ident| $value:expr) => {
+        converted!($number, $lane, $value, UNORM SNORM USCALED SSCALED UINT SINT SRGB FLOAT)
     };
-    ($number:ident, $body:expr, $($known:ident)*) => {
+    ($number:ident, $lane:ident, $value:expr, $($known:ident)*) => {{
+        let mut row = Row::ZERO;
         match $number {
             $(NumberType::$known => {
                 let $number = NumberType::$known;
-                $body
+                for $lane in 0..ROW_LANES {
+                    row.0[$lane] = $value;
+                }
             })*
-            _ => {
-                let $number = NumberType::FLOAT;
-                $body
-            }
+            other => unreachable!("no format has the number type {other:?}"),
         }
-    };
+        row
+    }};
 }
 
 /// Each component that is present, with its width, its dword and its shift. None lies across two dwords.
@@ -183,7 +198,7 @@ fn components(widths: [u8; 4]) -> impl Iterator<Item = (usize, u32, usize, u32)>
 }
 
 /// `pixels` are the columns and rows in the image, which matter if an element holds several.
-pub fn decode(format: FormatInfo, elements: &Elements, pixels: [&Row; 2], texels: &mut Texels) {
+pub fn decode(format: FormatInfo, elements: &Stored, pixels: [&Row; 2], texels: &mut Texels) {
     let Encoding::Plain(widths) = format.encoding else { return decode_each(format, elements, pixels, texels) };
     vectorised(
         elements,
@@ -196,14 +211,13 @@ pub fn decode(format: FormatInfo, elements: &Elements, pixels: [&Row; 2], texels
             for (index, width, dword, shift) in components(widths) {
                 let bits = Row::from_fn(|lane| elements[dword].0[lane] >> shift & mask(width));
                 let number = number_of(format.number, index);
-                texels[index] =
-                    specialised!(number, Row::from_fn(|lane| decode_component(bits.0[lane], width, number)));
+                texels[index] = converted!(number, |lane| decode_component(bits.0[lane], width, number));
             }
         },
     )
 }
 
-fn decode_each(format: FormatInfo, elements: &Elements, [xs, ys]: [&Row; 2], texels: &mut Texels) {
+fn decode_each(format: FormatInfo, elements: &Stored, [xs, ys]: [&Row; 2], texels: &mut Texels) {
     // Neighbouring lanes mostly share a compressed block.
     let mut last: Option<(u128, Block)> = None;
     for lane in 0..ROW_LANES {
@@ -220,7 +234,7 @@ fn decode_each(format: FormatInfo, elements: &Elements, [xs, ys]: [&Row; 2], tex
     }
 }
 
-pub fn encode(format: FormatInfo, texels: &Texels) -> Result<Elements> {
+pub fn encode(format: FormatInfo, texels: &Texels) -> Result<Stored> {
     let mut elements = ZEROS;
     let Encoding::Plain(widths) = format.encoding else {
         for lane in 0..ROW_LANES {
@@ -239,7 +253,7 @@ pub fn encode(format: FormatInfo, texels: &Texels) -> Result<Elements> {
         |texels, elements| {
             for (index, width, dword, shift) in components(widths) {
                 let (number, values) = (number_of(format.number, index), &texels[index]);
-                let bits = specialised!(number, Row::from_fn(|lane| encode_component(values.0[lane], width, number)));
+                let bits = converted!(number, |lane| encode_component(values.0[lane], width, number));
                 elements[dword] = Row::from_fn(|lane| elements[dword].0[lane] | (bits.0[lane] & mask(width)) << shift);
             }
         },

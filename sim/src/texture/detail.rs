@@ -1,11 +1,9 @@
 //! The level of detail, and the probes of anisotropic filtering.
 
-use std::f32::consts::{FRAC_1_SQRT_2, LOG2_E};
-
 use ochre_hw::descriptor::{Filter, LevelFilter};
 
 use super::{FRACTIONS, Floats, Image, Lookup, Sampler, cube};
-use crate::shader::{ROW_LANES, each, vectorised};
+use crate::shader::{ROW_LANES, each, log2, vectorised};
 
 /// How the coordinates change across and down the screen.
 type Gradients = [[Floats; 3]; 2];
@@ -39,21 +37,6 @@ impl Spread {
             *position = each(|lane| position[lane] + if along[lane] == 0.0 { 0.0 } else { along[lane] * axis[lane] });
         }
         position
-    }
-}
-
-/// Good to about one part in a million, exact at powers of two, and unlike the library's it vectorises.
-#[inline(always)]
-fn log2(value: f32) -> f32 {
-    let exponent = (value.to_bits().wrapping_sub(FRAC_1_SQRT_2.to_bits()) as i32) >> 23;
-    let near_one = f32::from_bits(value.to_bits().wrapping_sub((exponent << 23) as u32));
-    let ratio = (near_one - 1.0) / (near_one + 1.0);
-    let square = ratio * ratio;
-    let series = ratio * (1.0 + square * (1.0 / 3.0 + square * (1.0 / 5.0 + square * (1.0 / 7.0))));
-    match value {
-        0.0 => f32::NEG_INFINITY,
-        ..f32::INFINITY => exponent as f32 + 2.0 * LOG2_E * series,
-        _ => value,
     }
 }
 
@@ -165,21 +148,5 @@ impl Sampler {
     pub fn query_level(&self, image: &Image, lookup: &Lookup) -> [Floats; 2] {
         let level = self.footprint(image, lookup).level;
         [self.choose_level(image, &self.clamp_level(lookup, &level)), level]
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_logarithm_agrees_with_the_library() {
-        assert_eq!(
-            [0.0, 0.25, 1.0, 4096.0, f32::INFINITY].map(log2),
-            [f32::NEG_INFINITY, -2.0, 0.0, 12.0, f32::INFINITY]
-        );
-        for value in (1..20_000).map(|step| step as f32 / 700.0) {
-            assert!((log2(value) - value.log2()).abs() < 2e-6, "{value}");
-        }
     }
 }

@@ -34,6 +34,9 @@ pub struct Sampler {
     custom_border: Option<Texel>,
 }
 
+/// One or two along an axis, each with its weights and the lanes that take it.
+type Steps = [Option<(Step, Floats, u32)>; 2];
+
 /// Weighted texels, combined by a sampler's reduction.
 struct Mix {
     reduction: Reduction,
@@ -104,14 +107,8 @@ impl Mix {
         )
     }
 
-    /// Each axis has one or two steps, with their weights and the lanes that take them.
     #[inline(always)]
-    fn add_taps(
-        &mut self,
-        taps: &mut Taps,
-        [x, y, z]: [&[Option<(Step, Floats, u32)>; 2]; 3],
-        weights: &Floats,
-    ) -> Result<()> {
+    fn add_taps(&mut self, taps: &mut Taps, [x, y, z]: [&Steps; 3], weights: &Floats) -> Result<()> {
         let mut texels = rows::ZEROS;
         for (z, z_weights, z_lanes) in z.iter().flatten() {
             for (y, y_weights, y_lanes) in y.iter().flatten() {

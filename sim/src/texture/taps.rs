@@ -142,11 +142,9 @@ impl<'a, 'v> Taps<'a, 'v> {
         let Some(references) = self.lookup.reference else { return };
         let (image, function) = (&*self.image, self.sampler.descriptor.compare);
         let is_clamped = image.format.number != NumberType::FLOAT || image.descriptor.format == Format::R32_FLOAT_CLAMP;
-        let passed = Row::from_fn(|lane| {
-            let reference = if is_clamped { references[lane].clamp(0.0, 1.0) } else { references[lane] };
-            f32::from(function.passes(reference, f32::from_bits(texels[0].0[lane]))).to_bits()
-        });
-        *texels = [passed; 4];
+        let references = if is_clamped { &each(|lane| references[lane].clamp(0.0, 1.0)) } else { references };
+        let passed = Row::of_mask(rows::passing(function, references, bytemuck::cast_ref(&texels[0].0)));
+        *texels = [Row::from_fn(|lane| passed.0[lane] & 1f32.to_bits()); 4];
     }
 
     /// Past an edge lies the next face. Past a corner lies the mean of the three texels that meet there.

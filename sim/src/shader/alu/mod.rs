@@ -12,7 +12,7 @@ mod lower;
 mod real;
 mod scalar;
 pub mod simd;
-mod transcendental;
+pub mod transcendental;
 mod wmma;
 
 pub use lower::Lowering;

@@ -10,5 +10,6 @@ mod image;
 mod lds;
 mod transfer;
 
+pub use elements::Elements;
 pub use flat::{Scratch, ScratchSlots};
 pub use transfer::Transfer;
