@@ -110,6 +110,16 @@ formats! {
 }
 
 formats! {
+    one_of_three:
+    b"xyz1": R8G8B8_UNORM = R8_UNORM, R8G8B8_SNORM = R8_SNORM, R8G8B8_USCALED = R8_USCALED,
+        R8G8B8_SSCALED = R8_SSCALED, R8G8B8_UINT = R8_UINT, R8G8B8_SINT = R8_SINT, R16G16B16_UNORM = R16_UNORM,
+        R16G16B16_SNORM = R16_SNORM, R16G16B16_USCALED = R16_USCALED, R16G16B16_SSCALED = R16_SSCALED,
+        R16G16B16_UINT = R16_UINT, R16G16B16_SINT = R16_SINT, R16G16B16_SFLOAT = R16_FLOAT;
+    b"zyx1": B8G8R8_UNORM = R8_UNORM, B8G8R8_SNORM = R8_SNORM, B8G8R8_USCALED = R8_USCALED,
+        B8G8R8_SSCALED = R8_SSCALED, B8G8R8_UINT = R8_UINT, B8G8R8_SINT = R8_SINT;
+}
+
+formats! {
     second_location:
     b"xy00": R64G64B64_UINT = RG32_UINT, R64G64B64_SINT = RG32_UINT, R64G64B64_SFLOAT = RG32_UINT;
     b"xyzw": R64G64B64A64_UINT = RGBA32_UINT, R64G64B64A64_SINT = RGBA32_UINT, R64G64B64A64_SFLOAT = RGBA32_UINT;
@@ -234,7 +244,14 @@ pub fn swizzle<T: Copy>(components: [T; 4], [zero, one]: [T; 2], mapping: vk::Co
 
 impl Format {
     pub fn for_vertices(vulkan: vk::Format) -> Option<Self> {
-        only_for_vertices(vulkan).or_else(|| color(vulkan).filter(|color| color.suits_buffers()))
+        only_for_vertices(vulkan)
+            .or(one_of_three(vulkan))
+            .or_else(|| color(vulkan).filter(|color| color.suits_buffers()))
+    }
+
+    /// The hardware has no formats of three 8- or 16-bit components. For those, the vertex format is that of one.
+    pub fn is_split_for_vertices(vulkan: vk::Format) -> bool {
+        one_of_three(vulkan).is_some()
     }
 
     /// An attribute of over 16 bytes takes two locations. This is the format of the second.

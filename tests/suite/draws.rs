@@ -257,3 +257,47 @@ fn a_restart_drops_the_unfinished_primitive_of_a_list() -> Result<()> {
     assert_eq!(marks(&picture), [(10, 7), (11, 7), (12, 7)]);
     Ok(())
 }
+
+#[test]
+fn attributes_of_three_narrow_components_are_packed_and_may_be_reversed() -> Result<()> {
+    let gpu = gpu()?;
+    let (canvas, bytes) = (gpu.canvas([SIDE; 2], 1, 0)?, gpu.buffer(&[1u8, 0, 2, 0, 3, 0, 4, 0, 5, 0, 6, 0])?);
+    let shader = vertex(
+        "%pixel = OpCopyObject %u32 %VertexIndex  %depth = OpCopyObject %u32 %_0  %four = OpLoad %u32x4 %narrow
+        %floats = OpConvertUToF %f32x4 %four  %levels = OpVectorTimesScalar %f32x4 %floats %level
+        %packed = OpExtInst %u32 %glsl PackUnorm4x8 %levels  %next = OpLoad %u32 %after  %value = OpIMul %u32 %packed %next",
+    )
+    .with(
+        "",
+        "OpDecorate %narrow Location 0  OpDecorate %after Location 1",
+        "%u32x4 = OpTypeVector %u32 4  %in_u32x4 = OpTypePointer Input %u32x4  %level = OpConstant %f32 0.0039215686
+        %narrow = OpVariable %in_u32x4 Input  %after = OpVariable %in_u32 Input",
+    );
+    let formats = [
+        (vk::Format::R16G16B16_UINT, 6, [[1, 2, 3, 1], [4, 5, 6, 1]]),
+        (vk::Format::R8G8B8_UINT, 3, [[1, 0, 2, 1], [0, 3, 0, 1]]),
+        (vk::Format::B8G8R8_UINT, 9, [[2, 0, 1, 1], [0, 6, 0, 1u8]]),
+    ];
+    for (format, stride, expected) in formats {
+        let (binding, attribute) =
+            (vk::VertexInputBindingDescription::default(), vk::VertexInputAttributeDescription::default());
+        let bindings = [binding.stride(stride), binding.binding(1)];
+        let attributes = [attribute.format(format), attribute.location(1).binding(1).format(vk::Format::R8_UINT)];
+        let vertex_input = vk::PipelineVertexInputStateCreateInfo::default()
+            .vertex_binding_descriptions(&bindings)
+            .vertex_attribute_descriptions(&attributes);
+        let pipeline = pipeline(
+            &gpu,
+            &canvas,
+            std::slice::from_ref(&shader),
+            GraphicsInfo { vertex_input, ..Default::default() },
+        )?;
+        let picture = gpu.paint(&canvas, |commands| unsafe {
+            commands.bind_graphics(pipeline, &[]);
+            gpu.device.cmd_bind_vertex_buffers(commands.handle, 0, &[bytes.handle; 2], &[0; 2]);
+            commands.render(&canvas, 0, || gpu.device.cmd_draw(commands.handle, 2, 1, 0, 0));
+        })?;
+        assert_eq!(picture[..2], expected.map(u32::from_le_bytes), "{format:?}");
+    }
+    Ok(())
+}

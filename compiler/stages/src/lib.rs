@@ -23,6 +23,7 @@ use ochre_hw::regs::ExportFormat;
 use ochre_ir::{Shader, Stage};
 pub use state::{ColorTarget, MAX_ATTRIBUTES, Rate, SMOOTHING_SAMPLES, State};
 pub use task::lower as lower_task;
+pub use vertex::attribute_descriptors;
 
 /// The name under which the lowered stages are dumped.
 pub const PASS: &str = "link";

@@ -43,6 +43,11 @@ pub(crate) fn lower(shader: &Shader, linkage: &Linkage, state: &State, optimise:
     (rebuild(shader, &uses, optimise, &mut pass), interface)
 }
 
+/// How many descriptors the attributes at a mask of locations take.
+pub fn attribute_descriptors(locations: u32, split: u32) -> u32 {
+    locations.count_ones() + 2 * (locations & split).count_ones()
+}
+
 fn thread_index(b: &mut Builder) -> Value {
     let wave = ngg::wave_index(b);
     ngg::thread_index(b, wave)
@@ -68,6 +73,29 @@ fn element(b: &mut Builder, rate: Rate) -> Value {
     b.add(first, number)
 }
 
+impl Vertex<'_> {
+    fn attribute(&self, b: &mut Builder, location: usize) -> Value {
+        let split = self.state.split_attributes;
+        let first = attribute_descriptors(self.interface.attributes & ((1 << location) - 1), split);
+        let (table, index) =
+            (b.user_data(UserData::VertexAttributes), element(b, self.state.attribute_rates[location]));
+        let fetch = |b: &mut Builder, rank: u32| {
+            let descriptor = b.load(Access::new(Space::Constant, 16), table, rank * BUFFER_DESCRIPTOR_BYTES);
+            let load = Image { flags: AccessFlags::READ_ONLY, ..Image::new(ImageOp::Load, Dim::Buffer) };
+            b.image(load, descriptor, &[index], None)
+        };
+        if split >> location & 1 == 0 {
+            return fetch(b, first);
+        }
+        // Only the descriptor knows whether alpha's one is an integer or a float.
+        let words = [(0, 0), (1, 0), (2, 0), (0, 3)].map(|(channel, word)| {
+            let fetched = fetch(b, first + channel);
+            b.extract(fetched, word)
+        });
+        b.tuple(&words)
+    }
+}
+
 impl Pass for Vertex<'_> {
     fn begin(&mut self, r: &mut Rebuild) {
         let b = &mut r.b;
@@ -86,15 +114,7 @@ impl Pass for Vertex<'_> {
             StageOp::Builtin(Builtin::VertexIndex) => Some(element(b, Rate::Vertex)),
             StageOp::Builtin(Builtin::InstanceIndex) => Some(element(b, Rate::Instance { divisor: 1 })),
             StageOp::Builtin(builtin) => ngg::draw_parameter(b, builtin, self.state),
-            StageOp::Attribute(location) => {
-                let location = usize::from(location) % MAX_ATTRIBUTES;
-                let rank = (self.interface.attributes & ((1 << location) - 1)).count_ones();
-                let table = b.user_data(UserData::VertexAttributes);
-                let descriptor = b.load(Access::new(Space::Constant, 16), table, rank * BUFFER_DESCRIPTOR_BYTES);
-                let index = element(b, self.state.attribute_rates[location]);
-                let fetch = Image { flags: AccessFlags::READ_ONLY, ..Image::new(ImageOp::Load, Dim::Buffer) };
-                Some(b.image(fetch, descriptor, &[index], None))
-            }
+            StageOp::Attribute(location) => Some(self.attribute(b, usize::from(location) % MAX_ATTRIBUTES)),
             StageOp::Output(varying) => {
                 if r.old[r.old[value].args[0]].op != Op::Undef {
                     self.outputs.insert(varying, inst.args[0]);

@@ -1,7 +1,8 @@
 //! Vertex and index buffers.
 //!
 //! A vertex shader fetches each attribute through a typed buffer descriptor of its own, written when a draw needs it.
-//! So formats, offsets and strides never reach the compiler, and every fetch is bounds-checked.
+//! So formats, offsets and strides never reach the compiler, and every fetch is bounds-checked. An attribute of
+//! three narrow components is split: it has a descriptor for each, and the code depends on that.
 
 use ash::vk;
 use ochre_hw::Layout;
@@ -9,7 +10,7 @@ use ochre_hw::descriptor::{BoundsCheck, BufferDescriptor, Select};
 use ochre_hw::format::Format as Data;
 use ochre_hw::regs::IndexType;
 use ochre_ir::layout::BUFFER_DESCRIPTOR_BYTES;
-use ochre_stages::{MAX_ATTRIBUTES, Rate};
+use ochre_stages::{MAX_ATTRIBUTES, Rate, attribute_descriptors};
 
 use super::state::{Dirty, State, fill};
 use super::{MAX_VERTEX_BUFFERS, bits};
@@ -25,6 +26,8 @@ pub struct VertexInput {
     attributes: [Attribute; MAX_ATTRIBUTES],
     /// By binding.
     rates: [Rate; MAX_VERTEX_BUFFERS],
+    /// The locations of the split attributes.
+    pub split: u32,
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -34,6 +37,15 @@ struct Attribute {
     bytes: u8,
     data: Data,
     select: [Select; 4],
+}
+
+impl Attribute {
+    /// Red, green or blue of a split attribute.
+    fn component(self, channel: usize) -> Self {
+        let stored = u32::from(self.select[channel].0 - Select::X.0);
+        let select = [Select::X, Select::ZERO, Select::ZERO, Select::ONE];
+        Self { offset: self.offset + stored * u32::from(self.bytes), select, ..self }
+    }
 }
 
 impl VertexInput {
@@ -63,6 +75,7 @@ impl State {
             data,
             select,
         };
+        self.vertex_input.split |= u32::from(Format::is_split_for_vertices(format)) << location;
         fill(&mut self.vertex_input.attributes, location, parts.map(attribute));
         Ok(())
     }
@@ -108,13 +121,21 @@ pub struct IndexBuffer {
 impl CommandBuffer {
     /// Uploads a descriptor for each of the locations, and returns the pointer to them.
     pub(super) fn describe_attributes(&mut self, locations: u32) -> Option<u32> {
-        let table = self.allocate((locations.count_ones() * BUFFER_DESCRIPTOR_BYTES) as usize)?;
-        let state = &self.graphics.state;
-        for (rank, location) in bits(locations).enumerate() {
-            let attribute = state.vertex_input.attributes[location as usize];
+        let split = self.graphics.state.vertex_input.split;
+        let table = self.allocate((attribute_descriptors(locations, split) * BUFFER_DESCRIPTOR_BYTES) as usize)?;
+        let (state, mut written) = (&self.graphics.state, 0);
+        let mut describe = |attribute: Attribute| {
             let binding = usize::from(attribute.binding);
             let descriptor = self.graphics.vertex_buffers[binding].describe(attribute, state.strides[binding]);
-            table.write(rank * BUFFER_DESCRIPTOR_BYTES as usize, &descriptor.pack());
+            table.write(written, &descriptor.pack());
+            written += BUFFER_DESCRIPTOR_BYTES as usize;
+        };
+        for location in bits(locations) {
+            let attribute = state.vertex_input.attributes[location as usize];
+            match split >> location & 1 {
+                0 => describe(attribute),
+                _ => (0..3).for_each(|channel| describe(attribute.component(channel))),
+            }
         }
         Some(table.address() as u32)
     }

@@ -1,7 +1,7 @@
 //! Graphics pipelines.
 //!
 //! A library keeps its description, and the stages are compiled together when a whole pipeline is made. Five things
-//! that extensions make dynamic change the code: the rates of vertex attributes, two-source blending, alpha to
+//! that extensions make dynamic change the code: how vertex attributes are fetched, two-source blending, alpha to
 //! coverage, alpha to one and smooth lines. A pipeline that leaves one open is compiled for the usual case, and again
 //! when a draw differs.
 
@@ -153,6 +153,7 @@ impl Description {
         let samples = if is_dynamic(Dirty::SAMPLES) { f32::MAX } else { state.samples as f32 };
         CodeState {
             attribute_rates: vertex_state.vertex_input.rates_by_location(),
+            split_attributes: vertex_state.vertex_input.split,
             never_points: !may_be_points,
             topology: (!is_dynamic(Dirty::TOPOLOGY)).then(|| vertex_state.assembled()),
             multiview: self.formats.view_mask != 0,
