@@ -90,30 +90,32 @@ pub fn create<'a>(
     allocator: Allocator,
     mut out: Out<vk::PipelineBinaryHandlesInfoKHR>,
 ) -> Result {
-    let open = |data: In<vk::PipelineBinaryDataKHR>| {
-        // SAFETY: in a valid input, the pointer has that many bytes.
-        let entry = device.caches.identity.open(unsafe { boundary::slice(data.p_data.cast(), data.data_size) });
-        entry.ok_or_else(|| Error::INITIALIZATION_FAILED.because("a pipeline binary is damaged, or another driver's"))
-    };
     let handles = out.p_pipeline_binaries;
     // SAFETY: in a valid output, the pointer is null or has room for that many.
-    unsafe { boundary::slice_mut(handles, out.pipeline_binary_count as usize) }.fill(Default::default());
-    let entries: Vec<Result<Entry>> = match (info.keys_and_data_info(), info.pipeline_create_info()) {
-        (Some(saved), _) => saved.pipeline_binary_data().iter().map(open).collect(),
-        (None, Some(any)) => match prepare(device, any).and_then(|(creation, create)| creation.entries(create)) {
-            Ok(entries) => entries.into_iter().map(Ok).collect(),
-            Err(_) => return Err(Error::BINARY_MISSING),
-        },
-        (None, None) => info.pipeline().iter().flat_map(|pipeline| &pipeline.captured).cloned().map(Ok).collect(),
+    let handles: Enumeration<_> = unsafe {
+        boundary::slice_mut(handles, out.pipeline_binary_count as usize).fill(Default::default());
+        Enumeration::new(&mut out.pipeline_binary_count, handles)
     };
-    // SAFETY: as above.
-    let handles: Enumeration<_> = unsafe { Enumeration::new(&mut out.pipeline_binary_count, handles) };
     let mut outcome = Ok(());
-    let all_fit = handles.update(entries, |handle, entry| {
+    let mut make = |handle: &mut vk::PipelineBinaryKHR, entry: Result<Entry>| {
         let binary = entry.map(|entry| PipelineBinary { source: entry.source(), entry });
         outcome = outcome.and(object::create(binary, allocator, handle));
-    });
+    };
+    let all_fit = if let Some(saved) = info.keys_and_data_info() {
+        handles.update(saved.pipeline_binary_data().iter(), |handle, data| make(handle, open(device, data)))
+    } else if let Some(any) = info.pipeline_create_info() {
+        let entries = prepare(device, any).and_then(|(creation, create)| creation.entries(create));
+        handles.update(entries.map_err(|_| Error::BINARY_MISSING)?.into_iter().map(Ok), make)
+    } else {
+        handles.update(info.pipeline().iter().flat_map(|pipeline| &pipeline.captured).cloned().map(Ok), make)
+    };
     outcome.and(all_fit)
+}
+
+fn open(device: &Device, data: In<vk::PipelineBinaryDataKHR>) -> Result<Entry> {
+    // SAFETY: in a valid input, the pointer has that many bytes.
+    let entry = device.caches.identity.open(unsafe { boundary::slice(data.p_data.cast(), data.data_size) });
+    entry.ok_or_else(|| Error::INITIALIZATION_FAILED.because("a pipeline binary is damaged, or another driver's"))
 }
 
 /// `vkGetPipelineBinaryDataKHR`
