@@ -57,7 +57,6 @@ const SUPPORTED: Features = Features::of(&[
     RayTracingMaintenance1,
     RayTracingPipeline,
     RayTracingPipelineShaderGroupHandleCaptureReplay,
-    RayTracingPipelineShaderGroupHandleCaptureReplayMixed,
     RayTracingPipelineTraceRaysIndirect,
     RayTracingPipelineTraceRaysIndirect2,
     RayTracingPositionFetch,
