@@ -7,13 +7,14 @@
 mod stages;
 mod suite;
 mod support;
+mod validation;
 mod windows;
 
 use std::path::Path;
 
 use anyhow::{Result, ensure};
 use ash::vk;
-use ochre_client::{DRIVER_FILE, Driver, Gpu, PipelineInfo, SIMULATOR_FILE, find_library, manifest};
+use ochre_client::{Driver, Gpu, PipelineInfo, SIMULATOR_FILE, find_library};
 
 use support::{gpu, in_child, multiply_add, run_tests};
 
@@ -22,21 +23,6 @@ const RADV_MANIFEST: &str = "/usr/share/vulkan/icd.d/radeon_icd.json";
 
 fn simulator() -> Result<String> {
     Ok(find_library(SIMULATOR_FILE)?.display().to_string())
-}
-
-#[test]
-fn the_validation_layer_has_no_complaint() -> Result<()> {
-    let path = concat!(env!("CARGO_TARGET_TMPDIR"), "/ochre_icd.json");
-    std::fs::create_dir_all(env!("CARGO_TARGET_TMPDIR"))?;
-    std::fs::write(path, manifest(&find_library(DRIVER_FILE)?))?;
-    let layer = "VK_LAYER_KHRONOS_validation";
-    let variables = [("VK_DRIVER_FILES", path), ("VK_INSTANCE_LAYERS", layer), ("VK_LOADER_DEBUG", "layer")];
-    let output = run_tests(SUITE, Driver::Loader, &variables)?;
-    ensure!(output.contains(&format!("Insert instance layer \"{layer}\"")), "the validation layer is not installed");
-    let complaints: Vec<_> =
-        output.split("Validation Error").skip(1).filter_map(|text| text.split("\n\n").next()).collect();
-    ensure!(complaints.is_empty(), "{}", complaints.join("\n"));
-    Ok(())
 }
 
 #[test]

@@ -6,6 +6,8 @@ use anyhow::Result;
 use ash::vk::{self, ShaderStageFlags as Stages};
 use ochre_client::{Canvas, Gpu, GraphicsInfo, Pipeline};
 
+use crate::support::Uses;
+
 /// The canvas is a square of this many pixels each way.
 pub const SIDE: u32 = 64;
 pub const PIXELS: usize = (SIDE * SIDE) as usize;
@@ -188,6 +190,13 @@ pub struct Payload {
 }
 
 impl Flavour {
+    pub fn uses(self) -> Uses {
+        match self {
+            Self::Ext => Uses("VK_EXT_mesh_shader taskShader meshShader shaderInt8 shaderInt16"),
+            Self::Nv => Uses("VK_NV_mesh_shader taskShader meshShader shaderInt8 shaderInt16"),
+        }
+    }
+
     fn stage(self, is_task: bool, invocations: u32, payload: Option<Payload>) -> Stage {
         let (name, models) = match self {
             Self::Ext => ("EXT", ["MeshEXT", "TaskEXT"]),

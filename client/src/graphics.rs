@@ -47,6 +47,8 @@ pub struct GraphicsInfo<'a> {
     pub flags: vk::PipelineCreateFlags,
     pub dynamic: &'a [vk::DynamicState],
     pub cache: vk::PipelineCache,
+    /// Has the last word on the create info.
+    pub adjust: Option<&'a dyn Fn(&mut vk::GraphicsPipelineCreateInfo)>,
 }
 
 impl Gpu {
@@ -134,7 +136,7 @@ impl Gpu {
             .depth_attachment_format(canvas.depth.info.format)
             .stencil_attachment_format(if canvas.has_stencil() { canvas.depth.info.format } else { Default::default() })
             .view_mask(canvas.view_mask);
-        let create = create
+        let mut create = create
             .flags(info.flags)
             .vertex_input_state(&info.vertex_input)
             .input_assembly_state(&assembly)
@@ -145,6 +147,7 @@ impl Gpu {
             .color_blend_state(&blend)
             .dynamic_state(&dynamic)
             .push_next(&mut rendering);
+        info.adjust.inspect(|adjust| adjust(&mut create));
         // SAFETY: the call is valid if the shaders are, and Ochre checks those.
         unsafe {
             let created =

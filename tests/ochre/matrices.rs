@@ -5,7 +5,7 @@ use fastrand::Rng;
 use half::f16;
 use ochre_client::{Family, PipelineInfo};
 
-use crate::support::{Shader, gpu};
+use crate::support::{Shader, Uses, gpu};
 
 const SIDE: usize = 16;
 /// Room for a matrix of any element type.
@@ -74,17 +74,18 @@ fn products_are_right_in_every_format_layout_and_wave_size() -> Result<()> {
     Ok(())
 }
 
-#[test]
-fn a_mixed_dot_product_adds_to_an_f32() -> Result<()> {
-    const FDOT2_MIX_ACC32: u32 = 6916;
+/// `sum` is the type of the number that is added to, and of the result.
+fn mixed_dot_product(uses: Uses, opcode: u32, sum: &str) -> Result<()> {
     let declarations = "%f16 = OpTypeFloat 16  %f16x2 = OpTypeVector %f16 2  %two = OpConstant %f16 2
         %twos = OpConstantComposite %f16x2 %two %two";
-    // The assembler's grammar lacks the instruction, so a dot product with a third operand stands in for it.
-    let body = "%word = OpLoad %u32 %slot  %pair = OpBitcast %f16x2 %word  %start = OpConvertUToF %f32 %x
-        %sum = OpDot %f32 %pair %twos %start  %result = OpConvertFToU %u32 %sum";
+    // The assembler's grammar lacks the instructions, so a dot product with a third operand stands in for them.
+    let body = &format!(
+        "%word = OpLoad %u32 %slot  %pair = OpBitcast %f16x2 %word  %start = OpConvertUToF %{sum} %x
+        %sum = OpDot %{sum} %pair %twos %start  %result = OpConvertFToU %u32 %sum"
+    );
     let mut spirv = Shader { declarations, body, ..Shader::default() }.assemble()?;
-    spirv.iter_mut().filter(|word| **word == 6 << 16 | 148).for_each(|word| *word = 6 << 16 | FDOT2_MIX_ACC32);
-    let gpu = gpu()?;
+    spirv.iter_mut().filter(|word| **word == 6 << 16 | 148).for_each(|word| *word = 6 << 16 | opcode);
+    let gpu = uses.gpu()?;
     let pipeline = gpu.pipeline(PipelineInfo::new(&spirv, &[gpu.storage_layout(1)?]))?;
     let buffer = gpu.buffer(&encode("f16", &(0..128).collect::<Vec<_>>()))?;
     gpu.run(Family::ALL[0], |commands| {
@@ -93,4 +94,18 @@ fn a_mixed_dot_product_adds_to_an_f32() -> Result<()> {
     })?;
     assert_eq!(buffer.read::<u32>()[..64], (0..64).map(|x| x + 2 * (4 * x + 1)).collect::<Vec<_>>());
     Ok(())
+}
+
+#[test]
+fn a_mixed_dot_product_adds_to_an_f32() -> Result<()> {
+    let uses =
+        Uses("VK_VALVE_shader_mixed_float_dot_product shaderMixedFloatDotProductFloat16AccFloat32 shaderFloat16");
+    mixed_dot_product(uses, 6916, "f32")
+}
+
+#[test]
+fn a_mixed_dot_product_adds_to_an_f16() -> Result<()> {
+    let uses =
+        Uses("VK_VALVE_shader_mixed_float_dot_product shaderMixedFloatDotProductFloat16AccFloat16 shaderFloat16");
+    mixed_dot_product(uses, 6917, "f16")
 }

@@ -7,7 +7,7 @@ use ochre_client::{Commands, GraphicsInfo};
 use crate::stages::Flavour::{Ext, Nv};
 use crate::stages::{PIXELS, SIDE, Stage, marks, pipeline, query_pool, set_vertex};
 use crate::suite::meshes::{check_payloads, drawn, relay};
-use crate::support::{gpu, in_child};
+use crate::support::{Uses, gpu, in_child};
 
 fn nv(commands: &Commands) -> ash::nv::mesh_shader::Device {
     ash::nv::mesh_shader::Device::new(&commands.gpu.instance, &commands.gpu.device)
@@ -30,7 +30,7 @@ fn payloads_of_any_size_and_type_reach_the_mesh_shader() -> Result<()> {
 
 #[test]
 fn the_first_task_is_added_in_every_kind_of_draw() -> Result<()> {
-    let gpu = gpu()?;
+    let gpu = Nv.uses().and(Uses("multiDrawIndirect drawIndirectCount")).gpu()?;
     let alone = [Nv.point(None, "%pixel = OpCopyObject %u32 %WorkgroupId  %value = OpIAdd %u32 %DrawIndex %_1")];
     let arguments = gpu.buffer(&[2, 10, 0, 1, 20, 0, 1, 30, 2u32])?.handle;
     for stages in [&alone[..], &relay(Nv)] {
@@ -57,7 +57,10 @@ fn packed_indices_choose_the_vertices_even_if_their_variable_is_not_listed() -> 
     let unlisted =
         Stage { header: rename(&listed.header), declarations: rename(&listed.declarations), ..listed.clone() };
     for stage in [listed, unlisted] {
-        assert_eq!(drawn(&gpu()?, &[stage], |it| draw(it, 1))?, [1, 3, 5, 6, 7].map(|pixel| (pixel, pixel + 10)));
+        assert_eq!(
+            drawn(&Nv.uses().gpu()?, &[stage], |it| draw(it, 1))?,
+            [1, 3, 5, 6, 7].map(|pixel| (pixel, pixel + 10))
+        );
     }
     Ok(())
 }
@@ -72,13 +75,13 @@ fn outputs_can_be_read_back_by_other_invocations_after_a_barrier() -> Result<()>
         %their_value = OpLoad %u32 %their_value_at  %their_index = OpLoad %u32 %their_index_at  %three = OpLoad %u32 %count
         OpControlBarrier %_2 %_2 %_0
         %new_value = OpIMul %u32 %their_value %three  OpStore %value_at %new_value  OpStore %own_index %their_index";
-    assert_eq!(drawn(&gpu()?, &[Nv.mesh(8, None, &body)], |it| draw(it, 1))?, [(5, 36), (6, 33), (7, 30)]);
+    assert_eq!(drawn(&Nv.uses().gpu()?, &[Nv.mesh(8, None, &body)], |it| draw(it, 1))?, [(5, 36), (6, 33), (7, 30)]);
     Ok(())
 }
 
 #[test]
 fn per_view_outputs_give_each_view_its_own_position_and_value() -> Result<()> {
-    let gpu = gpu()?;
+    let gpu = Nv.uses().gpu()?;
     let mut stage = Nv.mesh(
         1,
         None,
@@ -115,7 +118,7 @@ fn per_view_outputs_give_each_view_its_own_position_and_value() -> Result<()> {
 #[test]
 fn a_count_that_is_never_written_is_zero() -> Result<()> {
     let (gpu, mesh) =
-        (gpu()?, Nv.point(None, "%pixel = OpCopyObject %u32 %WorkgroupId  %value = OpCopyObject %u32 %_9"));
+        (Nv.uses().gpu()?, Nv.point(None, "%pixel = OpCopyObject %u32 %WorkgroupId  %value = OpCopyObject %u32 %_9"));
     let two_more = Nv.task(
         64,
         None,
@@ -129,7 +132,7 @@ fn a_count_that_is_never_written_is_zero() -> Result<()> {
 
 #[test]
 fn a_query_counts_only_the_task_and_mesh_invocations_within_it() -> Result<()> {
-    let gpu = gpu()?;
+    let gpu = Ext.uses().and(Uses("pipelineStatisticsQuery meshShaderQueries")).gpu()?;
     let info = vk::QueryPoolCreateInfo::default().query_type(vk::QueryType::PIPELINE_STATISTICS).query_count(1);
     let counters = Statistics::TASK_SHADER_INVOCATIONS_EXT | Statistics::MESH_SHADER_INVOCATIONS_EXT;
     let pool = query_pool(&gpu, info.pipeline_statistics(counters))?;
@@ -151,7 +154,7 @@ fn a_query_counts_only_the_task_and_mesh_invocations_within_it() -> Result<()> {
 #[test]
 fn with_no_task_shader_the_payload_reads_as_zero() -> Result<()> {
     let [_, mesh] = relay(Ext);
-    assert_eq!(drawn(&gpu()?, &[mesh], |it| it.draw_meshes([1, 1, 1]))?, [(0, 1)]);
+    assert_eq!(drawn(&Ext.uses().gpu()?, &[mesh], |it| it.draw_meshes([1, 1, 1]))?, [(0, 1)]);
     Ok(())
 }
 

@@ -1,8 +1,10 @@
 //! Tests of what Ochre promises beyond Vulkan: its settings, its messages and its answers to bad input.
 
 mod bad_input;
+mod coverage;
 mod disk_cache;
 mod exhaustion;
+mod features;
 mod graphs;
 mod images;
 mod large_buffers;

@@ -4,7 +4,7 @@ use anyhow::Result;
 use ash::vk::{self, DescriptorType as Type, PipelineBindPoint};
 use ochre_client::{Family, Gpu, Image, PipelineInfo};
 
-use crate::support::{Shader, gpu, words};
+use crate::support::{Shader, Uses, gpu, words};
 
 pub fn pool(gpu: &Gpu, max_sets: u32) -> Result<vk::DescriptorPool> {
     let types = [Type::STORAGE_BUFFER, Type::STORAGE_BUFFER_DYNAMIC, Type::INLINE_UNIFORM_BLOCK];
@@ -112,7 +112,7 @@ fn dynamic_offsets_go_to_their_own_buffers() -> Result<()> {
 
 #[test]
 fn reads_outside_a_range_or_of_a_null_descriptor_give_zero() -> Result<()> {
-    let gpu = gpu()?;
+    let gpu = Uses("robustBufferAccess VK_EXT_robustness2 robustBufferAccess2 nullDescriptor").gpu()?;
     let layouts = [gpu.set_layout(&[(Type::STORAGE_BUFFER, 1); 2], Default::default())?];
     let sets = allocate(&gpu, pool(&gpu, 1)?, &layouts)?;
     let null = vk::DescriptorBufferInfo::default().range(vk::WHOLE_SIZE);
@@ -126,7 +126,7 @@ fn reads_outside_a_range_or_of_a_null_descriptor_give_zero() -> Result<()> {
 
 #[test]
 fn templates_and_copies_run_on_into_the_next_binding() -> Result<()> {
-    let gpu = gpu()?;
+    let gpu = Uses("VK_KHR_descriptor_update_template").gpu()?;
     let storage = |count| (Type::STORAGE_BUFFER, count);
     let layouts = [gpu.set_layout(&[storage(1), storage(0), storage(1), storage(1)], Default::default())?; 2];
     let sets = allocate(&gpu, pool(&gpu, 2)?, &layouts)?;
@@ -140,7 +140,9 @@ fn templates_and_copies_run_on_into_the_next_binding() -> Result<()> {
         .descriptor_set_layout(layouts[0]);
     unsafe {
         let template = gpu.device.create_descriptor_update_template(&info, None)?;
-        gpu.device.update_descriptor_set_with_template(sets[0], template, data.as_ptr().cast());
+        let templates = ash::khr::descriptor_update_template::Device::new(&gpu.instance, &gpu.device);
+        let update = templates.fp().update_descriptor_set_with_template_khr;
+        update(gpu.device.handle(), sets[0], template, data.as_ptr().cast());
         gpu.device.destroy_descriptor_update_template(template, None);
         let copy =
             vk::CopyDescriptorSet::default().src_set(sets[0]).src_binding(2).dst_set(sets[1]).descriptor_count(2);
@@ -160,7 +162,7 @@ fn an_inline_block_holds_its_own_data() -> Result<()> {
             %uniform_ptr = OpTypePointer Uniform %u32  %block = OpVariable %inline_ptr Uniform",
         body: "%at = OpAccessChain %uniform_ptr %block %_0  %result = OpLoad %u32 %at",
     };
-    let gpu = gpu()?;
+    let gpu = Uses("VK_EXT_inline_uniform_block inlineUniformBlock").gpu()?;
     let layouts = [gpu.set_layout(&[(Type::STORAGE_BUFFER, 3), (Type::INLINE_UNIFORM_BLOCK, 20)], Default::default())?];
     let sets = allocate(&gpu, pool(&gpu, 1)?, &layouts)?;
     let mut data = vk::WriteDescriptorSetInlineUniformBlock::default().data(bytemuck::bytes_of(&[5u32, 6, 7]));

@@ -4,7 +4,7 @@ use anyhow::Result;
 use ash::vk;
 use ochre_client::{Family, PipelineInfo};
 
-use crate::support::{Shader, gpu, multiply_add, words};
+use crate::support::{Shader, Uses, gpu, multiply_add, words};
 
 #[test]
 fn dispatches_see_each_other_through_barriers_transfers_and_secondaries() -> Result<()> {
@@ -54,7 +54,7 @@ fn the_grid_is_right_in_direct_offset_and_indirect_dispatches() -> Result<()> {
             %across = OpCompositeExtract %u32 %grid 0  %deep = OpCompositeExtract %u32 %grid 2
             %tens = OpIMul %u32 %across %_10  %result = OpIAdd %u32 %tens %deep",
     };
-    let (gpu, spirv) = (gpu()?, shader.assemble()?);
+    let (gpu, spirv) = (Uses("VK_KHR_device_group VK_KHR_device_group_creation").gpu()?, shader.assemble()?);
     let sets = [gpu.storage_layout(1)?];
     let pipeline = gpu
         .pipeline(PipelineInfo { flags: vk::PipelineCreateFlags::DISPATCH_BASE, ..PipelineInfo::new(&spirv, &sets) })?;
@@ -103,7 +103,7 @@ fn a_pipeline_gets_the_subgroup_size_that_it_requires() -> Result<()> {
         declarations: "%input_ptr = OpTypePointer Input %u32  %size = OpVariable %input_ptr Input",
         body: "%result = OpLoad %u32 %size",
     };
-    let (gpu, spirv) = (gpu()?, shader.assemble()?);
+    let (gpu, spirv) = (Uses("VK_EXT_subgroup_size_control subgroupSizeControl").gpu()?, shader.assemble()?);
     let (sets, buffer) = ([gpu.storage_layout(1)?], gpu.buffer(&[0u32; 64])?);
     for subgroup_size in [Some(32), Some(64), None] {
         let pipeline = gpu.pipeline(PipelineInfo { subgroup_size, ..PipelineInfo::new(&spirv, &sets) })?;

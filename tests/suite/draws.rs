@@ -19,7 +19,11 @@ fn clear(commands: &Commands, rect: vk::Rect2D, aspect_mask: vk::ImageAspectFlag
 
 #[test]
 fn every_kind_of_draw_gives_its_vertices_the_same_numbers() -> Result<()> {
-    let gpu = gpu()?;
+    let gpu = Uses(
+        "multiDrawIndirect drawIndirectFirstInstance VK_KHR_draw_indirect_count drawIndirectCount
+        VK_KHR_shader_draw_parameters shaderDrawParameters",
+    )
+    .gpu()?;
     let canvas = gpu.canvas([SIDE; 2], 1, 0)?;
     let shader = vertex(
         "%row = OpIMul %u32 %InstanceIndex %_64  %pixel = OpIAdd %u32 %row %VertexIndex  %depth = OpCopyObject %u32 %_0
@@ -141,7 +145,7 @@ fn state_holds_through_any_order_of_commands() -> Result<()> {
 
 #[test]
 fn each_view_is_cleared_and_drawn_in_its_own_layer() -> Result<()> {
-    let gpu = gpu()?;
+    let gpu = Uses("VK_KHR_multiview multiview VK_KHR_dynamic_rendering dynamicRendering").gpu()?;
     let canvas = gpu.canvas([SIDE; 2], 1, 0b101)?;
     let shader = vertex(
         "%pixel = OpCopyObject %u32 %ViewIndex  %depth = OpCopyObject %u32 %_0  %value = OpIAdd %u32 %ViewIndex %_50",
@@ -164,7 +168,7 @@ fn each_view_is_cleared_and_drawn_in_its_own_layer() -> Result<()> {
 
 #[test]
 fn samples_that_pass_are_counted_and_resolved() -> Result<()> {
-    let gpu = gpu()?;
+    let gpu = Uses("occlusionQueryPrecise").gpu()?;
     let (canvas, device) = (gpu.canvas([SIDE; 2], 4, 0)?, &gpu.device);
     let info = GraphicsInfo { skipped_samples: 0b0100, depth_test: Some(CompareOp::LESS), ..Default::default() };
     let pipeline = pipeline(&gpu, &canvas, &[pushed_point()], info)?;
@@ -193,7 +197,7 @@ fn samples_that_pass_are_counted_and_resolved() -> Result<()> {
 
 #[test]
 fn a_condition_skips_draws_and_clears_but_not_load_operations() -> Result<()> {
-    let gpu = gpu()?;
+    let gpu = Uses("VK_EXT_conditional_rendering conditionalRendering").gpu()?;
     let canvas = gpu.canvas([SIDE; 2], 1, 0)?;
     let pipeline = pipeline(&gpu, &canvas, &[pushed_point()], GraphicsInfo::default())?;
     for (background, (predicate, is_inverted)) in (1..).zip([(0, false), (5, false), (0, true), (5, true)]) {

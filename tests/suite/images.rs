@@ -4,8 +4,9 @@ use anyhow::Result;
 use ash::vk::{self, DescriptorType as Type, Format, ImageUsageFlags as Usage};
 use ochre_client::{Family, Gpu, Image, PipelineInfo};
 
-use crate::support::{Shader, gpu, words};
+use crate::support::{Shader, Uses, gpu, words};
 
+pub const HOST_COPIES: Uses = Uses("VK_EXT_host_image_copy hostImageCopy textureCompressionBC");
 const GENERAL: vk::ImageLayout = vk::ImageLayout::GENERAL;
 
 /// Formats, with the bytes and the width and height of their elements.
@@ -78,7 +79,7 @@ fn read_on_host(gpu: &Gpu, image: Image, level: u32, bytes: usize) -> Result<Vec
 
 #[test]
 fn texels_survive_a_trip_through_the_host_and_the_gpu() -> Result<()> {
-    let (gpu, mut random) = (gpu()?, fastrand::Rng::with_seed(4));
+    let (gpu, mut random) = (HOST_COPIES.gpu()?, fastrand::Rng::with_seed(4));
     for _ in 0..40 {
         let (info, levels) = random_image(&mut random);
         // RADV 26.2 loses blocks from some small levels of compressed volumes.
@@ -249,7 +250,7 @@ fn a_shader_samples_fetches_and_stores_through_views() -> Result<()> {
             %xy = OpCompositeConstruct %u32x2 %x %_0  OpImageWrite %c %xy %fetched
             %result = OpCompositeExtract %u32 %sampled 0",
     };
-    let gpu = gpu()?;
+    let gpu = Uses("VK_KHR_push_descriptor pushDescriptor").gpu()?;
     let texture = gpu.image(
         Image::info(Format::R32_UINT, 8, 2).mip_levels(2).array_layers(2).usage(Usage::SAMPLED | Usage::TRANSFER_DST),
     )?;

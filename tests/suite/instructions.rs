@@ -5,8 +5,10 @@ use fastrand::Rng;
 use half::f16;
 use ochre_client::{Family, Gpu, PipelineInfo};
 
-use crate::support::gpu;
+use crate::support::Uses;
 
+pub const NUMBERS: Uses =
+    Uses("VK_KHR_shader_float16_int8 shaderFloat16 shaderFloat64 shaderInt8 shaderInt16 shaderInt64");
 pub const CASES: usize = 512;
 
 /// A scalar type's name in the shader: `u8` to `u64`, or `f16` to `f64`.
@@ -122,7 +124,7 @@ fn integer_arithmetic_is_exact_at_every_width() -> Result<()> {
         ("%r = OpExtInst %in %glsl SAbs %a".into(), |_, [a, _], _| Some(a.abs())),
         ("%r = OpExtInst %in %glsl SMin %a %b".into(), |_, [a, b], _| Some(a.min(b))),
     ];
-    let gpu = gpu()?;
+    let gpu = NUMBERS.gpu()?;
     for bits in [8, 16, 32, 64] {
         let (ty, unused) = (&format!("u{bits}"), 64 - bits);
         for (code, reference) in &cases {
@@ -139,7 +141,7 @@ fn integer_arithmetic_is_exact_at_every_width() -> Result<()> {
 
 #[test]
 fn wide_integers_and_floats_convert_with_one_rounding() -> Result<()> {
-    let (gpu, operands) = (gpu()?, integers(1));
+    let (gpu, operands) = (NUMBERS.gpu()?, integers(1));
     let convert = |op| format!("%r = OpConvert{op} %out %a");
     check(&gpu, ["u64", "f32"], &convert("UToF"), &operands, |a, _| Some((a as f32).to_bits().into()))?;
     check(&gpu, ["u64", "f32"], &convert("SToF"), &operands, |a, _| Some((a as i64 as f32).to_bits().into()))?;
@@ -177,7 +179,7 @@ fn elementary_functions_are_as_precise_as_vulkan_asks() -> Result<()> {
         ("Acosh %a", |x, _| x.acosh(), [1.5, 8.0], 8.0 * ULP, 4.0 * ULP),
         ("Atanh %a", |x, _| x.atanh(), [-0.9, 0.9], 8.0 * ULP, 4.0 * ULP),
     ];
-    let (gpu, mut rng) = (gpu()?, Rng::with_seed(2));
+    let (gpu, mut rng) = (NUMBERS.gpu()?, Rng::with_seed(2));
     for (call, function, [low, high], absolute, relative) in functions {
         let mut number = || encode("f32", low + (high - low) * rng.f64());
         let operands: Vec<_> = (0..CASES).map(|_| [number(), number()]).collect();
@@ -198,7 +200,7 @@ fn elementary_functions_are_as_precise_as_vulkan_asks() -> Result<()> {
 /// Vulkan asks only an f32's precision of these, but programs that use f64 expect its own.
 #[test]
 fn f64_division_and_roots_keep_their_precision() -> Result<()> {
-    let (gpu, mut rng) = (gpu()?, Rng::with_seed(3));
+    let (gpu, mut rng) = (NUMBERS.gpu()?, Rng::with_seed(3));
     let mut number = || ((1.0 + rng.f64()) * 2f64.powi(rng.i32(-100..100))).to_bits();
     let operands: Vec<_> = (0..CASES).map(|_| [number(), number()]).collect();
     type Function = (&'static str, fn(f64, f64) -> f64);

@@ -4,7 +4,7 @@ use anyhow::Result;
 use ochre_client::{Commands, Gpu, GraphicsInfo};
 
 use crate::stages::{Flavour, Payload, SIDE, Stage, marks, pipeline, set_vertex};
-use crate::support::gpu;
+use crate::support::{Uses, gpu};
 
 const ONE_WORD: Option<Payload> = Some(Payload { bits: 32, count: 1 });
 
@@ -46,7 +46,7 @@ fn repeat(name: &str, [first, end, step]: [&str; 3], body: &str) -> String {
 /// Three tasks of several waves each fill a payload, whose items one mesh workgroup each then weighs and sums.
 pub fn check_payloads(flavour: Flavour, draw: fn(&Commands, u32)) -> Result<()> {
     const INVOCATIONS: u32 = 96;
-    let gpu = gpu()?;
+    let gpu = flavour.uses().gpu()?;
     for (bits, is_atomic) in [(8, false), (16, false), (32, false), (32, true)] {
         for bytes in [4, 20, 16384] {
             let payload @ Payload { count, .. } = Payload { bits, count: bytes * 8 / bits };
@@ -95,7 +95,8 @@ fn payloads_of_any_size_and_type_reach_the_mesh_shader() -> Result<()> {
 #[test]
 fn the_task_rings_wrap() -> Result<()> {
     const TASKS: u32 = 2500;
-    let marks = drawn(&gpu()?, &relay(Flavour::Ext), |commands| commands.draw_meshes([TASKS, 1, 1]))?;
+    let marks =
+        drawn(&Flavour::Ext.uses().gpu()?, &relay(Flavour::Ext), |commands| commands.draw_meshes([TASKS, 1, 1]))?;
     assert_eq!(marks, Vec::from_iter((0..TASKS).map(|pixel| (pixel, 1))));
     Ok(())
 }
@@ -103,7 +104,10 @@ fn the_task_rings_wrap() -> Result<()> {
 /// The compute ring could otherwise run ahead, and read the arguments or the predicate before they are written.
 #[test]
 fn task_shaders_wait_for_barriers_and_obey_conditions() -> Result<()> {
-    let gpu = gpu()?;
+    let gpu = Flavour::Ext
+        .uses()
+        .and(Uses("VK_EXT_conditional_rendering conditionalRendering multiDrawIndirect drawIndirectCount"))
+        .gpu()?;
     let (canvas, meshes) =
         (gpu.canvas([SIDE; 2], 1, 0)?, ash::ext::mesh_shader::Device::new(&gpu.instance, &gpu.device));
     let pipeline = pipeline(&gpu, &canvas, &relay(Flavour::Ext), GraphicsInfo::default())?;

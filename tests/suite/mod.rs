@@ -6,6 +6,7 @@ mod descriptor_buffers;
 pub mod descriptors;
 mod dispatch;
 mod draws;
+pub mod features;
 mod feedback;
 pub mod images;
 pub mod instructions;

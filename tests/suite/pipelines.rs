@@ -4,7 +4,9 @@ use anyhow::Result;
 use ash::vk;
 use ochre_client::{Family, Gpu, Pipeline, PipelineInfo};
 
-use crate::support::{Shader, gpu};
+use crate::support::{Shader, Uses, gpu};
+
+pub const CACHE_CONTROL: Uses = Uses("VK_EXT_pipeline_creation_cache_control pipelineCreationCacheControl");
 
 /// Stores its specialization constant 0.
 pub fn constant() -> Shader<'static> {
@@ -37,7 +39,7 @@ fn saved_and_merged_caches_spare_another_device_from_compiling() -> Result<()> {
             ..PipelineInfo::new(&spirv, &[gpu.storage_layout(1)?])
         })
     };
-    let (first, second) = (gpu()?, gpu()?);
+    let (first, second) = (CACHE_CONTROL.gpu()?, CACHE_CONTROL.gpu()?);
     let merged = cache(&second, &[])?;
     for constant in [70, 80] {
         let saved = cache(&first, &[])?;
@@ -87,7 +89,8 @@ fn many_pipelines_from_one_call_come_back_in_order() -> Result<()> {
 
 #[test]
 fn statistics_have_the_names_that_tools_know() -> Result<()> {
-    let (gpu, spirv) = (gpu()?, constant().assemble()?);
+    let (gpu, spirv) =
+        (Uses("VK_KHR_pipeline_executable_properties pipelineExecutableInfo").gpu()?, constant().assemble()?);
     let flags = vk::PipelineCreateFlags::CAPTURE_STATISTICS_KHR;
     let pipeline = gpu.pipeline(PipelineInfo { flags, ..PipelineInfo::new(&spirv, &[gpu.storage_layout(1)?]) })?;
     let executables = ash::khr::pipeline_executable_properties::Device::new(&gpu.instance, &gpu.device);

@@ -4,7 +4,7 @@ use anyhow::Result;
 use ash::vk::{self, PipelineStageFlags2 as Stages, QueryResultFlags as Flags};
 use ochre_client::{Family, Gpu, PipelineInfo};
 
-use crate::support::{gpu, multiply_add};
+use crate::support::{Uses, multiply_add};
 
 fn pool(gpu: &Gpu, info: vk::QueryPoolCreateInfo) -> Result<vk::QueryPool> {
     unsafe { Ok(gpu.own(gpu.device.create_query_pool(&info.query_count(3), None)?, ash::Device::destroy_query_pool)) }
@@ -12,7 +12,7 @@ fn pool(gpu: &Gpu, info: vk::QueryPoolCreateInfo) -> Result<vk::QueryPool> {
 
 #[test]
 fn timestamps_fall_between_readings_of_the_clock() -> Result<()> {
-    let gpu = gpu()?;
+    let gpu = Uses("VK_KHR_calibrated_timestamps").gpu()?;
     let clocks = ash::khr::calibrated_timestamps::Device::new(&gpu.instance, &gpu.device);
     let device_clock = [vk::CalibratedTimestampInfoKHR::default().time_domain(vk::TimeDomainKHR::DEVICE)];
     let now = || unsafe { clocks.get_calibrated_timestamps(&device_clock).map(|(times, _)| times[0]) };
@@ -47,7 +47,7 @@ fn timestamps_fall_between_readings_of_the_clock() -> Result<()> {
 
 #[test]
 fn statistics_count_the_invocations_inside_the_query() -> Result<()> {
-    let gpu = gpu()?;
+    let gpu = Uses("pipelineStatisticsQuery VK_EXT_host_query_reset hostQueryReset").gpu()?;
     let pipeline = gpu.pipeline(PipelineInfo::new(&multiply_add().assemble()?, &[gpu.storage_layout(1)?]))?;
     let info = vk::QueryPoolCreateInfo::default().query_type(vk::QueryType::PIPELINE_STATISTICS);
     let pool = pool(&gpu, info.pipeline_statistics(vk::QueryPipelineStatisticFlags::COMPUTE_SHADER_INVOCATIONS))?;

@@ -5,7 +5,7 @@ use ash::vk::{self, FragmentShadingRateCombinerOpKHR as Combiner};
 use ochre_client::GraphicsInfo;
 
 use crate::stages::{SIDE, Stage, marks, pipeline, vertex};
-use crate::support::gpu;
+use crate::support::Uses;
 
 const CAPABILITY: &str = "OpCapability FragmentShadingRateKHR  OpExtension \"SPV_KHR_fragment_shading_rate\"";
 /// Base 2 logarithms of the width and height.
@@ -64,7 +64,8 @@ fn reports([width, height]: [u32; 2]) -> Vec<(u32, u32)> {
 
 #[test]
 fn covered_pixels_share_a_fragment_of_the_combined_rate_unless_it_reads_its_coverage() -> Result<()> {
-    let gpu = gpu()?;
+    let gpu = Uses("VK_KHR_fragment_shading_rate pipelineFragmentShadingRate primitiveFragmentShadingRate largePoints")
+        .gpu()?;
     let canvas = gpu.canvas([SIDE; 2], 1, 0)?;
     let info = GraphicsInfo { dynamic: &[vk::DynamicState::FRAGMENT_SHADING_RATE_KHR], ..Default::default() };
     for reads_coverage in [false, true] {

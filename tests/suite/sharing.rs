@@ -5,7 +5,7 @@ use ash::khr::{external_fence_fd, external_memory_fd, external_semaphore_fd};
 use ash::vk;
 use ochre_client::{Family, Gpu};
 
-use crate::support::gpu;
+use crate::support::Uses;
 
 const BYTES: u64 = 4096;
 const OPAQUE: vk::ExternalMemoryHandleTypeFlags = vk::ExternalMemoryHandleTypeFlags::OPAQUE_FD;
@@ -29,7 +29,9 @@ fn shared_buffer(gpu: &Gpu, how: &mut impl vk::ExtendsMemoryAllocateInfo) -> Res
 #[test]
 fn one_device_reads_what_another_has_written() -> Result<()> {
     use vk::ExternalSemaphoreHandleTypeFlags as Handle;
-    let (writer, reader) = (gpu()?, gpu()?);
+    let uses =
+        Uses("VK_KHR_external_memory VK_KHR_external_memory_fd VK_KHR_external_semaphore VK_KHR_external_semaphore_fd");
+    let (writer, reader) = (uses.gpu()?, uses.gpu()?);
     let (written, memory) = shared_buffer(&writer, &mut vk::ExportMemoryAllocateInfo::default().handle_types(OPAQUE))?;
     let import = || unsafe {
         let info = vk::MemoryGetFdInfoKHR::default().memory(memory).handle_type(OPAQUE);
@@ -88,7 +90,8 @@ fn one_device_reads_what_another_has_written() -> Result<()> {
 
 #[test]
 fn a_shared_fence_is_signalled_and_reset_on_both_sides() -> Result<()> {
-    let (first, second, handle) = (gpu()?, gpu()?, vk::ExternalFenceHandleTypeFlags::OPAQUE_FD);
+    let uses = Uses("VK_KHR_external_fence VK_KHR_external_fence_fd");
+    let (first, second, handle) = (uses.gpu()?, uses.gpu()?, vk::ExternalFenceHandleTypeFlags::OPAQUE_FD);
     let mut export = vk::ExportFenceCreateInfo::default().handle_types(handle);
     unsafe {
         let original = first.own(

@@ -4,7 +4,7 @@ use anyhow::Result;
 use ash::vk::{self, PipelineStageFlags2 as Stages};
 use ochre_client::{Buffer, Family, Gpu};
 
-use crate::support::gpu;
+use crate::support::{Uses, gpu};
 
 const MILLISECOND: u64 = 1_000_000;
 
@@ -61,7 +61,7 @@ fn a_fence_can_be_used_again_and_again() -> Result<()> {
 
 #[test]
 fn work_may_be_submitted_before_what_it_waits_for() -> Result<()> {
-    let gpu = gpu()?;
+    let gpu = Uses("VK_KHR_timeline_semaphore timelineSemaphore").gpu()?;
     let buffer = gpu.buffer(&[9u32, 0, 0, 0, 0])?;
     let (timeline, binary) =
         (semaphore(&gpu, vk::SemaphoreType::TIMELINE, 5)?, semaphore(&gpu, vk::SemaphoreType::BINARY, 0)?);
@@ -86,7 +86,7 @@ fn work_may_be_submitted_before_what_it_waits_for() -> Result<()> {
 
 #[test]
 fn an_event_orders_commands_and_tells_the_host() -> Result<()> {
-    let gpu = gpu()?;
+    let gpu = Uses("VK_KHR_synchronization2 synchronization2").gpu()?;
     for family in Family::ALL {
         let buffer = gpu.buffer(&[0u32; 4096])?;
         let event = unsafe { gpu.own(gpu.device.create_event(&Default::default(), None)?, ash::Device::destroy_event) };

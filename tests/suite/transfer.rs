@@ -4,7 +4,7 @@ use anyhow::Result;
 use ash::vk;
 use ochre_client::{Buffer, Commands, Family};
 
-use crate::support::{gpu, words};
+use crate::support::{Uses, gpu, words};
 
 fn fill_word(commands: &Commands, buffer: Buffer, index: u32, word: u32) {
     unsafe { commands.gpu.device.cmd_fill_buffer(commands.handle, buffer.handle, 4 * u64::from(index), 4, word) }
@@ -109,7 +109,7 @@ fn a_submission_may_hold_more_buffers_than_the_kernel_takes() -> Result<()> {
 
 #[test]
 fn markers_land_at_either_end_of_the_pipe() -> Result<()> {
-    let gpu = gpu()?;
+    let gpu = Uses("VK_AMD_buffer_marker").gpu()?;
     let markers = ash::amd::buffer_marker::Device::new(&gpu.instance, &gpu.device);
     for family in Family::ALL {
         let buffer = gpu.buffer(&[0u32; 2])?;

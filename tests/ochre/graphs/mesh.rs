@@ -5,7 +5,7 @@ use ochre_client::{GraphInfo, GraphInput, NodeInfo};
 
 use super::Guarded;
 use super::source::{Source, read};
-use crate::support::{gpu, words};
+use crate::support::{Uses, words};
 
 const FRAGMENT: &str = "OpCapability Shader  OpMemoryModel Logical GLSL450  OpEntryPoint Fragment %main \"main\"
     OpExecutionMode %main OriginUpperLeft  %void = OpTypeVoid  %nothing = OpTypeFunction %void
@@ -30,7 +30,11 @@ fn mesh_nodes_take_grids_from_payloads_share_inputs_and_use_the_graph_s_descript
     let mut sharer = node("StaticNumWorkgroupsAMDX %_3 %_1 %_1").mode("SharesInputWithAMDX %owner %_0");
     sharer.declarations += " %owner = OpConstantStringAMDX \"draw\"";
     let (owner, sharer) = (node("MaxNumWorkgroupsAMDX %_512 %_512 %_2").assemble()?, sharer.assemble()?);
-    let (gpu, fragment) = (gpu()?, ochre_spirv_asm::assemble(FRAGMENT)?);
+    let uses = Uses(
+        "VK_AMDX_shader_enqueue shaderEnqueue shaderMeshEnqueue VK_KHR_pipeline_library maintenance5
+        VK_EXT_mesh_shader meshShader",
+    );
+    let (gpu, fragment) = (uses.gpu()?, ochre_spirv_asm::assemble(FRAGMENT)?);
     let layout = gpu.pipeline_layout(&[gpu.storage_layout(1)?])?;
     let canvas = gpu.canvas([8, 8], 1, 0)?;
     let library = |node| gpu.mesh_node(&canvas, [node, NodeInfo::new(&fragment, c"")], layout);

@@ -13,8 +13,13 @@ use ochre_client::{
 };
 
 use self::scene::{Crossing, Model, Placement, Ray, Scene, random_ray};
-use crate::support::gpu;
+use crate::support::{Uses, gpu};
 
+pub const RAYS: Uses = Uses(
+    "VK_KHR_acceleration_structure accelerationStructure VK_KHR_deferred_host_operations VK_KHR_pipeline_library
+    VK_KHR_ray_query rayQuery VK_KHR_ray_tracing_pipeline rayTracingPipeline rayTraversalPrimitiveCulling
+    subgroupSizeControl",
+);
 const NO_OPAQUE: u32 = 2;
 const SKIP_BOXES: u32 = 0x200;
 pub const NOTHING: u32 = u32::MAX;
@@ -204,7 +209,7 @@ fn random_scenes_give_the_hits_of_brute_force() -> Result<()> {
 
 #[test]
 fn a_ray_that_overflows_the_stack_meets_each_primitive_once() -> Result<()> {
-    let (gpu, mut rng) = (gpu()?, Rng::with_seed(2));
+    let (gpu, mut rng) = (RAYS.gpu()?, Rng::with_seed(2));
     let mut scene = Scene::random(&mut rng, &[0], 1);
     scene.models[0].boxes = vec![[[-2.0; 3], [2.0; 3]]; 1100];
     scene.placements = vec![scene.placements[0]; 5];
@@ -230,7 +235,7 @@ fn an_update_follows_what_has_moved() -> Result<()> {
 #[test]
 fn libraries_recurse_31_levels_deep_and_keep_their_built_ins() -> Result<()> {
     const FACTORS: [u32; 3] = [3, 5, 7];
-    let (gpu, spirv) = (gpu()?, shaders()?);
+    let (gpu, spirv) = (RAYS.and(Uses("rayTracingPipelineTraceRaysIndirect")).gpu()?, shaders()?);
     let top =
         top_of(&build(&gpu, &Scene { models: vec![Model::default()], placements: Vec::new() }, Flags::empty(), &[])?);
     let base = RayPipelineInfo { spirv: &spirv, depth: 31, ..Default::default() };
