@@ -9,6 +9,7 @@ use ochre_ir::node::NodeInfo;
 #[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct Binary {
     /// What to upload, at a multiple of 256 bytes: the instructions, padding for the prefetcher, then constant data.
+    #[serde(with = "as_bytes")]
     pub code: Vec<u32>,
     /// The values of `COMPUTE_PGM_RSRC1`, `2` and `3`. For a graphics stage they are its `SPI_SHADER_PGM_RSRC1`, `2`
     /// and `4`, without the fields that depend on the rest of the pipeline.
@@ -24,6 +25,19 @@ pub struct Binary {
     /// For a node of an execution graph.
     pub node: Option<Arc<NodeInfo>>,
     pub statistics: Statistics,
+}
+
+/// Code is saved in one copy. As numbers, most of its words would take five bytes and a loop each.
+mod as_bytes {
+    use serde::{Deserialize, Deserializer, Serializer};
+
+    pub fn serialize<S: Serializer>(words: &[u32], serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_bytes(bytemuck::cast_slice(words))
+    }
+
+    pub fn deserialize<'a, D: Deserializer<'a>>(deserializer: D) -> Result<Vec<u32>, D::Error> {
+        <&[u8]>::deserialize(deserializer).map(bytemuck::pod_collect_to_vec)
+    }
 }
 
 impl Binary {
