@@ -8,6 +8,7 @@ mod features;
 mod graphs;
 mod images;
 mod large_buffers;
+mod limits;
 mod losses;
 mod matrices;
 mod meshes;

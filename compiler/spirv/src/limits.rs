@@ -2,6 +2,8 @@
 
 use crate::error::{Result, bail};
 
+/// A module's length.
+pub const WORDS: usize = 1 << 24;
 /// SPIR-V's own limit on the id bound.
 pub const IDS: u32 = 0x3f_ffff;
 /// Composite types inside one another.

@@ -30,11 +30,11 @@ impl<'a> Header<'a> {
         if major != 1 || minor > 6 {
             bail!(Unsupported, "version {major}.{minor}; 1.0 to 1.6 are supported");
         }
+        if words.len() > limits::WORDS {
+            bail!(TooLarge, "it is {} words long, and the limit is {}", words.len(), limits::WORDS);
+        }
         if bound > limits::IDS {
             bail!(TooLarge, "the id bound is {bound}, and the limit is {}", limits::IDS);
-        }
-        if words.len() > i32::MAX as usize {
-            bail!(TooLarge, "the module has {} words", words.len());
         }
         Ok(Self { version: (major, minor), generator, bound, instructions: Reader { words, position: HEADER_WORDS } })
     }
