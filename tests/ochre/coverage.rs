@@ -18,14 +18,14 @@ fn named_in(source: &str) -> Vec<String> {
     literals.flat_map(str::split_whitespace).map(Into::into).collect()
 }
 
-/// Follows `mod` lines as the compiler does, so a file that is not compiled names nothing.
-fn named_under(folder: &Path, module: &str) -> Result<Vec<String>> {
-    let (file, inner) = (folder.join(format!("{module}.rs")), folder.join(module));
-    let source = fs::read_to_string(if file.exists() { file } else { inner.join("mod.rs") })?;
+/// Follows `mod` lines into `folder` as the compiler does, so a file that is not compiled names nothing.
+fn named_from(file: &Path, folder: &Path) -> Result<Vec<String>> {
+    let source = fs::read_to_string(file)?;
     let mut names = named_in(&source);
     for line in source.lines() {
         if let Some(child) = line.trim_start_matches("pub ").strip_prefix("mod ").and_then(|it| it.strip_suffix(';')) {
-            names.extend(named_under(&inner, child)?);
+            let (inner, alone) = (folder.join(child), folder.join(format!("{child}.rs")));
+            names.extend(named_from(&if alone.exists() { alone } else { inner.join("mod.rs") }, &inner)?);
         }
     }
     Ok(names)
@@ -34,8 +34,8 @@ fn named_under(folder: &Path, module: &str) -> Result<Vec<String>> {
 #[test]
 fn everything_that_is_reported_has_a_test() -> Result<()> {
     let tests = Path::new(env!("CARGO_MANIFEST_DIR"));
-    let named = ["ochre", "stages", "suite"].map(|module| named_under(tests, module));
-    let named = BTreeSet::from_iter(named.into_iter().collect::<Result<Vec<_>>>()?.concat());
+    let [own, outside] = ["driver.rs", "outside.rs"].map(|root| named_from(&tests.join(root), tests));
+    let named = BTreeSet::from_iter([own?, outside?].concat());
     let gpu = gpu()?;
     let untested = Vec::from_iter(gpu.enabled().difference(&named));
     assert!(untested.is_empty(), "no test opens its device with `Uses` of {untested:?}");
