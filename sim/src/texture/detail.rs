@@ -3,7 +3,7 @@
 use ochre_hw::descriptor::{Filter, LevelFilter};
 
 use super::{FRACTIONS, Floats, Image, Lookup, Sampler, cube};
-use crate::shader::{ROW_LANES, each, log2, vectorised};
+use crate::shader::{ROW_LANES, each, lanes_of, log2, mask_where, vectorised, whole_quads};
 
 /// How the coordinates change across and down the screen.
 type Gradients = [[Floats; 3]; 2];
@@ -40,28 +40,35 @@ impl Spread {
     }
 }
 
-/// Moves each quad's positions onto the face of its first lane.
-#[inline(never)]
-fn onto_one_face([mut s, mut t, z]: [Floats; 3]) -> [Floats; 3] {
-    for lane in 0..ROW_LANES {
-        let (own, home) = (cube::face(z[lane]), cube::face(z[lane & !3]));
-        if own != home {
-            let direction = cube::direction(own, [s[lane], t[lane]].map(|value| 2.0 * value - 3.0));
-            [s[lane], t[lane]] = cube::project(home, direction).map(|value| (value + 3.0) / 2.0);
-        }
-    }
-    [s, t, z]
-}
-
 #[inline(always)]
 fn across_quads(image: &Image, position: &[Floats; 3]) -> Gradients {
-    let position = if image.is_cube() { &onto_one_face(*position) } else { position };
     let mut gradients = [[[0.0; ROW_LANES]; 3]; 2];
     for (axis, values) in position.iter().enumerate().take(image.dimensions()) {
         gradients[0][axis] = each(|lane| values[lane & !3 | 1] - values[lane & !3]);
         gradients[1][axis] = each(|lane| values[lane & !3 | 2] - values[lane & !3]);
     }
+    if image.is_cube() {
+        across_faces(position, &mut gradients);
+    }
     gradients
+}
+
+/// Where a quad lies on several faces of a cube, each lane measures it on its own face, as Vulkan's formulas do.
+#[inline(never)]
+fn across_faces([s, t, z]: &[Floats; 3], gradients: &mut Gradients) {
+    let faces = each(|lane| cube::face(z[lane]));
+    let split = mask_where(|lane| faces[lane] != faces[lane & !3]);
+    for lane in lanes_of(whole_quads(split.into()) as u32) {
+        let [first, right, below] = [0, 1, 2].map(|index| lane & !3 | index).map(|other| {
+            cube::project(
+                faces[lane],
+                cube::direction(faces[other], [s[other], t[other]].map(|value| 2.0 * value - 3.0)),
+            )
+        });
+        for (gradient, far) in gradients.iter_mut().zip([right, below]) {
+            [gradient[0][lane], gradient[1][lane]] = [0, 1].map(|axis| (far[axis] - first[axis]) / 2.0);
+        }
+    }
 }
 
 /// In texels.
@@ -148,5 +155,22 @@ impl Sampler {
     pub fn query_level(&self, image: &Image, lookup: &Lookup) -> [Floats; 2] {
         let level = self.footprint(image, lookup).level;
         [self.choose_level(image, &self.clamp_level(lookup, &level)), level]
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_quad_over_the_corner_of_a_cube_is_measured_on_each_lanes_face() {
+        // Pixels a tenth apart on the plane of face 4. Only the last is on that face.
+        let directions = [[-1.05, 1.04, 1.0], [-0.95, 1.04, 1.0], [-1.05, 0.94, 1.0], [-0.95, 0.94, 1.0]];
+        let faces = [1, 2, 1, 4];
+        let place = |axis: usize| each(|lane| (cube::project(faces[lane % 4], directions[lane % 4])[axis] + 3.0) / 2.0);
+        let mut gradients = [[[0.0; ROW_LANES]; 3]; 2];
+        across_faces(&[place(0), place(1), each(|lane| faces[lane % 4] as f32)], &mut gradients);
+        let in_hundredths = gradients.map(|[s, t, _]| [s[3], t[3]].map(|change| (100.0 * change).round()));
+        assert_eq!(in_hundredths, [[5.0, 0.0], [0.0, 5.0]]);
     }
 }
