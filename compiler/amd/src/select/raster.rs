@@ -29,6 +29,11 @@ pub(super) fn is_visible_effect(op: ir::Op) -> bool {
     }
 }
 
+/// Such an export takes half of a pixel's data from the neighbouring lane, which may be a helper.
+fn is_dual_source(target: u8) -> bool {
+    target >= ExportTarget::dual_source(0).0
+}
+
 impl Selector<'_> {
     pub(super) fn start_helpers(&mut self) {
         let (mut last_quad_use, mut last_query, mut first_export) = (None, None, None);
@@ -48,8 +53,9 @@ impl Selector<'_> {
                 ir::Op::Raster(RasterOp::Demote) => runs_to_exports = true,
                 ir::Op::Raster(RasterOp::Export { target, .. }) => {
                     first_export = first_export.or(Some(value));
-                    // These exchange values between neighbours, which may be helpers.
-                    runs_to_exports |= target >= ExportTarget::dual_source(0).0;
+                    if is_dual_source(target) {
+                        (last_quad_use, runs_to_exports) = (Some(value), true);
+                    }
                 }
                 _ => {}
             }
@@ -93,10 +99,19 @@ impl Selector<'_> {
                 self.update_mask(AND_NOT, self.helpers?.live, demoted);
             }
             RasterOp::Export { target, channels, done } => {
-                let srcs: [Operand; 4] = std::array::from_fn(|channel| match channels >> channel & 1 {
-                    0 => Operand::NONE,
-                    _ => self.word_in_vector(self.part(a, channel)),
+                let is_enabled = |channel: usize| channels >> channel & 1 != 0;
+                let copies = (0..4).any(|channel| is_enabled(channel) && !self.part(a, channel).is_vector());
+                let live = (copies && is_dual_source(target)).then(|| self.save_exec());
+                if live.is_some() {
+                    self.enable_quads();
+                }
+                let srcs: [Operand; 4] = std::array::from_fn(|channel| match is_enabled(channel) {
+                    false => Operand::NONE,
+                    true => self.word_in_vector(self.part(a, channel)),
                 });
+                if let Some(live) = live {
+                    self.restore_exec(live, false);
+                }
                 let has_row = inst.operands().len() > 1;
                 if has_row {
                     let row = self.scalar(b);
