@@ -1,5 +1,6 @@
 //! Developer tasks, run as `cargo xtask`.
 
+mod cts;
 mod vulkan;
 
 use std::path::{Path, PathBuf};
@@ -20,11 +21,19 @@ enum Task {
         #[arg(long)]
         check: bool,
     },
+    /// Runs the Vulkan CTS on the strict simulator, and fails if a case does that is not known to.
+    ///
+    /// Needs the Vulkan loader, and `cargo install deqp-runner`.
+    Cts(cts::Options),
+}
+
+fn root() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("..")
 }
 
 fn main() -> anyhow::Result<()> {
-    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
     match Task::parse() {
-        Task::Vulkan { registry, check } => vulkan::generate(&registry, &root.join("icd"), check),
+        Task::Vulkan { registry, check } => vulkan::generate(&registry, &root().join("icd"), check),
+        Task::Cts(options) => cts::run(&options, &root()),
     }
 }
