@@ -7,6 +7,7 @@
 use std::ops::Range;
 
 use ochre_hw::isa::{self, Encoding};
+use ochre_ir::Access;
 
 use crate::liveness::{Liveness, Pressure};
 use crate::mir::{File, Flags, Inst, Op, PerFile, Program};
@@ -175,7 +176,7 @@ impl Scheduler {
             }
             let inst = &program.insts[position];
             let Some(unit) = Unit::of(inst).filter(|_| self.state[position] == State::Waiting) else { continue };
-            let objects = if inst.object == 0 { u64::MAX } else { 1 << (inst.object % 64) };
+            let objects = Access::overlapping(inst.object);
             if inst.flags.contains(Flags::EFFECT) {
                 written[unit as usize] |= objects;
                 continue;

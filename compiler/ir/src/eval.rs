@@ -27,6 +27,7 @@ pub(crate) fn evaluate(inst: &Inst, operand_type: Type, args: [u64; 4], mode: Fl
         }
         Op::Float(op, format) => float(op, format, [a, b, c], mode)?,
         Op::FloatCmp(cmp, format) => float_compare(cmp, decode(format, a)?, decode(format, b)?).into(),
+        Op::Convert(Convert::F32ToF16x2Zero) => half_towards_zero(a)? | half_towards_zero(b)? << 16,
         Op::Convert(conversion) => convert(conversion, a, mode)?,
         _ => return None,
     };
@@ -200,6 +201,13 @@ fn float_compare(cmp: FloatCmp, a: f64, b: f64) -> bool {
         FloatCmp::Ordered => a.partial_cmp(&b).is_some(),
         _ => !float_compare(cmp.negated(), a, b),
     }
+}
+
+fn half_towards_zero(single: u64) -> Option<u64> {
+    let number = decode(Float::F32, single).filter(|number| !number.is_nan())?;
+    let near = nearest(Float::F16, number);
+    let bits = near - u64::from(decode(Float::F16, near)?.abs() > number.abs());
+    decode(Float::F16, bits).map(|_| bits)
 }
 
 fn convert(conversion: Convert, bits: u64, mode: FloatMode) -> Option<u64> {

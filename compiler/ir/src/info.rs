@@ -47,6 +47,8 @@ pub struct Info {
     /// For a node of an execution graph.
     pub node: Option<Arc<NodeInfo>>,
     pub shared_bytes: u32,
+    /// Where each [`Access::object`](crate::Access::object) in shared memory starts, from 1 on and in rising order.
+    pub shared_variables: Vec<u32>,
     /// For each lane, before spilling.
     pub scratch_bytes: u32,
     /// The size in bytes of each array in [`Space::Local`](crate::Space::Local).
@@ -69,6 +71,7 @@ impl Info {
             fragment: FragmentModes::empty(),
             node: None,
             shared_bytes: 0,
+            shared_variables: Vec::new(),
             scratch_bytes: 0,
             locals: Vec::new(),
             data: Vec::new(),

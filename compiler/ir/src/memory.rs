@@ -71,6 +71,11 @@ impl Access {
         Self { flags: self.flags | flags, ..self }
     }
 
+    /// A set that meets another object's if the two may overlap.
+    pub fn overlapping(object: u8) -> u64 {
+        if object == 0 { u64::MAX } else { 1 << (object % 64) }
+    }
+
     pub fn is_volatile(self) -> bool {
         self.flags.contains(AccessFlags::VOLATILE)
     }

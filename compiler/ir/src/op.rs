@@ -118,7 +118,8 @@ impl Op {
     pub fn is_pure(self) -> bool {
         match self {
             Op::Load(access) => access.is_read_only(),
-            Op::Lanes(op) => op == LaneOp::CountBelow,
+            // What an inactive lane holds is unspecified, so a result from where more lanes ran will do.
+            Op::Lanes(op) => matches!(op, LaneOp::CountBelow | LaneOp::QuadPermute(_)),
             Op::Image(image) => image.flags.contains(AccessFlags::READ_ONLY) && !self.has_effect(),
             Op::Stage(StageOp::ReadMeshOutput(_)) | Op::Raster(RasterOp::IsHelper) => false,
             Op::Nop | Op::Param { .. } | Op::Clock(_) | Op::LoadPair(_) | Op::Ray(_) => false,

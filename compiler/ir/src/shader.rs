@@ -5,7 +5,7 @@ use std::ops::{Index, IndexMut, Range};
 use crate::bits::Bits;
 use crate::info::Info;
 use crate::names::named_enum;
-use crate::op::{IntOp, Op};
+use crate::op::{Float, IntOp, Op};
 
 /// An instruction's position, and its result.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -237,6 +237,11 @@ impl Shader {
             }
             _ => None,
         }
+    }
+
+    /// A constant as a float, unless it is a denormal.
+    pub fn float_value(&self, format: Float, value: Value) -> Option<f64> {
+        crate::eval::decode(format, self.wide_constant(value)?)
     }
 
     /// The operands of `value`, if it is an `op`.

@@ -1,7 +1,6 @@
 //! Rules for floats. Each states what it may give up: exactness, special values, or a required flush of denormals.
 
 use crate::builder::Builder;
-use crate::eval::decode;
 use crate::info::Denormals;
 use crate::op::{Convert, Float, FloatOp, Op};
 use crate::shader::{Flags, Inst, Type, Value};
@@ -14,7 +13,7 @@ struct Rules<'a> {
 
 impl Rules<'_> {
     fn number(&self, value: Value) -> Option<f64> {
-        decode(self.format, self.b.wide_constant(value)?)
+        self.b.float_value(self.format, value)
     }
 
     fn operands(&self, value: Value, op: FloatOp) -> Option<[Value; 4]> {
@@ -137,6 +136,10 @@ pub(super) fn convert(b: &mut Builder, conversion: Convert, inst: &Inst) -> Opti
     let [p, q, r, _] = source.args;
     let may_skip = |format: Float| b.info.float_mode.of(format).denormals != Denormals::Flush;
     match (conversion, source.op) {
+        (F32ToF16x2Zero, Op::Convert(F16ToF32)) if may_skip(Float::F16) => {
+            let [high, ..] = b.as_op(inst.args[1], Op::Convert(F16ToF32))?;
+            Some(b.pack(p, high))
+        }
         _ if conversion.packs() => None,
         (F32ToF16, Op::Convert(F16ToF32)) => may_skip(Float::F16).then_some(p),
         (F64ToF32, Op::Convert(F32ToF64)) => may_skip(Float::F32).then_some(p),

@@ -14,11 +14,14 @@ mod parts;
 mod tests;
 mod wide;
 
+use smallvec::SmallVec;
+
 pub(crate) use self::int::scaled;
 pub(crate) use self::wide::narrowed;
 use crate::builder::Builder;
 use crate::eval::evaluate;
-use crate::op::{LaneOp, Op};
+use crate::memory::Access;
+use crate::op::{Input, LaneOp, Op};
 use crate::shader::{Inst, Type, Value};
 
 /// A rule can walk down a chain as long as the shader. This bounds its stack and its time.
@@ -29,7 +32,8 @@ const MAX_DEPTH: u32 = 16;
 pub(crate) fn fold(b: &mut Builder, inst: &mut Inst) -> Option<Value> {
     match inst.op {
         Op::Copy => return Some(inst.args[0]),
-        Op::Store(_) | Op::StorePair(_) | Op::Load(_) | Op::LoadPair(_) | Op::Atomic(..) => return None,
+        Op::Load(access) => return table_entry(b, access, inst),
+        Op::Store(_) | Op::StorePair(_) | Op::LoadPair(_) | Op::Atomic(..) => return None,
         Op::Barrier(_) | Op::Clock(_) | Op::Image(_) | Op::Stage(_) | Op::Raster(_) | Op::Ray(_) | Op::Node(_) => {
             return None;
         }
@@ -86,6 +90,18 @@ fn constant(b: &Builder, inst: &Inst) -> Option<u64> {
     evaluate(inst, b.ty(inst.args[0]), args, b.info.float_mode)
 }
 
+/// Unrolling makes constants of many indices into a table.
+fn table_entry(b: &mut Builder, access: Access, inst: &Inst) -> Option<Value> {
+    let [base, offset, ..] = inst.args;
+    if b[base].op != Op::Input(Input::DataAddress) || !b.simplifies || access.bytes < 4 {
+        return None;
+    }
+    let first = b.constant(offset).filter(|offset| offset % 4 == 0)? as usize / 4;
+    let words = SmallVec::<[u32; 4]>::from(b.info.data.get(first..first + usize::from(access.bytes / 4))?);
+    let words: SmallVec<[Value; 4]> = words.into_iter().map(|word| b.word(word)).collect();
+    Some(b.tuple(&words))
+}
+
 fn lanes(b: &mut Builder, op: LaneOp, inst: &Inst) -> Option<Value> {
     let [x, lane, ..] = inst.args;
     match op {
@@ -99,7 +115,7 @@ fn lanes(b: &mut Builder, op: LaneOp, inst: &Inst) -> Option<Value> {
         LaneOp::Shuffle if b.constant(lane).is_some() => Some(b.lanes(LaneOp::ReadLane, &[x, lane])),
         LaneOp::Shuffle => {
             let (own, mask) = b.as_op_with_constant(lane, crate::IntOp::Xor)?;
-            (b[own].op == Op::Input(crate::Input::LaneId) && mask < b.info.wave_size)
+            (b[own].op == Op::Input(Input::LaneId) && mask < b.info.wave_size)
                 .then(|| b.lanes(LaneOp::ShuffleXor(mask as u8), &[x]))
         }
         _ => None,

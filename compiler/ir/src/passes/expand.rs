@@ -1,16 +1,18 @@
 //! One sweep that replaces what the back end does not accept, flattens small ifs, and tidies addresses.
 
 use super::rebuild::{Pass, Rebuild, rebuild};
+use super::shared::Packing;
 use super::traffic::Traffic;
-use super::{address, flatten, hoist, user_data, waterfall};
+use super::{address, flatten, hoist, sums, user_data, waterfall};
 use crate::analysis::{Divergence, Uses};
 use crate::memory::{Access, AccessFlags, Space};
-use crate::op::{IntOp, LaneOp, Op};
+use crate::op::{Float, FloatOp, IntOp, LaneOp, Op};
 use crate::shader::{Inst, Region, Shader, Value};
 
 struct Expand {
     divergence: Divergence,
     traffic: Traffic,
+    packing: Packing,
     addresses: address::Splitter,
     optimise: bool,
 }
@@ -18,11 +20,11 @@ struct Expand {
 pub(super) fn run(shader: &Shader, optimise: bool) -> Shader {
     let uses = Uses::of(shader);
     let (divergence, traffic) = (Divergence::of(shader), Traffic::of(shader, &uses));
-    let mut pass = Expand { divergence, traffic, addresses: address::Splitter::default(), optimise };
+    let packing = if optimise { Packing::of(shader, &uses) } else { Packing::unchanged(shader) };
+    let mut pass = Expand { divergence, traffic, packing, addresses: address::Splitter::default(), optimise };
     let mut expanded = rebuild(shader, &uses, optimise, &mut pass);
-    if optimise {
-        expanded.info.shared_bytes = expanded.info.shared_bytes.min(traffic.shared_end);
-    }
+    expanded.info.shared_bytes = pass.packing.bytes;
+    expanded.info.shared_variables.clear();
     expanded
 }
 
@@ -30,7 +32,7 @@ impl Pass for Expand {
     fn begin(&mut self, r: &mut Rebuild) {
         user_data::assign(r);
         if self.optimise {
-            hoist::descriptors(r);
+            hoist::repeated(r);
         }
     }
 
@@ -72,6 +74,8 @@ impl Pass for Expand {
                 dot.args[2] = r.map(old.args[1 - side]);
                 Some(r.b.emit(dot))
             }
+            Op::Float(FloatOp::Add, Float::F32) if self.optimise => sums::start_from_addend(r, value),
+            Op::FloatCmp(_, Float::F32) if self.optimise => sums::compare_terms(r, value),
             Op::Image(mut image) => {
                 let per_lane = [(0, !is_uniform(0)), (2, image.has_sampler() && !is_uniform(2))];
                 let operands: smallvec::SmallVec<[usize; 2]> = per_lane.iter().filter(|p| p.1).map(|p| p.0).collect();
@@ -84,8 +88,9 @@ impl Pass for Expand {
                 let mut access = op.access()?;
                 let mut inst = r.mapped(value);
                 if self.optimise {
-                    if access.space == Space::Shared && self.traffic.shared_end == 0 {
-                        return Some(r.b.undef(inst.ty));
+                    if access.space == Space::Shared {
+                        let Some(distance) = self.packing.distance(access) else { return Some(r.b.undef(inst.ty)) };
+                        inst.args[1] = r.b.sub(inst.args[1], distance);
                     }
                     access = self.traffic.refined(access);
                     self.addresses.tidy(&mut r.b, access, &mut inst);

@@ -1,45 +1,59 @@
-//! Loads the most used descriptors once, at the start, instead of in each branch and iteration that needs them.
+//! Makes the most used descriptors and fragment inputs once, at the start, instead of in each branch and iteration
+//! that needs them. Value numbering then finds them wherever the sweep meets them again.
 
 use super::rebuild::Rebuild;
+use crate::info::Stage;
 use crate::memory::AccessFlags;
 use crate::op::Op;
 use crate::shader::{RegionKind, Value};
+use crate::stage::RasterOp;
 
 /// Scalar registers to spend, together with the push constants that are loaded at the start.
-const BUDGET_WORDS: usize = 40;
+const SCALAR_WORDS: usize = 40;
+const VECTOR_WORDS: usize = 40;
 
-/// Emits the loads. Value numbering then finds them wherever the sweep meets them again.
-pub(super) fn descriptors(r: &mut Rebuild) {
+pub(super) fn repeated(r: &mut Rebuild) {
+    if r.old.region_count() == 0 {
+        return;
+    }
+    let push_constants = r.b.iter().filter(|(_, inst)| matches!(inst.op, Op::Load(_))).count();
+    let is_descriptor = |op| matches!(op, Op::Load(access) if access.flags.contains(AccessFlags::ALWAYS_THERE));
+    most_used(r, is_descriptor, SCALAR_WORDS.saturating_sub(push_constants));
+    if r.old.info.stage == Stage::Fragment {
+        most_used(
+            r,
+            |op| matches!(op, Op::Raster(RasterOp::Interpolate(_) | RasterOp::Parameter { .. })),
+            VECTOR_WORDS,
+        );
+    }
+}
+
+fn most_used(r: &mut Rebuild, is_wanted: impl Fn(Op) -> bool, mut budget: usize) {
     let old = r.old;
-    // One of each load, and what it would save.
+    // One of each, and what it would save.
     let mut candidates: Vec<(Value, u32)> = Vec::new();
     let mut loops = 0u32;
     for (value, inst) in old.iter().filter(|&(value, _)| r.uses.is_live(value)) {
         match inst.op {
             Op::Loop(_) => loops += 1,
             Op::End(region) if old[region].kind == RegionKind::Loop => loops -= 1,
-            Op::Load(access)
-                if access.flags.contains(AccessFlags::ALWAYS_THERE)
-                    && inst.operands().iter().all(|&x| old[x].op.floats()) =>
-            {
+            op if is_wanted(op) && inst.operands().iter().all(|&x| old[x].op.floats()) => {
                 let weight = 1 + 4 * loops;
-                match candidates.iter().position(|&(other, _)| (old[other].op, old[other].args) == (inst.op, inst.args))
-                {
+                match candidates.iter().position(|&(other, _)| (old[other].op, old[other].args) == (op, inst.args)) {
                     Some(index) => candidates[index].1 += weight,
-                    None if candidates.len() < BUDGET_WORDS => candidates.push((value, weight)),
+                    None if candidates.len() < 2 * budget => candidates.push((value, weight)),
                     None => {}
                 }
             }
             _ => {}
         }
     }
-    let mut budget = BUDGET_WORDS.saturating_sub(r.b.iter().filter(|(_, inst)| matches!(inst.op, Op::Load(_))).count());
     candidates.sort_by_key(|&(_, saving)| std::cmp::Reverse(saving));
     for (value, _) in candidates.into_iter().filter(|&(_, saving)| saving > 1) {
         if let Some(left) = budget.checked_sub(old.ty(value).words().into()) {
             budget = left;
-            let load = r.mapped(value);
-            r.b.emit(load);
+            let inst = r.mapped(value);
+            r.b.emit(inst);
         }
     }
 }

@@ -6,6 +6,8 @@ mod flatten;
 mod hoist;
 mod promote;
 mod rebuild;
+mod shared;
+mod sums;
 mod traffic;
 mod unroll;
 mod user_data;

@@ -136,6 +136,11 @@ impl Rebuild<'_> {
         inst
     }
 
+    /// Where the innermost old region around the sweep begins.
+    pub(super) fn region_start(&self) -> Value {
+        self.open.last().map_or(Value(0), |&(region, _)| self.old[region].begin)
+    }
+
     /// Says what an old floating value becomes.
     pub fn replace(&mut self, old: Value, new: Value) {
         self.new_values[old.index()] = new;

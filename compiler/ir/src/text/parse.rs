@@ -80,6 +80,7 @@ fn info(header: &str) -> Parsed<Info> {
             "primitives" => info.mesh.max_primitives = number(text)?,
             "modes" => info.fragment = Words::of(text).flags(),
             "shared" => info.shared_bytes = number(text)?,
+            "variables" => info.shared_variables = numbers()?,
             "scratch" => info.scratch_bytes = number(text)?,
             "locals" => info.locals = numbers()?,
             "data" => info.data = numbers()?,

@@ -35,6 +35,7 @@ impl Display for Info {
             ("primitives", bytes(self.mesh.max_primitives)),
             ("modes", joined(flag_names(self.fragment).split_whitespace(), ",")),
             ("shared", bytes(self.shared_bytes)),
+            ("variables", joined(&self.shared_variables, ",")),
             ("scratch", bytes(self.scratch_bytes)),
             ("locals", joined(&self.locals, ",")),
             ("user", joined(self.user_data.iter().map(|&data| user_data_name(data)), ",")),

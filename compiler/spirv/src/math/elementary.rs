@@ -115,7 +115,15 @@ pub fn log(x: Real) -> Real {
 }
 
 pub fn pow<'e>(x: Real<'e>, y: Real<'e>) -> Real<'e> {
-    exp2(log2(x) * y)
+    // Each transcendental costs as much as four multiplications.
+    let whole = [1, 2, 3, 4, 5, 6, 8, 16].into_iter().find(|&exponent| y.is(exponent.into()));
+    whole.map_or_else(|| exp2(log2(x) * y), |exponent| whole_power(x, exponent))
+}
+
+fn whole_power(x: Real, exponent: u8) -> Real {
+    (0..exponent.ilog2())
+        .rev()
+        .fold(x, |power, bit| if exponent >> bit & 1 == 0 { power * power } else { power * power * x })
 }
 
 pub fn sin(x: Real) -> Real {

@@ -78,6 +78,11 @@ impl<'e> Real<'e> {
         self.emit(self.format, |b| b.float_constant(self.format, number))
     }
 
+    /// Whether it is this constant.
+    pub fn is(self, number: f64) -> bool {
+        self.emitter.builder().float_value(self.format, self.value) == Some(number)
+    }
+
     /// A single f16 lies in the low end of a Word.
     pub fn bits(self) -> Int<'e> {
         let bits = Int::new(self.emitter, self.value);

@@ -97,8 +97,9 @@ impl Translator<'_> {
                 AccessFlags::ROBUST,
                 if is_storage { robustness.storage_buffers } else { robustness.uniform_buffers },
             );
-            if self.module.has(id, Decoration::Restrict) {
-                pointer.object = self.storage.new_object();
+            // Variables at one binding are views of one buffer. Bindings that share a number only miss an optimisation.
+            if !self.module.has(id, Decoration::Aliased) {
+                pointer.object = (binding.number.wrapping_add(u32::from(set) * 23) % 255) as u8 + 1;
             }
         }
         Ok(pointer)

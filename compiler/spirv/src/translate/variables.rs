@@ -26,7 +26,6 @@ const MOST_SELECTED_SLOTS: u32 = 4;
 pub struct Storage {
     /// `Workgroup` variables are blocks with explicit layouts, which all start at offset 0.
     shared_blocks: bool,
-    objects: u8,
     /// Where each constant lies in the shader's data.
     tables: HashMap<Id, Option<u32>>,
     pub derived: DerivedLayout,
@@ -35,11 +34,6 @@ pub struct Storage {
 impl Storage {
     pub fn shared_layout(&self) -> Layout {
         if self.shared_blocks { Layout::Explicit } else { Layout::Natural }
-    }
-
-    /// A number for [`Access::object`], or 0 once they run out.
-    pub fn new_object(&mut self) -> u8 {
-        self.objects.checked_add(1).inspect(|&object| self.objects = object).unwrap_or(0)
     }
 }
 
@@ -221,8 +215,7 @@ impl Translator<'_> {
         let bytes = ty.size(layout);
         // Wide accesses want 16 bytes. Asking no more than divides the size keeps the padding below the size.
         let align = ty.align.max(1 << (bytes | BEST_ALIGN).trailing_zeros());
-        let (start, object) =
-            if ty.traits.block { (0, 0) } else { (used.next_multiple_of(align), self.storage.new_object()) };
+        let start = if ty.traits.block { 0 } else { used.next_multiple_of(align) };
         let end = start.saturating_add(bytes);
         if end > limits::SHARED_BYTES {
             bail!(
@@ -233,7 +226,10 @@ impl Translator<'_> {
         }
         self.b.info_mut().shared_bytes = used.max(end);
         let mut pointer = Pointer::new(Place::Memory(Space::Shared, self.b.word(0)), layout, variable.ty, BEST_ALIGN);
-        pointer.object = object;
+        if !ty.traits.block {
+            self.b.info_mut().shared_variables.push(start);
+            pointer.object = self.b.info.shared_variables.len().try_into().unwrap_or(0);
+        }
         Ok(pointer.advanced(start))
     }
 

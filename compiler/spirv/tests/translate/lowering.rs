@@ -1,6 +1,6 @@
 //! The shape of the IR that comes out: what the later passes and the code's quality rely on.
 
-use ochre_ir::{AccessFlags, Float, FloatOp, Op, Shader, Space, Stage};
+use ochre_ir::{Access, AccessFlags, Float, FloatOp, Op, Shader, Space, Stage};
 use ochre_spirv::{EntryFacts, Options, Specialization};
 
 use crate::support::{Source, body, module, optimised, translate};
@@ -82,4 +82,31 @@ fn memory_gets_its_places_and_flags() {
     let copies = |op| matches!(op, Op::Store(access) if access.space == Space::Buffer && access.flags.contains(flags) && access.object != 0);
     // Six floats of a row-major matrix, three bytes at an odd offset, three halves and an address.
     assert_eq!(count(&shader, copies), 6 + 2 + 2 + 1);
+}
+
+#[test]
+fn small_whole_powers_are_products() {
+    for exponent in 1..=16 {
+        let declarations = &format!("%base = OpConstant %f32 -3.0  %exponent = OpConstant %f32 {exponent}.0");
+        let text =
+            "%power = OpExtInst %f32 %glsl Pow %base %exponent  %bits = OpBitcast %u32 %power  OpStore %slot %bits";
+        let shader = translate(&Source { declarations, ..body(text) }.words()).unwrap();
+        let is_product = matches!(exponent, 1..=6 | 8 | 16);
+        assert_eq!(stored_constants(&shader) == [Some((-3f32).powi(exponent).to_bits())], is_product, "{exponent}");
+    }
+}
+
+#[test]
+fn buffers_may_overlap_only_at_one_binding_or_if_aliased() {
+    let may_overlap = |decorations: &str| {
+        let header = &format!("OpDecorate %other DescriptorSet 0 {decorations}");
+        let declarations = "%other = OpVariable %buffer_ptr StorageBuffer";
+        let text = "OpStore %slot %1  %word = OpAccessChain %word_ptr %other %0 %0  OpStore %word %2";
+        let shader = translate(&Source { header, declarations, ..body(text) }.words()).unwrap();
+        let stores = shader.iter().filter_map(|(_, inst)| if let Op::Store(it) = inst.op { Some(it) } else { None });
+        stores.fold(u64::MAX, |common, access| common & Access::overlapping(access.object)) != 0
+    };
+    assert!(!may_overlap("OpDecorate %other Binding 1"));
+    assert!(may_overlap("OpDecorate %other Binding 0"));
+    assert!(may_overlap("OpDecorate %other Binding 1  OpDecorate %other Aliased"));
 }
