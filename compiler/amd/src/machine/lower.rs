@@ -327,7 +327,7 @@ impl Lowering<'_> {
     fn vector_alu(&self, op: Opcode, inst: &mir::Inst) -> Valu {
         let (defs, info) = (self.program.defs(inst), op.info());
         let mut valu = Valu::new(op, self.register(&defs[0]), &[]);
-        (valu.dpp, valu.clamp) = (inst.dpp, inst.flags.contains(Flags::CLAMP));
+        (valu.dpp, valu.scale, valu.clamp) = (inst.dpp, inst.scale, inst.flags.contains(Flags::CLAMP));
         if op.has(isa::Flags::CARRY_OUT) {
             valu.carry = defs.get(1).map_or(Reg::NULL, |carry| carry.reg).sgpr();
         }

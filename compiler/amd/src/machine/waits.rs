@@ -162,11 +162,16 @@ impl State for Outstanding {
             let is_geometry = (ExportTarget::position(0).0..=ExportTarget::PRIMITIVE.0).contains(&export.target.0);
             node.waits_for_stores = is_geometry && std::mem::take(&mut self.has_stores);
         }
+        let is_interpolation = node.inst.op().encoding() == Encoding::Vinterp;
+        // Parameters arrive within cycles of each other, so one wait for all is cheaper than an instruction for each.
+        if wait.exp != WaitCounts::NONE.exp && !is_interpolation {
+            wait.exp = 0;
+        }
         if wait != WaitCounts::NONE {
             self.apply(wait);
         }
         if let Inst::Valu(valu) = &mut node.inst
-            && valu.op.encoding() == Encoding::Vinterp
+            && is_interpolation
         {
             valu.wait_exp = std::mem::replace(&mut wait.exp, WaitCounts::NONE.exp);
         }

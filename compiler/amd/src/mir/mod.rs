@@ -24,7 +24,7 @@ pub mod verify;
 use std::ops::Range;
 
 use ochre_hw::WaveSize;
-use ochre_hw::isa::{self, CachePolicy, Dpp, Opcode};
+use ochre_hw::isa::{self, CachePolicy, Dpp, Opcode, OutputScale};
 use ochre_ir::Barrier;
 pub use operand::{File, Kind, Mods, Operand, PerFile, Reg, Temp};
 
@@ -133,6 +133,7 @@ pub struct Inst {
     pub flags: Flags,
     pub cache: CachePolicy,
     pub dpp: Dpp,
+    pub scale: OutputScale,
     /// For a memory access, as in [`ochre_ir::Access`].
     pub object: u8,
     /// A memory instruction's offset, or a scalar instruction's immediate. An image instruction has its channels here,
@@ -150,6 +151,7 @@ impl Inst {
         flags: Flags::empty(),
         cache: CachePolicy::empty(),
         dpp: Dpp::None,
+        scale: OutputScale::One,
         object: 0,
         imm: 0,
         first: 0,
@@ -162,6 +164,11 @@ impl Inst {
     pub fn ranges(&self) -> (Range<usize>, Range<usize>) {
         let middle = self.first as usize + usize::from(self.defs);
         (self.first as usize..middle, middle..middle + self.srcs as usize)
+    }
+
+    /// Whether it reads its own lanes, and neither scales nor clamps its result.
+    pub fn is_plain(&self) -> bool {
+        self.dpp == Dpp::None && self.scale == OutputScale::One && !self.flags.contains(Flags::CLAMP)
     }
 
     #[inline]

@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Display, Formatter};
 
-use ochre_hw::isa::Dpp;
+use ochre_hw::isa::{Dpp, OutputScale};
 
 use super::{File, Flags, Inst, Kind, Mods, Op, Operand, Program, Reg};
 
@@ -69,6 +69,9 @@ impl Program {
             }
             if inst.dpp != Dpp::None {
                 write!(f, " {:?}", inst.dpp)?;
+            }
+            if inst.scale != OutputScale::One {
+                write!(f, " scale:{:?}", inst.scale)?;
             }
             f.write_str(if inst.flags.contains(Flags::CLAMP) { " clamp" } else { "" })
         })

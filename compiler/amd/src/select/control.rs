@@ -59,9 +59,9 @@ impl Selector<'_> {
             If(region) => return self.open_if(region),
             Block(region) => {
                 let is_divergent = self.divergence.is_region_divergent(region);
-                let frame = self.open_merging(region, is_divergent);
+                let (known, frame) = (self.known_exec(), self.open_merging(region, is_divergent));
                 if is_divergent && frame == self.tables.frames[frame].merge {
-                    self.tables.frames[frame].resume = Some(self.save_exec());
+                    self.tables.frames[frame].resume = known.or_else(|| Some(self.save_exec()));
                 }
             }
             Loop(region) => self.open_loop(region),
@@ -176,7 +176,7 @@ impl Selector<'_> {
             }
         }
 
-        let frame = self.open_merging(region, is_divergent);
+        let (known, frame) = (self.known_exec(), self.open_merging(region, is_divergent));
         let (sense, empty_arm, resume_at) = match (first == middle, second == end) {
             (_, true) => (true, Some(end), begin),
             (true, _) => (false, Some(middle), middle),
@@ -194,8 +194,9 @@ impl Selector<'_> {
         };
         if is_divergent {
             let is_saved = empty_arm.is_none() || self.tables.frames[frame].merge == frame;
-            self.tables.frames[frame].resume = is_saved.then(|| self.new_mask());
-            self.fork(condition, sense, self.tables.frames[frame].resume, target);
+            let save = (is_saved && known.is_none()).then(|| self.new_mask());
+            self.tables.frames[frame].resume = save.or(known.filter(|_| is_saved));
+            self.fork(condition, sense, save, target);
         } else {
             self.branch_if(condition, !sense, target);
         }

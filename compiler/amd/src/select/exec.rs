@@ -30,6 +30,12 @@ impl Selector<'_> {
         starts_full && !self.is_divergent_here()
     }
 
+    /// EXEC, if a region that starts here need not save it. No lane can exit such a region to an outer one, which would
+    /// then be divergent.
+    pub(super) fn known_exec(&self) -> Option<Operand> {
+        (self.combine && self.is_wave_full()).then(|| self.constant_mask(true))
+    }
+
     /// Switches on every quad that has an active lane.
     pub(super) fn enable_quads(&mut self) {
         self.push(self.for_masks([SWqmB32, SWqmB64]), &[self.exec()], &[self.exec()]);

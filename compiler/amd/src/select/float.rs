@@ -1,8 +1,10 @@
 //! Floating-point arithmetic, conversions, and the halves of a register.
 
 use ochre_hw::isa::Opcode::{self, *};
-use ochre_hw::isa::{self, Encoding};
+use ochre_hw::isa::{self, Encoding, OutputScale};
 use ochre_ir::{self as ir, Convert, Float, FloatOp, IntOp, Value};
+
+use smallvec::SmallVec;
 
 use super::Selector;
 use crate::mir::{File, Flags, Kind, Mods, Operand};
@@ -118,7 +120,9 @@ impl Selector<'_> {
     pub(super) fn float(&mut self, op: FloatOp, format: Float, inst: &ir::Inst) -> Option<Operand> {
         let [a, b, c, _] = inst.args;
         match op {
+            FloatOp::Neg if let Some(negated) = self.negate_in_place(a, format) => return Some(negated),
             FloatOp::Neg | FloatOp::Abs => return Some(self.change_sign(op, format, a)),
+            FloatOp::Mul if let Some(scaled) = self.scale_in_place(inst, format) => return Some(scaled),
             FloatOp::Fma => return self.multiply_add(format, [a, b, c], Mods::empty()),
             FloatOp::Add if !inst.flags.contains(ir::Flags::EXACT) => {
                 // Absorbing the later product leaves the earlier one time to finish.
@@ -202,6 +206,51 @@ impl Selector<'_> {
         })
     }
 
+    /// The instruction that makes `value`, if its only user may emit a variant of it. The original is left as it is, for
+    /// a later pattern that looks through that user.
+    fn repeatable(&mut self, value: Value) -> Option<(Opcode, SmallVec<[Operand; 4]>)> {
+        let inst = *self.amendable(value).filter(|inst| inst.is_plain())?;
+        self.is_near(value).then_some((inst.opcode()?, self.program.srcs(&inst).into()))
+    }
+
+    /// Repeats an f32 instruction with an output modifier, in place of multiplying its result. The modifier turns -0
+    /// into +0, and is ignored while denormals are kept (RDNA3 manual, section 7.2.3.1).
+    fn scale_in_place(&mut self, product: &ir::Inst, format: Float) -> Option<Operand> {
+        let [value, factor, ..] = product.args;
+        let scale = match self.shader.float_value(format, factor)? {
+            0.5 => OutputScale::Half,
+            2.0 => OutputScale::Two,
+            4.0 => OutputScale::Four,
+            _ => return None,
+        };
+        let is_free = format == Float::F32
+            && product.flags.is_empty()
+            && !self.shader.info.float_mode.keeps_denormals(format)
+            && matches!(self.shader[value].op, ir::Op::Float(_, Float::F32) | ir::Op::Convert(_));
+        let (opcode, srcs) = self.repeatable(value).filter(|_| is_free)?;
+        let has_modifier = matches!(opcode.encoding(), Encoding::Vop1 | Encoding::Vop2 | Encoding::Vop3);
+        if !has_modifier || opcode.info().dst != isa::Type::F32 {
+            return None;
+        }
+        let def = self.program.new_temps(File::Vector, 1);
+        self.push(opcode, &[def], &srcs).scale = scale;
+        Some(def)
+    }
+
+    /// Repeats a product or a sum with its sources negated. A sum that cancels is +0 either way.
+    fn negate_in_place(&mut self, value: Value, format: Float) -> Option<Operand> {
+        let is_free = format == Float::F32 && self.shader[value].flags.is_empty();
+        let (opcode, mut srcs) = self.repeatable(value).filter(|_| is_free)?;
+        let negated: &[usize] = match opcode {
+            VMulF32 => &[0],
+            VAddF32 => &[0, 1],
+            VFmaF32 => &[0, 2],
+            _ => return None,
+        };
+        negated.iter().for_each(|&index| srcs[index].mods ^= Mods::NEG);
+        Some(self.valu(opcode, &srcs))
+    }
+
     /// Repeats a multiplication or multiply-add with an f16 result, in place of converting its f32 one.
     fn narrow_in_place(&mut self, value: Value) -> Option<Operand> {
         let mode = self.shader.info.float_mode;
@@ -209,8 +258,8 @@ impl Selector<'_> {
             && mode.keeps_denormals(Float::F16)
             && !mode.f16_f64.round_to_zero
             && !mode.f32.round_to_zero;
-        let inst = *self.amendable(value).filter(|inst| is_free && inst.dpp == isa::Dpp::None)?;
-        let srcs = match (inst.opcode().filter(|_| self.is_near(value))?, self.program.srcs(&inst)) {
+        let (opcode, srcs) = self.repeatable(value).filter(|_| is_free)?;
+        let srcs = match (opcode, &srcs[..]) {
             (VFmaF32 | VFmaMixF32, &[a, b, c]) => [a, b, c],
             (VMulF32, &[a, b]) => [a, b, Operand::ZERO.with(Mods::NEG)],
             _ => return None,
@@ -389,7 +438,7 @@ impl Selector<'_> {
             opcode if opcode.info().dst == isa::Type::F16 => (opcode, Mods::HIGH),
             _ => return None,
         };
-        let mut srcs = smallvec::SmallVec::<[Operand; 4]>::from_slice(self.program.srcs(&inst));
+        let mut srcs = SmallVec::<[Operand; 4]>::from_slice(self.program.srcs(&inst));
         srcs.push(low);
         let def = self.program.new_temps(File::Vector, 1);
         self.push(opcode, &[def.with(half)], &srcs).flags |= Flags::TIED | inst.flags & Flags::CLAMP;

@@ -9,7 +9,7 @@ use ochre_hw::isa::{Dpp, DppControl, Encoding};
 use ochre_ir::{self as ir, Float, FloatOp, LaneOp, Reduction, Type, Value};
 
 use super::Selector;
-use crate::mir::{File, Flags, Kind, Operand};
+use crate::mir::{File, Flags, Inst, Kind, Operand};
 
 /// The lanes of one DPP row.
 const ROW: u32 = 16;
@@ -154,11 +154,7 @@ impl Selector<'_> {
         let Some(moved) = operands.rev().find(is_move) else { return };
         let Some(&mut source) = self.amendable(moved).filter(|source| source.dpp != Dpp::None) else { return };
         let since = &self.program.insts[self.tables.values[moved.index()].site as usize..];
-        let Some(user) =
-            since.last().copied().filter(|user| user.dpp == Dpp::None && !user.flags.contains(Flags::CLAMP))
-        else {
-            return;
-        };
+        let Some(user) = since.last().copied().filter(Inst::is_plain) else { return };
         if since.len() > REACH || since.iter().any(|between| between.flags.contains(Flags::FENCE)) {
             return;
         }
