@@ -35,7 +35,8 @@ fn a_fragment_shader_names_each_word_of_its_interface() {
     let shader = translate(&module(FRAGMENT)).unwrap();
     let read = [run(Slot::Generic, 4..16), run(Slot::Generic, 22..24), run(Slot::Layer, 0..1)].concat();
     assert_eq!(varyings(&shader), [read, [run(Slot::Color, 4..8), run(Slot::Depth, 0..1)].concat()]);
-    assert_eq!(shader.info.fragment, FragmentModes::DEPTH_GREATER);
+    // Its input attachment has no index.
+    assert_eq!(shader.info.fragment, FragmentModes::DEPTH_GREATER | FragmentModes::READS_DEPTH);
     let per_sample = translate(&module(&FRAGMENT.replace("Centroid", "Sample"))).unwrap();
     assert!(per_sample.info.fragment.contains(FragmentModes::PER_SAMPLE));
 }
