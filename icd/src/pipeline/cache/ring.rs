@@ -88,7 +88,7 @@ impl<F: FileExt> Ring<F> {
     fn reserve(&self, bytes: u64) -> io::Result<u64> {
         let _turn = self.head.lock();
         // A damaged head could be about to overflow.
-        let head = self.read::<u64>(0)? & (u64::MAX >> 2);
+        let head = Some(self.read::<u64>(0)?).filter(|&head| head < u64::MAX / 2).unwrap_or(0);
         let fits = head % self.log_bytes + bytes <= self.log_bytes;
         let position = if fits { head } else { head.next_multiple_of(self.log_bytes) };
         self.file.write_all_at(&(position + bytes).to_ne_bytes(), 0)?;
