@@ -80,3 +80,9 @@ fn illegal_instructions_name_their_rule() {
         assert_eq!(inst.validate(WaveSize::Wave32), Err(Illegal(rule)));
     }
 }
+
+#[test]
+fn a_scalar_tuple_may_end_in_vcc_but_not_beyond() {
+    let load = |first| Inst::from(Smem::new(SLoadB512, Sgpr(first), Sgpr(2), 0)).validate(WaveSize::Wave64);
+    assert_eq!([load(92), load(96)], [Ok(()), Err(Illegal("scalar registers run out of their range"))]);
+}

@@ -110,7 +110,8 @@ fn placement(registers: RegUse) -> Result<(), Illegal> {
         return require(registers.indices().end <= 256, "registers run past v255");
     }
     require(first % count.next_power_of_two().min(4) == 0, "scalar registers are misaligned")?;
-    let bounds = [Sgpr::VCC.0, Sgpr::TTMP0.0, Sgpr::NULL.0, Sgpr::EXEC.0, 128];
+    // VCC ends the first range (RDNA3 manual, section 3.3.1). ACO loads tuples that reach into it.
+    let bounds = [Sgpr::TTMP0.0, Sgpr::NULL.0, Sgpr::EXEC.0, 128];
     let end = bounds.into_iter().find(|&bound| bound > first).unwrap_or(0);
     require(registers.indices().end <= end.into(), "scalar registers run out of their range")
 }
