@@ -17,4 +17,5 @@ mod objects;
 mod random_shaders;
 mod rays;
 mod rounding;
+mod samples;
 mod settings;

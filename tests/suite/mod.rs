@@ -16,7 +16,7 @@ pub mod pipelines;
 pub mod present;
 mod queries;
 pub mod rays;
-mod samples;
+pub mod samples;
 pub mod sampling;
 mod shading_rates;
 mod sharing;
