@@ -125,6 +125,24 @@ fn reads_outside_a_range_or_of_a_null_descriptor_give_zero() -> Result<()> {
 }
 
 #[test]
+fn a_read_before_the_start_does_not_spoil_its_neighbour() -> Result<()> {
+    let shader = Shader {
+        interface: "%in",
+        decorations: "OpDecorate %in DescriptorSet 1  OpDecorate %in Binding 0  OpDecorate %in NonWritable",
+        declarations: "%in = OpVariable %buffer_ptr StorageBuffer",
+        body: "%before_at = OpAccessChain %word_ptr %in %_0 %_4294967294  %before = OpLoad %u32 %before_at
+            %first_at = OpAccessChain %word_ptr %in %_0 %_0  %first = OpLoad %u32 %first_at
+            %result = OpIAdd %u32 %before %first",
+    };
+    let gpu = gpu()?;
+    let layouts = [gpu.set_layout(&[(Type::STORAGE_BUFFER, 1)], Default::default())?];
+    let sets = allocate(&gpu, pool(&gpu, 1)?, &layouts)?;
+    write(&gpu, sets[0], Type::STORAGE_BUFFER, &[gpu.buffer(&[7u32; 4])?.whole()]);
+    assert_eq!(run(&gpu, &shader.assemble()?, &layouts, &sets, &[])?, [7; 64]);
+    Ok(())
+}
+
+#[test]
 fn templates_and_copies_run_on_into_the_next_binding() -> Result<()> {
     let gpu = Uses("VK_KHR_descriptor_update_template").gpu()?;
     let storage = |count| (Type::STORAGE_BUFFER, count);

@@ -97,7 +97,8 @@ fn locate(shader: &Shader, inst: &Inst, access: Access) -> (Place, i64, bool) {
             Err(_) => (Place { base: inst.args[0], offset }, constant.into(), true),
         };
     }
-    let merges = cannot_wrap || !access.flags.contains(AccessFlags::ROBUST);
+    // A load that starts at a negative offset is out of bounds as a whole, even where it reaches past zero.
+    let merges = cannot_wrap && constant as i32 >= 0 || !access.flags.contains(AccessFlags::ROBUST);
     (Place { base, offset }, (constant as i32).into(), merges)
 }
 
