@@ -123,6 +123,9 @@ fn time_creation() -> Result<[f64; 2]> {
 }
 
 fn main() -> Result<()> {
+    // Creation must be timed without the disk cache.
+    // SAFETY: no other thread has been started.
+    unsafe { std::env::set_var("OCHRE_CACHE_SIZE", "0") };
     if let Ok(task) = std::env::var(CHILD) {
         let (workload, as_graph) = task.split_once(' ').context("a task has two words")?;
         let results = WORKLOADS[workload.parse::<usize>()?].2(&Gpu::open(Driver::Ochre)?, as_graph.parse()?)?;
