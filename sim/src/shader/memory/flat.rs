@@ -143,7 +143,7 @@ impl Unit<'_, '_> {
         let wave_lanes = self.wave.size().lanes();
         let end = (u64::from(start) + u64::from(transfer.bytes)) * u64::from(wave_lanes);
         let is_inside = self.launch.program.scratch.is_some_and(|ring| end <= ring.bytes_per_wave.into());
-        if !is_inside || (start | transfer.bytes) % 4 != 0 {
+        if !is_inside || !(start | transfer.bytes).is_multiple_of(4) {
             return Ok(false);
         }
         let address = self.wave.scratch + u64::from(start * wave_lanes);

@@ -87,7 +87,7 @@ impl Sub for RegisterSet {
 
     #[inline(always)]
     fn sub(self, other: Self) -> Self {
-        self & Self(other.0.map(|word| !word))
+        self.bitand(Self(other.0.map(|word| !word)))
     }
 }
 
