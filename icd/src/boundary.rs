@@ -333,6 +333,7 @@ macro_rules! outcomes_without_errors {
 outcomes_without_errors!((), u32, u64, vk::PFN_vkVoidFunction);
 
 /// Runs a command. A panic, which has already printed its message, becomes `VK_ERROR_UNKNOWN`.
+#[inline]
 pub fn guard<T: Outcome>(command: impl FnOnce() -> T) -> T::Raw {
     catch_unwind(AssertUnwindSafe(command)).unwrap_or_else(|_| T::failure(Error::UNKNOWN)).into_raw()
 }

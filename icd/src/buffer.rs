@@ -21,7 +21,7 @@ pub struct Buffer {
     /// Zero until memory is bound.
     address: AtomicU64,
     /// Shaders reach descriptors with 32-bit pointers, so a buffer of them gets addresses of its own in the window.
-    alias: Option<Alias>,
+    alias: Option<Box<Alias>>,
 }
 
 impl Buffer {
@@ -62,21 +62,24 @@ fn requirements_for(bytes: u64, usage: Usage) -> vk::MemoryRequirements {
     vk::MemoryRequirements { size, alignment, memory_type_bits: ALL_MEMORY_TYPES }
 }
 
-fn place_in_window(info: In<vk::BufferCreateInfo>) -> Address {
-    match info.next::<vk::BufferOpaqueCaptureAddressCreateInfo>().map(|it| it.opaque_capture_address) {
+#[cold]
+fn alias_in_window(device: &Device, info: In<vk::BufferCreateInfo>) -> Result<Box<Alias>> {
+    let place = match info.next::<vk::BufferOpaqueCaptureAddressCreateInfo>().map(|it| it.opaque_capture_address) {
         Some(captured @ 1..) => Address::Exactly(captured),
         _ if info.flags.contains(vk::BufferCreateFlags::DEVICE_ADDRESS_CAPTURE_REPLAY) => Address::ReplayableWindow,
         _ => Address::Window,
-    }
+    };
+    Ok(Box::new(Alias::new(&device.gpu, info.size, place)?))
 }
 
 /// `vkCreateBuffer`
+#[inline]
 pub fn create(device: &Device, info: In<vk::BufferCreateInfo>) -> Result<Buffer> {
     let (bytes, usage) = (info.size, usage(info));
     if bytes > device.physical.memory.largest_allocation() {
         return Err(Error::OUT_OF_DEVICE_MEMORY);
     }
-    let alias = holds_descriptors(usage).then(|| Alias::new(&device.gpu, bytes, place_in_window(info))).transpose()?;
+    let alias = holds_descriptors(usage).then(|| alias_in_window(device, info)).transpose()?;
     Ok(Buffer { bytes, usage, address: AtomicU64::new(0), alias })
 }
 
@@ -121,5 +124,5 @@ pub fn device_address(_: &Device, info: In<vk::BufferDeviceAddressInfo>) -> u64 
 
 /// `vkGetBufferOpaqueCaptureAddress`. An address that comes from the buffer's memory is captured with that.
 pub fn capture_address(_: &Device, info: In<vk::BufferDeviceAddressInfo>) -> u64 {
-    info.buffer().alias.as_ref().map_or(0, Alias::address)
+    info.buffer().alias.as_deref().map_or(0, Alias::address)
 }

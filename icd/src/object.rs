@@ -4,6 +4,7 @@
 //! Vulkan makes the application destroy children before their parent, so a child may keep its device as `&'static`.
 
 use std::alloc::{self, Layout};
+use std::ffi::c_void;
 use std::mem::ManuallyDrop;
 use std::ops::{Deref, DerefMut};
 use std::ptr::NonNull;
@@ -153,7 +154,16 @@ impl Header {
 
 /// The application's allocation callbacks, or else the system's allocator.
 #[derive(Clone, Copy, Default)]
-pub struct Allocator(Option<vk::AllocationCallbacks<'static>>);
+pub struct Allocator(Option<Callbacks>);
+
+/// The two that the driver calls. Every creation copies them, so the others are left behind.
+#[derive(Clone, Copy)]
+struct Callbacks {
+    /// The application's pointer, which the driver never follows.
+    data: usize,
+    allocate: unsafe extern "system" fn(*mut c_void, usize, usize, vk::SystemAllocationScope) -> *mut c_void,
+    free: unsafe extern "system" fn(*mut c_void, *mut c_void),
+}
 
 /// An object whose callbacks serve its children, unless they are given their own.
 pub trait Parent {
@@ -163,9 +173,12 @@ pub trait Parent {
 impl Allocator {
     /// # Safety
     /// `callbacks` must be null or valid.
+    #[inline]
     pub unsafe fn new(callbacks: *const vk::AllocationCallbacks) -> Self {
         // SAFETY: the caller's promise.
-        Self(unsafe { callbacks.cast::<vk::AllocationCallbacks<'static>>().as_ref() }.copied())
+        Self(unsafe { callbacks.as_ref() }.and_then(|given| {
+            Some(Callbacks { data: given.p_user_data as usize, allocate: given.pfn_allocation?, free: given.pfn_free? })
+        }))
     }
 
     /// # Safety
@@ -184,8 +197,10 @@ impl Allocator {
         let layout = Layout::new::<Object<T>>();
         // SAFETY: the callbacks are valid, and an object is never empty.
         NonNull::new(unsafe {
-            match self.0.and_then(|callbacks| Some((callbacks.pfn_allocation?, callbacks.p_user_data))) {
-                Some((allocate, data)) => allocate(data, layout.size(), layout.align(), scope).cast(),
+            match self.0 {
+                Some(Callbacks { allocate, data, .. }) => {
+                    allocate(data as _, layout.size(), layout.align(), scope).cast()
+                }
                 None => alloc::alloc(layout).cast(),
             }
         })
@@ -196,8 +211,8 @@ impl Allocator {
     unsafe fn free<T>(self, object: *mut Object<T>) {
         // SAFETY: the caller's promise.
         unsafe {
-            match self.0.and_then(|callbacks| Some((callbacks.pfn_free?, callbacks.p_user_data))) {
-                Some((free, data)) => free(data, object.cast()),
+            match self.0 {
+                Some(Callbacks { free, data, .. }) => free(data as _, object.cast()),
                 None => alloc::dealloc(object.cast(), Layout::new::<Object<T>>()),
             }
         }
@@ -223,6 +238,7 @@ unsafe fn install<H: Handle>(object: NonNull<Object<H::Object>>, index: usize, v
 
 /// # Safety
 /// `handle` must be null, or live, unused and created with a compatible allocator.
+#[inline]
 pub unsafe fn destroy<H: Handle>(handle: H, allocator: Allocator) {
     let object = address(handle);
     if !object.is_null() {

@@ -32,6 +32,7 @@ const VISIBLE_VRAM: usize = 2;
 
 pub struct MemoryLayout {
     heaps: Arc<[Heap]>,
+    largest_heap: u64,
 }
 
 impl MemoryLayout {
@@ -43,8 +44,9 @@ impl MemoryLayout {
             hidden if hidden > memory.vram / 10 => vec![hidden, memory.system, memory.visible_vram],
             _ => vec![memory.vram, memory.system],
         };
+        let largest_heap = sizes.iter().copied().fold(0, u64::max);
         let heaps = || sizes.into_iter().map(|bytes| Heap { bytes, used: AtomicU64::new(0) }).collect();
-        Self { heaps: BY_LOCATION.lock().entry(adapter.location()).or_insert_with(heaps).clone() }
+        Self { heaps: BY_LOCATION.lock().entry(adapter.location()).or_insert_with(heaps).clone(), largest_heap }
     }
 
     pub fn heap(&self, placement: Placement) -> &Heap {
@@ -53,7 +55,7 @@ impl MemoryLayout {
 
     /// The kernel refuses a buffer that would fill its heap.
     pub fn largest_allocation(&self) -> u64 {
-        self.heaps.iter().map(|heap| heap.bytes).max().unwrap_or(0).saturating_sub(PAGE_BYTES)
+        self.largest_heap.saturating_sub(PAGE_BYTES)
     }
 
     fn heap_index(&self, placement: Placement) -> usize {
