@@ -100,6 +100,11 @@ impl Op {
         matches!(self, Op::If(_) | Op::Else(_) | Op::Block(_) | Op::Loop(_) | Op::End(_) | Op::Exit(_))
     }
 
+    /// Loads a word of a fragment's inputs.
+    pub fn loads_parameter(self) -> bool {
+        matches!(self, Op::Raster(RasterOp::Interpolate(_) | RasterOp::Parameter { .. }))
+    }
+
     /// Must run even if nothing uses its result.
     pub fn has_effect(self) -> bool {
         match self {

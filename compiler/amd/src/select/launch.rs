@@ -6,7 +6,7 @@
 //! its parameters after them, and then its rotations if it asks for those.
 
 use ochre_hw::isa::Opcode::*;
-use ochre_ir::{self as ir, Input, RasterOp, Stage, Type, Value};
+use ochre_ir::{self as ir, Input, Stage, Type, Value};
 
 use super::{Selector, unsupported};
 use crate::Error;
@@ -95,8 +95,7 @@ impl Selector<'_> {
         if is_geometry {
             self.restore_exec(self.constant_mask(true), false);
         } else if stage == Stage::Fragment {
-            let is_parameter = |op| matches!(op, ir::Op::Raster(RasterOp::Interpolate(_) | RasterOp::Parameter { .. }));
-            if self.shader.iter().any(|(_, inst)| is_parameter(inst.op)) {
+            if self.shader.iter().any(|(_, inst)| inst.op.loads_parameter()) {
                 self.set_m0(sgprs.part(after_user, 1));
             }
             self.start_helpers();

@@ -43,10 +43,8 @@ impl Selector<'_> {
                 ir::Op::Image(image) if image.needs_quad() || image.op == ir::ImageOp::QueryLevel => {
                     last_quad_use = Some(value)
                 }
-                ir::Op::Lanes(LaneOp::QuadPermute(_) | LaneOp::Reduce(_, 4))
-                | ir::Op::Raster(RasterOp::Interpolate(_) | RasterOp::Parameter { .. }) => {
-                    last_quad_use = Some(value);
-                }
+                ir::Op::Lanes(LaneOp::QuadPermute(_) | LaneOp::Reduce(_, 4)) => last_quad_use = Some(value),
+                op if op.loads_parameter() => last_quad_use = Some(value),
                 ir::Op::Lanes(_) => last_lane_op = Some(value),
                 ir::Op::Raster(RasterOp::IsHelper) => last_query = Some(value),
                 // No lane may be left, and only the exports can run like that.

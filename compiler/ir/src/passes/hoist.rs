@@ -6,7 +6,6 @@ use crate::info::Stage;
 use crate::memory::AccessFlags;
 use crate::op::Op;
 use crate::shader::{RegionKind, Value};
-use crate::stage::RasterOp;
 
 /// Scalar registers to spend, together with the push constants that are loaded at the start.
 const SCALAR_WORDS: usize = 40;
@@ -20,11 +19,7 @@ pub(super) fn repeated(r: &mut Rebuild) {
     let is_descriptor = |op| matches!(op, Op::Load(access) if access.flags.contains(AccessFlags::ALWAYS_THERE));
     most_used(r, is_descriptor, SCALAR_WORDS.saturating_sub(push_constants));
     if r.old.info.stage == Stage::Fragment {
-        most_used(
-            r,
-            |op| matches!(op, Op::Raster(RasterOp::Interpolate(_) | RasterOp::Parameter { .. })),
-            VECTOR_WORDS,
-        );
+        most_used(r, Op::loads_parameter, VECTOR_WORDS);
     }
 }
 
