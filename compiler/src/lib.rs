@@ -15,6 +15,7 @@ pub use dump::dump;
 pub use ochre_amd::{Binary, Statistic, Statistics};
 use ochre_hw::Chip;
 use ochre_ir::layout::PipelineLayout;
+pub use ochre_ir::{Lines, SourceLine};
 use ochre_ir::{Shader, Stage, passes};
 pub use ochre_spirv::{EntryPoint, NodeRequest, Robustness, Specialization, entry_points};
 pub use ochre_stages::{self as stages, Linked, Stages, State};

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use ochre_hw::{WaveSize, isa};
+use ochre_ir::Lines;
 use ochre_ir::abi::UserData;
 use ochre_ir::node::NodeInfo;
 
@@ -25,6 +26,8 @@ pub struct Binary {
     /// For a node of an execution graph.
     pub node: Option<Arc<NodeInfo>>,
     pub statistics: Statistics,
+    /// By byte offset. Empty unless the module has debug information.
+    pub lines: Lines,
 }
 
 /// Code is saved in one copy. As numbers, most of its words would take five bytes and a loop each.
@@ -46,10 +49,16 @@ impl Binary {
         &self.code[..self.statistics.code_size as usize / 4]
     }
 
-    /// Text that `llvm-mc` assembles to [`Binary::instructions`].
+    /// Text that `llvm-mc` assembles to [`Binary::instructions`]. A comment stands wherever the source line changes.
     pub fn disassemble(&self) -> String {
         let (mut text, mut words) = (String::new(), self.instructions());
+        let mut shown = None;
         while let [first, ..] = words {
+            let source = self.lines.at(self.statistics.code_size - 4 * words.len() as u32);
+            if let Some(line) = source.filter(|_| source != shown) {
+                text += &format!("; {line}\n");
+                shown = source;
+            }
             let (line, length) = match isa::decode(words) {
                 Ok((inst, length)) => (format!("{}\n", inst.display(self.wave_size)), length),
                 Err(_) => (format!(".long {first:#010x}\n"), 1),

@@ -73,7 +73,7 @@ impl Workspace {
         hazards::resolve(&mut self.code);
         observer.after("waits", &self.code);
 
-        let (code, counted) = encode::encode(&self.code, &shader.info.data, options.optimise);
+        let (code, lines, counted) = encode::encode(&self.code, shader, options.optimise);
         let [rsrc1, rsrc2, rsrc3] = launch_registers::values(&limits, &resources, launch, counted.code_size);
         let statistics = Statistics {
             sgprs: options.chip.max_sgprs(),
@@ -104,6 +104,7 @@ impl Workspace {
             user_data: shader.info.user_data.clone(),
             node: shader.info.node.clone(),
             statistics,
+            lines,
         };
         observer.after("encode", &fmt::from_fn(|f| f.write_str(&binary.disassemble())));
         Ok(binary)

@@ -4,6 +4,7 @@ use std::ops::{Index, IndexMut, Range};
 
 use crate::bits::Bits;
 use crate::info::Info;
+use crate::lines::Lines;
 use crate::names::named_enum;
 use crate::op::{Float, IntOp, Op};
 
@@ -151,6 +152,8 @@ impl RegionData {
 #[derive(Clone, Debug)]
 pub struct Shader {
     pub info: Info,
+    /// By value.
+    pub lines: Lines,
     pub(crate) insts: Vec<Inst>,
     pub(crate) bits: Vec<Bits>,
     /// A region whose marker became [`Op::Nop`] keeps its entry.
@@ -163,7 +166,7 @@ pub struct Shader {
 impl Shader {
     pub(crate) fn new(info: Info, capacity: usize) -> Self {
         let (insts, bits) = (Vec::with_capacity(capacity), Vec::with_capacity(capacity));
-        Self { info, insts, bits, regions: Vec::new(), lists: Vec::new(), scoped: false }
+        Self { info, lines: Lines::default(), insts, bits, regions: Vec::new(), lists: Vec::new(), scoped: false }
     }
 
     /// Counts dead instructions too.

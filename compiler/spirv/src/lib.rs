@@ -16,6 +16,7 @@ mod math;
 mod module;
 mod options;
 mod reader;
+mod source;
 mod translate;
 mod types;
 

@@ -1,5 +1,7 @@
 //! Reads instructions in place, without copying or allocating.
 
+use std::ffi::CStr;
+
 use spirv::{MAGIC_NUMBER, Op};
 
 use crate::error::{Error, Result, bail, ensure, error};
@@ -120,10 +122,9 @@ impl<'a> Inst<'a> {
 
     /// The string that the operands start with, and the operands after it.
     pub fn string(self) -> Result<(String, &'a [u32])> {
-        let bytes: Vec<u8> = self.operands.iter().flat_map(|word| word.to_le_bytes()).take_while(|&b| b != 0).collect();
-        let rest = self.operands.get(bytes.len() / 4 + 1..);
-        let rest = rest.ok_or_else(|| self.blame(error!(Invalid, "a string has no end")))?;
-        Ok((String::from_utf8_lossy(&bytes).into_owned(), rest))
+        let text = CStr::from_bytes_until_nul(bytemuck::cast_slice(self.operands));
+        let text = text.map_err(|_| self.blame(error!(Invalid, "a string has no end")))?;
+        Ok((text.to_string_lossy().into_owned(), &self.operands[text.count_bytes() / 4 + 1..]))
     }
 
     pub fn blame(self, error: Error) -> Error {

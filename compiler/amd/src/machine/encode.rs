@@ -2,6 +2,7 @@
 
 use ochre_hw::isa::Opcode::{self, *};
 use ochre_hw::isa::{self, AluDelay, Dependency, Inst, Salu};
+use ochre_ir::{Lines, Shader};
 
 use super::branches::inverted;
 use super::delay::Delays;
@@ -27,6 +28,7 @@ struct Fixup {
 
 struct Encoder<'a> {
     words: Vec<u32>,
+    lines: Lines,
     statistics: Statistics,
     labels: Vec<usize>,
     fixups: Vec<Fixup>,
@@ -37,12 +39,13 @@ struct Encoder<'a> {
     open_delay: Option<(usize, Dependency, u32)>,
 }
 
-/// Returns the code with `data` after it, and the figures that come from counting instructions.
-pub fn encode(code: &Code, data: &[u32], with_hints: bool) -> (Vec<u32>, Statistics) {
-    let mut far_branches = Vec::new();
+/// Returns the code with the shader's data after it, its lines, and the figures that come from counting instructions.
+pub fn encode(code: &Code, shader: &Shader, with_hints: bool) -> (Vec<u32>, Lines, Statistics) {
+    let (data, mut far_branches) = (&shader.info.data, Vec::new());
     loop {
         let mut encoder = Encoder {
             words: Vec::with_capacity(2 * code.nodes.len() + PADDING_DWORDS + DATA_ALIGNMENT + data.len()),
+            lines: shader.lines.without_positions(),
             statistics: Statistics::default(),
             labels: vec![0; code.label_count],
             fixups: Vec::new(),
@@ -54,7 +57,7 @@ pub fn encode(code: &Code, data: &[u32], with_hints: bool) -> (Vec<u32>, Statist
         let too_far = encoder.resolve_branches();
         if too_far.is_empty() {
             encoder.append_data(data);
-            return (encoder.words, encoder.statistics);
+            return (encoder.words, encoder.lines, encoder.statistics);
         }
         far_branches.extend(too_far);
         far_branches.sort_unstable();
@@ -96,6 +99,7 @@ impl Encoder<'_> {
         let mut delays = Delays::default();
         let mut clause_end = 0;
         for (position, node) in nodes.iter().enumerate() {
+            self.lines.mark(4 * self.words.len() as u32, node.line);
             node.for_each_wait(|wait| self.emit(wait));
             if with_hints && node.has_inst() {
                 self.hint(delays.visit(node));

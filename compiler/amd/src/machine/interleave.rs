@@ -136,7 +136,7 @@ impl Interleaver {
         match partners.find_map(|other| Some((other, pair(&nodes[best].inst, &nodes[other].inst)?))) {
             Some((other, dual)) => {
                 self.retire(&nodes[other], other);
-                self.order.push(Node::new(dual.into(), wave));
+                self.order.push(Node { line: nodes[best].line, ..Node::new(dual.into(), wave) });
             }
             None => self.order.push(nodes[best]),
         }

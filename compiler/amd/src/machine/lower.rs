@@ -45,7 +45,18 @@ pub fn lower(
     let mut lowering =
         Lowering { program, resources, code, branches, after_detour: None, live_across_calls, copies: 0 };
     lowering.enter();
-    allocation.steps.iter().for_each(|&step| lowering.step(step));
+    // Moves belong to the line of the instruction that they prepare for.
+    let mut first_without_line = 0;
+    for &step in &allocation.steps {
+        lowering.step(step);
+        if let Step::Inst(position) = step
+            && !program.lines.is_empty()
+        {
+            let (nodes, line) = (&mut lowering.code.nodes, program.lines.id_at(program.insts[position as usize].first));
+            nodes.iter_mut().skip(first_without_line).for_each(|node| node.line = line);
+            first_without_line = nodes.len();
+        }
+    }
     lowering.copies
 }
 

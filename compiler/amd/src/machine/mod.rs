@@ -14,7 +14,7 @@ use std::ops::Range;
 
 use ochre_hw::WaveSize;
 use ochre_hw::isa::{self, DepCounters, Encoding, Flags, Inst, Opcode, RegFile, Role, Salu, Sgpr, WaitCounts};
-use ochre_ir::Barrier;
+use ochre_ir::{Barrier, LineId};
 
 use crate::mir::Label;
 
@@ -94,6 +94,7 @@ pub struct Node {
     waits_for_stores: bool,
     depends: DepCounters,
     needs_vector_nop: bool,
+    line: LineId,
 }
 
 impl Node {
@@ -110,6 +111,7 @@ impl Node {
             waits_for_stores: false,
             depends: DepCounters::NONE,
             needs_vector_nop: false,
+            line: LineId::NONE,
         }
     }
 

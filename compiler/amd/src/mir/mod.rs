@@ -25,7 +25,7 @@ use std::ops::Range;
 
 use ochre_hw::WaveSize;
 use ochre_hw::isa::{self, CachePolicy, Dpp, Opcode, OutputScale};
-use ochre_ir::Barrier;
+use ochre_ir::{Barrier, Lines};
 pub use operand::{File, Kind, Mods, Operand, PerFile, Reg, Temp};
 
 /// How many separate address registers an image instruction can name.
@@ -200,6 +200,8 @@ pub struct Program {
     pub operands: Vec<Operand>,
     pub temps: Vec<TempInfo>,
     pub labels: Vec<LabelInfo>,
+    /// By [`Inst::first`], which stays with an instruction when it moves.
+    pub lines: Lines,
     /// How many [`Kind::WholeWave`] registers it uses.
     pub whole_wave_registers: u16,
     /// How many VGPRs the launch may write.
@@ -217,6 +219,7 @@ impl Default for Program {
             operands,
             temps,
             labels,
+            lines: Lines::default(),
             whole_wave_registers: 0,
             launch_vgprs: 0,
             uses_stack: false,

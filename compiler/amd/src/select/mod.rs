@@ -97,6 +97,7 @@ struct Selector<'a> {
 /// Fills `program`, and returns what the launch must provide.
 pub fn select(shader: &Shader, combine: bool, tables: &mut Tables, program: &mut Program) -> Result<Launch, Error> {
     crate::refill(&mut tables.values, shader.value_count(), UNSELECTED);
+    program.lines = shader.lines.without_positions();
     tables.copies.clear();
     tables.frames.clear();
     tables.pointers.clear();
@@ -121,6 +122,9 @@ pub fn select(shader: &Shader, combine: bool, tables: &mut Tables, program: &mut
     let mut value = Value(0);
     while value.index() < shader.value_count() {
         let inst = &shader[value];
+        if !shader.lines.is_empty() {
+            selector.program.lines.mark(selector.program.operands.len() as u32, shader.lines.id_at(value.0));
+        }
         if let Some(helpers) = selector.helpers.filter(|helpers| value > helpers.needed_until) {
             selector.dismiss_helpers(helpers.live);
         }

@@ -18,6 +18,7 @@ pub use self::variables::Variable;
 use crate::bits::Bits;
 use crate::fold;
 use crate::info::Info;
+use crate::lines::{LineId, Lines};
 use crate::op::Op;
 use crate::shader::{Flags, Inst, Shader, Type, Value};
 
@@ -95,6 +96,16 @@ impl Builder {
 
     pub fn info_mut(&mut self) -> &mut Info {
         &mut self.shader.info
+    }
+
+    pub fn lines_mut(&mut self) -> &mut Lines {
+        &mut self.shader.lines
+    }
+
+    /// Says which source line the coming instructions are made from.
+    #[inline]
+    pub fn set_line(&mut self, line: LineId) {
+        self.shader.lines.mark(self.shader.insts.len() as u32, line);
     }
 
     /// Whether any path leads here.

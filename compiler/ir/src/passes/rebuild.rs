@@ -94,7 +94,8 @@ pub fn rebuild(old: &Shader, uses: &Uses, simplifies: bool, pass: &mut impl Pass
 }
 
 /// The same sweep, into the middle of another shader. The pass must translate inputs, local arrays and tables.
-pub fn splice(b: Builder, old: &Shader, uses: &Uses, pass: &mut impl Pass) -> Builder {
+pub fn splice(mut b: Builder, old: &Shader, uses: &Uses, pass: &mut impl Pass) -> Builder {
+    let (outer_line, lines) = (b.lines.latest(), b.lines_mut().adopt(&old.lines));
     let mut escapes = Vec::new();
     for (value, last_use) in if old.scoped { Vec::new() } else { uses_out_of_scope(old, uses) } {
         escapes.resize(old.value_count(), None);
@@ -105,8 +106,16 @@ pub fn splice(b: Builder, old: &Shader, uses: &Uses, pass: &mut impl Pass) -> Bu
     pass.begin(&mut r);
     let mut position = Value(0);
     while position.index() < old.value_count() {
-        position = if uses.is_live(position) { r.step(position, pass) } else { position.next() };
+        if !uses.is_live(position) {
+            position = position.next();
+            continue;
+        }
+        if !old.lines.is_empty() {
+            r.b.set_line(lines.translate(old.lines.id_at(position.0)));
+        }
+        position = r.step(position, pass);
     }
+    r.b.set_line(outer_line);
     pass.end(&mut r);
     r.b
 }

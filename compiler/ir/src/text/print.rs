@@ -251,13 +251,17 @@ impl Display for Shader {
         self.info.node.iter().try_for_each(|node| writeln!(f, "{node}"))?;
         let numbers = vec![0; self.value_count()];
         let mut printer = Printer { shader: self, uses: Uses::of(self), numbers, values: 0, labels: 0 };
-        let mut depth = 0;
+        let (mut depth, mut shown) = (0, None);
         for (value, inst) in self.iter() {
             let unseen = inst.op.floats() || matches!(inst.op, Op::Nop | Op::Param { .. });
             if unseen || !printer.uses.is_live(value) {
                 continue;
             }
             depth -= usize::from(matches!(inst.op, Op::Else(_) | Op::End(_)));
+            if let Some(source) = self.lines.at(value.0).filter(|&source| shown != Some(source)) {
+                writeln!(f, "{:indent$}; {source}", "", indent = 4 * depth)?;
+                shown = Some(source);
+            }
             let line = printer.line(value);
             let empty_arm = line == "else " && matches!(self[value.next()].op, Op::End(_));
             if !empty_arm {

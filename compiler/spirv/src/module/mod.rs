@@ -5,7 +5,9 @@
 mod capabilities;
 mod decorations;
 mod functions;
+mod sources;
 
+use hashbrown::HashMap;
 use ochre_ir::Stage;
 use spirv::{Capability, ExecutionModel, Op};
 
@@ -59,7 +61,11 @@ pub enum Role {
     Pointer(u32),
     /// A string constant, with its position.
     String(u32),
+    /// An `OpString`, with its position.
+    Text(u32),
     GlslSet,
+    /// The non-semantic set that gives source lines.
+    DebugSet,
     NonSemanticSet,
 }
 
@@ -84,6 +90,8 @@ pub struct Module<'a> {
     pub blocks: Vec<Block>,
     variables: Vec<VariableUse>,
     decorations: Vec<Decoration>,
+    /// By the id that stands for a file: the position of its text.
+    sources: HashMap<Id, u32>,
     /// By id.
     notes: Vec<Note>,
 }
@@ -104,6 +112,7 @@ impl<'a> Module<'a> {
             blocks: Vec::new(),
             variables: Vec::new(),
             decorations: Vec::new(),
+            sources: HashMap::new(),
             notes: vec![Note::default(); bound as usize],
         };
         let mut budget = Budget::new();
@@ -126,6 +135,7 @@ impl<'a> Module<'a> {
             Op::ExtInstImport => {
                 let role = match inst.skip(1).string()?.0 {
                     name if name == "GLSL.std.450" => Role::GlslSet,
+                    name if name == "NonSemantic.Shader.DebugInfo.100" => Role::DebugSet,
                     name if name.starts_with("NonSemantic.") => Role::NonSemanticSet,
                     name => bail!(Unsupported, "the extended instruction set {name:?}"),
                 };
@@ -150,7 +160,8 @@ impl<'a> Module<'a> {
                 self.assign(inst.first::<2>()?[1], Role::Constant)?;
                 self.declarations.push(inst);
             }
-            _ => ensure!(self.is_non_semantic(inst), "this instruction cannot stand outside a function"),
+            _ if self.is_non_semantic(inst) => self.index_debug(inst),
+            _ => bail!(Invalid, "this instruction cannot stand outside a function"),
         }
         Ok(())
     }
@@ -178,7 +189,9 @@ impl<'a> Module<'a> {
 
     pub fn is_non_semantic(&self, inst: Inst) -> bool {
         match (inst.op, inst.operands) {
-            (Op::ExtInst | Op::ExtInstWithForwardRefsKHR, &[_, _, set, ..]) => self.role(set) == Role::NonSemanticSet,
+            (Op::ExtInst | Op::ExtInstWithForwardRefsKHR, &[_, _, set, ..]) => {
+                matches!(self.role(set), Role::NonSemanticSet | Role::DebugSet)
+            }
             (op, _) => op == Op::Nop || op.is_debug(),
         }
     }

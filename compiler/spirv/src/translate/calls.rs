@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use ochre_ir::Label;
+use ochre_ir::{Label, LineId};
 use smallvec::SmallVec;
 use spirv::Op;
 
@@ -33,6 +33,7 @@ pub struct Caller {
     origin: Origin,
     position: u32,
     next: Next,
+    line: LineId,
 }
 
 impl Translator<'_> {
@@ -43,7 +44,11 @@ impl Translator<'_> {
     pub(super) fn call_instruction(&mut self, inst: Inst, origin: Origin, position: u32, next: Next) -> Result<()> {
         let (target, operands) = self.target(inst)?;
         let ([function], arguments) = operands.split()?;
-        self.begin_call(function, arguments, Some(Caller { target, origin, position, next }))
+        self.begin_call(
+            function,
+            arguments,
+            Some(Caller { target, origin, position, next, line: self.b.lines.latest() }),
+        )
     }
 
     pub(super) fn begin_call(&mut self, id: Id, arguments: &[Id], caller: Option<Caller>) -> Result<()> {
@@ -114,6 +119,7 @@ impl Translator<'_> {
         let value = self.read_registers(call.result, caller.target.ty)?;
         self.forget_registers(call.result);
         self.define(caller.target.id, value)?;
+        self.b.set_line(caller.line);
         self.run_block(caller.origin.block, caller.position, caller.next)
     }
 }

@@ -205,7 +205,9 @@ impl Translator<'_> {
             self.budget.spend(1 + inst.operands.len() / 8)?;
             if inst.op == Op::Phi {
                 visit(self, inst).map_err(|error| inst.blame(error))?;
-            } else if !self.module.is_non_semantic(inst) {
+            } else if self.module.is_non_semantic(inst) {
+                self.follow_line(inst);
+            } else {
                 return Err(inst.blame(error!(Invalid, "this instruction stands before a phi")));
             }
         }
@@ -223,7 +225,7 @@ impl Translator<'_> {
         if self.module.blocks[to as usize].phis.is_empty() {
             return Ok(());
         }
-        let mut all = self.flow.blocks[to as usize].phis.unwrap_or_default();
+        let (mut all, line) = (self.flow.blocks[to as usize].phis.unwrap_or_default(), self.b.lines.latest());
         if self.flow.blocks[to as usize].phis.is_none() {
             self.for_each_phi(to, |this, phi| {
                 all = all.join(this.declare_registers(this.target(phi)?.0.ty)?);
@@ -238,7 +240,10 @@ impl Translator<'_> {
             let &[id, _] = source.ok_or_else(|| error!(Invalid, "there is no value for block %{parent}"))?;
             let value = this.operand_of(id, target.ty)?;
             this.write_registers(this.phi_registers(all, &mut used, phi)?, value)
-        })
+        })?;
+        // The lines among the phis are for when their own block is translated.
+        self.b.set_line(line);
+        Ok(())
     }
 
     /// Forgets the edges to a block, once no more can come.

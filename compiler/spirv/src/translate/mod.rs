@@ -18,6 +18,7 @@ mod glsl;
 mod graphics;
 mod images;
 mod interface;
+mod lines;
 mod memory;
 mod modes;
 mod nodes;
@@ -34,12 +35,13 @@ mod variables;
 mod varyings;
 mod ycbcr;
 
-use ochre_ir::{Builder, Clock, Info, Shader, Stage, Value};
+use ochre_ir::{Builder, Clock, Info, LineId, Shader, Stage, Value};
 use spirv::Op;
 
 use self::control::Flow;
 use self::dominance::Dominance;
 use self::interface::Interface;
+use self::lines::Files;
 use self::modes::FloatDefaults;
 use self::nodes::Nodes;
 pub use self::nodes::is_mode as is_node_mode;
@@ -72,6 +74,7 @@ struct Translator<'a> {
     rays: Rays,
     nodes: Nodes,
     float_defaults: FloatDefaults,
+    files: Files,
 }
 
 pub fn run(module: &Module, options: &Options) -> Result<Shader> {
@@ -86,6 +89,7 @@ pub fn run(module: &Module, options: &Options) -> Result<Shader> {
     translator.settle_node(entry)?;
     translator.declare_globals(entry)?;
     translator.walk(entry.function)?;
+    translator.b.set_line(LineId::NONE);
     translator.export_outputs();
     translator.end_rays();
     translator.finish_node();
@@ -112,6 +116,7 @@ fn prepare<'a>(module: &'a Module, options: &'a Options, entry: &Entry, wave_siz
         rays: Rays::default(),
         nodes: Nodes::default(),
         float_defaults: FloatDefaults::default(),
+        files: Files::default(),
     };
     options.node.map_or(Ok(()), |_| nodes::refuse_revision_1(module))?;
     translator.apply_modes(entry, Op::ExecutionMode)?;
@@ -135,7 +140,10 @@ impl Translator<'_> {
             Op::ControlBarrier | Op::MemoryBarrier => self.barrier_instruction(inst),
             Op::ReadClockKHR => self.read_clock(inst),
             Op::SelectionMerge | Op::LoopMerge | Op::AssumeTrueKHR => Ok(()),
-            _ if self.module.is_non_semantic(inst) => Ok(()),
+            _ if self.module.is_non_semantic(inst) => {
+                self.follow_line(inst);
+                Ok(())
+            }
             Op::ExtInst => self.extended(inst),
             Op::CooperativeMatrixLoadKHR => self.load_matrix(inst),
             Op::CooperativeMatrixStoreKHR => self.store_matrix(inst),
