@@ -35,6 +35,8 @@ pub struct Binding {
     pub stride: u32,
     /// The number of array elements, or the bytes of an inline block.
     pub count: u32,
+    /// Whether a shader that names it may count on its descriptors being valid, even where it does not use them.
+    pub is_always_valid: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

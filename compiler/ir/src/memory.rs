@@ -41,7 +41,7 @@ bitflags::bitflags! {
         const NON_UNIFORM = 1 << 4;
         /// The result must be exact next to the buffer's bounds, and if the offset wraps.
         const ROBUST = 1 << 5;
-        /// A descriptor that can be loaded even on paths that do not use it.
+        /// A descriptor, or uniform data behind one, that can be loaded even on paths that do not use it.
         const ALWAYS_THERE = 1 << 6;
     }
 }

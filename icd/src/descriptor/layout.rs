@@ -86,20 +86,23 @@ impl SetLayout {
             immutable_samplers: Vec::new(),
             conversions: Vec::new(),
         };
+        let is_in_buffer = info.flags.contains(vk::DescriptorSetLayoutCreateFlags::DESCRIPTOR_BUFFER_EXT);
         let mut end = 0;
         for (index, source) in order {
             let (number, count) = (source.binding, source.descriptor_count);
             let stride = descriptor_bytes(source.descriptor_type, mutable_types(info.next(), index));
+            let is_partly_bound =
+                flags.get(index).is_some_and(|it| it.contains(vk::DescriptorBindingFlags::PARTIALLY_BOUND));
+            let is_always_valid = !(is_partly_bound || is_in_buffer || source.descriptor_type == Type::MUTABLE_EXT);
+            let in_set = Binding { number, kind: BindingKind::InSet, offset: end, stride, count, is_always_valid };
             let binding = match source.descriptor_type {
                 Type::UNIFORM_BUFFER_DYNAMIC | Type::STORAGE_BUFFER_DYNAMIC => {
                     let offset = u32::try_from(layout.dynamic_buffers).ok()?.checked_mul(BUFFER_DESCRIPTOR_BYTES)?;
                     layout.dynamic_buffers += count as usize;
-                    Binding { number, kind: BindingKind::Dynamic, offset, stride: BUFFER_DESCRIPTOR_BYTES, count }
+                    Binding { kind: BindingKind::Dynamic, offset, stride: BUFFER_DESCRIPTOR_BYTES, ..in_set }
                 }
-                Type::INLINE_UNIFORM_BLOCK => {
-                    Binding { number, kind: BindingKind::InlineBlock, offset: end, stride, count }
-                }
-                _ => Binding { number, kind: BindingKind::InSet, offset: end, stride, count },
+                Type::INLINE_UNIFORM_BLOCK => Binding { kind: BindingKind::InlineBlock, ..in_set },
+                _ => in_set,
             };
             let bytes = (u64::from(end) + u64::from(stride) * u64::from(count)).next_multiple_of(ALIGNMENT);
             end = (bytes <= MAX_SET_BYTES).then_some(bytes as u32)?;

@@ -5,7 +5,7 @@ use ash::vk::{self, DescriptorType as Type, Format};
 use ochre_client::Image;
 
 use super::cases;
-use super::compute::{Set, buffer, filled, run, viewed};
+use super::compute::{Item, Set, buffer, filled, run, viewed};
 use crate::support::Uses;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -74,6 +74,48 @@ fn atomic(uses: Uses, place: Place, ty: &str, op: &str) -> Result<()> {
         "Exchange" => assert_eq!(found.sum::<u32>() + left, total),
         "FMaxEXT" => assert_eq!(left, 63),
         _ => assert_eq!(left, total),
+    }
+    Ok(())
+}
+
+/// Compilers give such an atomic to one lane. Whatever the order, each value that the word takes is found once.
+#[test]
+fn integer_atomics_on_one_word_form_a_chain() -> Result<()> {
+    const START: u32 = 0x0f0f_0f0f;
+    type Change = fn(u32, u32) -> u32;
+    let changes: [(&str, Change); 9] = [
+        ("IAdd", u32::wrapping_add),
+        ("ISub", u32::wrapping_sub),
+        ("UMin", u32::min),
+        ("UMax", u32::max),
+        ("SMin", |a, b| (a as i32).min(b as i32) as u32),
+        ("SMax", |a, b| (a as i32).max(b as i32) as u32),
+        ("And", |a, b| a & b),
+        ("Or", |a, b| a | b),
+        ("Xor", |a, b| a ^ b),
+    ];
+    let gpu = Uses("").gpu()?;
+    for ((op, change), factor) in changes.into_iter().flat_map(|change| [(change, 0), (change, 0x9e37_79b9u32)]) {
+        let operand = |x: u32| x.wrapping_mul(factor).wrapping_add(0x8123_4567);
+        let word = gpu.buffer(&[START])?;
+        let body = format!(
+            "OpDecorate %Block Block  OpMemberDecorate %Block 0 Offset 0  %Block = OpTypeStruct %u32
+            %binding0 = OpVariable %StorageBuffer*Block StorageBuffer  %at = OpAccessChain %StorageBuffer*u32 %binding0 %_0
+            %scaled = OpIMul %u32 %x %u32:{factor}  %own = OpIAdd %u32 %scaled %u32:0x81234567
+            %third = OpUMod %u32 %x %_3  %goes = OpINotEqual %bool %third %_0  OpBranch %test  %test = OpLabel
+            OpSelectionMerge %after None  OpBranchConditional %goes %going %after
+            %going = OpLabel  %old = OpAtomic{op} %u32 %at %_1 %_0 %own  OpBranch %after
+            %after = OpLabel  %result = OpPhi %u32 %old %going %_0 %test"
+        );
+        let set = Set::of(&gpu, &[(Type::STORAGE_BUFFER, &[Item::Buffer(word.whole())])])?;
+        let results = (0..).zip(run(&gpu, &body, Some(set))?).filter(|(x, _)| x % 3 != 0);
+        let (mut found, mut left): (Vec<u32>, Vec<u32>) =
+            results.map(|(x, old)| (old, change(old, operand(x)))).unzip();
+        found.extend(word.read::<u32>());
+        left.push(START);
+        found.sort_unstable();
+        left.sort_unstable();
+        assert_eq!(found, left, "{op} with factor {factor}");
     }
     Ok(())
 }

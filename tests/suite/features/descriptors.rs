@@ -70,6 +70,32 @@ fn indexed(uses: Uses, ty: Type) -> Result<()> {
     Ok(())
 }
 
+/// Several accesses through each lane's own descriptor, which a compiler may serve together.
+#[test]
+fn accesses_through_one_non_uniform_descriptor_keep_their_order() -> Result<()> {
+    let gpu = Uses("shaderStorageBufferArrayNonUniformIndexing").gpu()?;
+    let items = (0..4).map(|i| buffer(&gpu, &words(160, |at| 1000 * i + at))).collect::<Result<Vec<_>>>()?;
+    let mut body = format!(
+        "OpCapability ShaderNonUniform  OpCapability StorageBufferArrayNonUniformIndexing
+        OpDecorate %Item Block  OpMemberDecorate %Item 0 Offset 0  OpDecorate %u32[160] ArrayStride 4
+        %Item = OpTypeStruct %u32[160]  %Array = {FOUR}  %binding0 = OpVariable %StorageBuffer*Array StorageBuffer
+        %i = OpUMod %u32 %x %_4  OpDecorate %i NonUniform"
+    );
+    for (name, index) in [("a", "%_0 %_0"), ("b", "%_0 %_1"), ("own", "%x %_2"), ("spare", "%x %u32:80")] {
+        body += &format!(
+            " %{name}_index = OpIAdd %u32 {index}  OpDecorate %{name}_at NonUniform
+            %{name}_at = OpAccessChain %StorageBuffer*u32 %binding0 %i %_0 %{name}_index"
+        );
+    }
+    body += " %a = OpLoad %u32 %a_at  %b = OpLoad %u32 %b_at  %before = OpLoad %u32 %own_at
+        OpStore %own_at %x  %ab = OpIAdd %u32 %a %b  OpStore %spare_at %ab
+        %after = OpLoad %u32 %own_at  %kept = OpLoad %u32 %spare_at
+        %both = OpIAdd %u32 %before %after  %result = OpIAdd %u32 %both %kept";
+    let set = Set::of(&gpu, &[(Type::STORAGE_BUFFER, &items)])?;
+    assert_eq!(run(&gpu, &body, Some(set))?, words(64, |x| 3000 * (x % 4) + 2 * x + 3));
+    Ok(())
+}
+
 /// Reads texel x of a storage image that has one.
 fn beyond_an_image(uses: Uses) -> Result<()> {
     let (gpu, ty) = (uses.gpu()?, Type::STORAGE_IMAGE);

@@ -1,11 +1,14 @@
 //! One sweep that replaces what the back end does not accept, flattens small ifs, and tidies addresses.
 
+use hashbrown::HashMap;
+
 use super::rebuild::{Pass, Rebuild, rebuild};
 use super::shared::Packing;
 use super::traffic::Traffic;
-use super::{address, flatten, hoist, sums, user_data, waterfall};
+use super::{address, atomics, flatten, hoist, sums, user_data, waterfall};
 use crate::analysis::{Divergence, Uses};
-use crate::memory::{Access, AccessFlags, Space};
+use crate::builder::Builder;
+use crate::memory::{AccessFlags, Space};
 use crate::op::{Float, FloatOp, IntOp, LaneOp, Op};
 use crate::shader::{Inst, Region, Shader, Value};
 
@@ -14,6 +17,9 @@ struct Expand {
     traffic: Traffic,
     packing: Packing,
     addresses: address::Splitter,
+    combined_atomics: Vec<Value>,
+    /// The results of the accesses that ran in an earlier one's loop.
+    served: HashMap<Value, Value>,
     optimise: bool,
 }
 
@@ -21,7 +27,10 @@ pub(super) fn run(shader: &Shader, optimise: bool) -> Shader {
     let uses = Uses::of(shader);
     let (divergence, traffic) = (Divergence::of(shader), Traffic::of(shader, &uses));
     let packing = if optimise { Packing::of(shader, &uses) } else { Packing::unchanged(shader) };
-    let mut pass = Expand { divergence, traffic, packing, addresses: address::Splitter::default(), optimise };
+    let combined_atomics =
+        if optimise && traffic.has_atomics { atomics::find(shader, &uses, &divergence) } else { Vec::new() };
+    let (addresses, served) = Default::default();
+    let mut pass = Expand { divergence, traffic, packing, addresses, combined_atomics, served, optimise };
     let mut expanded = rebuild(shader, &uses, optimise, &mut pass);
     expanded.info.shared_bytes = pass.packing.bytes;
     expanded.info.shared_variables.clear();
@@ -76,29 +85,74 @@ impl Pass for Expand {
             }
             Op::Float(FloatOp::Add, Float::F32) if self.optimise => sums::start_from_addend(r, value),
             Op::FloatCmp(_, Float::F32) if self.optimise => sums::compare_terms(r, value),
-            Op::Image(mut image) => {
-                let per_lane = [(0, !is_uniform(0)), (2, image.has_sampler() && !is_uniform(2))];
-                let operands: smallvec::SmallVec<[usize; 2]> = per_lane.iter().filter(|p| p.1).map(|p| p.0).collect();
-                let differ = image.flags.contains(AccessFlags::NON_UNIFORM);
-                image.flags -= AccessFlags::NON_UNIFORM;
-                let inst = Inst { op: Op::Image(image), ..r.mapped(value) };
-                Some(waterfall::emit(&mut r.b, inst, &operands, differ))
-            }
-            op => {
-                let mut access = op.access()?;
-                let mut inst = r.mapped(value);
-                if self.optimise {
-                    if access.space == Space::Shared {
-                        let Some(distance) = self.packing.distance(access) else { return Some(r.b.undef(inst.ty)) };
-                        inst.args[1] = r.b.sub(inst.args[1], distance);
-                    }
-                    access = self.traffic.refined(access);
-                    self.addresses.tidy(&mut r.b, access, &mut inst);
-                }
-                let operands: &[usize] = if access.space == Space::Buffer && !is_uniform(0) { &[0] } else { &[] };
-                inst.op = op.with_access(Access { flags: access.flags - AccessFlags::NON_UNIFORM, ..access });
-                Some(waterfall::emit(&mut r.b, inst, operands, access.flags.contains(AccessFlags::NON_UNIFORM)))
-            }
+            op if matches!(op, Op::Image(_)) || op.access().is_some() => Some(self.access(r, value)),
+            _ => None,
         }
+    }
+}
+
+fn flags_of(op: &mut Op) -> Option<&mut AccessFlags> {
+    match op {
+        Op::Image(image) => Some(&mut image.flags),
+        Op::Load(access) | Op::Store(access) | Op::Atomic(_, access) => Some(&mut access.flags),
+        _ => None,
+    }
+}
+
+impl Expand {
+    /// The descriptors of an old instruction that are not known to be uniform, and whether they really may differ.
+    fn descriptors(&self, mut inst: Inst) -> (waterfall::Operands, bool) {
+        let all: &[usize] = match inst.op {
+            Op::Image(image) if image.has_sampler() => &[0, 2],
+            Op::Image(_) => &[0],
+            op if op.access().is_some_and(|access| access.space == Space::Buffer) => &[0],
+            _ => &[],
+        };
+        let operands: waterfall::Operands =
+            all.iter().copied().filter(|&operand| self.divergence.is_divergent(inst.args[operand])).collect();
+        let is_marked = flags_of(&mut inst.op).is_some_and(|flags| flags.contains(AccessFlags::NON_UNIFORM));
+        let differ = is_marked && !operands.is_empty();
+        (operands, differ)
+    }
+
+    /// Gives an access with new operands its final flags and address. `None` if it is not needed.
+    fn tidied(&mut self, b: &mut Builder, mut inst: Inst) -> Option<Inst> {
+        if let Some(access) = inst.op.access().filter(|_| self.optimise) {
+            if access.space == Space::Shared {
+                inst.args[1] = b.sub(inst.args[1], self.packing.distance(access)?);
+            }
+            inst.op = inst.op.with_access(self.traffic.refined(access));
+            self.addresses.tidy(b, access, &mut inst);
+        }
+        flags_of(&mut inst.op).into_iter().for_each(|flags| *flags -= AccessFlags::NON_UNIFORM);
+        Some(inst)
+    }
+
+    fn access(&mut self, r: &mut Rebuild, value: Value) -> Value {
+        if let Some(result) = self.served.remove(&value) {
+            return result;
+        }
+        let (old, inst) = (r.old[value], r.mapped(value));
+        let Some(inst) = self.tidied(&mut r.b, inst) else { return r.b.undef(old.ty) };
+        if matches!(inst.op, Op::Atomic(..)) && self.combined_atomics.binary_search(&value).is_ok() {
+            return atomics::emit(&mut r.b, inst, !self.divergence.is_divergent(old.args[2]));
+        }
+        let (operands, differ) = self.descriptors(old);
+        if !differ {
+            return waterfall::trust(&mut r.b, inst, &operands);
+        }
+        let is_alike = |other: Value| {
+            operands.iter().all(|&operand| r.old[other].args[operand] == old.args[operand])
+                && self.descriptors(r.old[other]) == (operands.clone(), true)
+        };
+        let followers = if self.optimise { waterfall::followers(r, value, is_alike) } else { Vec::new() };
+        let mut insts = vec![inst];
+        for &follower in &followers {
+            let inst = waterfall::moved_up(r, follower, value);
+            insts.extend(self.tidied(&mut r.b, inst));
+        }
+        let results = waterfall::serve(&mut r.b, &insts, &operands);
+        self.served.extend(followers.into_iter().zip(results[1..].iter().copied()));
+        results[0]
     }
 }

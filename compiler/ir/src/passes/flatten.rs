@@ -34,14 +34,15 @@ pub(super) fn is_worthwhile(shader: &Shader, uses: &Uses, region: Region) -> boo
         Hint::Never => 0,
     };
     let mut live = shader.range(data.begin.next()..data.end).filter(|&(value, _)| uses.is_live(value));
-    let fits = live.by_ref().take(MAX_INSTRUCTIONS).all(|(_, inst)| {
+    let fits = live.by_ref().take(MAX_INSTRUCTIONS).all(|(value, inst)| {
         let harmless = match inst.op {
             Op::If(inner) => {
                 budget += NESTED_IF_SAVING;
                 shader[inner].hint != Hint::Never
             }
             Op::Else(_) | Op::End(_) | Op::Param { .. } => true,
-            Op::Load(_) | Op::Image(_) => false,
+            Op::Load(_) => super::hoist::can_load_anywhere(shader, value),
+            Op::Image(_) => false,
             op => op.is_pure(),
         };
         harmless && budget.checked_sub(cost(inst)).map(|left| budget = left).is_some()

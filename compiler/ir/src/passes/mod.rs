@@ -1,6 +1,7 @@
 //! The middle end: a short, fixed list of sweeps from what the front end built to what the back end accepts.
 
 mod address;
+mod atomics;
 mod expand;
 mod flatten;
 mod hoist;

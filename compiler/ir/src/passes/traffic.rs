@@ -12,15 +12,14 @@ use crate::shader::Shader;
 pub(super) struct Traffic {
     /// The objects that may change while the shader runs, in a way that it is entitled to see.
     changing: u64,
+    pub has_atomics: bool,
 }
 
 impl Traffic {
     pub fn of(shader: &Shader, uses: &Uses) -> Self {
         const ANY: u64 = u64::MAX;
         // Its callers may have written anything.
-        if shader.info.stage.is_function() && shader.info.stage != Stage::RayGeneration {
-            return Self { changing: ANY };
-        }
+        let is_called = shader.info.stage.is_function() && shader.info.stage != Stage::RayGeneration;
         let changed_by = |op: Op| match (op, op.access()) {
             (Op::Load(_), _) => 0,
             (_, Some(access)) if !matches!(access.space, Space::Shared | Space::Scratch) => {
@@ -32,7 +31,10 @@ impl Traffic {
             _ => 0,
         };
         let live = shader.iter().filter(|&(value, _)| uses.is_live(value));
-        Self { changing: live.fold(0, |changing, (_, inst)| changing | changed_by(inst.op)) }
+        live.fold(Self { changing: if is_called { ANY } else { 0 }, has_atomics: false }, |so_far, (_, inst)| Self {
+            changing: so_far.changing | changed_by(inst.op),
+            has_atomics: so_far.has_atomics || matches!(inst.op, Op::Atomic(..)),
+        })
     }
 
     pub fn refined(self, access: Access) -> Access {

@@ -1,44 +1,125 @@
 //! Makes descriptors uniform, as the hardware needs them to be.
+//!
+//! Where lanes may differ, a loop serves those that agree with the first one, until none is left. Later accesses
+//! through the same descriptors join that loop, where they can merge and their latencies overlap.
 
 use smallvec::SmallVec;
 
+use super::rebuild::Rebuild;
 use crate::builder::Builder;
-use crate::memory::Space;
-use crate::op::{Input, LaneOp, Op};
+use crate::memory::{AccessFlags, Space};
+use crate::op::{Input, IntOp, LaneOp, Op};
 use crate::shader::{Inst, Type, Value};
 
-/// Emits an instruction whose `operands` are descriptors that are not known to be uniform. Unless they may `differ`,
-/// the shader has promised that they are.
-pub(super) fn emit(b: &mut Builder, mut inst: Inst, operands: &[usize], differ: bool) -> Value {
-    let take_first = |b: &mut Builder, inst: &mut Inst| {
-        operands.iter().fold(b.bool(true), |so_far, &operand| {
-            let (descriptor, agrees) = first_lanes(b, inst.args[operand]);
-            inst.args[operand] = descriptor;
-            b.and(so_far, agrees)
-        })
-    };
-    if operands.is_empty() {
-        return b.emit(inst);
-    }
-    if !differ {
-        take_first(b, &mut inst);
-        return b.emit(inst);
-    }
-    // Serve the lanes that agree with the first one, until none is left.
-    let result = b.declare(inst.ty);
+/// How far to look for accesses that can share a loop, and how many registers their results may take.
+const MAX_DISTANCE: usize = 256;
+const MAX_WORDS: u32 = 32;
+/// How many instructions may move up for one access's operands.
+const MAX_MOVED: u32 = 32;
+
+/// Which of an instruction's operands are descriptors that are not known to be uniform.
+pub(super) type Operands = SmallVec<[usize; 2]>;
+
+/// Emits an instruction whose descriptors the shader has promised to be uniform.
+pub(super) fn trust(b: &mut Builder, mut inst: Inst, operands: &[usize]) -> Value {
+    operands.iter().for_each(|&operand| inst.args[operand] = first_lanes(b, inst.args[operand]).0);
+    b.emit(inst)
+}
+
+/// Emits instructions that have the same descriptors, in one loop. Returns their results.
+pub(super) fn serve(b: &mut Builder, insts: &[Inst], operands: &[usize]) -> Vec<Value> {
+    // Word by word, so that those which nothing reads are not fetched.
+    let words = Vec::from_iter((0..insts.iter().map(|inst| inst.ty.words()).sum()).map(|_| b.declare(Type::WORD)));
     b.repeat(|b, served| {
-        let agrees = take_first(b, &mut inst);
+        let (mut uniform, mut agrees) = (insts[0].args, b.bool(true));
+        for &operand in operands {
+            let (descriptor, same) = first_lanes(b, uniform[operand]);
+            (uniform[operand], agrees) = (descriptor, b.and(agrees, same));
+        }
         b.if_then(agrees, |b| {
-            let value = b.emit(inst);
-            if inst.ty != Type::Void {
-                b.set(result, value);
+            let mut words = words.iter();
+            for mut inst in insts.iter().copied() {
+                operands.iter().for_each(|&operand| inst.args[operand] = uniform[operand]);
+                // A scalar load would be waited for in each turn, and copied a word at a time.
+                if let Op::Load(access) = &mut inst.op {
+                    access.flags -= AccessFlags::READ_ONLY;
+                }
+                let value = b.emit(inst);
+                for (index, &variable) in (0..inst.ty.words()).zip(&mut words) {
+                    let word = b.extract(value, index);
+                    b.set(variable, word);
+                }
             }
             b.exit(served);
         });
     });
-    let value = b.get(result);
-    b.forget(result);
-    value
+    let mut rest = words.iter();
+    let mut result = |inst: &Inst| {
+        let parts: SmallVec<[Value; 4]> = rest.by_ref().take(inst.ty.words().into()).map(|&word| b.get(word)).collect();
+        if parts.is_empty() { b.undef(Type::Void) } else { b.tuple(&parts) }
+    };
+    let results = insts.iter().map(&mut result).collect();
+    words.into_iter().for_each(|word| b.forget(word));
+    results
+}
+
+/// The accesses after `leader` that can run in its loop, in old values. `is_alike` tells those of its kind.
+pub(super) fn followers(r: &Rebuild, leader: Value, is_alike: impl Fn(Value) -> bool) -> Vec<Value> {
+    let (mut found, mut words) = (Vec::new(), u32::from(r.old.ty(leader).words()));
+    let mut has_passed_read = false;
+    let after = r.old.range(leader.next()..Value(r.old.value_count() as u32)).take(MAX_DISTANCE);
+    for (value, inst) in after.filter(|&(value, _)| r.uses.is_live(value)) {
+        let mut allowance = MAX_MOVED;
+        let can_join = is_alike(value)
+            && !(has_passed_read && inst.op.has_effect())
+            && inst.operands().iter().all(|&operand| can_move_up(r, operand, leader, &mut allowance));
+        if can_join {
+            words += u32::from(inst.ty.words());
+            if words > MAX_WORDS {
+                break;
+            }
+            found.push(value);
+        } else if inst.op.has_effect() || inst.op.is_marker() || matches!(inst.op, Op::Clock(_)) {
+            break;
+        } else {
+            has_passed_read |= !inst.op.is_pure() && !matches!(inst.op, Op::Param { .. });
+        }
+    }
+    found
+}
+
+fn is_ready(r: &Rebuild, value: Value, position: Value) -> bool {
+    value < position || r.old[value].op.floats() || matches!(r.old[value].op, Op::Param { .. })
+}
+
+fn can_move_up(r: &Rebuild, value: Value, position: Value, allowance: &mut u32) -> bool {
+    if is_ready(r, value, position) {
+        return true;
+    }
+    let inst = &r.old[value];
+    // These are the pure operations that need no expanding.
+    let is_plain = match inst.op {
+        Op::Load(access) => access.space == Space::Constant && access.is_read_only(),
+        Op::Image(_) | Op::Int(IntOp::DivU | IntOp::DivS | IntOp::RemU | IntOp::RemS) => false,
+        op => op.is_pure(),
+    };
+    is_plain
+        && allowance.checked_sub(1).map(|left| *allowance = left).is_some()
+        && inst.operands().iter().all(|&operand| can_move_up(r, operand, position, allowance))
+}
+
+/// A follower with new operands, which are computed now. The sweep will find them again by their numbers.
+pub(super) fn moved_up(r: &mut Rebuild, value: Value, position: Value) -> Inst {
+    let mut inst = r.old[value];
+    for operand in inst.operands_mut() {
+        *operand = if is_ready(r, *operand, position) {
+            r.map(*operand)
+        } else {
+            let source = moved_up(r, *operand, position);
+            r.b.emit(source)
+        };
+    }
+    inst
 }
 
 /// The first lane's descriptor, and whether each lane's is the same.

@@ -29,7 +29,7 @@ impl DerivedLayout {
         let size = &mut self.sizes[set as usize];
         let reserve = || std::mem::replace(size, size.wrapping_add(count.wrapping_mul(stride)));
         let offset = *self.offsets.entry((set, number)).or_insert_with(reserve);
-        Binding { number, kind: BindingKind::InSet, offset, stride, count }
+        Binding { number, kind: BindingKind::InSet, offset, stride, count, is_always_valid: true }
     }
 }
 
@@ -84,7 +84,7 @@ impl Translator<'_> {
         let array = if binding.kind == BindingKind::Dynamic { UserData::DynamicBuffers } else { UserData::Set(set) };
         let place = match binding.kind {
             BindingKind::InlineBlock => Place::Memory(Space::Constant, self.b.user_data(array)),
-            _ => Place::Descriptors { array, stride: binding.stride },
+            _ => Place::Descriptors { array, stride: binding.stride, is_valid: binding.is_always_valid },
         };
         let mut pointer = Pointer::new(place, Layout::Explicit, variable.ty, BUFFER_ALIGN).advanced(binding.offset);
         // Any other may lie past the end of a set of variable size.

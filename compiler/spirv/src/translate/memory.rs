@@ -140,7 +140,7 @@ impl Translator<'_> {
         }
         match pointer.place {
             Place::Registers(all) => self.read_registers(self.registers_at(&pointer, all)?, pointer.pointee),
-            Place::Descriptors { array, stride } if self.holds_handles(pointer.pointee) => {
+            Place::Descriptors { array, stride, .. } if self.holds_handles(pointer.pointee) => {
                 let value = self.begin_value(pointer.pointee)?;
                 self.load_handles(pointer, array, stride)?;
                 Ok(value)

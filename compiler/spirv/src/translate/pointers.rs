@@ -42,6 +42,8 @@ pub enum Place {
     Descriptors {
         array: UserData,
         stride: u32,
+        /// Even those that the shader does not use.
+        is_valid: bool,
     },
     /// An input or output. Offsets are those of [`Layout::Natural`].
     Interface(Cells),
@@ -215,12 +217,15 @@ impl Translator<'_> {
     /// Loads the descriptor, if the pointer is to a whole buffer.
     #[inline]
     pub(super) fn bind(&mut self, pointer: Pointer) -> Result<Pointer> {
-        let Place::Descriptors { array, .. } = pointer.place else { return Ok(pointer) };
+        let Place::Descriptors { array, is_valid, .. } = pointer.place else { return Ok(pointer) };
         ensure!(matches!(self.types[pointer.pointee].kind, Kind::Struct { .. }), "an array of buffers is used whole");
         let descriptor = self.load_descriptor(array, pointer, BUFFER_DESCRIPTOR_BYTES);
         let bound =
             Pointer::new(Place::Memory(Space::Buffer, descriptor), Layout::Explicit, pointer.pointee, BUFFER_ALIGN);
-        Ok(Pointer { flags: pointer.flags - AccessFlags::ALWAYS_THERE, object: pointer.object, ..bound })
+        // A valid descriptor bounds every load, so none can fault.
+        let is_safe = is_valid && pointer.flags.contains(AccessFlags::READ_ONLY);
+        let flags = if is_safe { pointer.flags } else { pointer.flags - AccessFlags::ALWAYS_THERE };
+        Ok(Pointer { flags, object: pointer.object, ..bound })
     }
 
     pub(super) fn advance(&mut self, pointer: &mut Pointer, index: Index, stride: u32) -> Result<()> {
