@@ -1,3 +1,3 @@
-//! The demos of the `ochre` command, one of which the benchmark also times.
+//! The demos of the `ochre` command, which the benchmark also runs.
 
 pub mod demo;

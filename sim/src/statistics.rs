@@ -25,6 +25,14 @@ pub struct Statistics {
     pub instructions: u64,
     /// Tests of one ray against one BVH node.
     pub ray_nodes: u64,
+
+    // Only `OCHRE_SIM=stats` counts the rest, which docs/simulator.md defines.
+    pub vector_requests: u64,
+    pub scalar_requests: u64,
+    pub lds_requests: u64,
+    pub waits: u64,
+    pub cycles: u64,
+    pub busy_cycles: u64,
 }
 
 impl Statistics {

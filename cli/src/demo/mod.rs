@@ -1,8 +1,8 @@
 //! `ochre demo`: each demo draws a picture on the GPU and on the CPU, and the two must agree.
 
-mod fractal;
+pub mod fractal;
 mod graph;
-mod knot;
+pub mod knot;
 pub mod rays;
 
 use std::fs::File;

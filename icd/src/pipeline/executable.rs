@@ -69,22 +69,25 @@ pub fn representations(
     info: In<vk::PipelineExecutableInfoKHR>,
     out: Enumeration<vk::PipelineExecutableInternalRepresentationKHR>,
 ) -> Result {
+    let binary = captured(info)?;
+    let (text, code) = (binary.disassemble(), bytemuck::cast_slice(binary.instructions()));
+    let forms = [
+        ("Assembly", "The machine code, as text that llvm-mc assembles", true, text.as_bytes()),
+        ("Machine code", "The instructions, as the GPU reads them", false, code),
+    ];
     let mut whole = Ok(());
-    out.fill([captured(info)?], |mut out, binary| {
-        out.name = fixed_string("Assembly");
-        out.description = fixed_string("The machine code, as text that llvm-mc assembles");
-        out.is_text = vk::TRUE;
-        let text = binary.disassemble();
+    out.fill(forms, |mut out, (name, description, is_text, bytes)| {
+        out.name = fixed_string(name);
+        out.description = fixed_string(description);
+        out.is_text = is_text.into();
         let data = out.p_data.cast::<u8>();
         // SAFETY: in a valid output, the pointer is null or has room for that size.
         let room = unsafe { Enumeration::new(&mut out.data_size, data) };
         // Text is terminated even when it is cut short.
-        let kept = room.capacity().map_or(text.len(), |room| room.saturating_sub(1).min(text.len()));
-        whole = room.write(text.bytes().take(kept).chain([0])).and(if kept < text.len() {
-            Err(Error::INCOMPLETE)
-        } else {
-            Ok(())
-        });
+        let kept = room.capacity().map_or(bytes.len(), |room| room.saturating_sub(is_text.into()).min(bytes.len()));
+        if room.write(bytes[..kept].iter().copied().chain(is_text.then_some(0))).is_err() || kept < bytes.len() {
+            whole = Err(Error::INCOMPLETE);
+        }
     })?;
     whole
 }

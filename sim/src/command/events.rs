@@ -41,7 +41,16 @@ impl fmt::Display for Counters {
             f,
             "{packets} packets, {dispatches} dispatches, {draws} draws, {waves} waves and {instructions} instructions"
         )?;
-        if *ray_nodes > 0 { write!(f, ", which visited {ray_nodes} BVH nodes") } else { Ok(()) }
+        if *ray_nodes > 0 {
+            write!(f, ", which visited {ray_nodes} BVH nodes")?;
+        }
+        if *waves > 0 {
+            let Statistics { vector_requests, scalar_requests, lds_requests, waits, cycles, busy_cycles, .. } =
+                self.total;
+            write!(f, ", with {vector_requests} vector requests, {scalar_requests} scalar requests, ")?;
+            write!(f, "{lds_requests} LDS requests, {waits} waits and about {cycles} cycles, {busy_cycles} busy,")?;
+        }
+        Ok(())
     }
 }
 

@@ -74,6 +74,10 @@ impl Block {
         self.key.address + 4 * self.words.len() as u64
     }
 
+    pub fn words(&self) -> &[u32] {
+        &self.words
+    }
+
     fn decode(key: Key, port: &mut Port) -> Block {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         let (ops, steps, listing, footprints, instructions, fault, words, launch, successors) = Default::default();

@@ -11,6 +11,7 @@ mod control;
 mod dispatch;
 mod graphics;
 mod memory;
+mod meter;
 mod strict;
 mod wave;
 mod workgroup;

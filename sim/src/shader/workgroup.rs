@@ -9,6 +9,7 @@ use ochre_hw::isa::{Inst, RegFile, Role, Sgpr, Vgpr};
 
 use super::code::{Block, CodeCache, Key};
 use super::control::{Flow, Unit};
+use super::meter::Meter;
 use super::strict::{Checker, Listed, POISON, Transitions};
 use super::wave::{ROW_LANES, Row, Wave, slot};
 use super::{Launch, Outputs};
@@ -79,6 +80,7 @@ pub struct Core {
     residents: Vec<Resident>,
     lds: Vec<u8>,
     code: CodeCache,
+    meter: Meter,
     transitions: Transitions,
 }
 
@@ -118,6 +120,7 @@ impl Core {
     fn start(&mut self, launch: &Launch, group: &mut Workgroup, mut scratch: impl Iterator<Item = u64>) {
         let (program, strict) = (&launch.program, launch.environment.settings.strict);
         self.code.trim();
+        self.meter.start_workgroup();
         let parameters: &[u8] = bytemuck::cast_slice(group.lds);
         self.lds.resize(parameters.len().max(program.lds_bytes as usize), 0);
         if strict {
@@ -212,6 +215,9 @@ impl Core {
                 );
             }
             unit.wave.instructions += block.instructions;
+            if settings.stats {
+                self.meter.count(index, block, unit.statistics);
+            }
             let flow = unit.run(block, &mut self.transitions).map_err(|(fault, inst, address)| {
                 place(fault.within(format_args!("`{}`", inst.display(program.wave))), address)
             })?;

@@ -1,14 +1,19 @@
-//! `yardstick report`: the ratios of a whole run beside their targets, as a Markdown table and a chart.
+//! `yardstick report`: the ratios of a whole run beside their targets, as Markdown tables and a chart.
 
 mod chart;
+mod pairs;
 
-use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
 use self::Target::{AtLeast, AtMost};
-use crate::table::{self, Row, geomean};
+use self::pairs::{Pairs, Ratios};
+use crate::table::{self, Row};
+
+/// No pipeline should have more than this many times RADV's instructions.
+const OVERSIZE: f64 = 1.3;
+const OUTLIERS: usize = 5;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -38,30 +43,15 @@ impl Figure {
     }
 }
 
-/// Rows of the same name, from the baseline and from Ochre, that both managed.
-struct Pairs(Vec<[Row; 2]>);
-
-impl Pairs {
-    fn of(folder: &Path, names: [&str; 2]) -> Result<Self> {
-        let [baseline, own] = names.map(|name| table::read(&folder.join(name).with_extension("tsv")));
-        Ok(Self::new(baseline?, own?))
-    }
-
-    fn new(baseline: Vec<Row>, own: Vec<Row>) -> Self {
-        let mut own: HashMap<_, _> = own.into_iter().map(|row| (row.name.clone(), row)).collect();
-        let pairs = baseline.into_iter().filter_map(|row| own.remove(&row.name).map(|own| [row, own]));
-        Self(pairs.filter(|pair| pair.iter().all(Row::ok)).collect())
-    }
-
-    /// The baseline's value over Ochre's.
-    fn ratios(&self, column: &str, is_wanted: impl Fn(&Row) -> bool) -> Vec<f64> {
-        let ratio = |[baseline, own]: &[Row; 2]| Some(baseline.values.get(column)? / own.values.get(column)?);
-        self.0.iter().filter(|pair| is_wanted(&pair[0])).filter_map(ratio).collect()
-    }
+/// Starts a Markdown table.
+fn heading(columns: &[&str]) {
+    println!("\n| {} |\n{}|", columns.join(" | "), "|---".repeat(columns.len()));
 }
 
-fn least(ratios: &[f64]) -> f64 {
-    ratios.iter().copied().fold(f64::NAN, f64::min)
+/// Lists the rows in which Ochre does worst.
+fn outliers(what: &str, ratios: &Ratios) {
+    let worst = ratios.0.iter().rev().take(OUTLIERS).map(|(ratio, name)| format!("`{name}` {ratio:.2}"));
+    println!("\nThe most {what}: {}.", Vec::from_iter(worst).join(", "));
 }
 
 /// The folder that a pipeline was found under.
@@ -81,37 +71,76 @@ impl Report<'_> {
 
     /// Prints a table of its own, with a row for each folder and kind.
     fn pipelines(&mut self) -> Result<()> {
-        let pairs = Pairs::of(self.folder, ["pipelines-radv", "pipelines-ochre"])?;
-        println!(
-            "| Folder | Kind | Pipelines | Times faster | Slowest | Instructions | Largest | Over 1.3 | Waves | Spills |"
-        );
-        println!("{}|", "|---".repeat(10));
-        for (set, kind) in BTreeSet::from_iter(pairs.0.iter().map(|[row, _]| (set_of(row), &row.kind))) {
-            let is_wanted = |row: &Row| (set_of(row), &row.kind) == (set, kind);
-            let [speed, size, waves] =
-                ["cpu_us", "Instructions", "Subgroups per SIMD"].map(|it| pairs.ratios(it, is_wanted));
-            let [baseline_spills, spills] = [0, 1].map(|side| {
-                let rows = pairs.0.iter().map(|pair| &pair[side]).filter(|row| is_wanted(row));
-                rows.flat_map(|row| &row.values).filter(|it| it.0.starts_with("Spilled")).map(|it| it.1).sum::<f64>()
-            });
-            let (slowest, largest) = (least(&speed), least(&size).recip());
-            let (count, oversized) = (speed.len(), size.iter().filter(|ratio| ratio.recip() > 1.3).count());
-            let [speed, size, waves] = [speed, size, waves].map(geomean);
-            println!(
-                "| {set} | {kind} | {count} | {speed:.1} | {slowest:.1} | {:.2} | {largest:.2} | {oversized} | {:.2} | \
-                 {spills} against {baseline_spills} |",
-                size.recip(),
-                waves.recip(),
-            );
+        const WAVES: &str = "Subgroups per SIMD";
+        let all = Pairs::of(self.folder, ["pipelines-radv", "pipelines-ochre"])?;
+        heading(&[
+            "Folder",
+            "Kind",
+            "Pipelines",
+            "Times faster",
+            "Slowest",
+            "Instructions",
+            "Largest",
+            "Over 1.3",
+            "Waves",
+            "Spills",
+        ]);
+        for ((set, kind), pairs) in all.by(|row| (set_of(row), &row.kind)) {
+            let [time, size, waves] = ["cpu_us", "Instructions", WAVES].map(|column| pairs.ratios(column));
+            let (count, [baseline_spills, spills]) = (pairs.0.len(), pairs.totals("Spilled"));
+            print!("| {set} | {kind} | {count} | {:.1} | {:.1} ", time.mean().recip(), time.greatest().recip());
+            print!("| {:.2} | {:.2} | {} ", size.mean(), size.greatest(), size.count_over(OVERSIZE));
+            println!("| {:.2} | {spills} against {baseline_spills} |", waves.mean());
         }
-        for kind in BTreeSet::from_iter(pairs.0.iter().map(|[row, _]| &row.kind)) {
-            let [speed, size] = ["cpu_us", "Instructions"].map(|it| geomean(pairs.ratios(it, |row| row.kind == *kind)));
-            self.add(format!("Creating {kind} pipelines, times faster"), speed, AtLeast(5.0));
-            self.add(format!("Instructions in {kind} pipelines"), size.recip(), AtMost(1.0));
+        outliers("instructions", &all.ratios("Instructions"));
+        for (kind, pairs) in all.by(|row| &row.kind) {
+            let [time, size, waves] = ["cpu_us", "Instructions", WAVES].map(|column| pairs.ratios(column).mean());
+            self.add(format!("Creating {kind} pipelines, times faster"), time.recip(), AtLeast(5.0));
+            self.add(format!("Instructions in {kind} pipelines"), size, AtMost(1.0));
+            self.add(format!("Waves of {kind} pipelines"), waves, AtLeast(1.0));
         }
+        self.add("Creating the slowest pipeline, times faster", all.ratios("cpu_us").greatest().recip(), AtLeast(2.0));
+        self.add("Instructions in the worst pipeline", all.ratios("Instructions").greatest(), AtMost(OVERSIZE));
+        let [baseline_spills, spills] = all.totals("Spilled");
+        self.add("Spills", table::ratio(spills, baseline_spills), AtMost(1.0));
         let [baseline, own] =
             ["pipelines-radv.tsv", "pipelines-ochre.tsv"].map(|it| table::peak_memory(&self.folder.join(it)));
         self.add("Peak memory", own? / baseline?, AtMost(0.5));
+        Ok(())
+    }
+
+    /// Where one driver has unrolled a loop and the other has not, the estimates are for different amounts of work.
+    fn latency(&mut self) -> Result<()> {
+        let all = Pairs::of(self.folder, ["latency-radv", "latency-ochre"])?;
+        let have_same_loops = |[baseline, own]: &[Row; 2]| baseline.values.get("loops") == own.values.get("loops");
+        heading(&["Kind", "Pipelines", "Cycles", "Busy", "With as many loops", "Cycles", "Busy", "Over 1.3"]);
+        for (kind, pairs) in all.by(|row| &row.kind) {
+            let alike = pairs.filter(have_same_loops);
+            print!("| {kind} ");
+            for pairs in [&pairs, &alike] {
+                let [cycles, busy] = ["cycles", "busy_cycles"].map(|column| pairs.ratios(column).mean());
+                print!("| {} | {cycles:.2} | {busy:.2} ", pairs.0.len());
+            }
+            println!("| {} |", alike.ratios("cycles").count_over(OVERSIZE));
+            self.add(format!("Estimated cycles of {kind} pipelines"), pairs.ratios("cycles").mean(), AtMost(1.0));
+        }
+        outliers("cycles, with as many loops", &all.filter(have_same_loops).ratios("cycles"));
+        Ok(())
+    }
+
+    fn executed(&mut self) -> Result<()> {
+        let all = Pairs::of(self.folder, ["executed-radv", "executed-ochre"])?;
+        heading(&["Kind", "Cases", "Instructions", "Memory requests", "LDS requests", "Waits", "Cycles", "Busy"]);
+        for (kind, pairs) in all.by(|row| &row.kind) {
+            let ratios @ [instructions, memory, _, waits, ..] =
+                ["instructions", "memory_requests", "lds_requests", "waits", "cycles", "busy_cycles"]
+                    .map(|column| pairs.ratios(column).mean());
+            println!("| {kind} | {} | {} |", pairs.0.len(), ratios.map(|ratio| format!("{ratio:.2}")).join(" | "));
+            self.add(format!("Executed in {kind} cases: instructions"), instructions, AtMost(0.95));
+            self.add(format!("Executed in {kind} cases: memory requests"), memory, AtMost(1.0));
+            self.add(format!("Executed in {kind} cases: waits"), waits, AtMost(1.0));
+        }
+        outliers("instructions executed", &all.ratios("instructions"));
         Ok(())
     }
 
@@ -127,31 +156,27 @@ impl Report<'_> {
     }
 
     fn calls(&mut self) -> Result<()> {
-        let pairs = Pairs::of(self.folder, ["overhead-radv", "overhead-ochre"])?;
-        let commands = pairs.ratios("cpu_ns", |row| row.kind == "command");
-        self.add("Recording, times faster", geomean(commands.iter().copied()), AtLeast(2.0));
-        self.add("Recording, the slowest command", least(&commands), AtLeast(1.0));
-        for [row, _] in pairs.0.iter().filter(|[row, _]| row.kind != "command") {
-            let speed = geomean(pairs.ratios("cpu_ns", |other| other.name == row.name));
-            self.add(
-                format!("{}, times faster", row.name),
-                speed,
-                AtLeast(if row.kind == "startup" { 5.0 } else { 1.0 }),
-            );
+        let all = Pairs::of(self.folder, ["overhead-radv", "overhead-ochre"])?;
+        let commands = all.filter(|[row, _]| row.kind == "command");
+        self.add("Recording, times faster", commands.ratios("cpu_ns").mean().recip(), AtLeast(2.0));
+        self.add("Recording, the slowest command", commands.ratios("cpu_ns").greatest().recip(), AtLeast(1.0));
+        for ((kind, name), pair) in all.filter(|[row, _]| row.kind != "command").by(|row| (&row.kind, &row.name)) {
+            let least = if kind == "startup" { 5.0 } else { 1.0 };
+            self.add(format!("{name}, times faster"), pair.ratios("cpu_ns").mean().recip(), AtLeast(least));
         }
         Ok(())
     }
 
     fn simulator(&mut self) -> Result<()> {
         let jobs = Pairs::of(self.folder, ["jobs-lavapipe", "jobs-ochre"])?;
-        self.add("Simulator, cold jobs, times faster", geomean(jobs.ratios("wall_us", |_| true)), AtLeast(2.0));
+        self.add("Simulator, cold jobs, times faster", jobs.ratios("wall_us").mean().recip(), AtLeast(2.0));
         let steady = Pairs::of(self.folder, ["workloads-lavapipe", "workloads-ochre"])?;
         let cores = Pairs::of(self.folder, ["workloads-one-core", "workloads-ochre"])?;
-        for [row, _] in &steady.0 {
-            let [speed, gain] =
-                [&steady, &cores].map(|pairs| geomean(pairs.ratios("wall_us", |it| it.name == row.name)));
-            self.add(format!("Simulator, {}, times slower", row.name), speed.recip(), AtMost(4.0));
-            self.add(format!("Simulator, {}, gain from all cores", row.name), gain, AtLeast(1.8));
+        for [Row { name, .. }, _] in &steady.0 {
+            let [time, on_all_cores] =
+                [&steady, &cores].map(|pairs| pairs.filter(|[row, _]| row.name == *name).ratios("wall_us").mean());
+            self.add(format!("Simulator, {name}, times slower"), time, AtMost(4.0));
+            self.add(format!("Simulator, {name}, gain from all cores"), on_all_cores.recip(), AtLeast(1.8));
         }
         Ok(())
     }
@@ -160,15 +185,18 @@ impl Report<'_> {
 pub fn run(Args { folder }: Args) -> Result<()> {
     let mut report = Report { folder: &folder, figures: Vec::new() };
     report.pipelines()?;
+    report.latency()?;
+    report.executed()?;
     let sizes = ["steps1000.comp", "steps100.comp"];
     report.scaling("Time for ten times the shader", "growth.tsv", "cpu_us", sizes, AtMost(12.0))?;
+    report.scaling("Memory for ten times the shader", "growth.tsv", "memory_kb", sizes, AtMost(12.0))?;
     for (what, name) in [("Gain from two threads", "two-threads"), ("Gain from one call", "one-call")] {
         report.scaling(what, "threads.tsv", "wall_us", ["one-thread", name], AtLeast(1.8))?;
     }
     report.calls()?;
     report.simulator()?;
 
-    println!("\n| Figure | Ratio | Target | |\n|---|---|---|---|");
+    heading(&["Figure", "Ratio", "Target", ""]);
     for figure in &report.figures {
         let target = match figure.target {
             AtLeast(least) => format!("at least {least}"),
@@ -182,17 +210,4 @@ pub fn run(Args { folder }: Args) -> Result<()> {
         );
     }
     chart::draw(&report.figures, &folder.join("chart.svg"))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_rows_that_both_drivers_managed_are_compared() {
-        let row = |name, time| Row { values: [("cpu_us".into(), time)].into(), ..Row::new(name, "compute") };
-        let baseline = vec![row("a", 80.0), row("b", 10.0), row("c", 20.0), row("d", 5.0)];
-        let own = vec![row("c", 10.0), Row { status: "failed".into(), ..row("b", 100.0) }, row("a", 10.0)];
-        assert_eq!(Pairs::new(baseline, own).ratios("cpu_us", |_| true), [8.0, 2.0]);
-    }
 }
