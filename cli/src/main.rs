@@ -1,13 +1,20 @@
-//! The `ochre` command.
+//! The `ochre` command. Each subcommand has a module, with its `Options` and a function that runs it.
+//!
+//! The compiler is linked in. The driver and the simulator are not: they are the same libraries that other programs
+//! load, and lie beside the command or in its prefix.
 
 mod compile;
-mod elf;
+mod files;
+mod install;
+mod manifest;
 mod run;
+mod statistics;
 
 use std::process::ExitCode;
 
-use clap::Parser;
-use ochre_cli::demo;
+use clap::{CommandFactory, Parser};
+use clap_complete::Shell;
+use ochre_cli::{demo, text};
 
 /// A Vulkan driver for AMD Radeon (RDNA3), with a simulated GPU.
 #[derive(Parser)]
@@ -17,8 +24,34 @@ enum Command {
     Demo(demo::Options),
     /// Runs a program on Ochre, or on another driver with the simulator as its GPU.
     Run(run::Options),
-    /// Compiles a shader.
+    /// Compiles a shader, or a folder of them.
     Compile(compile::Options),
+    /// Compares the statistics of two runs of `ochre compile --emit csv`.
+    Compare(statistics::compare::Options),
+    /// Copies this build into a prefix. No program gets another driver for it.
+    Install(install::Options),
+    /// Removes this installation, with your registration of it and your disk cache.
+    Uninstall,
+    /// Offers Ochre to all your Vulkan programs, beside their other drivers.
+    Register,
+    /// Undoes `ochre register`.
+    Unregister,
+    /// Prints a script that completes this command's arguments.
+    Completions {
+        /// The shell that will read it.
+        #[arg(ignore_case = true)]
+        shell: Shell,
+    },
+}
+
+fn completions(shell: Shell) -> Vec<u8> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Command::command(), "ochre", &mut script);
+    script
+}
+
+fn report(error: &anyhow::Error) {
+    eprintln!("ochre: {}", text::printable(&format!("{error:#}")));
 }
 
 fn main() -> ExitCode {
@@ -26,10 +59,12 @@ fn main() -> ExitCode {
         Command::Demo(options) => demo::run(&options),
         Command::Run(options) => run::run(&options),
         Command::Compile(options) => compile::run(&options),
+        Command::Compare(options) => statistics::compare::run(&options),
+        Command::Install(options) => install::install(&options),
+        Command::Uninstall => install::uninstall(),
+        Command::Register => manifest::register(),
+        Command::Unregister => manifest::unregister(),
+        Command::Completions { shell } => text::print(completions(shell)),
     };
-    if let Err(error) = outcome {
-        eprintln!("ochre: {error:#}");
-        return ExitCode::FAILURE;
-    }
-    ExitCode::SUCCESS
+    outcome.inspect_err(report).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
 }

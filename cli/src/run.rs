@@ -1,13 +1,13 @@
 //! `ochre run`: sets the environment up, then becomes the program, whose signals and exit status are thus its own.
 
+use std::env;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
-use ochre_client::{DRIVER_FILE, SIMULATOR_FILE, find_library, manifest};
+use ochre_client::{SIMULATOR_FILE, find_library};
 use ochre_hw::Chip;
 
 /// Without this, wgpu hides a driver that has no conformance version, even one that the user has asked for.
@@ -25,7 +25,7 @@ pub struct Options {
     #[arg(long)]
     strict: bool,
     /// The program and its arguments.
-    #[arg(required = true, trailing_var_arg = true)]
+    #[arg(required = true, trailing_var_arg = true, value_hint = clap::ValueHint::CommandWithArguments)]
     command: Vec<OsString>,
 }
 
@@ -43,15 +43,7 @@ pub fn run(options: &Options) -> Result<()> {
 }
 
 fn use_ochre(command: &mut Command, options: &Options) -> Result<()> {
-    let path = find_library(DRIVER_FILE)?.with_file_name("ochre_icd.json");
-    let text = manifest(&Path::new(".").join(DRIVER_FILE));
-    if !fs::read_to_string(&path).is_ok_and(|old| old == text) {
-        // Renaming keeps another `ochre run` from seeing half a file.
-        let partial = path.with_extension(std::process::id().to_string());
-        let written = fs::write(&partial, text).and_then(|()| fs::rename(&partial, &path));
-        written.with_context(|| format!("cannot write {}", path.display()))?;
-    }
-    command.env("VK_DRIVER_FILES", path);
+    choose_driver(command, &crate::manifest::beside_driver()?)?;
     if env::var_os(WGPU_ALLOWANCE).is_none() {
         command.env(WGPU_ALLOWANCE, "1");
     }
@@ -66,14 +58,36 @@ fn use_ochre(command: &mut Command, options: &Options) -> Result<()> {
 
 fn use_other_driver(command: &mut Command, manifest: &Path, gpu: Option<Chip>) -> Result<()> {
     let manifest = manifest.canonicalize().with_context(|| format!("cannot find {}", manifest.display()))?;
-    let simulator = find_library(SIMULATOR_FILE)?;
-    let can_preload = !simulator.to_string_lossy().contains([' ', ':']);
-    ensure!(can_preload, "LD_PRELOAD cannot name {}, which has a space or a colon in it", simulator.display());
-    command.env("VK_DRIVER_FILES", manifest).envs(gpu.map(|chip| ("OCHRE_SIM_GPU", chip.name())));
-    add_to_list(command, "LD_PRELOAD", simulator, ":");
+    choose_driver(command, &manifest)?;
+    command.envs(gpu.map(|chip| ("OCHRE_SIM_GPU", chip.name())));
+    preload(command, &find_library(SIMULATOR_FILE)?)?;
     // The simulator does not model compressed images.
     add_to_list(command, "RADV_DEBUG", "nodcc,nohiz", ",");
     Ok(())
+}
+
+fn choose_driver(command: &mut Command, manifest: &Path) -> Result<()> {
+    // Loaders before 1.3.207 know only the second name.
+    for variable in ["VK_DRIVER_FILES", "VK_ICD_FILENAMES"] {
+        command.env(variable, listable(manifest)?);
+    }
+    Ok(())
+}
+
+fn preload(command: &mut Command, library: &Path) -> Result<()> {
+    // LD_PRELOAD is split at spaces too, but the search path is not.
+    if listable(library)?.to_string_lossy().contains(' ') {
+        add_to_list(command, "LD_LIBRARY_PATH", library.with_file_name(""), ":");
+        add_to_list(command, "LD_PRELOAD", library.file_name().unwrap_or_default(), ":");
+    } else {
+        add_to_list(command, "LD_PRELOAD", library, ":");
+    }
+    Ok(())
+}
+
+fn listable(path: &Path) -> Result<&Path> {
+    ensure!(!path.to_string_lossy().contains(':'), "a search path cannot hold {}, for its colon", path.display());
+    Ok(path)
 }
 
 fn add_to_list(command: &mut Command, variable: &str, item: impl AsRef<OsStr>, separator: &str) {

@@ -7,6 +7,8 @@ use libloading::Library;
 
 pub const DRIVER_FILE: &str = "libvulkan_ochre.so";
 pub const SIMULATOR_FILE: &str = "libochre_sim.so";
+/// Where both are installed, within a prefix.
+pub const LIBRARY_FOLDER: &str = "lib/ochre";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Driver {
@@ -35,9 +37,11 @@ impl Driver {
 pub fn find_library(name: &str) -> Result<PathBuf> {
     let program = std::env::current_exe()?;
     // Cargo always builds into `deps`, and copies a library out only when it is asked for by name.
-    let places = [Path::new("deps").join(name), name.into(), Path::new("../lib").join(name)];
-    let found = places.into_iter().map(|place| program.with_file_name("").join(place)).find(|path| path.is_file());
-    found.with_context(|| format!("{name} is not beside {}", program.display()))
+    let places = [Path::new("deps"), Path::new(""), &Path::new("..").join(LIBRARY_FOLDER)];
+    let found = places.iter().find_map(|place| program.with_file_name("").join(place).join(name).canonicalize().ok());
+    found.with_context(|| {
+        format!("{name} is not beside {}; `cargo install` brings it only with the package `ochre`", program.display())
+    })
 }
 
 /// A manifest that leads the Vulkan loader to `library`.

@@ -16,7 +16,7 @@ mod structure;
 
 pub use buffer::Buffer;
 pub use commands::Commands;
-pub use driver::{DRIVER_FILE, Driver, SIMULATOR_FILE, find_library, manifest};
+pub use driver::{DRIVER_FILE, Driver, LIBRARY_FOLDER, SIMULATOR_FILE, find_library, manifest};
 pub use features::features_of;
 pub use gpu::{Family, Gpu};
 pub use graph::{GraphInfo, GraphInput, NodeInfo, Scratch, ScratchSizes};

@@ -16,8 +16,9 @@ pub use ochre_amd::{Binary, Statistic, Statistics};
 use ochre_hw::Chip;
 use ochre_ir::layout::PipelineLayout;
 pub use ochre_ir::{Lines, SourceLine};
-use ochre_ir::{Shader, Stage, passes};
-pub use ochre_spirv::{EntryPoint, NodeRequest, Robustness, Specialization, entry_points};
+use ochre_ir::{Observer, Shader, Stage, passes};
+pub use ochre_spirv::{ConstantType, EntryPoint, NodeRequest, Robustness, SpecConstant, Specialization};
+pub use ochre_spirv::{entry_points, specialization_constants};
 pub use ochre_stages::{self as stages, Linked, Stages, State};
 pub use rays::{RayCode, RayRequest, RayShader, Traversal, compile_rays};
 pub use settings::{Settings, Switches, settings};
@@ -96,12 +97,18 @@ pub enum Error {
 
 /// A graphics stage is compiled as if its neighbours used all its inputs and outputs; see [`compile_graphics`].
 pub fn compile(request: &Request) -> Result<Binary, Error> {
-    let (job, shader) = start_alone(request)?;
+    let (job, shader) = start_alone(request, None)?;
     job.finish(shader)
 }
 
-fn start_alone(request: &Request) -> Result<(Job, Shader), Error> {
-    let (mut job, mut shader) = Job::from_spirv(request)?;
+/// Like [`compile`], and shows `observer` the program after each pass.
+pub fn compile_observed(request: &Request, observer: &mut dyn Observer) -> Result<Binary, Error> {
+    let (job, shader) = start_alone(request, Some(observer))?;
+    job.finish(shader)
+}
+
+fn start_alone<'a>(request: &Request, observer: Option<&'a mut dyn Observer>) -> Result<(Job<'a>, Shader), Error> {
+    let (mut job, mut shader) = Job::from_spirv(request, observer)?;
     if let Some(lowered) = ochre_stages::lower_alone(&shader, job.options().optimise)? {
         shader = job.after(ochre_stages::PASS, lowered)?;
     }
@@ -116,7 +123,7 @@ pub fn compile_ir(chip: Chip, shader: Shader) -> Result<Binary, Error> {
 
 /// Compiles a graphics pipeline's stages together, so that nothing passes between them that is not needed.
 pub fn compile_graphics(requests: Stages<Request>, state: &State) -> Result<Linked<Binary>, Error> {
-    link(requests.try_map(|request| Job::from_spirv(&request))?, state)
+    link(requests.try_map(|request| Job::from_spirv(&request, None))?, state)
 }
 
 /// Like [`compile_graphics`], for shaders that were made with the IR's builder.
@@ -146,6 +153,6 @@ fn link(started: Stages<(Job, Shader)>, state: &State) -> Result<Linked<Binary>,
 
 /// The IR as the back end would receive it.
 pub fn optimised_ir(request: &Request) -> Result<Shader, Error> {
-    let (mut job, shader) = start_alone(request)?;
+    let (mut job, shader) = start_alone(request, None)?;
     job.legalise(shader)
 }

@@ -38,7 +38,8 @@ pub enum Traversal {
 }
 
 pub fn compile_rays(RayRequest { stages: requests, joining }: &RayRequest) -> Result<RayCode, Error> {
-    let (jobs, shaders): (Vec<_>, Vec<_>) = requests.iter().map(Job::translate).collect::<Result<_, _>>()?;
+    let (jobs, shaders): (Vec<_>, Vec<_>) =
+        requests.iter().map(|request| Job::translate(request, None)).collect::<Result<_, _>>()?;
     let optimises = jobs.iter().all(|job| job.options().optimise);
     let Some(linked) = joining.as_ref().filter(|_| optimises).and_then(|joining| link::link(&shaders, joining)) else {
         let compile = |(job, shader)| finish(job, shader).map(RayShader::Called);

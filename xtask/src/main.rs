@@ -1,10 +1,14 @@
 //! Developer tasks, run as `cargo xtask`.
 
 mod cts;
+mod deb;
+mod features;
 mod vulkan;
 
 use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
 
+use anyhow::{Context, Result, ensure};
 use clap::Parser;
 
 #[derive(Parser)]
@@ -25,15 +29,29 @@ enum Task {
     ///
     /// Needs the Vulkan loader, and `cargo install deqp-runner`.
     Cts(cts::Options),
+    /// Builds a Debian package, and prints its path.
+    Deb(deb::Options),
+    /// Rewrites docs/features.md from what Ochre, RADV and lavapipe report. Needs root, for tools/lab.
+    Features(features::Options),
 }
 
 fn root() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("..")
 }
 
-fn main() -> anyhow::Result<()> {
+/// What a program prints, if it succeeds. Its complaints go straight to the user.
+fn output_of(command: &mut Command) -> Result<String> {
+    let output = command.stderr(Stdio::inherit()).output();
+    let output = output.with_context(|| format!("cannot run {}", command.get_program().display()))?;
+    ensure!(output.status.success(), "{command:?} failed");
+    Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+}
+
+fn main() -> Result<()> {
     match Task::parse() {
         Task::Vulkan { registry, check } => vulkan::generate(&registry, &root().join("icd"), check),
         Task::Cts(options) => cts::run(&options, &root()),
+        Task::Deb(options) => deb::build(&options, &root()),
+        Task::Features(options) => features::run(&options, &root()),
     }
 }

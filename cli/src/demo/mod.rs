@@ -13,6 +13,8 @@ use std::time::Instant;
 use anyhow::{Context, Result, ensure};
 use ochre_client::{Driver, Gpu};
 
+use crate::say;
+
 /// Red, green, blue and alpha.
 pub type Pixel = [u8; 4];
 
@@ -44,7 +46,7 @@ enum Demo {
 pub fn run(options: &Options) -> Result<()> {
     let size @ [width, height] = [options.width, options.width * 5 / 8];
     let gpu = Gpu::open(Driver::Ochre).context("cannot open the device")?;
-    println!("Device:  {}", gpu.name());
+    say!("Device:  {}", gpu.name())?;
 
     let start = Instant::now();
     let (picture, elapsed, expected) = match options.demo {
@@ -53,17 +55,16 @@ pub fn run(options: &Options) -> Result<()> {
         Demo::Graph => (graph::on_gpu(&gpu, size)?, start.elapsed(), graph::on_cpu(size)),
         Demo::Rays => (rays::on_gpu(&gpu, size)?, start.elapsed(), rays::on_cpu(size)),
     };
-    println!("Drew:    {width} x {height} pixels in {:.2} s, compiling included", elapsed.as_secs_f64());
+    say!("Drew:    {width} x {height} pixels in {:.2} s, compiling included", elapsed.as_secs_f64())?;
     write_png(&options.output, size, &picture).with_context(|| format!("cannot write {}", options.output.display()))?;
-    println!("Wrote:   {}", options.output.display());
+    say!("Wrote:   {}", options.output.display())?;
 
     if let Demo::Rays = options.demo {
         return rays::check(&picture, &expected);
     }
     let wrong = picture.iter().zip(&expected).filter(|(drawn, expected)| drawn != expected).count();
     ensure!(wrong == 0, "{wrong} of {} pixels differ from the CPU's", expected.len());
-    println!("Checked: all {} pixels equal the CPU's", expected.len());
-    Ok(())
+    say!("Checked: all {} pixels equal the CPU's", expected.len())
 }
 
 fn write_png(path: &Path, [width, height]: [u32; 2], pixels: &[Pixel]) -> Result<()> {

@@ -12,6 +12,7 @@ use bytemuck::{Pod, Zeroable};
 use ochre_client::{Buffer, Commands, Family, Geometry, Gpu, Instance, RayPipelineInfo};
 
 use super::Pixel;
+use crate::say;
 
 type Vector = [f32; 3];
 
@@ -171,8 +172,7 @@ pub fn check(picture: &[Pixel], expected: &[Pixel]) -> Result<()> {
         |(drawn, expected): &(&Pixel, &Pixel)| (0..4).all(|channel| drawn[channel].abs_diff(expected[channel]) <= 1);
     let (right, all) = (picture.iter().zip(expected).filter(agrees).count(), expected.len());
     ensure!(right >= all - all / 100, "{} of {all} pixels differ from the CPU's", all - right);
-    println!("Checked: {right} of {all} pixels are within one level of the CPU's, and 99% must be");
-    Ok(())
+    say!("Checked: {right} of {all} pixels are within one level of the CPU's, and 99% must be")
 }
 
 pub fn on_cpu([width, height]: [u32; 2]) -> Vec<Pixel> {

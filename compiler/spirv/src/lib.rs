@@ -9,6 +9,7 @@
 
 #![forbid(unsafe_code)]
 
+mod constants;
 mod error;
 mod few;
 pub mod limits;
@@ -20,6 +21,7 @@ mod source;
 mod translate;
 mod types;
 
+pub use constants::{ConstantType, SpecConstant, specialization_constants};
 pub use error::{Error, ErrorKind};
 pub use options::{EntryFacts, EntryPoint, NodeRequest, Options, Robustness, Specialization};
 
