@@ -39,7 +39,7 @@ pub fn run(args: Args) -> Result<()> {
 pub unsafe fn measure(rig: &Rig, job: &str, prints_listing: bool) -> Result<Values> {
     let executables = rig.gpu.executables.as_ref().ok_or(Missing("pipeline executable properties".into()))?;
     let (_, shaders) = cases::load(job)?;
-    let layout = Layout::new(&rig.gpu, &shaders)?;
+    let layout = Layout::new(rig.gpu, &shaders)?;
     let pipeline = Pipeline::new(&layout, &shaders, vk::PipelineCreateFlags::CAPTURE_INTERNAL_REPRESENTATIONS_KHR)?;
     let mut values = Values::new();
     let info = vk::PipelineInfoKHR::default().pipeline(pipeline.handle);

@@ -3,12 +3,14 @@
 mod chart;
 mod pairs;
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
 use self::Target::{AtLeast, AtMost};
 use self::pairs::{Pairs, Ratios};
+use crate::outputs::TRIAL_MARK;
 use crate::table::{self, Row};
 
 /// No pipeline should have more than this many times RADV's instructions.
@@ -144,6 +146,28 @@ impl Report<'_> {
         Ok(())
     }
 
+    /// A trial counts only if RADV repeats its own outputs when its waves run in another order.
+    fn outputs(&mut self) -> Result<()> {
+        let [control, own] = ["outputs-control.tsv", "outputs-ochre.tsv"].map(|it| table::read(&self.folder.join(it)));
+        let (control, own) = (control?, own?);
+        let agrees = |row: &Row| row.values.get("wrong") == Some(&0.0);
+        let stable = BTreeSet::from_iter(control.iter().filter(|row| agrees(row)).map(|row| &row.name));
+        let mut pipelines = BTreeMap::<&str, BTreeMap<&str, bool>>::new();
+        for row in own.iter().filter(|row| stable.contains(&row.name)) {
+            let name = row.name.rsplit_once(TRIAL_MARK).map_or(&*row.name, |(name, _)| name);
+            *pipelines.entry(&row.kind).or_default().entry(name).or_insert(true) &= agrees(row);
+        }
+        heading(&["Kind", "Pipelines run", "Match RADV", "The others"]);
+        let mut matches = 0;
+        for (kind, verdicts) in &pipelines {
+            let others = Vec::from_iter(verdicts.iter().filter(|it| !it.1).map(|it| format!("`{}`", it.0)));
+            println!("| {kind} | {} | {} | {} |", verdicts.len(), verdicts.len() - others.len(), others.join(", "));
+            matches += verdicts.len() - others.len();
+        }
+        self.add("Pipelines whose outputs match", matches as f64, AtLeast(20.0));
+        Ok(())
+    }
+
     /// The ratio of two of Ochre's own rows.
     fn scaling(&mut self, what: &str, file: &str, column: &str, names: [&str; 2], target: Target) -> Result<()> {
         let rows = table::read(&self.folder.join(file))?;
@@ -187,6 +211,7 @@ pub fn run(Args { folder }: Args) -> Result<()> {
     report.pipelines()?;
     report.latency()?;
     report.executed()?;
+    report.outputs()?;
     let sizes = ["steps1000.comp", "steps100.comp"];
     report.scaling("Time for ten times the shader", "growth.tsv", "cpu_us", sizes, AtMost(12.0))?;
     report.scaling("Memory for ten times the shader", "growth.tsv", "memory_kb", sizes, AtMost(12.0))?;
