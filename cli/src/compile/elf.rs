@@ -1,5 +1,7 @@
 //! Wraps a shader's machine code in an AMDGPU object file, for LLVM's tools.
 
+use std::ops::Range;
+
 use anyhow::Result;
 use object::write::elf::{FileHeader, SectionHeader, Sym, Writer};
 use object::{Endianness, elf};
@@ -7,9 +9,12 @@ use ochre_compiler::Binary;
 use ochre_hw::Chip;
 
 const OS_ABI_MESA: u8 = 66;
+/// Counting the null symbol.
+const LOCAL_SYMBOLS: u32 = 2;
 const CODE_ALIGNMENT: usize = 256;
 
-/// The one section holds what the driver uploads, and a symbol marks the instructions within it.
+/// The one section holds what the driver uploads, with a symbol for the instructions. Another marks the padding and
+/// constants after them, so that a disassembler does not take those for code.
 pub fn write(chip: Chip, name: &str, binary: &Binary) -> Result<Vec<u8>> {
     let code: &[u8] = bytemuck::cast_slice(&binary.code);
     let mut file = Vec::new();
@@ -19,6 +24,8 @@ pub fn write(chip: Chip, name: &str, binary: &Binary) -> Result<Vec<u8>> {
     let (section_name, section) = (writer.add_section_name(b".text"), writer.reserve_section_index());
     let offset = writer.reserve(code.len(), CODE_ALIGNMENT);
     let symbol_name = Some(name.as_bytes()).filter(|name| !name.is_empty()).map(|name| writer.add_string(name));
+    let data_name = Some(writer.add_string(b".constants"));
+    writer.reserve_symbol_index(Some(section));
     writer.reserve_symbol_index(Some(section));
     writer.reserve_symtab_section_index();
     writer.reserve_symtab();
@@ -39,15 +46,18 @@ pub fn write(chip: Chip, name: &str, binary: &Binary) -> Result<Vec<u8>> {
     writer.write_align(CODE_ALIGNMENT);
     writer.write(code);
     writer.write_null_symbol();
-    writer.write_symbol(&Sym {
-        name: symbol_name,
+    let end = size_of_val(binary.instructions()) as u64;
+    let symbol = |name, binding: u8, kind: u8, bytes: Range<u64>| Sym {
+        name,
         section: Some(section),
-        st_info: elf::STB_GLOBAL << 4 | elf::STT_FUNC,
+        st_info: binding << 4 | kind,
         st_other: elf::STV_DEFAULT,
         st_shndx: 0,
-        st_value: 0,
-        st_size: size_of_val(binary.instructions()) as u64,
-    });
+        st_value: bytes.start,
+        st_size: bytes.end - bytes.start,
+    };
+    writer.write_symbol(&symbol(data_name, elf::STB_LOCAL, elf::STT_OBJECT, end..code.len() as u64));
+    writer.write_symbol(&symbol(symbol_name, elf::STB_GLOBAL, elf::STT_FUNC, 0..end));
     writer.write_strtab();
     writer.write_shstrtab();
     writer.write_null_section_header();
@@ -63,7 +73,7 @@ pub fn write(chip: Chip, name: &str, binary: &Binary) -> Result<Vec<u8>> {
         sh_addralign: CODE_ALIGNMENT as u64,
         sh_entsize: 0,
     });
-    writer.write_symtab_section_header(1);
+    writer.write_symtab_section_header(LOCAL_SYMBOLS);
     writer.write_strtab_section_header();
     writer.write_shstrtab_section_header();
     Ok(file)

@@ -85,8 +85,14 @@ fn read_rows(columns: &Columns, records: impl Iterator<Item = StringRecord>) -> 
 }
 
 /// Every statistic is a whole number. So a mark before three digits groups thousands, and any other must start a
-/// fraction of zero.
+/// fraction of zero. With an exponent, every digit must be there, or the spreadsheet has rounded the number.
 fn count(text: &str) -> Option<u64> {
+    if let Some((mantissa, exponent)) = text.split_once(['e', 'E']) {
+        let digits = mantissa.replacen([',', '.'], "", 1);
+        let (whole, fraction) = digits.split_at_checked(usize::from(exponent.parse::<u8>().ok()?) + 1)?;
+        let is_normal = mantissa.find([',', '.']).unwrap_or(mantissa.len()) == 1;
+        return whole.parse().ok().filter(|_| is_normal && fraction.bytes().all(|digit| digit == b'0'));
+    }
     let groups = Vec::from_iter(text.split([',', '.', '\'', '’', ' ', '\u{a0}', '\u{202f}']));
     let (first, rest) = groups.split_first()?;
     let is_zero = |fraction: &str| fraction.len() != 3 && fraction.bytes().all(|digit| digit == b'0');
@@ -126,10 +132,12 @@ mod tests {
 
     #[test]
     fn only_whole_numbers_are_read() {
-        for text in ["12000", "12,000", "12.000", "12 000", "12'000", "12000.0", "12,000.00", "12.000,00"] {
+        for text in
+            ["12000", "12,000", "12.000", "12 000", "12'000", "12000.0", "12,000.00", "12.000,00", "1.20000E+04"]
+        {
             assert_eq!(count(text), Some(12000), "{text}");
         }
-        for text in ["", "12.5", "0.000", "1200.000", "1,20,000", "-3", "1.2E+04", "n/a"] {
+        for text in ["", "12.5", "0.000", "1200.000", "1,20,000", "-3", "1.2E+04", "1.25E+01", "n/a"] {
             assert_eq!(count(text), None, "{text}");
         }
         let error = read("File,Entry,Stage,VGPRs,VALU\na,main,compute,12,1.5").unwrap_err();

@@ -3,8 +3,9 @@
 //! Lines that are unique by what they compute are paired first, wherever they stand. Those of them that kept their
 //! order then fence in ordinary diffs of the rest, by looser and looser likeness.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::VecDeque;
 
+use hashbrown::HashMap;
 use imara_diff::{Algorithm, InternedInput};
 use serde::Serialize;
 

@@ -4,16 +4,16 @@
 //! line that defines them. The machine IR's temporaries, such as `%v12`, keep their names from pass to pass and stay
 //! text, but without the notes on them that say where they live and die.
 
-use std::collections::HashMap;
-use std::hash::{DefaultHasher, Hash, Hasher};
+use std::hash::{BuildHasher, Hash};
+
+use foldhash::quality::FixedState;
+use hashbrown::HashMap;
 
 /// The hash of something that is only ever compared.
 pub type Key = u64;
 
 pub fn key(value: impl Hash) -> Key {
-    let mut hasher = DefaultHasher::new();
-    value.hash(&mut hasher);
-    hasher.finish()
+    FixedState::default().hash_one(value)
 }
 
 /// Values are indexed in the order of their definitions.

@@ -166,7 +166,7 @@ function show(index) {
   $("before").textContent = index ? heading(summary.passes[index - 1]) : "";
   $("after").textContent = heading(summary.passes[index]);
   const legend = chips(counts, (kind, count) => `${SIGNS[kind]} ${count} ${kind}`);
-  $("legend").replaceChildren(...(legend.length || !index ? legend : ["No instruction changed"]));
+  $("legend").replaceChildren(...(legend.length || !index ? legend : ["The same instructions, in the same order"]));
   [...$("passes").children].forEach((button, it) => button.setAttribute("aria-current", it === index));
   $("earlier").disabled = index === 0;
   $("later").disabled = index === summary.passes.length - 1;
