@@ -13,7 +13,7 @@ pub mod instructions;
 mod interface;
 pub mod layouts;
 mod passes;
-mod raster;
+pub mod raster;
 mod rays;
 mod snippet;
 mod vertices;

@@ -14,14 +14,35 @@ use crate::support::{Uses, words};
 const STATES: Uses = Uses("VK_EXT_extended_dynamic_state3");
 const OPAQUE: u32 = 0xff00_0000;
 
+/// How a pipeline learns that there is one sample.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Samples {
+    Static,
+    Dynamic,
+}
+
 /// The alpha of each pixel in the column at x = 10, for a line from `from` that is as long as `along`.
-fn across_a_line(uses: Uses, mode: Mode, width: f32, from: [f32; 2], along: [f32; 2]) -> Result<Vec<u32>> {
-    let gpu = uses.and(STATES).and(Uses("extendedDynamicState3LineRasterizationMode")).gpu()?;
+fn across_a_line(
+    uses: Uses,
+    (mode, samples): (Mode, Samples),
+    width: f32,
+    from: [f32; 2],
+    along: [f32; 2],
+) -> Result<Vec<u32>> {
+    let counted =
+        if samples == Samples::Dynamic { Uses("extendedDynamicState3RasterizationSamples") } else { Uses("") };
+    let gpu = uses.and(STATES).and(Uses("extendedDynamicState3LineRasterizationMode")).and(counted).gpu()?;
     let ends = [0.0, 1.0].map(|t| Vertex([from[0] + t * along[0], from[1] + t * along[1], 0.0], OPAQUE));
-    let drawing = Drawing::of(Topology::LINE_LIST, &[Dynamic::LINE_WIDTH, Dynamic::LINE_RASTERIZATION_MODE_EXT]);
+    let mut dynamic = vec![Dynamic::LINE_WIDTH, Dynamic::LINE_RASTERIZATION_MODE_EXT];
+    dynamic.extend((samples == Samples::Dynamic).then_some(Dynamic::RASTERIZATION_SAMPLES_EXT));
+    let (drawing, states) =
+        (Drawing::of(Topology::LINE_LIST, &dynamic), commands_of!(gpu, ext::extended_dynamic_state3));
     let picture = drawing.paint(&gpu, &ends, |pen| unsafe {
         gpu.device.cmd_set_line_width(pen.handle, width);
-        commands_of!(gpu, ext::extended_dynamic_state3).cmd_set_line_rasterization_mode(pen.handle, mode);
+        states.cmd_set_line_rasterization_mode(pen.handle, mode);
+        if samples == Samples::Dynamic {
+            states.cmd_set_rasterization_samples(pen.handle, vk::SampleCountFlags::TYPE_1);
+        }
         pen.draw(0, 2);
     })?;
     Ok(picture.iter().skip(10).step_by(SIDE as usize).map(|pixel| pixel >> 24).collect())
@@ -29,7 +50,7 @@ fn across_a_line(uses: Uses, mode: Mode, width: f32, from: [f32; 2], along: [f32
 
 /// A diagonal that is three pixels wide covers this many on either side of its centre in a column.
 fn diagonal(uses: Uses, mode: Mode, reach: u32) -> Result<()> {
-    let column = across_a_line(uses, mode, 3.0, [2.5; 2], [20.0; 2])?;
+    let column = across_a_line(uses, (mode, Samples::Static), 3.0, [2.5; 2], [20.0; 2])?;
     assert_eq!(column, words(SIDE, |y| if y.abs_diff(10) <= reach { 255 } else { 0 }));
     Ok(())
 }
@@ -114,12 +135,19 @@ cases! {
     );
 }
 
+/// The line covers a quarter of one row and three quarters of the next.
+pub fn smooth_line(samples: Samples) -> Result<()> {
+    let uses = Uses("VK_KHR_line_rasterization smoothLines");
+    let column = across_a_line(uses, (Mode::RECTANGULAR_SMOOTH, samples), 1.0, [2.0, 4.25], [20.0, 0.0])?;
+    assert_eq!(column[2..6], [0, 64, 191, 0]);
+    Ok(())
+}
+
+/// Given a static count of one, Mesa 26.2 takes a fragment's coverage mask to be one bit, also where it smooths a line
+/// with four samples. Each pixel then gets a quarter. So that case is among Ochre's own tests.
 #[test]
 fn a_smooth_line_shares_its_alpha_between_two_rows() -> Result<()> {
-    let uses = Uses("VK_KHR_line_rasterization smoothLines");
-    let column = across_a_line(uses, Mode::RECTANGULAR_SMOOTH, 1.0, [2.0, 4.25], [20.0, 0.0])?;
-    assert!(column[3..5].iter().all(|alpha| (1..255).contains(alpha)) && column[6] == 0, "{column:?}");
-    Ok(())
+    smooth_line(Samples::Dynamic)
 }
 
 #[test]
