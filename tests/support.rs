@@ -110,6 +110,12 @@ impl Shader<'_> {
         Ok(ochre_spirv_asm::assemble(&self.text())?)
     }
 
+    /// With the GLSL that the shader stands for, whose lines the body names with `OpLine %file N 0`.
+    pub fn assemble_as(&self, glsl: &str) -> Result<Vec<u32>> {
+        let source = format!("%file = OpString \"test.comp\"  OpSource GLSL 460 %file \"{glsl}\"  OpDecorate");
+        Ok(ochre_spirv_asm::assemble(&self.text().replacen("OpDecorate", &source, 1))?)
+    }
+
     pub fn text(&self) -> String {
         let Self { interface, decorations, declarations, body } = self;
         let rest = format!("{declarations} {body} %_0 %_64");

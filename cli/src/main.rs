@@ -9,6 +9,7 @@ mod install;
 mod manifest;
 mod run;
 mod statistics;
+mod supervise;
 
 use std::process::ExitCode;
 

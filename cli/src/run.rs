@@ -1,4 +1,5 @@
 //! `ochre run`: sets the environment up, then becomes the program, whose signals and exit status are thus its own.
+//! With `--strict` it stays, to [judge](crate::supervise) the run.
 
 use std::env;
 use std::ffi::{OsStr, OsString};
@@ -21,7 +22,7 @@ pub struct Options {
     /// Simulates this model: navi31, navi32 or navi33.
     #[arg(long)]
     gpu: Option<Chip>,
-    /// Uses the simulator, with all its checks on.
+    /// Uses the simulator, with all its checks on, and fails if they find a fault.
     #[arg(long)]
     strict: bool,
     /// The program and its arguments.
@@ -34,10 +35,14 @@ pub fn run(options: &Options) -> Result<()> {
     command.args(&options.command[1..]);
     if options.strict {
         add_to_list(&mut command, "OCHRE_SIM", "strict", ",");
+        add_to_list(&mut command, "OCHRE_DEBUG", "guard", ",");
     }
     match &options.driver {
         Some(manifest) => use_other_driver(&mut command, manifest, options.gpu)?,
         None => use_ochre(&mut command, options)?,
+    }
+    if options.strict {
+        return crate::supervise::run(&mut command);
     }
     Err(command.exec()).with_context(|| format!("cannot run {}", options.command[0].display()))
 }

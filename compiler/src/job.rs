@@ -93,8 +93,11 @@ impl<'a> Job<'a> {
         Ok(passes::after(pass, shader, self.options(), &mut self.observers)?)
     }
 
-    pub fn legalise(&mut self, shader: Shader) -> Result<Shader, Error> {
+    pub fn legalise(&mut self, mut shader: Shader) -> Result<Shader, Error> {
         self.observers.dumper.iter_mut().for_each(Dumper::resume);
+        if self.switches.guard {
+            shader = self.after(passes::guard::PASS, passes::guard::run(&shader, self.options().optimise))?;
+        }
         Ok(passes::legalise(shader, self.options(), &mut self.observers)?)
     }
 

@@ -15,6 +15,7 @@ const DEBUG: WordList = WordList {
         ("wave32", "use wave32 wherever the application allows it"),
         ("wave64", "use wave64 wherever the application allows it"),
         ("nocache", "compile every pipeline afresh, and keep none in any cache"),
+        ("guard", "keep buffers apart, never reuse freed addresses, and trap on a missing NonUniform"),
         ("hang", "run one command at a time, and name the one that loses the device"),
         ("sync", "wait for each dispatch, and flush every cache after it"),
     ],
@@ -39,6 +40,8 @@ pub struct Switches {
     pub validate: bool,
     pub no_optimisation: bool,
     pub force_spill: bool,
+    /// The driver reads this too, to place buffers.
+    pub guard: bool,
     pub preferred_wave: Option<ochre_hw::WaveSize>,
 }
 
@@ -61,10 +64,11 @@ pub fn settings() -> &'static Settings {
 impl Settings {
     fn from_env() -> Self {
         use ochre_hw::WaveSize;
-        let passes = [TRANSLATE, ochre_rays::link::PASS, ochre_nodes::PASS, ochre_stages::PASS]
-            .iter()
-            .chain(ochre_ir::passes::NAMES)
-            .chain(ochre_amd::PASSES);
+        let passes =
+            [TRANSLATE, ochre_rays::link::PASS, ochre_nodes::PASS, ochre_stages::PASS, ochre_ir::passes::guard::PASS]
+                .iter()
+                .chain(ochre_ir::passes::NAMES)
+                .chain(ochre_amd::PASSES);
         let words: Vec<_> =
             DUMP_WORDS.iter().copied().chain(passes.map(|&pass| (pass, "the program after this pass"))).collect();
         let debug = DEBUG.from_env();
@@ -78,6 +82,7 @@ impl Settings {
                 validate: debug.has("validate"),
                 no_optimisation: debug.has("noopt"),
                 force_spill: debug.has("spill"),
+                guard: debug.has("guard"),
                 preferred_wave,
             },
             no_cache: debug.has("nocache"),

@@ -4,6 +4,7 @@
 pub mod amdgpu;
 pub mod bits;
 pub mod chip;
+pub mod crash;
 pub mod descriptor;
 pub mod environment;
 pub mod format;

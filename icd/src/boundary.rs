@@ -361,7 +361,7 @@ pub unsafe fn guard_action(handle: vk::CommandBuffer, name: &'static str, comman
         guard_recording(handle, || {
             let cmd: &mut CommandBuffer = object::from_handle(handle);
             if cmd.trail.is_some() {
-                cmd.mark_trail(name, object::Header::of(vk::Handle::as_raw(handle)).name());
+                cmd.mark_trail(name);
             }
             command();
         });

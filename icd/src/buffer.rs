@@ -1,4 +1,4 @@
-//! Buffers. A buffer is only a range of GPU addresses: its memory's, unless it holds descriptors.
+//! Buffers. A buffer is only a range of GPU addresses: its memory's, unless it holds descriptors or is guarded.
 
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -21,6 +21,7 @@ pub struct Buffer {
     /// Zero until memory is bound.
     address: AtomicU64,
     /// Shaders reach descriptors with 32-bit pointers, so a buffer of them gets addresses of its own in the window.
+    /// With `OCHRE_DEBUG=guard` any other gets its own too, far from those of its neighbours in memory.
     alias: Option<Box<Alias>>,
 }
 
@@ -33,6 +34,17 @@ impl Buffer {
     pub fn addresses(&self) -> Range<u64> {
         let start = self.address(0);
         start..if start == 0 { 0 } else { start + self.bytes }
+    }
+
+    /// Returns the buffer's address.
+    #[cold]
+    fn show(&self, alias: &Alias, memory: &DeviceMemory, offset: u64) -> Result<u64> {
+        let address = alias.show(&memory.buffer, offset..offset + self.bytes)?;
+        if self.usage.contains(Usage::SHADER_DEVICE_ADDRESS) && !holds_descriptors(self.usage) {
+            // Descriptors round their ranges up to a dword.
+            alias.confine(address..address + self.bytes.next_multiple_of(4));
+        }
+        Ok(address)
     }
 
     /// The length of a range, which may be given as `VK_WHOLE_SIZE`.
@@ -72,6 +84,16 @@ fn alias_in_window(device: &Device, info: In<vk::BufferCreateInfo>) -> Result<Bo
     Ok(Box::new(Alias::new(&device.gpu, info.size, place)?))
 }
 
+/// A buffer that may be replayed must have its memory's addresses.
+#[cold]
+fn guarded_alias(device: &Device, info: In<vk::BufferCreateInfo>) -> Result<Option<Box<Alias>>> {
+    if info.flags.contains(vk::BufferCreateFlags::DEVICE_ADDRESS_CAPTURE_REPLAY) {
+        return Ok(None);
+    }
+    // It may start anywhere in its first page.
+    Ok(Some(Box::new(Alias::new(&device.gpu, info.size + PAGE_BYTES, Address::Guarded)?)))
+}
+
 /// `vkCreateBuffer`
 #[inline]
 pub fn create(device: &Device, info: In<vk::BufferCreateInfo>) -> Result<Buffer> {
@@ -79,7 +101,11 @@ pub fn create(device: &Device, info: In<vk::BufferCreateInfo>) -> Result<Buffer>
     if bytes > device.physical.memory.largest_allocation() {
         return Err(Error::OUT_OF_DEVICE_MEMORY);
     }
-    let alias = holds_descriptors(usage).then(|| alias_in_window(device, info)).transpose()?;
+    let alias = match holds_descriptors(usage) {
+        true => Some(alias_in_window(device, info)?),
+        false if device.guarded => guarded_alias(device, info)?,
+        false => None,
+    };
     Ok(Buffer { bytes, usage, address: AtomicU64::new(0), alias })
 }
 
@@ -105,7 +131,7 @@ pub fn requirements_in_advance(
 /// `vkBindBufferMemory`
 pub fn bind(_: &Device, buffer: &Buffer, memory: &DeviceMemory, offset: u64) -> Result {
     let address = match &buffer.alias {
-        Some(alias) => alias.show(&memory.buffer, offset).map(|()| alias.address())?,
+        Some(alias) => buffer.show(alias, memory, offset)?,
         None => memory.buffer.address() + offset,
     };
     buffer.address.store(address, Ordering::Relaxed);
@@ -124,5 +150,6 @@ pub fn device_address(_: &Device, info: In<vk::BufferDeviceAddressInfo>) -> u64 
 
 /// `vkGetBufferOpaqueCaptureAddress`. An address that comes from the buffer's memory is captured with that.
 pub fn capture_address(_: &Device, info: In<vk::BufferDeviceAddressInfo>) -> u64 {
-    info.buffer().alias.as_deref().map_or(0, Alias::address)
+    let Buffer { alias, usage, .. } = info.buffer();
+    alias.as_deref().filter(|_| holds_descriptors(*usage)).map_or(0, Alias::address)
 }

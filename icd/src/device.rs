@@ -40,6 +40,8 @@ pub struct Device {
     pub border_colors: Option<Arc<BorderColors>>,
     /// Whether every dispatch and draw is followed by a full flush, to show up a missing barrier.
     pub synchronous: bool,
+    /// Whether memory and buffers get addresses that show up bad pointers.
+    pub guarded: bool,
     pub evidence: Arc<Evidence>,
     allocator: Allocator,
     /// By family, then by index.
@@ -116,6 +118,7 @@ pub fn create(
         rings: Rings::default(),
         border_colors,
         synchronous,
+        guarded: ochre_compiler::settings().switches.guard,
         evidence,
         allocator,
         queues,

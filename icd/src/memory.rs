@@ -41,6 +41,7 @@ pub fn allocate(device: &Device, info: In<vk::MemoryAllocateInfo>) -> Result<Dev
     let address = match info.next::<vk::MemoryOpaqueCaptureAddressAllocateInfo>().map(|it| it.opaque_capture_address) {
         Some(captured @ 1..) => Address::Exactly(captured),
         _ if flags.contains(vk::MemoryAllocateFlags::DEVICE_ADDRESS_CAPTURE_REPLAY) => Address::Replayable,
+        _ if device.guarded => Address::Guarded,
         _ => Address::Anywhere,
     };
     let buffer = match import(device, info, address)? {

@@ -147,6 +147,11 @@ impl Header {
         unsafe { Self::of((std::ptr::from_ref(value).addr() - std::mem::offset_of!(Object<T>, value)) as u64) }
     }
 
+    /// The handle of the object that this starts, which must be of that type.
+    pub fn handle<H: vk::Handle>(&self) -> H {
+        H::from_raw(std::ptr::from_ref(self).addr() as u64)
+    }
+
     pub fn name(&self) -> Option<Name> {
         self.naming.lock().as_ref().map(|naming| naming.name.clone())
     }

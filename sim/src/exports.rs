@@ -1,11 +1,12 @@
-//! The C interface for a driver that loads the simulator itself. Each function stands for the system call of the same
-//! name on a render node. No panic leaves them.
+//! The C interface for a driver that loads the simulator itself. Four functions stand for the system calls of the same
+//! names on a render node, and two for a debugger. No panic leaves them.
 
 use std::ffi::{CStr, c_char, c_int, c_ulong, c_void};
 use std::os::fd::IntoRawFd;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use ochre_hw::Chip;
+use ochre_hw::crash::Record;
 
 use crate::kernel::{self, Errno};
 use crate::settings::Settings;
@@ -54,6 +55,20 @@ pub extern "C" fn ochre_sim_mmap(fd: c_int, length: usize, offset: u64) -> *mut 
         }
     });
     result.unwrap_or_else(|errno| errno.set(libc::MAP_FAILED))
+}
+
+/// Fills `record` and returns true if a fault has lost one of the device's contexts.
+#[unsafe(no_mangle)]
+pub extern "C" fn ochre_sim_crash_record(fd: c_int, record: &mut Record) -> bool {
+    let found = guarded(|| Ok(kernel::device(fd).and_then(|device| device.crash_record())));
+    found.ok().flatten().map(|found| *record = found).is_some()
+}
+
+/// Unmaps GPU addresses that need not be whole pages, so that an object's bounds are checked to the byte. What is left
+/// of a mapping must later be cleared by its range.
+#[unsafe(no_mangle)]
+pub extern "C" fn ochre_sim_forbid(fd: c_int, address: u64, bytes: u64) {
+    let _ = catch_unwind(|| kernel::device(fd).map(|device| device.forbid(address, bytes)));
 }
 
 /// Closes a descriptor. With the device's last one, its unfinished jobs are abandoned.

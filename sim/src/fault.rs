@@ -1,8 +1,14 @@
 //! Why the simulated device was lost. Real hardware would hang or corrupt memory; the simulator says what happened.
 
 use std::fmt;
+use std::fs::File;
+use std::io::Write;
 
 use ochre_hw::amdgpu::{PAGE_SIZE, VmFaultInfo, fault_status};
+use ochre_hw::crash::{Record, Role, Site};
+
+/// Names a file to which every fault is added. `ochre run --strict` sees from it that there was one.
+const LOG_VARIABLE: &str = "OCHRE_SIM_LOG";
 
 pub type Result<T, E = Fault> = std::result::Result<T, E>;
 
@@ -13,8 +19,8 @@ pub struct Fault(Box<Details>);
 #[derive(Clone, Debug, PartialEq, Eq)]
 struct Details {
     message: String,
-    /// The address of a page fault, and whether it was a write.
-    access: Option<(u64, bool)>,
+    /// The addresses in the message, for a driver to put names to.
+    sites: Vec<Site>,
 }
 
 /// Makes a [`Fault`] from a format string.
@@ -36,13 +42,20 @@ pub(crate) use {ensure, fault};
 impl Fault {
     #[cold]
     pub fn new(message: impl fmt::Display) -> Self {
-        Self(Box::new(Details { message: message.to_string(), access: None }))
+        Self(Box::new(Details { message: message.to_string(), sites: Vec::new() }))
     }
 
     /// A page fault, which the kernel interface also reports by address.
     #[cold]
     pub fn at_address(address: u64, is_write: bool, message: impl fmt::Display) -> Self {
-        Self(Box::new(Details { message: message.to_string(), access: Some((address, is_write)) }))
+        Self::new(message).at(if is_write { Role::Write } else { Role::Read }, address)
+    }
+
+    /// Notes an address for the [`Record`]. The message stays as it is.
+    #[cold]
+    pub fn at(mut self, role: Role, address: u64) -> Self {
+        self.0.sites.push(Site::new(role, address));
+        self
     }
 
     /// Adds a line that says where the fault happened. Call it from the inside out.
@@ -53,9 +66,23 @@ impl Fault {
     }
 
     pub fn page_fault(&self) -> Option<VmFaultInfo> {
-        let (address, is_write) = self.0.access?;
-        let status = fault_status::MAPPING_ERROR | if is_write { fault_status::WRITE } else { 0 };
+        let Site { role, address } = *self.0.sites.iter().find(|site| matches!(site.role, Role::Read | Role::Write))?;
+        let status = fault_status::MAPPING_ERROR | if role == Role::Write { fault_status::WRITE } else { 0 };
         Some(VmFaultInfo { address: address & !(PAGE_SIZE - 1), status, vmhub: 0 })
+    }
+
+    pub fn record(&self) -> Record {
+        Record::new(self.0.message.lines().next().unwrap_or_default(), &self.0.sites)
+    }
+
+    /// Tells the user that this fault has lost the device.
+    pub(crate) fn report(&self) {
+        let (text, log) = (format!("ochre-sim: device lost: {self}\n"), ochre_hw::environment::variable(LOG_VARIABLE));
+        let append = || File::options().append(true).create(true).open(&log)?.write_all(text.as_bytes());
+        let failure = if log.is_empty() { None } else { append().err() };
+        let failure = failure.map(|error| format!("{LOG_VARIABLE}: cannot write {log:?}: {error}\n"));
+        // One write, so that threads do not interleave. A closed stream must not keep the job from signalling.
+        let _ = std::io::stderr().write_all((text + &failure.unwrap_or_default()).as_bytes());
     }
 }
 

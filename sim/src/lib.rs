@@ -21,3 +21,4 @@ pub mod statistics;
 pub mod surface;
 pub mod texel;
 pub mod texture;
+pub mod watchdog;

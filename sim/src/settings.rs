@@ -2,6 +2,8 @@
 
 use ochre_hw::word_list::{WordList, Words};
 
+use crate::watchdog::Limit;
+
 const WORDS: WordList = WordList {
     variable: "OCHRE_SIM",
     words: &[
@@ -10,6 +12,7 @@ const WORDS: WordList = WordList {
         ("trace", "print each packet as it executes, and the shader code that it reaches"),
         ("instructions", "print each shader instruction as it executes, with its result"),
         ("seed=N", "vary the order in which waves run, repeatably"),
+        ("watchdog=N", "lose the device once a workgroup has done N units of work: 2e9 unless set, or \"off\""),
         ("fail=N", "refuse the Nth call that needs memory, to test how a program copes"),
     ],
 };
@@ -21,6 +24,7 @@ pub struct Settings {
     pub trace: bool,
     pub instructions: bool,
     pub seed: Option<u64>,
+    pub watchdog: Limit,
     pub fail: Option<u64>,
 }
 
@@ -35,12 +39,14 @@ impl Settings {
             let number = text.strip_prefix("0x").map_or_else(|| text.parse(), |hex| u64::from_str_radix(hex, 16));
             number.inspect_err(|_| eprintln!("OCHRE_SIM: {word} \"{text}\" is not a whole number")).ok()
         };
+        let limit = |text: &str| text.parse().inspect_err(|why| eprintln!("OCHRE_SIM: watchdog \"{text}\" {why}")).ok();
         Self {
             strict: words.has("strict"),
             stats: words.has("stats"),
             trace: words.has("trace"),
             instructions: words.has("instructions"),
             seed: number("seed"),
+            watchdog: words.value("watchdog").and_then(limit).unwrap_or_default(),
             fail: number("fail"),
         }
     }
@@ -55,5 +61,7 @@ mod tests {
         let parse = |text| Settings::from_words(&WORDS.parse(text));
         assert_eq!(parse("Strict, seed=0x10"), Settings { strict: true, seed: Some(16), ..Settings::default() });
         assert_eq!(parse("trace,seed=x"), Settings { trace: true, ..Settings::default() });
+        let limits = ["Watchdog = 5E9", "watchdog=OFF", "watchdog=0", "watchdog=-1"].map(|text| parse(text).watchdog);
+        assert_eq!(limits, [Limit(5_000_000_000), Limit::OFF, Limit::OFF, Limit::default()]);
     }
 }

@@ -1,6 +1,7 @@
 //! Tests of what Ochre promises beyond Vulkan: its settings, its messages and its answers to bad input.
 
 mod bad_input;
+mod checker;
 mod coverage;
 mod disk_cache;
 mod exhaustion;

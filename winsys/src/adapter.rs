@@ -9,7 +9,7 @@ use ochre_hw::amdgpu::{self, DeviceInfo, HeapInfo, HwIpInfo, MemoryInfo, query};
 
 use crate::kernel::{Kernel, Source};
 use crate::selection::Selection;
-use crate::{Engine, Error, Gpu, Result};
+use crate::{Engine, Error, Gpu, Result, Versions};
 
 /// Linux 6.1, the first with RDNA3.
 const OLDEST_INTERFACE: (i32, i32) = (3, 49);
@@ -24,6 +24,7 @@ pub struct Info {
     /// A mask.
     pub enabled_render_backends: u64,
     pub memory: MemorySizes,
+    pub versions: Versions,
     /// The upper half of the GPU's address space, sign-extended.
     pub(crate) addresses: Range<u64>,
     /// Buffers this large and this well aligned are mapped with large pages.
@@ -76,6 +77,7 @@ impl Info {
                 | u64::from(device.enabled_rb_pipes_mask),
             timestamp_khz: device.gpu_counter_freq,
             memory: MemorySizes::query(kernel, |heap| heap.total)?,
+            versions: Versions::query(kernel, (version.major, version.minor)),
             addresses: device.high_va_offset..device.high_va_max,
             fragment_bytes: device.pte_fragment_size.into(),
             ring_masks: [rings(Engine::Graphics)?.available_rings, rings(Engine::Compute)?.available_rings],

@@ -1,5 +1,7 @@
-//! Second addresses for parts of buffers. They bring any memory within reach of a 32-bit pointer.
+//! Second addresses for parts of buffers. They bring any memory within reach of a 32-bit pointer, or keep
+//! neighbours apart.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use ochre_hw::amdgpu::{GemVa, va_op};
@@ -25,10 +27,19 @@ impl Alias {
         self.address
     }
 
-    /// Makes the addresses lead to `buffer`, from the page at `offset` on.
-    pub fn show(&self, buffer: &Buffer, offset: u64) -> Result {
-        let map = GemVa { operation: va_op::MAP, handle: buffer.handle, flags: FULL_ACCESS, offset, ..self.range() };
-        self.gpu.kernel.request(map).map(drop)
+    /// Makes the first addresses lead to the pages that hold `part` of `buffer`. Returns the address of its first byte.
+    pub fn show(&self, buffer: &Buffer, part: Range<u64>) -> Result<u64> {
+        let offset = part.start - part.start % PAGE_BYTES;
+        let size = part.end.next_multiple_of(PAGE_BYTES) - offset;
+        let map =
+            GemVa { operation: va_op::MAP, handle: buffer.handle, flags: FULL_ACCESS, offset, size, ..self.range() };
+        self.gpu.kernel.request(map).map(|_| self.address + part.start - offset)
+    }
+
+    /// Makes an access to any of the other addresses a fault. Within a page, only the simulator can.
+    pub fn confine(&self, to: Range<u64>) {
+        self.gpu.kernel.forbid(self.address..to.start);
+        self.gpu.kernel.forbid(to.end..self.address + self.bytes);
     }
 
     fn range(&self) -> GemVa {

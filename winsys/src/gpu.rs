@@ -4,6 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Once, OnceLock};
 
 use ochre_hw::amdgpu::{Ctx, VmFaultInfo, ctx_op, ctx_state, fault_status, query};
+use ochre_hw::crash::Record;
 use parking_lot::{Mutex, RwLock};
 
 use crate::address::AddressSpace;
@@ -21,7 +22,7 @@ pub struct PageFault {
     pub is_write: bool,
 }
 
-type Witness = Box<dyn Fn(Option<PageFault>) + Send + Sync>;
+type Witness = Box<dyn Fn(Option<PageFault>, Option<Record>) + Send + Sync>;
 
 pub struct Gpu {
     pub info: Info,
@@ -51,7 +52,7 @@ impl Gpu {
     }
 
     /// Has `witness` see the loss of the device before any call reports it, and so before anything is torn down.
-    pub fn on_loss(&self, witness: impl Fn(Option<PageFault>) + Send + Sync + 'static) {
+    pub fn on_loss(&self, witness: impl Fn(Option<PageFault>, Option<Record>) + Send + Sync + 'static) {
         self.witness.get_or_init(|| Box::new(witness));
     }
 
@@ -88,7 +89,9 @@ impl Gpu {
     #[cold]
     pub(crate) fn lose(&self) -> Error {
         self.lost.store(true, Ordering::SeqCst);
-        self.witnessed.call_once_force(|_| _ = self.witness.get().inspect(|witness| witness(self.page_fault())));
+        self.witnessed.call_once_force(|_| {
+            _ = self.witness.get().inspect(|witness| witness(self.page_fault(), self.kernel.crash_record()))
+        });
         Error::Lost
     }
 }

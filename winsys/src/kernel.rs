@@ -2,6 +2,7 @@
 
 use std::ffi::{CString, c_char, c_int, c_ulong, c_void};
 use std::fs::File;
+use std::ops::Range;
 use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
 use std::ptr::NonNull;
@@ -12,6 +13,7 @@ use bytemuck::Pod;
 use libloading::Library;
 use ochre_hw::Chip;
 use ochre_hw::amdgpu::{self, Ioctl};
+use ochre_hw::crash::Record;
 
 use crate::{Error, Result};
 
@@ -47,6 +49,14 @@ pub trait Kernel: Send + Sync {
 
     /// Maps a buffer for reading and writing, until `munmap`. Returns `MAP_FAILED` on failure.
     fn mmap(&self, bytes: usize, offset: u64) -> *mut c_void;
+
+    /// Where the device was when it was lost. A real kernel tells only its administrator.
+    fn crash_record(&self) -> Option<Record> {
+        None
+    }
+
+    /// Has accesses to some bytes of a mapped page fault, which a real GPU cannot do.
+    fn forbid(&self, _addresses: Range<u64>) {}
 }
 
 impl dyn Kernel {
@@ -156,6 +166,8 @@ struct Simulator {
     open: unsafe extern "C" fn(model: *const c_char) -> c_int,
     ioctl: unsafe extern "C" fn(fd: c_int, request: c_ulong, argument: *mut c_void) -> c_int,
     mmap: unsafe extern "C" fn(fd: c_int, bytes: usize, offset: u64) -> *mut c_void,
+    crash_record: extern "C" fn(fd: c_int, record: &mut Record) -> bool,
+    forbid: extern "C" fn(fd: c_int, address: u64, bytes: u64),
     close: unsafe extern "C" fn(fd: c_int),
 }
 
@@ -170,6 +182,8 @@ impl Simulator {
                 open: *library.get(b"ochre_sim_open")?,
                 ioctl: *library.get(b"ochre_sim_ioctl")?,
                 mmap: *library.get(b"ochre_sim_mmap")?,
+                crash_record: *library.get(b"ochre_sim_crash_record")?,
+                forbid: *library.get(b"ochre_sim_forbid")?,
                 close: *library.get(b"ochre_sim_close")?,
             })
         }
@@ -217,6 +231,15 @@ impl Kernel for Simulated {
     fn mmap(&self, bytes: usize, offset: u64) -> *mut c_void {
         // SAFETY: the descriptor is open.
         unsafe { (self.simulator.mmap)(self.fd, bytes, offset) }
+    }
+
+    fn crash_record(&self) -> Option<Record> {
+        let mut record = Record::EMPTY;
+        (self.simulator.crash_record)(self.fd, &mut record).then_some(record)
+    }
+
+    fn forbid(&self, addresses: Range<u64>) {
+        (self.simulator.forbid)(self.fd, addresses.start, addresses.end.saturating_sub(addresses.start));
     }
 }
 

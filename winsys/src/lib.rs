@@ -10,11 +10,13 @@ mod buffer;
 mod gpu;
 mod heap;
 mod kernel;
+mod quarantine;
 mod queue;
 mod ranges;
 mod selection;
 mod sharing;
 mod timeline;
+mod versions;
 
 pub use adapter::{Adapter, Info, MemorySizes, adapters};
 pub use address::Address;
@@ -27,6 +29,7 @@ pub use ochre_hw::amdgpu::PAGE_SIZE as PAGE_BYTES;
 pub use queue::{Commands, Engine, Priority, Queue, Streams, Submission};
 pub use ranges::Ranges;
 pub use timeline::{Point, Timeline, Until, clock_ns};
+pub use versions::Versions;
 
 pub type Result<T = ()> = std::result::Result<T, Error>;
 

@@ -62,6 +62,8 @@ pub enum Op {
     /// `[base, offset, data]`, then the expected value for a compare-exchange. Relaxed; gives the old value.
     Atomic(AtomicOp, Access),
     Barrier(Barrier),
+    /// Stops the wave for a debugger, even if no lane is active. Without a debugger it does nothing.
+    Trap,
     /// A Pair.
     Clock(Clock),
     Lanes(LaneOp),
@@ -109,7 +111,7 @@ impl Op {
     pub fn has_effect(self) -> bool {
         match self {
             Op::Load(access) | Op::LoadPair(access) => access.is_volatile(),
-            Op::Store(_) | Op::StorePair(_) | Op::Atomic(..) | Op::Barrier(_) => true,
+            Op::Store(_) | Op::StorePair(_) | Op::Atomic(..) | Op::Barrier(_) | Op::Trap => true,
             Op::Image(image) => image.writes() || image.flags.contains(AccessFlags::VOLATILE),
             Op::Stage(op) => op.has_effect(),
             Op::Ray(op) => op.has_effect(),

@@ -71,7 +71,7 @@ pub(crate) fn result_type(info: &Info, op: Op, operands: &[Type], declared: Type
             let count = if op == AtomicOp::CompareExchange { 4 } else { 3 };
             takes(&[base(access), WORD, access.ty(), access.ty()][..count], access.ty())
         }
-        Op::Barrier(_) => takes(&[], Type::Void),
+        Op::Barrier(_) | Op::Trap => takes(&[], Type::Void),
         Op::Clock(_) => takes(&[], PAIR),
         Op::Lanes(op) => match op {
             LaneOp::Ballot => takes(&[Type::Bool], info.mask_type()),

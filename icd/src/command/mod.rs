@@ -19,7 +19,7 @@ use bytemuck::Pod;
 use ochre_winsys::{Engine, Span};
 
 use crate::boundary::In;
-use crate::debug::trail::Trail;
+use crate::debug::trail::{Kept, Trail};
 use crate::descriptor::buffer::MAX_DESCRIPTOR_BUFFERS;
 use crate::device::Device;
 use crate::graph::LinkedGraph;
@@ -52,8 +52,10 @@ pub struct CommandBuffer {
     pub rays: RayState,
     /// How many queries of pipeline statistics are active.
     pub statistics_queries: u32,
-    /// Only with `OCHRE_DEBUG=hang`.
+    /// While recording, on the simulator or with `OCHRE_DEBUG=hang`.
     pub trail: Option<Box<Trail>>,
+    /// What the trail has become.
+    pub recording: Option<Kept>,
     is_secondary: bool,
     uploads: Arena,
     upload_space: Span<'static>,
@@ -78,6 +80,7 @@ impl CommandBuffer {
             rays: RayState::default(),
             statistics_queries: 0,
             trail: None,
+            recording: None,
             is_secondary,
             uploads: Arena::new(&device.heaps.commands),
             upload_space: Span::EMPTY,
@@ -89,6 +92,7 @@ impl CommandBuffer {
     }
 
     fn reset(&mut self, release: bool) {
+        self.recording = None;
         self.stream.reset(release);
         self.uploads.reset(release);
         self.upload_space = Span::EMPTY;
@@ -164,7 +168,7 @@ impl CommandBuffer {
 /// `vkBeginCommandBuffer`. The GPU never writes to a command buffer's packets, so any may be pending many times at once.
 pub fn begin(cmd: &mut CommandBuffer, info: In<vk::CommandBufferBeginInfo>) -> Result {
     cmd.reset(false);
-    cmd.trail = Trail::if_asked(cmd.device)?;
+    cmd.trail = Trail::if_useful(cmd.device)?;
     // SAFETY: only a primary command buffer ignores it.
     if let Some(inherited) = cmd.is_secondary.then(|| unsafe { info.inheritance_info() }).flatten() {
         cmd.statistics_queries = (!inherited.pipeline_statistics.is_empty()).into();
@@ -178,7 +182,7 @@ pub fn end(cmd: &mut CommandBuffer) -> Result {
     cmd.end_trail();
     cmd.flush();
     cmd.disband_gang();
-    cmd.stream.finish().and(cmd.gang.stream.finish())
+    cmd.stream.finish().and(cmd.gang.stream.finish()).inspect(|()| cmd.keep_trail())
 }
 
 /// `vkResetCommandBuffer`
@@ -192,6 +196,7 @@ pub fn execute(cmd: &mut CommandBuffer, secondaries: In<[vk::CommandBuffer]>) {
     cmd.flush();
     cmd.wait_for_tasks();
     for secondary in secondaries.objects().flatten() {
+        cmd.mark_copy(secondary);
         cmd.stream.append(&secondary.stream);
         cmd.gang.stream.append(&secondary.gang.stream);
         cmd.needs = cmd.needs.and(secondary.needs);

@@ -3,6 +3,7 @@
 //! Writing never fails. If memory runs out, packets are dropped and [`Stream::finish`] reports it.
 
 use std::fmt;
+use std::ops::Range;
 use std::sync::Arc;
 
 use ochre_hw::pm4::{self, Location, NOP_PAD, Packet, WaitFunction};
@@ -26,6 +27,7 @@ pub struct Stream {
     chunk: Span<'static>,
     /// The packets of the closed chunks, without padding or jumps.
     closed: Vec<Span<'static>>,
+    closed_bytes: usize,
     /// The jump to the open chunk, which cannot be written until that chunk's length is known.
     jump: Option<Span<'static>>,
     start: Commands,
@@ -37,7 +39,17 @@ pub struct Stream {
 impl Stream {
     pub fn new(heap: &Arc<Heap>, engine: Engine) -> Self {
         let (free, chunk, arena) = (Span::EMPTY, Span::EMPTY, Arena::new(heap));
-        Self { free, chunk, closed: Vec::new(), jump: None, start: Commands::default(), arena, engine, error: None }
+        Self {
+            free,
+            chunk,
+            closed: Vec::new(),
+            closed_bytes: 0,
+            jump: None,
+            start: Commands::default(),
+            arena,
+            engine,
+            error: None,
+        }
     }
 
     /// Empties the stream, and keeps its memory for the next recording unless told to `release` it.
@@ -45,6 +57,7 @@ impl Stream {
         (self.free, self.chunk, self.jump, self.error) = (Span::EMPTY, Span::EMPTY, None, None);
         self.start = Commands::default();
         self.closed.clear();
+        self.closed_bytes = 0;
         self.arena.reset(release);
     }
 
@@ -55,6 +68,16 @@ impl Stream {
     /// The first chunk of a finished stream.
     pub fn start(&self) -> Commands {
         self.start
+    }
+
+    /// The bytes of packets so far, without padding or jumps between chunks.
+    pub fn position(&self) -> usize {
+        self.closed_bytes + self.chunk.bytes().saturating_sub(TAIL_BYTES + self.free.bytes())
+    }
+
+    /// Where those bytes of a finished stream are, in order.
+    pub fn addresses(&self) -> impl Iterator<Item = Range<u64>> {
+        self.closed.iter().map(|packets| packets.address()..packets.address() + packets.bytes() as u64)
     }
 
     pub fn fail(&mut self, error: Error) {
@@ -204,6 +227,7 @@ impl Stream {
         let dwords = (used / 4 + ending).next_multiple_of(FETCH_DWORDS);
         chunk.write(used, &[NOP_PAD; FETCH_DWORDS][..dwords - ending - used / 4]);
         self.closed.push(chunk.part(0, used));
+        self.closed_bytes += used;
         let (address, length) = (chunk.address(), dwords as u32);
         match self.jump.take() {
             Some(jump) => {

@@ -3366,7 +3366,7 @@ unsafe extern "system" fn vkCmdResetEvent(
     stage_mask: vk::PipelineStageFlags,
 ) {
     unsafe {
-        boundary::guard_recording(command_buffer, || {
+        boundary::guard_action(command_buffer, "vkCmdResetEvent", || {
             crate::event::record_reset(object::from_handle(command_buffer), object::from_handle(event), stage_mask)
         })
     }
@@ -3378,7 +3378,7 @@ unsafe extern "system" fn vkCmdResetEvent2(
     stage_mask: vk::PipelineStageFlags2,
 ) {
     unsafe {
-        boundary::guard_recording(command_buffer, || {
+        boundary::guard_action(command_buffer, "vkCmdResetEvent2", || {
             crate::event::record_reset2(object::from_handle(command_buffer), object::from_handle(event), stage_mask)
         })
     }
@@ -3705,7 +3705,7 @@ unsafe extern "system" fn vkCmdSetEvent(
     stage_mask: vk::PipelineStageFlags,
 ) {
     unsafe {
-        boundary::guard_recording(command_buffer, || {
+        boundary::guard_action(command_buffer, "vkCmdSetEvent", || {
             crate::event::record_set(object::from_handle(command_buffer), object::from_handle(event), stage_mask)
         })
     }
@@ -3717,7 +3717,7 @@ unsafe extern "system" fn vkCmdSetEvent2(
     p_dependency_info: *const vk::DependencyInfo,
 ) {
     unsafe {
-        boundary::guard_recording(command_buffer, || {
+        boundary::guard_action(command_buffer, "vkCmdSetEvent2", || {
             crate::event::record_set2(
                 object::from_handle(command_buffer),
                 object::from_handle(event),
@@ -4208,7 +4208,7 @@ unsafe extern "system" fn vkCmdWaitEvents(
     p_image_memory_barriers: *const vk::ImageMemoryBarrier,
 ) {
     unsafe {
-        boundary::guard_recording(command_buffer, || {
+        boundary::guard_action(command_buffer, "vkCmdWaitEvents", || {
             crate::event::record_wait(
                 object::from_handle(command_buffer),
                 In::new(boundary::slice(p_events, event_count as _)),
@@ -4229,7 +4229,7 @@ unsafe extern "system" fn vkCmdWaitEvents2(
     p_dependency_infos: *const vk::DependencyInfo,
 ) {
     unsafe {
-        boundary::guard_recording(command_buffer, || {
+        boundary::guard_action(command_buffer, "vkCmdWaitEvents2", || {
             crate::event::record_wait2(
                 object::from_handle(command_buffer),
                 In::new(boundary::slice(p_events, event_count as _)),

@@ -7,6 +7,7 @@ pub mod region;
 pub mod sampler;
 pub mod view;
 
+use std::ops::Range;
 use std::sync::OnceLock;
 
 use ash::vk::{self, ImageAspectFlags as Aspects};
@@ -28,6 +29,8 @@ pub struct Image {
     pipes_log2: u32,
     /// Memory and an offset into it. Only a disjoint image uses more than the first.
     bound: [OnceLock<(&'static DeviceMemory, u64)>; PLANE_ASPECTS.len()],
+    /// Of the binding that was made first. They are still known when the memory has been freed.
+    pub addresses: OnceLock<Range<u64>>,
 }
 
 pub struct Plane {
@@ -106,6 +109,7 @@ impl Image {
             memory_types: if for_host { MAPPABLE_MEMORY_TYPES } else { ALL_MEMORY_TYPES },
             pipes_log2: device.chip().addr_config.num_pipes,
             bound: Default::default(),
+            addresses: OnceLock::new(),
         })
     }
 
@@ -153,6 +157,8 @@ impl Image {
     }
 
     fn bind(&self, aspect: Aspects, memory: &'static DeviceMemory, offset: u64) -> Result {
+        let start = memory.buffer.address() + offset;
+        self.addresses.get_or_init(|| start..start + self.requirements(aspect).size);
         let bound = self.bound[self.plane(aspect).binding].set((memory, offset));
         bound.map_err(|_| Error::UNKNOWN.because("an image was bound to memory twice"))
     }

@@ -172,7 +172,7 @@ fn chained(physical: &PhysicalDevice) -> Properties {
         driver_uuid: driver_uuid(),
         // Khronos has assigned Ochre no driver ID and granted it no conformance version, so both stay zero.
         driver_name: fixed_string("ochre"),
-        driver_info: fixed_string(format!("Ochre {version}")),
+        driver_info: fixed_string(format!("Ochre {version} ({})", info.versions)),
 
         subgroup_size: ochre_compiler::WaveRequest::REPORTED.lanes(),
         min_subgroup_size: 32,

@@ -5,15 +5,15 @@ use ochre_hw::WaveSize;
 use ochre_hw::pm4::{set_register, set_registers};
 use ochre_hw::regs::*;
 use ochre_ir::abi::UserData;
-use ochre_winsys::Block;
 
 use crate::Result;
+use crate::debug::source::ShaderCode;
 use crate::device::Device;
 
 const PACKET_DWORDS: usize = 18;
 
 pub struct Program {
-    code: Block,
+    code: ShaderCode,
     pub packets: [u32; PACKET_DWORDS],
     wave_size: WaveSize,
     pub user_data: Box<[UserData]>,
@@ -25,7 +25,7 @@ pub struct Program {
 
 impl Program {
     pub fn new(device: &Device, binary: &Binary) -> Result<Self> {
-        let code = device.heaps.resident.upload(&binary.code)?;
+        let code = ShaderCode::upload(device, binary)?;
         let chip = device.chip();
         let waves = binary.workgroup_size.iter().product::<u32>().div_ceil(binary.wave_size.lanes());
         // These spread workgroups evenly over a processor's SIMDs, as RADV's values do.

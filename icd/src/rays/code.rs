@@ -8,6 +8,7 @@ use ochre_ir::Shader;
 use ochre_rays::function::WAVE_SIZE;
 use ochre_winsys::{Address, Block, Buffer, Placement};
 
+use crate::debug::source::Listed;
 use crate::device::Device;
 use crate::{Error, Result};
 
@@ -16,6 +17,7 @@ const ALIGNMENT_WORDS: usize = 32;
 
 /// Some shaders, one after the other.
 pub struct Code {
+    _listed: Vec<Listed>,
     memory: Memory,
     offsets: Vec<u32>,
 }
@@ -26,6 +28,23 @@ enum Memory {
     Replayable(Buffer),
 }
 
+impl Memory {
+    fn holding(device: &Device, words: &[u32], replayable: Option<Address>) -> Result<Self> {
+        let Some(address) = replayable else { return Ok(Self::Shared(device.heaps.resident.upload(words)?)) };
+        let buffer = Buffer::new(&device.gpu, size_of_val(words) as u64, Placement::VisibleVram, address)?;
+        // SAFETY: the buffer is new, and has room for the words.
+        unsafe { buffer.map()?.cast::<u32>().as_ptr().copy_from(words.as_ptr(), words.len()) };
+        Ok(Self::Replayable(buffer))
+    }
+
+    fn start(&self) -> u64 {
+        match self {
+            Self::Shared(block) => block.address(),
+            Self::Replayable(buffer) => buffer.address(),
+        }
+    }
+}
+
 impl Code {
     pub fn new(device: &Device, binaries: &[&Binary], replayable: Option<Address>) -> Result<Self> {
         let (mut words, mut offsets) = (Vec::<u32>::new(), Vec::new());
@@ -34,20 +53,14 @@ impl Code {
             words.extend(&binary.code);
             words.resize(words.len().next_multiple_of(ALIGNMENT_WORDS), 0);
         }
-        let Some(address) = replayable else {
-            return Ok(Self { memory: Memory::Shared(device.heaps.resident.upload(&words)?), offsets });
-        };
-        let buffer = Buffer::new(&device.gpu, 4 * words.len() as u64, Placement::VisibleVram, address)?;
-        // SAFETY: the buffer is new, and has room for the words.
-        unsafe { buffer.map()?.cast::<u32>().as_ptr().copy_from(words.as_ptr(), words.len()) };
-        Ok(Self { memory: Memory::Replayable(buffer), offsets })
+        let memory = Memory::holding(device, &words, replayable)?;
+        let list =
+            |(binary, &offset): (&&Binary, &u32)| Listed::new(device, memory.start() + u64::from(offset), binary);
+        Ok(Self { _listed: binaries.iter().zip(&offsets).map(list).collect(), memory, offsets })
     }
 
     pub fn start(&self) -> u64 {
-        match &self.memory {
-            Memory::Shared(block) => block.address(),
-            Memory::Replayable(buffer) => buffer.address(),
-        }
+        self.memory.start()
     }
 
     /// The shaders' 32-bit addresses.

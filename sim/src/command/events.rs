@@ -32,6 +32,10 @@ impl Counters {
             self.counted += work;
         }
     }
+
+    pub fn instructions(&self) -> u64 {
+        self.total.instructions
+    }
 }
 
 impl fmt::Display for Counters {

@@ -4,6 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use ochre_hw::Layout;
 use ochre_hw::amdgpu::ChunkIb;
+use ochre_hw::crash::Role;
 use ochre_hw::pm4::*;
 use ochre_hw::regs::{Reg, Space};
 
@@ -28,6 +29,7 @@ pub struct Ring<'j> {
     /// The bases of indirect arguments: for draws, and for dispatches.
     argument_bases: [Option<u64>; 2],
     skips_predicated: bool,
+    jumps: u64,
 }
 
 /// The rest of a command buffer.
@@ -60,6 +62,7 @@ impl<'j> Ring<'j> {
             task_ring: None,
             argument_bases: [None; 2],
             skips_predicated: false,
+            jumps: 0,
         }
     }
 
@@ -88,9 +91,9 @@ impl<'j> Ring<'j> {
         while cursor.dwords > 0 {
             ensure!(!self.cancel.load(Ordering::Relaxed), "the job was cancelled");
             let (id, address) = (self.id, cursor.address);
-            let packet = cursor
-                .fetch(&mut port, &mut words)
-                .map_err(|fault| fault.within(format_args!("the commands at {address:#x} on {id}")))?;
+            let packet = cursor.fetch(&mut port, &mut words).map_err(|fault| {
+                fault.within(format_args!("the commands at {address:#x} on {id}")).at(Role::Packet, address)
+            })?;
             if self.job.settings.trace {
                 eprintln!("ochre-sim: {id}, {address:#x}: {packet}");
             }
@@ -99,10 +102,10 @@ impl<'j> Ring<'j> {
                 match flow {
                     Flow::Next => {}
                     Flow::Skip(dwords) => cursor.advance(dwords)?,
-                    Flow::Jump(target) => cursor = target,
+                    Flow::Jump(target) => cursor = self.jump(target)?,
                     Flow::Branch(target) => {
                         ensure!(cursor.dwords == 0, "a branch is not the last packet of its command buffer");
-                        cursor = target;
+                        cursor = self.jump(target)?;
                     }
                     Flow::Call(target) => {
                         ensure!(id.has_graphics(), "a compute ring can chain command buffers, but cannot call them");
@@ -112,10 +115,18 @@ impl<'j> Ring<'j> {
                 }
                 Ok(())
             });
-            followed
-                .map_err(|fault| fault.within(format_args!("{:?} at {address:#x} on {id}", packet.header.opcode)))?;
+            followed.map_err(|fault| {
+                fault
+                    .within(format_args!("{:?} at {address:#x} on {id}", packet.header.opcode))
+                    .at(Role::Packet, address)
+            })?;
         }
         Ok(())
+    }
+
+    fn jump(&mut self, target: Cursor) -> Result<Cursor> {
+        self.jumps += 1;
+        self.job.settings.watchdog.ensure_ring(self.jumps, self.counters.instructions()).map(|()| target)
     }
 
     fn execute(&mut self, packet: RawPacket) -> Result<Flow> {

@@ -7,6 +7,7 @@ use ochre_hw::pm4::{WaitFunction, WaitRegMem};
 
 use super::ring::Ring;
 use crate::fault::{Result, ensure, fault};
+use crate::watchdog::Limit;
 
 /// How long a ring may wait while no other is working. Only the host could end such a wait, and the kernel would
 /// have reset the GPU by now.
@@ -40,7 +41,8 @@ impl Ring<'_> {
         let (mut pause, mut stalled) = (Duration::from_micros(5), Duration::ZERO);
         while !is_ready()? {
             ensure!(!self.cancel.load(Ordering::Relaxed), "the job was cancelled");
-            ensure!(stalled < PATIENCE, "hang: nothing has run for {PATIENCE:?} while waiting for {what}");
+            let is_patient = stalled < PATIENCE || self.job.settings.watchdog == Limit::OFF;
+            ensure!(is_patient, "hang: nothing has run for {PATIENCE:?} while waiting for {what}");
             let others = EXECUTING.fetch_sub(1, Ordering::Relaxed) - 1;
             std::thread::sleep(pause);
             EXECUTING.fetch_add(1, Ordering::Relaxed);

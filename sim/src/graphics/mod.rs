@@ -57,6 +57,8 @@ impl<'j> Pipeline<'j> {
     }
 
     pub fn draw(&mut self, registers: &Registers, draw: VertexDraw) -> Result<()> {
+        let (limit, most) = (self.environment.settings.watchdog, self.environment.chip.max_workgroup_size());
+        limit.ensure_grid(&[draw.count, draw.instances], "vertices and instances", most.into())?;
         let user_data = self.geometry.user_data(registers, false)?;
         let vertices =
             Assembler::new(registers)?.assemble(registers, &mut self.environment.view.port(), draw, |subgroup| {
@@ -74,6 +76,7 @@ impl<'j> Pipeline<'j> {
             return Ok(());
         }
         ensure!(groups.iter().all(|&count| count <= 1 << 16), "{groups:?} mesh workgroups do not fit 16-bit ids");
+        self.environment.settings.watchdog.ensure_grid(&groups, "mesh workgroups", 1)?;
         let user_data = self.geometry.user_data(registers, true)?;
         for z in 0..groups[2] {
             for y in 0..groups[1] {

@@ -3,6 +3,7 @@
 //! Calls fail with the kernel's error numbers. Where the kernel would leave the caller guessing, a line on stderr says why.
 
 mod buffers;
+mod debugger;
 mod descriptors;
 mod errno;
 mod fence;

@@ -4,11 +4,12 @@
 
 use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, VecDeque};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::thread::JoinHandle;
 
 use ochre_hw::amdgpu::VmFaultInfo;
+use ochre_hw::crash::Record;
 use parking_lot::Mutex;
 
 use super::fence::{self, Fence, Progress};
@@ -39,6 +40,7 @@ struct Shared {
     /// Running jobs are to stop.
     cancelled: AtomicBool,
     last_page_fault: Arc<Mutex<VmFaultInfo>>,
+    crash: OnceLock<Record>,
 }
 
 #[derive(Default)]
@@ -56,6 +58,10 @@ impl Context {
 
     pub fn is_lost(&self) -> bool {
         self.shared.lost.load(Ordering::Acquire)
+    }
+
+    pub fn crash_record(&self) -> Option<Record> {
+        self.shared.crash.get().copied()
     }
 
     /// Returns the job's sequence number and its fence.
@@ -145,7 +151,8 @@ impl Shared {
             }
             Err(Stopped::Cancelled) => {}
             Err(Stopped::Fault(fault)) => {
-                eprintln!("ochre-sim: device lost: {fault}");
+                fault.report();
+                self.crash.get_or_init(|| fault.record());
                 if let Some(page_fault) = fault.page_fault() {
                     *self.last_page_fault.lock() = page_fault;
                 }

@@ -73,6 +73,7 @@ impl View {
         };
         let mapping = match self.space.at_or_below(address) {
             Some(mapping) if address < mapping.range.end => mapping,
+            _ if self.space.was_freed(address) => return refuse("is not mapped any more: its memory was freed"),
             Some(Mapping { range, .. }) if address - range.end < 1 << 20 => {
                 let (past, size) = (address - range.end, range.end - range.start);
                 return refuse(&format!("is not mapped ({past} bytes past the end of a mapping of {size} bytes)"));

@@ -1,12 +1,15 @@
 //! One process's GPU page tables, as ranges. Changes take effect at once, also for jobs already submitted.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 use std::sync::Arc;
 
-use parking_lot::RwLock;
+use parking_lot::{Mutex, RwLock};
 
 use super::Buffer;
+
+/// How many unmapped ranges are remembered, to tell a use of freed memory from a wild address.
+const REMEMBERED: usize = 4096;
 
 #[derive(Clone, Debug)]
 pub struct Mapping {
@@ -23,6 +26,8 @@ pub struct Mapping {
 #[derive(Debug, Default)]
 pub struct AddressSpace {
     by_start: RwLock<BTreeMap<u64, Mapping>>,
+    /// The latest first.
+    freed: Mutex<VecDeque<Range<u64>>>,
 }
 
 impl AddressSpace {
@@ -55,15 +60,40 @@ impl AddressSpace {
     #[must_use]
     pub fn unmap(&self, start: u64, buffer: Option<&Buffer>) -> bool {
         let mut by_start = self.by_start.write();
-        by_start.get(&start).is_some_and(|mapping| mapping.is_of(buffer)) && by_start.remove(&start).is_some()
+        self.note_freed(by_start.extract_if(start..=start, |_, mapping| mapping.is_of(buffer)).map(|it| it.1.range))
     }
 
     pub fn unmap_buffer(&self, buffer: &Buffer) {
-        self.by_start.write().retain(|_, mapping| !mapping.is_of(Some(buffer)));
+        let mut by_start = self.by_start.write();
+        self.note_freed(by_start.extract_if(.., |_, mapping| mapping.is_of(Some(buffer))).map(|it| it.1.range));
     }
 
     pub fn clear(&self, range: Range<u64>) {
-        cut_out(&mut self.by_start.write(), &range);
+        let mut by_start = self.by_start.write();
+        let starting_inside = by_start.range(range.start..).map(|it| &it.1.range).take_while(|it| it.start < range.end);
+        self.note_freed(starting_inside.map(|it| it.start..it.end.min(range.end)));
+        cut_out(&mut by_start, &range);
+    }
+
+    /// Like [`Self::clear`], for bytes that never held anything.
+    pub fn forbid(&self, range: Range<u64>) {
+        if !range.is_empty() {
+            cut_out(&mut self.by_start.write(), &range);
+        }
+    }
+
+    /// Returns whether there were any.
+    fn note_freed(&self, ranges: impl Iterator<Item = Range<u64>>) -> bool {
+        let mut freed = self.freed.lock();
+        let before = freed.len();
+        ranges.for_each(|range| freed.push_front(range));
+        let has_grown = freed.len() > before;
+        freed.truncate(REMEMBERED);
+        has_grown
+    }
+
+    pub(super) fn was_freed(&self, address: u64) -> bool {
+        self.freed.lock().iter().any(|range| range.contains(&address))
     }
 
     /// The mapping that holds `address`, or else the nearest below it.

@@ -12,6 +12,7 @@ use ochre_hw::isa::{self, Flags, Inst, Opcode};
 
 use super::alu::{Lowering, Step};
 use super::memory::Transfer;
+use super::progress::Effort;
 use super::strict::{Footprint, Listed};
 use super::wave::FloatMode;
 use crate::fault::{Fault, Result};
@@ -60,6 +61,7 @@ pub struct Block {
     /// No other block has ever had it.
     pub id: u64,
     pub instructions: u64,
+    pub effort: Effort,
     /// What happens to a wave that runs off the end, if the block was cut short by something that cannot execute.
     pub fault: Option<Fault>,
     words: Vec<u32>,
@@ -80,10 +82,11 @@ impl Block {
 
     fn decode(key: Key, port: &mut Port) -> Block {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
-        let (ops, steps, listing, footprints, instructions, fault, words, launch, successors) = Default::default();
+        let (ops, steps, listing, footprints, instructions, effort, fault, words, launch, successors) =
+            Default::default();
         let id = NEXT_ID.fetch_add(1, Ordering::Relaxed);
         let mut block =
-            Block { key, ops, steps, listing, footprints, id, instructions, fault, words, launch, successors };
+            Block { key, ops, steps, listing, footprints, id, instructions, effort, fault, words, launch, successors };
         while block.instructions < LONGEST_BLOCK {
             match block.append(port) {
                 // An export asks what is pending, which strict mode knows only at the end of a block.
@@ -118,6 +121,7 @@ impl Block {
         }
         self.words.extend(&words[..length]);
         self.instructions += 1;
+        self.effort += Effort::of(&inst);
 
         let starts_op = self.key.stepwise || self.listing.last().is_some_and(Listed::writes_exec);
         let merged = self.ops.pop_if(|op| !op.has_effect && !starts_op);

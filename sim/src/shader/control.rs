@@ -2,12 +2,13 @@
 
 use std::sync::atomic::{Ordering, fence};
 
+use ochre_hw::crash::Role;
 use ochre_hw::isa::Opcode::*;
 use ochre_hw::isa::{Flags, HwRegField, Inst, Message, Operand, RegFile, Salu, Sgpr, Type, Valu, Vgpr};
 
 use super::code::Op;
 use super::simd::widely;
-use super::strict::Checker;
+use super::strict::{Checker, WrittenLds};
 use super::wave::{FloatMode, PRIVATE_APERTURE, Row, SHARED_APERTURE, Scalar, Wave, slot};
 use super::{Launch, Outputs};
 use crate::clock;
@@ -31,6 +32,8 @@ pub struct Unit<'a, 'v> {
     /// Present in strict mode.
     pub checker: Option<&'a mut Checker>,
     pub lds: &'a mut [u8],
+    /// Only strict mode reads it.
+    pub written_lds: &'a mut WrittenLds,
     pub port: &'a mut Port<'v>,
     pub launch: &'a Launch<'a>,
     pub outputs: &'a mut dyn Outputs,
@@ -127,7 +130,8 @@ impl Unit<'_, '_> {
             SSendmsgRtnB64 if Message(inst.imm) == Message::GET_REALTIME => wave.set_pair(dst, clock::ticks()),
             SMovrelsB32 | SMovrelsB64 | SMovreldB32 | SMovreldB64 | SMovrelsd2B32 => self.indexed_scalar_move(inst)?,
             SCodeEnd => return Err(fault!("the wave ran past the end of its code")),
-            STrap | SSethalt | SSetkill | SSendmsghalt => return Err(fault!("the shader stopped itself")),
+            STrap => return Err(fault!("the shader stopped itself with a trap").at(Role::Trap, next - 4)),
+            SSethalt | SSetkill | SSendmsghalt => return Err(fault!("the shader stopped itself")),
             _ => return Err(not_modelled()),
         }
         Ok(Flow::Next)

@@ -52,11 +52,12 @@ impl ComputeDispatch {
         let last_fits = (0..3).all(|axis| (1..=size[axis]).contains(&self.last_group_size[axis]));
         ensure!(last_fits, "a partial workgroup of {:?} threads does not fit in {size:?}", self.last_group_size);
 
-        let extent = [0, 1, 2].map(|axis| u64::from(self.end[axis].saturating_sub(self.first[axis])));
+        let extent = [0, 1, 2].map(|axis| self.end[axis].saturating_sub(self.first[axis]));
+        launch.environment.settings.watchdog.ensure_grid(&extent, "workgroups", 1)?;
         let grid = Grid {
             dispatch: self,
             launch,
-            extent,
+            extent: extent.map(u64::from),
             next: AtomicU64::new(range.start),
             range,
             outcome: Mutex::default(),

@@ -12,6 +12,7 @@ mod dispatch;
 mod graphics;
 mod memory;
 mod meter;
+mod progress;
 mod strict;
 mod wave;
 mod workgroup;
@@ -68,6 +69,8 @@ pub struct Launch<'j> {
     id: u64,
     scratch_slots: ScratchSlots,
     abandoned: AtomicBool,
+    /// Of its workgroups, for the watchdog.
+    work: AtomicU64,
 }
 
 impl<'j> Launch<'j> {
@@ -75,12 +78,16 @@ impl<'j> Launch<'j> {
         static NEXT_ID: AtomicU64 = AtomicU64::new(1);
         let (id, program) =
             (NEXT_ID.fetch_add(1, Ordering::Relaxed), Program { address: program.address & ADDRESS_MASK, ..program });
-        Self { environment, program, id, scratch_slots: Default::default(), abandoned: AtomicBool::new(false) }
+        Self { environment, program, id, scratch_slots: Default::default(), abandoned: false.into(), work: 0.into() }
     }
 
     /// Stops all its workgroups: after one faults, others might wait for it for ever.
     pub fn abandon(&self) {
         self.abandoned.store(true, Ordering::Relaxed);
+    }
+
+    fn charge(&self, work: u64) -> Result<()> {
+        self.environment.settings.watchdog.ensure_command(self.work.fetch_add(work, Ordering::Relaxed) + work)
     }
 
     fn ensure_wanted(&self) -> Result<()> {

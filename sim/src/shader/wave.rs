@@ -261,6 +261,7 @@ pub const TEMPORARIES: usize = 20;
 /// With room for the widest operand that starts at v255.
 const VECTOR_REGISTERS: usize = TEMPORARIES + 256 + 16;
 
+#[derive(Clone)]
 pub struct Wave {
     pub rows: [Row; 2 * VECTOR_REGISTERS],
     pub sgprs: [u32; 257],

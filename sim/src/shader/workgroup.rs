@@ -5,12 +5,14 @@
 
 use std::cell::RefCell;
 
+use ochre_hw::crash;
 use ochre_hw::isa::{Inst, RegFile, Role, Sgpr, Vgpr};
 
 use super::code::{Block, CodeCache, Key};
 use super::control::{Flow, Unit};
 use super::meter::Meter;
-use super::strict::{Checker, Listed, POISON, Transitions};
+use super::progress::{Effort, Progress};
+use super::strict::{Checker, Listed, POISON, Transitions, WrittenLds};
 use super::wave::{ROW_LANES, Row, Wave, slot};
 use super::{Launch, Outputs};
 use crate::fault::{Fault, Result, ensure};
@@ -20,6 +22,8 @@ use crate::statistics::Statistics;
 const LDS_BYTES: usize = 64 << 10;
 /// Backward branches in one turn. Long turns keep a wave's registers in the host's cache.
 const TURN: u32 = 64;
+/// A core tells its launch of its work in batches of this much, so that threads seldom meet.
+const WORK_BATCH: u64 = 1 << 16;
 
 /// What distinguishes one workgroup of a launch.
 pub struct Workgroup<'a> {
@@ -79,9 +83,12 @@ struct Resident {
 pub struct Core {
     residents: Vec<Resident>,
     lds: Vec<u8>,
+    written_lds: WrittenLds,
     code: CodeCache,
     meter: Meter,
     transitions: Transitions,
+    progress: Progress,
+    uncharged_work: u64,
 }
 
 impl Core {
@@ -114,17 +121,21 @@ impl Core {
         statistics.waves += group.waves as u64;
         statistics.instructions +=
             self.residents[..group.waves].iter().map(|resident| resident.wave.instructions).sum::<u64>();
-        result
+        result?;
+        self.uncharged_work += self.progress.work();
+        if self.uncharged_work < WORK_BATCH { Ok(()) } else { launch.charge(std::mem::take(&mut self.uncharged_work)) }
     }
 
     fn start(&mut self, launch: &Launch, group: &mut Workgroup, mut scratch: impl Iterator<Item = u64>) {
         let (program, strict) = (&launch.program, launch.environment.settings.strict);
         self.code.trim();
         self.meter.start_workgroup();
+        self.progress = Progress::new(launch.environment.settings.watchdog);
         let parameters: &[u8] = bytemuck::cast_slice(group.lds);
         self.lds.resize(parameters.len().max(program.lds_bytes as usize), 0);
         if strict {
             self.lds.as_chunks_mut().0.fill(POISON.to_le_bytes());
+            self.written_lds.reset(self.lds.len(), parameters.len());
         }
         self.lds[..parameters.len()].copy_from_slice(parameters);
         while self.residents.len() < group.waves {
@@ -192,15 +203,19 @@ impl Core {
         let Resident { wave, checker, state, block: previous } = &mut self.residents[index];
         let checker = settings.strict.then_some(checker);
         let (id, lds, outputs) = (group.id, &mut self.lds[..], &mut *group.outputs);
-        let mut unit = Unit { wave, checker, lds, port, launch, outputs, statistics, index };
+        let mut unit =
+            Unit { wave, checker, lds, written_lds: &mut self.written_lds, port, launch, outputs, statistics, index };
         let place = |fault: Fault, address: u64| {
             let (stage, start) = (program.stage, program.address);
-            fault.within(format_args!(
+            fault.at(crash::Role::Instruction, address).within(format_args!(
                 "the {stage} shader at {start:#x}, {}, wave {index} of workgroup {id:?}",
                 offset(address, start)
             ))
         };
-        let mut backward = 0;
+        let blame = |(fault, inst, address): (Fault, &Inst, u64)| {
+            place(fault.within(format_args!("`{}`", inst.display(program.wave))), address)
+        };
+        let (mut backward, mut effort) = (0, Effort::default());
         for _ in 0..blocks {
             let (address, stepwise) = (unit.wave.pc, settings.instructions);
             let key = Key { address, wave: program.wave, mode: unit.wave.mode, stepwise, strict: settings.strict };
@@ -218,9 +233,8 @@ impl Core {
             if settings.stats {
                 self.meter.count(index, block, unit.statistics);
             }
-            let flow = unit.run(block, &mut self.transitions).map_err(|(fault, inst, address)| {
-                place(fault.within(format_args!("`{}`", inst.display(program.wave))), address)
-            })?;
+            effort += block.effort;
+            let flow = unit.run(block, &mut self.transitions).map_err(blame)?;
             if let Some(fault) = &block.fault {
                 return Err(place(fault.clone(), block.end()));
             }
@@ -235,7 +249,12 @@ impl Core {
             }
             break;
         }
-        Ok(())
+        self.progress.after_turn(settings.watchdog, index, unit.wave, effort).map_err(|fault| {
+            match previous.and_then(|block| self.code.block(block).ops.last()) {
+                Some(op) => blame((fault, &op.inst, op.address)),
+                None => fault,
+            }
+        })
     }
 }
 
@@ -260,6 +279,7 @@ impl Unit<'_, '_> {
             if let Some(checker) = &mut self.checker {
                 let exec = self.wave.mask(slot::EXEC);
                 checker.undefined.check(&block.footprints[index], &block.listing, exec).map_err(located)?;
+                checker.undefined.address = op.address;
             }
             let wave = &mut *self.wave;
             block.steps[op.steps.clone()].iter().for_each(|step| (step.kernel)(wave, step));

@@ -99,7 +99,8 @@ fn spinning_on_another_wave_or_an_earlier_workgroup_ends() {
 
 #[test]
 fn an_endless_loop_can_be_cancelled() {
-    let rig = Rig::new(WaveSize::Wave32);
+    let mut rig = Rig::new(WaveSize::Wave32);
+    rig.settings.watchdog = ochre_sim::watchdog::Limit::OFF;
     std::thread::scope(|scope| {
         let running = scope.spawn(|| rig.run(&[global(GlobalStoreB32, 1, 1, 0).into(), control(SBranch, -1)]));
         while rig.dword(4) == 0 {

@@ -4,3 +4,4 @@ mod arithmetic;
 mod execution;
 mod rig;
 mod strict;
+mod watchdog;

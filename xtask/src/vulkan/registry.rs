@@ -122,7 +122,10 @@ impl Registry {
         } else if let Some(prototype) = children(node, "proto").next().filter(|_| node.has_tag_name("command")) {
             let Declaration { name, base, .. } = declaration(prototype)?;
             let parameters = children(node, "param").map(declaration).collect::<Result<_>>()?;
-            let acts = node.attribute("tasks").is_some_and(|it| it.contains("action") || it.contains("indirection"));
+            // Commands on events write or wait, so they too can fault or hang.
+            let acts = node.attribute("tasks").is_some_and(|tasks| {
+                tasks.contains("action") || tasks.contains("indirection") || name.contains("Event")
+            });
             self.commands.insert(name, Command { returns: base, parameters, acts });
         } else if node.attribute("category") == Some("handle") {
             self.handles.insert(child_text(node, "name")?.to_owned(), attribute(node, "objtypeenum")?.to_owned());

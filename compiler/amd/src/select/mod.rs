@@ -26,7 +26,7 @@ use smallvec::SmallVec;
 use self::control::Frame;
 pub use self::launch::Launch;
 use crate::Error;
-use crate::mir::{File, Kind, Label, Op, Operand, Program};
+use crate::mir::{File, Flags, Kind, Label, Op, Operand, Program};
 
 /// A copy in the other register file is shared by uses within this many instructions. Beyond that, the register that
 /// it would hold is worth more than the move.
@@ -172,6 +172,10 @@ impl Selector<'_> {
             Atomic(op, access) => self.atomic(value, op, access, inst),
             Barrier(barrier) => {
                 self.program.push(Op::Barrier(barrier), &[], &[]);
+                Some(Operand::NONE)
+            }
+            Trap => {
+                self.push(STrap, &[], &[]).flags |= Flags::EFFECT | Flags::FENCE;
                 Some(Operand::NONE)
             }
             Clock(clock) => Some(self.clock(clock)),

@@ -33,7 +33,7 @@ pub(crate) fn fold(b: &mut Builder, inst: &mut Inst) -> Option<Value> {
     match inst.op {
         Op::Copy => return Some(inst.args[0]),
         Op::Load(access) => return table_entry(b, access, inst),
-        Op::Store(_) | Op::StorePair(_) | Op::LoadPair(_) | Op::Atomic(..) => return None,
+        Op::Store(_) | Op::StorePair(_) | Op::LoadPair(_) | Op::Atomic(..) | Op::Trap => return None,
         Op::Barrier(_) | Op::Clock(_) | Op::Image(_) | Op::Stage(_) | Op::Raster(_) | Op::Ray(_) | Op::Node(_) => {
             return None;
         }

@@ -91,30 +91,7 @@ impl Pass for Expand {
     }
 }
 
-fn flags_of(op: &mut Op) -> Option<&mut AccessFlags> {
-    match op {
-        Op::Image(image) => Some(&mut image.flags),
-        Op::Load(access) | Op::Store(access) | Op::Atomic(_, access) => Some(&mut access.flags),
-        _ => None,
-    }
-}
-
 impl Expand {
-    /// The descriptors of an old instruction that are not known to be uniform, and whether they really may differ.
-    fn descriptors(&self, mut inst: Inst) -> (waterfall::Operands, bool) {
-        let all: &[usize] = match inst.op {
-            Op::Image(image) if image.has_sampler() => &[0, 2],
-            Op::Image(_) => &[0],
-            op if op.access().is_some_and(|access| access.space == Space::Buffer) => &[0],
-            _ => &[],
-        };
-        let operands: waterfall::Operands =
-            all.iter().copied().filter(|&operand| self.divergence.is_divergent(inst.args[operand])).collect();
-        let is_marked = flags_of(&mut inst.op).is_some_and(|flags| flags.contains(AccessFlags::NON_UNIFORM));
-        let differ = is_marked && !operands.is_empty();
-        (operands, differ)
-    }
-
     /// Gives an access with new operands its final flags and address. `None` if it is not needed.
     fn tidied(&mut self, b: &mut Builder, mut inst: Inst) -> Option<Inst> {
         if let Some(access) = inst.op.access().filter(|_| self.optimise) {
@@ -124,7 +101,7 @@ impl Expand {
             inst.op = inst.op.with_access(self.traffic.refined(access));
             self.addresses.tidy(b, access, &mut inst);
         }
-        flags_of(&mut inst.op).into_iter().for_each(|flags| *flags -= AccessFlags::NON_UNIFORM);
+        waterfall::flags_of(&mut inst.op).into_iter().for_each(|flags| *flags -= AccessFlags::NON_UNIFORM);
         Some(inst)
     }
 
@@ -137,13 +114,13 @@ impl Expand {
         if matches!(inst.op, Op::Atomic(..)) && self.combined_atomics.binary_search(&value).is_ok() {
             return atomics::emit(&mut r.b, inst, !self.divergence.is_divergent(old.args[2]));
         }
-        let (operands, differ) = self.descriptors(old);
+        let (operands, differ) = waterfall::descriptors(&self.divergence, old);
         if !differ {
             return waterfall::trust(&mut r.b, inst, &operands);
         }
         let is_alike = |other: Value| {
             operands.iter().all(|&operand| r.old[other].args[operand] == old.args[operand])
-                && self.descriptors(r.old[other]) == (operands.clone(), true)
+                && waterfall::descriptors(&self.divergence, r.old[other]) == (operands.clone(), true)
         };
         let followers = if self.optimise { waterfall::followers(r, value, is_alike) } else { Vec::new() };
         let mut insts = vec![inst];

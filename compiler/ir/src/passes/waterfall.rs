@@ -6,6 +6,7 @@
 use smallvec::SmallVec;
 
 use super::rebuild::Rebuild;
+use crate::analysis::Divergence;
 use crate::builder::Builder;
 use crate::memory::{AccessFlags, Space};
 use crate::op::{Input, IntOp, LaneOp, Op};
@@ -19,6 +20,29 @@ const MAX_MOVED: u32 = 32;
 
 /// Which of an instruction's operands are descriptors that are not known to be uniform.
 pub(super) type Operands = SmallVec<[usize; 2]>;
+
+pub(super) fn flags_of(op: &mut Op) -> Option<&mut AccessFlags> {
+    match op {
+        Op::Image(image) => Some(&mut image.flags),
+        Op::Load(access) | Op::Store(access) | Op::Atomic(_, access) => Some(&mut access.flags),
+        _ => None,
+    }
+}
+
+/// The descriptors of an instruction that are not known to be uniform, and whether they really may differ.
+pub(super) fn descriptors(divergence: &Divergence, mut inst: Inst) -> (Operands, bool) {
+    let all: &[usize] = match inst.op {
+        Op::Image(image) if image.has_sampler() => &[0, 2],
+        Op::Image(_) => &[0],
+        op if op.access().is_some_and(|access| access.space == Space::Buffer) => &[0],
+        _ => &[],
+    };
+    let operands: Operands =
+        all.iter().copied().filter(|&operand| divergence.is_divergent(inst.args[operand])).collect();
+    let is_marked = flags_of(&mut inst.op).is_some_and(|flags| flags.contains(AccessFlags::NON_UNIFORM));
+    let differ = is_marked && !operands.is_empty();
+    (operands, differ)
+}
 
 /// Emits an instruction whose descriptors the shader has promised to be uniform.
 pub(super) fn trust(b: &mut Builder, mut inst: Inst, operands: &[usize]) -> Value {
@@ -123,7 +147,7 @@ pub(super) fn moved_up(r: &mut Rebuild, value: Value, position: Value) -> Inst {
 }
 
 /// The first lane's descriptor, and whether each lane's is the same.
-fn first_lanes(b: &mut Builder, descriptor: Value) -> (Value, Value) {
+pub(super) fn first_lanes(b: &mut Builder, descriptor: Value) -> (Value, Value) {
     let mut agrees = b.bool(true);
     let mut first = |b: &mut Builder, word: Value| {
         let is_uniform = matches!(b[word].op, Op::Input(Input::UserRegister(_)));

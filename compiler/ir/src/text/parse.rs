@@ -178,6 +178,7 @@ impl<'a> Words<'a> {
                 })
             }
             "dot2" => Op::Dot2,
+            "trap" => Op::Trap,
             "clock" => Op::Clock(self.named()?),
             "image" => Op::Image(self.image()?),
             "builtin" => Op::Stage(StageOp::Builtin(self.named()?)),

@@ -166,6 +166,7 @@ impl Display for Op {
                 let (semantics, modes) = (flag_names(b.semantics), flag_names(b.modes));
                 write!(f, "barrier {} {}{semantics}{modes}", b.execution.name(), b.memory.name())
             }
+            Op::Trap => f.write_str("trap"),
             Op::Clock(clock) => write!(f, "clock {}", clock.name()),
             Op::Lanes(op) => op.fmt(f),
             Op::Image(image) => image.fmt(f),

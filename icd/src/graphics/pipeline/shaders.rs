@@ -7,10 +7,11 @@ use ochre_hw::regs::*;
 use ochre_ir::abi::UserData;
 use ochre_ir::{FragmentModes, MeshInfo, Topology};
 use ochre_stages::{FragmentInterface, GeometryInterface, Linked, Parameter, ParameterKind};
-use ochre_winsys::{Block, Span};
+use ochre_winsys::Span;
 
 use crate::Result;
 use crate::command::stream::Stream;
+use crate::debug::source::ShaderCode;
 use crate::device::Device;
 use crate::graphics::state::Dirty;
 use crate::pipeline::program::Program;
@@ -40,7 +41,7 @@ pub struct Shaders {
     pub is_per_sample: bool,
     pub allows_coarse_shading: bool,
     pub needs: Needs,
-    _code: [Option<Block>; 2],
+    _code: [Option<ShaderCode>; 2],
 }
 
 pub struct Task {
@@ -97,13 +98,13 @@ impl UserRegisters {
 impl Shaders {
     pub fn new(device: &Device, Linked { stages, geometry, fragment }: &Linked<Binary>) -> Result<Self> {
         let mut packets = Packets(Vec::with_capacity(128));
-        let geometry_code = device.heaps.resident.upload(&stages.geometry.code)?;
+        let geometry_code = ShaderCode::upload(device, &stages.geometry)?;
         packets.geometry_program(&stages.geometry, geometry_code.address());
         packets.geometry_launch(&stages.geometry, geometry.mesh);
         packets.geometry_outputs(geometry);
 
         let fragment_packets = packets.0.len();
-        let fragment_code = stages.fragment.as_ref().map(|it| device.heaps.resident.upload(&it.code)).transpose()?;
+        let fragment_code = stages.fragment.as_ref().map(|it| ShaderCode::upload(device, it)).transpose()?;
         if let Some((binary, code)) = stages.fragment.as_ref().zip(fragment_code.as_ref()) {
             packets.fragment(binary, code.address(), fragment);
         } else {

@@ -73,6 +73,7 @@ impl Unit<'_, '_> {
 
     #[inline(always)]
     pub(super) fn exchange_lds_dword(&mut self, offset: u32, change: impl FnOnce(u32) -> u32) -> Result<u32> {
+        self.written_lds.mark(offset as usize..offset as usize + 4, true);
         let Some(stored) = self.lds_element(offset, 4)? else { return Ok(0) };
         let old = bytemuck::pod_read_unaligned(stored);
         stored.copy_from_slice(&change(old).to_le_bytes());

@@ -115,6 +115,9 @@ impl Unit<'_, '_> {
         if places.lanes == 0 {
             return Ok(());
         }
+        if let (Space::Lds, Some(checker)) = (places.space, &mut self.checker) {
+            self.written_lds.follow(&mut checker.undefined, transfer, &places.offsets, places.lanes, places.half);
+        }
         match transfer.dst {
             _ if transfer.op.has(Flags::ATOMIC) => self.atomics(places, transfer),
             Some(dst) => self.load(places, transfer, dst),

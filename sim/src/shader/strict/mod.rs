@@ -6,11 +6,13 @@
 
 mod hazards;
 mod registers;
+mod shared;
 mod timing;
 mod undefined;
 mod waits;
 
 pub use registers::Listed;
+pub use shared::WrittenLds;
 pub use timing::{Timing, Transitions};
 pub use undefined::{Footprint, Undefined};
 

@@ -6,6 +6,7 @@
 
 use std::ops::Range;
 
+use ochre_hw::crash;
 use ochre_hw::isa::Opcode::{self, *};
 use ochre_hw::isa::{Dpp, Encoding, Flags, Inst, RegFile, RegUse, Role, Sgpr, WaveSize};
 
@@ -22,6 +23,8 @@ struct Taint {
 
 /// The origin of a value that was loaded from outside the workgroup's LDS.
 const BEYOND_LDS: usize = REGISTERS;
+/// Added to the address of an instruction, the origin of what it loaded from LDS that was never written.
+const UNWRITTEN_LDS: usize = BEYOND_LDS + 1;
 const CLEAN: Taint = Taint { lanes: 0, origin: 0 };
 
 impl Taint {
@@ -45,6 +48,11 @@ impl Taint {
         match self.origin {
             _ if self.lanes & lanes == 0 => Ok(()),
             BEYOND_LDS => Err(fault!("{what} depends on a read past the LDS that the shader declares")),
+            UNWRITTEN_LDS.. => {
+                let load = (self.origin - UNWRITTEN_LDS) as u64;
+                let fault = fault!("{what} depends on shared memory that was never written, and was read at {load:#x}");
+                Err(fault.at(crash::Role::EarlierInstruction, load))
+            }
             register => Err(fault!("{what} depends on {}, which was never written", name(register))),
         }
     }
@@ -83,11 +91,20 @@ pub struct Undefined {
     scc: Taint,
     /// The lanes that the wave has.
     lanes: u64,
+    /// That of the memory instruction that is running.
+    pub address: u64,
 }
 
 impl Default for Undefined {
     fn default() -> Self {
-        Self { tainted: RegisterSet::ALL, untouched: RegisterSet::ALL, partial: [CLEAN; _], scc: CLEAN, lanes: 0 }
+        Self {
+            tainted: RegisterSet::ALL,
+            untouched: RegisterSet::ALL,
+            partial: [CLEAN; _],
+            scc: CLEAN,
+            lanes: 0,
+            address: 0,
+        }
     }
 }
 
@@ -124,6 +141,20 @@ impl Undefined {
         for number in numbers(RegFile::Vector, indices) {
             self.set(number, Taint { lanes: 1 << lane, origin: BEYOND_LDS }.or(self.get(number)));
         }
+    }
+
+    #[inline]
+    pub fn loaded_unwritten_lds(&mut self, vgpr: usize, lanes: u64) {
+        for number in numbers(RegFile::Vector, vgpr..vgpr + 1).filter(|_| lanes != 0) {
+            self.set(number, Taint { lanes, origin: UNWRITTEN_LDS + self.address as usize }.or(self.get(number)));
+        }
+    }
+
+    /// The lanes of a VGPR that come from [such a load](Self::loaded_unwritten_lds).
+    #[inline]
+    pub fn holding_unwritten_lds(&self, vgpr: usize) -> u64 {
+        let mut taints = numbers(RegFile::Vector, vgpr..vgpr + 1).map(|number| self.get(number));
+        taints.find(|taint| taint.origin >= UNWRITTEN_LDS).map_or(0, |taint| taint.lanes)
     }
 
     /// An operand is undefined where all its dwords are: vectors are often stored with some components unset.
