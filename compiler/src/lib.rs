@@ -17,7 +17,7 @@ use ochre_hw::Chip;
 use ochre_ir::layout::PipelineLayout;
 pub use ochre_ir::{Lines, SourceLine};
 use ochre_ir::{Observer, Shader, Stage, passes};
-pub use ochre_spirv::{ConstantType, EntryPoint, NodeRequest, Robustness, SpecConstant, Specialization};
+pub use ochre_spirv::{Bounds, ConstantType, EntryPoint, NodeRequest, Robustness, SpecConstant, Specialization};
 pub use ochre_spirv::{entry_points, specialization_constants};
 pub use ochre_stages::{self as stages, Linked, Stages, State};
 pub use rays::{RayCode, RayRequest, RayShader, Traversal, compile_rays};

@@ -174,6 +174,15 @@ impl Chip {
         (self.vgpr_file_size(wave) / waves.max(1) / granule * granule).min(self.max_vgprs())
     }
 
+    /// What a wave's SGPRs take of its SIMD's file, however few it names.
+    pub const fn sgpr_allocation(self) -> u32 {
+        128
+    }
+
+    pub const fn shader_arrays_per_engine(self) -> u32 {
+        2
+    }
+
     /// A workgroup processor is two compute units.
     pub const fn simds_per_compute_unit(self) -> u32 {
         2

@@ -3,7 +3,7 @@
 //! | Pass | Module | Work |
 //! |---|---|---|
 //! | `select` | `select` | Chooses and combines instructions, and turns regions into edges and EXEC masks |
-//! | `liveness` | `liveness` | Finds last uses and register pressure; removes unread code |
+//! | `liveness` | `liveness`, `reload` | Finds last uses and register pressure; removes unread code; loads again what would spill |
 //! | `schedule` | `schedule` | Moves loads up into batches, without costing a wave |
 //! | `allocate` | `regalloc` | Assigns registers, and spills |
 //! | `lower` | `machine::lower` | Makes physical instructions; drops needless branches |
@@ -22,6 +22,7 @@ mod machine;
 mod mir;
 mod pipeline;
 mod regalloc;
+mod reload;
 mod resources;
 mod schedule;
 mod select;

@@ -12,7 +12,7 @@ use crate::mir::{File, Program, verify};
 use crate::regalloc::{Allocator, check};
 use crate::resources::{Limits, Resources};
 use crate::schedule::Scheduler;
-use crate::{Binary, Error, Options, Statistics, launch_registers, select};
+use crate::{Binary, Error, Options, Statistics, launch_registers, reload, select};
 
 /// Every pass's tables.
 #[derive(Default)]
@@ -45,6 +45,13 @@ impl Workspace {
         validate(options, "select", || verify::verify(&self.program))?;
 
         self.liveness.analyse(&mut self.program);
+        let scalars = File::Scalar.capacity();
+        if options.optimise
+            && self.liveness.max_pressure[File::Scalar] > scalars
+            && reload::run(&mut self.program, &self.liveness, scalars)
+        {
+            self.liveness.analyse(&mut self.program);
+        }
         let unscheduled = self.liveness.max_pressure;
         observer.after("liveness", &self.program);
 

@@ -8,13 +8,18 @@ use ochre_ir::{FloatMode, Info, Stage};
 
 use crate::Error;
 use crate::liveness::Pressure;
-use crate::mir::{File, Op, PerFile, Program, Reg};
+use crate::mir::{File, Flags, Inst, Op, PerFile, Program, Reg};
 use crate::regalloc::{Allocation, Budget};
+use crate::schedule::Unit;
 
 /// What the allocator gets when it is forced to spill.
 const FORCED_SPILL: Pressure = PerFile([12, 6]);
 /// Registers that the scheduler leaves free, so that tuples find room without moves.
 const SLACK: Pressure = PerFile([10, 2]);
+/// A shader with many loads gives up a wave or two rather than issue them one at a time, unless it has few.
+const MANY_LOADS: usize = 32;
+const ROOM_FOR_LOADS: u16 = 10;
+const FEW_WAVES: u32 = 10;
 /// The width of the `wavesize` field.
 const MAX_SCRATCH_GRANULES: u32 = (1 << 15) - 1;
 
@@ -104,7 +109,11 @@ impl<'a> Limits<'a> {
     /// How far the scheduler may raise the pressure.
     pub fn scheduling_limit(&self, program: &Program, pressure: Pressure) -> Pressure {
         let reserved = program.whole_wave_registers;
-        let vector = self.free_up_to(pressure[File::Vector] + reserved) - reserved;
+        let needed = pressure[File::Vector] + reserved;
+        let is_load = |inst: &&Inst| Unit::of(inst) == Some(Unit::Vector) && !inst.flags.contains(Flags::EFFECT);
+        let can_spare_waves = needed > self.free_up_to(1) && self.waves_per_simd(needed.into(), true) > FEW_WAVES;
+        let wants_room = can_spare_waves && program.insts.iter().filter(is_load).count() >= MANY_LOADS;
+        let vector = self.free_up_to(needed + if wants_room { ROOM_FOR_LOADS } else { 0 }) - reserved;
         PerFile([File::Scalar.capacity() - SLACK[File::Scalar], vector - SLACK[File::Vector]])
     }
 

@@ -2,7 +2,8 @@
 //!
 //! Works between fences. A batch is formed where a stretch begins, at a load that no batch took, and where the last
 //! batch's results are first needed. It takes each later load whose address can be computed there, with the
-//! instructions that compute it. Everything else keeps its order; [`crate::machine`] interleaves arithmetic later.
+//! instructions that compute it. A load from read-only memory may also pass a short if. Everything else keeps
+//! its order; [`crate::machine`] interleaves arithmetic later.
 
 use std::ops::Range;
 
@@ -12,15 +13,17 @@ use ochre_ir::Access;
 use crate::liveness::{Liveness, Pressure};
 use crate::mir::{File, Flags, Inst, Op, PerFile, Program};
 
-/// The most loads in one batch, and the most that may fail to join it before the search ends.
+/// The most loads in one batch, and the most of one unit that may fail to join it.
 const MAX_BATCH: usize = 32;
 const MAX_FAILURES: usize = 6;
 /// The most instructions that are moved for one load's address.
-const MAX_SLICE: usize = 24;
+const MAX_SLICE: usize = 64;
+/// How far past its fence a stretch looks for read-only loads.
+const MAX_BEYOND: usize = 192;
 
 /// Kinds of memory that never overlap, in the order in which a batch issues them.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Unit {
+pub enum Unit {
     Parameter,
     Scalar,
     Vector,
@@ -30,7 +33,7 @@ enum Unit {
 
 impl Unit {
     #[inline]
-    fn of(inst: &Inst) -> Option<Self> {
+    pub fn of(inst: &Inst) -> Option<Self> {
         let opcode = inst.opcode().filter(|opcode| opcode.has(isa::Flags::LOAD | isa::Flags::STORE))?;
         Some(match opcode.encoding() {
             Encoding::Smem => Self::Scalar,
@@ -69,6 +72,12 @@ pub struct Scheduler {
     /// For each temporary: where it is defined, and how often it is read.
     definition: Vec<u32>,
     reads: Vec<u8>,
+    /// For each temporary: whether the address of a vector load depends on it.
+    leads_to_load: Vec<bool>,
+    /// For the first fence of one of [`Program::asides`]: where that ends.
+    aside_ends: Vec<u32>,
+    /// The asides that follow the current stretch.
+    passed: Vec<Range<usize>>,
     /// The positions of all loads and stores.
     accesses: Vec<u32>,
     /// Registers needed at each position, counting what has been moved past it.
@@ -79,30 +88,35 @@ pub struct Scheduler {
     order: Vec<Inst>,
 }
 
+/// The position of the first fence from `position` on. A program ends with one.
+fn next_fence(program: &Program, position: usize) -> usize {
+    position + program.insts[position..].iter().position(|inst| inst.flags.contains(Flags::FENCE)).unwrap_or(0)
+}
+
 impl Scheduler {
     /// Returns whether anything moved.
     pub fn run(&mut self, program: &mut Program, liveness: &Liveness, limit: Pressure) -> bool {
         self.prepare(program, liveness);
-        let (mut has_moved, mut next_access, mut end) = (false, 0, 0);
+        let (mut has_moved, mut next_access, mut end, mut horizon) = (false, 0, 0, 0);
         let mut is_due = true;
         for (position, inst) in program.insts.iter().enumerate() {
             if inst.op == Op::Removed || matches!(self.state[position], State::InFlight | State::Placed) {
                 continue;
             }
             if position >= end {
-                let is_fence = |inst: &Inst| inst.flags.contains(Flags::FENCE);
-                end = position + program.insts[position..].iter().position(is_fence).unwrap_or(0);
+                end = next_fence(program, position);
+                horizon = self.look_beyond(program, end);
                 is_due = true;
             }
             while self.accesses.get(next_access).is_some_and(|&access| (access as usize) < position) {
                 next_access += 1;
             }
-            if self.accesses.get(next_access).is_some_and(|&access| (access as usize) < end) {
+            if self.accesses.get(next_access).is_some_and(|&access| (access as usize) < horizon) {
                 is_due |= self.consume(program, inst);
                 is_due |= self.accesses[next_access] as usize == position && !inst.flags.contains(Flags::EFFECT);
                 if is_due && !self.is_scc_live[position] {
                     is_due = false;
-                    has_moved |= self.issue_batch(program, position..end, next_access, limit);
+                    has_moved |= self.issue_batch(program, position..horizon, next_access, limit);
                 }
             }
             if matches!(self.state[position], State::Waiting | State::Pinned) {
@@ -116,11 +130,33 @@ impl Scheduler {
         has_moved
     }
 
+    /// Finds the asides from the fence at `end` on, and returns the first fence that is in none.
+    fn look_beyond(&mut self, program: &Program, end: usize) -> usize {
+        self.passed.clear();
+        let mut fence = end;
+        while let after @ 1.. = self.aside_ends[fence] as usize
+            && after - end <= MAX_BEYOND
+            && after < program.insts.len()
+        {
+            self.passed.push(fence..after);
+            fence = next_fence(program, after);
+        }
+        fence
+    }
+
+    fn is_in_aside(&self, position: usize) -> bool {
+        self.passed.iter().any(|aside| aside.contains(&position))
+    }
+
     fn prepare(&mut self, program: &Program, liveness: &Liveness) {
         crate::refill(&mut self.state, program.insts.len(), State::Waiting);
         crate::refill(&mut self.is_scc_live, program.insts.len(), false);
         crate::refill(&mut self.definition, program.temps.len(), 0);
         crate::refill(&mut self.reads, program.temps.len(), 0);
+        crate::refill(&mut self.leads_to_load, program.temps.len(), false);
+        crate::refill(&mut self.aside_ends, program.insts.len(), 0);
+        // Of those that begin together, the outermost comes last.
+        program.asides.iter().for_each(|aside| self.aside_ends[next_fence(program, aside.start as usize)] = aside.end);
         self.accesses.clear();
         self.order.clear();
         for file in File::ALL {
@@ -136,14 +172,23 @@ impl Scheduler {
             is_scc_live |= inst.flags.contains(Flags::READS_SCC);
             self.is_scc_live[position] = is_scc_live;
             for def in program.defs(inst).iter().filter(|def| def.file().is_some()) {
-                self.definition[def.id as usize..][..def.size()].fill(position as u32);
+                // A mask that is updated in place counts from its last update.
+                let definitions = &mut self.definition[def.id as usize..][..def.size()];
+                definitions.fill(definitions[0].max(position as u32));
             }
+            if let Op::Label(label) = inst.op {
+                program.params(label).for_each(|param| self.definition[param.index()] = position as u32);
+            }
+            let unit = Unit::of(inst);
+            let is_urgent =
+                unit == Some(Unit::Vector) && !inst.flags.contains(Flags::EFFECT) || self.leads_on(program, inst);
             for src in program.srcs(inst).iter().filter(|src| src.file().is_some()) {
-                src.temps().for_each(|temp| self.reads[temp.index()] = self.reads[temp.index()].saturating_add(1));
+                for temp in src.temps() {
+                    self.reads[temp.index()] = self.reads[temp.index()].saturating_add(1);
+                    self.leads_to_load[temp.index()] |= is_urgent;
+                }
             }
-            if Unit::of(inst).is_some() {
-                self.accesses.push(position as u32);
-            }
+            self.accesses.extend(unit.map(|_| position as u32));
         }
         self.accesses.reverse();
     }
@@ -167,11 +212,11 @@ impl Scheduler {
         self.addresses.clear();
         // For each unit, the objects that a store on the way may write.
         let mut written = [0u64; Unit::Shared as usize + 1];
-        let mut failures = 0;
+        let mut failures = [0; Unit::Shared as usize + 1];
         for index in first_access..self.accesses.len() {
             let position = self.accesses[index] as usize;
             let is_too_far = position >= stretch.end.min(stretch.start + Unit::Vector.reach());
-            if is_too_far || self.batch.len() == MAX_BATCH || failures == MAX_FAILURES {
+            if is_too_far || self.batch.len() == MAX_BATCH {
                 break;
             }
             let inst = &program.insts[position];
@@ -181,7 +226,13 @@ impl Scheduler {
                 written[unit as usize] |= objects;
                 continue;
             }
-            if position - stretch.start > unit.reach() {
+            let is_beyond = self.passed.first().is_some_and(|aside| position > aside.start);
+            let reach = if self.leads_on(program, inst) { Unit::Vector } else { unit }.reach();
+            let can_pass = inst.flags.contains(Flags::READ_ONLY) && unit != Unit::Parameter;
+            if position - stretch.start > reach
+                || is_beyond && (!can_pass || self.is_in_aside(position))
+                || failures[unit as usize] >= MAX_FAILURES
+            {
                 continue;
             }
             let is_unordered = inst.flags.contains(Flags::READ_ONLY) || written[unit as usize] & objects == 0;
@@ -192,7 +243,8 @@ impl Scheduler {
                 self.addresses.extend_from_slice(&self.slice);
             } else {
                 self.slice.iter().for_each(|&member| self.state[member as usize] = State::Waiting);
-                failures = if can_move { MAX_FAILURES } else { failures + 1 };
+                // After scalar data that did not fit, a descriptor still may.
+                failures[unit as usize] += if can_move && unit != Unit::Scalar { MAX_FAILURES } else { 1 };
             }
         }
         self.addresses.sort_unstable();
@@ -204,6 +256,12 @@ impl Scheduler {
             }
         }
         self.batch.iter().any(|&load| load as usize != stretch.start)
+    }
+
+    #[inline]
+    fn leads_on(&self, program: &Program, inst: &Inst) -> bool {
+        let first = program.defs(inst).first().filter(|def| def.file().is_some());
+        first.is_some_and(|def| def.temps().any(|temp| self.leads_to_load[temp.index()]))
     }
 
     /// Adds to `slice` the instruction at `position`, after all that it needs. Fails if one of those cannot move, or
@@ -219,6 +277,7 @@ impl Scheduler {
                 State::InFlight => position == start || Unit::of(inst) != Some(Unit::Vector),
                 State::InSlice => Unit::of(inst).is_none(),
                 State::Pinned => false,
+                State::Waiting if self.is_in_aside(source) => false,
                 State::Waiting => {
                     let is_arithmetic = inst.opcode().is_none_or(|opcode| opcode.encoding() != Encoding::Ds);
                     let can_move = is_arithmetic && Unit::of(inst).is_none() && !inst.flags.contains(Flags::EFFECT);
@@ -251,7 +310,9 @@ impl Scheduler {
             for def in program.defs(inst) {
                 def.file().into_iter().for_each(|file| growth[file] += def.size() as i16);
             }
-            for src in program.srcs(inst) {
+            // A batch issues its scalar loads first, so they cannot have the descriptors that its other loads free.
+            let is_load = Unit::of(inst).is_some();
+            for src in program.srcs(inst).iter().filter(|src| !is_load || src.is_vector()) {
                 let freed = || src.temps().filter(|temp| self.reads[temp.index()] == 1 && src.ends != 0).count();
                 src.file().into_iter().for_each(|file| growth[file] -= freed() as i16);
             }

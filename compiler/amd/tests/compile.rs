@@ -118,3 +118,24 @@ fn what_cannot_be_compiled_is_named() {
         assert!(error.to_string().contains(message), "{error}");
     }
 }
+
+/// Eight matrices, each needed at the start and again at the end, do not fit in the scalar registers.
+#[test]
+fn uniform_data_is_loaded_again_rather_than_spilled() {
+    let mut source = String::from("shader \"matrices\" compute user=set.0\n");
+    let mut sum = String::from("local_id.x");
+    for round in 0..2 {
+        for matrix in 0..8 {
+            if round == 0 {
+                source += &format!("%m{matrix} = load constant 64 read_only user.0, {}\n", 64 * matrix);
+            }
+            for word in 0..16 {
+                let name = format!("%{round}_{matrix}_{word}");
+                source += &format!("{name}w = extract {word} %m{matrix}\n{name} = fma f32 {sum}, {sum}, {name}w\n");
+                sum = name;
+            }
+        }
+    }
+    let binary = compile(&parse(&format!("{source}store scratch 4 0, 0, {sum}")), true, false);
+    assert_eq!((binary.statistics.spilled_sgprs, binary.statistics.smem), (0, 16));
+}

@@ -39,10 +39,12 @@ bitflags::bitflags! {
         const STREAMING = 1 << 3;
         /// Lanes may hold different descriptors. Gone before the back end, which reads the first lane's.
         const NON_UNIFORM = 1 << 4;
-        /// The result must be exact next to the buffer's bounds, and if the offset wraps.
+        /// No offset may reach outside the buffer. One that tries may take its neighbours within 16 bytes with it.
         const ROBUST = 1 << 5;
         /// A descriptor, or uniform data behind one, that can be loaded even on paths that do not use it.
         const ALWAYS_THERE = 1 << 6;
+        /// With [`AccessFlags::ROBUST`]: the result must be exact next to the bounds, and if the offset wraps.
+        const EXACT_BOUNDS = 1 << 7;
     }
 }
 
@@ -74,6 +76,13 @@ impl Access {
     /// A set that meets another object's if the two may overlap.
     pub fn overlapping(object: u8) -> u64 {
         if object == 0 { u64::MAX } else { 1 << (object % 64) }
+    }
+
+    pub fn may_overlap(self, other: Self) -> bool {
+        let is_memory = |space| matches!(space, Space::Buffer | Space::Global);
+        let same_space = self.space == other.space || is_memory(self.space) && is_memory(other.space);
+        let other_object = self.object != other.object && self.object != 0 && other.object != 0;
+        same_space && !other_object && !self.is_read_only() && !other.is_read_only()
     }
 
     pub fn is_volatile(self) -> bool {

@@ -23,7 +23,7 @@ mod types;
 
 pub use constants::{ConstantType, SpecConstant, specialization_constants};
 pub use error::{Error, ErrorKind};
-pub use options::{EntryFacts, EntryPoint, NodeRequest, Options, Robustness, Specialization};
+pub use options::{Bounds, EntryFacts, EntryPoint, NodeRequest, Options, Robustness, Specialization};
 
 /// Translates one entry point, and the functions that it calls.
 pub fn translate(words: &[u32], options: &Options) -> Result<ochre_ir::Shader, Error> {

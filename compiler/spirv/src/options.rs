@@ -34,11 +34,32 @@ pub struct Specialization {
     pub bits: u64,
 }
 
-/// Which kinds of buffer must behave exactly at their bounds.
+/// How each kind of buffer must behave at its bounds.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Robustness {
-    pub uniform_buffers: bool,
-    pub storage_buffers: bool,
+    pub uniform_buffers: Bounds,
+    pub storage_buffers: Bounds,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum Bounds {
+    #[default]
+    Unchecked,
+    /// `robustBufferAccess`
+    Contained,
+    /// `robustBufferAccess2`
+    Exact,
+}
+
+impl Bounds {
+    pub(crate) fn flags(self) -> ochre_ir::AccessFlags {
+        use ochre_ir::AccessFlags as Flags;
+        match self {
+            Self::Unchecked => Flags::empty(),
+            Self::Contained => Flags::ROBUST,
+            Self::Exact => Flags::ROBUST | Flags::EXACT_BOUNDS,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]

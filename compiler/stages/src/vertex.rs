@@ -105,6 +105,10 @@ impl Pass for Vertex<'_> {
         ngg::export_primitive(b, primitive, None, None);
         b.end();
         begin_lanes(b, 0);
+        // All fetches start together. Value numbering finds each again where the shader reads it.
+        for location in (0..MAX_ATTRIBUTES).filter(|location| self.interface.attributes >> location & 1 == 1) {
+            self.attribute(b, location);
+        }
     }
 
     fn rewrite(&mut self, r: &mut Rebuild, value: Value) -> Option<Value> {

@@ -10,6 +10,8 @@ pub const API_MINOR: u32 = 4;
 pub enum Extension {
     AmdxShaderEnqueue,
     AmdBufferMarker,
+    AmdShaderCoreProperties,
+    AmdShaderCoreProperties2,
     Ext4444Formats,
     ExtAttachmentFeedbackLoopDynamicState,
     ExtAttachmentFeedbackLoopLayout,
@@ -177,7 +179,7 @@ pub enum Extension {
     ValveShaderMixedFloatDotProduct,
 }
 
-pub const EXTENSION_COUNT: usize = 167;
+pub const EXTENSION_COUNT: usize = 169;
 
 /// Extensions with their names and revisions.
 pub type ExtensionList = &'static [(Extension, &'static CStr, u32)];
@@ -203,6 +205,8 @@ pub const INSTANCE_EXTENSIONS: ExtensionList = &[
 pub const DEVICE_EXTENSIONS: ExtensionList = &[
     (Extension::AmdxShaderEnqueue, c"VK_AMDX_shader_enqueue", 2),
     (Extension::AmdBufferMarker, c"VK_AMD_buffer_marker", 1),
+    (Extension::AmdShaderCoreProperties, c"VK_AMD_shader_core_properties", 2),
+    (Extension::AmdShaderCoreProperties2, c"VK_AMD_shader_core_properties2", 1),
     (Extension::Ext4444Formats, c"VK_EXT_4444_formats", 1),
     (Extension::ExtAttachmentFeedbackLoopDynamicState, c"VK_EXT_attachment_feedback_loop_dynamic_state", 1),
     (Extension::ExtAttachmentFeedbackLoopLayout, c"VK_EXT_attachment_feedback_loop_layout", 2),

@@ -12,12 +12,14 @@ use crate::boundary::Members;
 pub struct Properties {
     pub acceleration_structure_capture_replay_descriptor_data_size: usize,
     pub acceleration_structure_descriptor_size: usize,
+    pub active_compute_unit_count: u32,
     pub allow_sampler_image_view_post_submit_creation: bool,
     pub block_texel_view_compatible_multiple_layers: bool,
     pub buffer_capture_replay_descriptor_data_size: usize,
     pub bufferless_push_descriptors: bool,
     pub combined_image_sampler_descriptor_single_array: bool,
     pub combined_image_sampler_descriptor_size: usize,
+    pub compute_units_per_shader_array: u32,
     pub conformance_version: vk::ConformanceVersion,
     pub cooperative_matrix_supported_stages: vk::ShaderStageFlags,
     pub default_robustness_images: vk::PipelineRobustnessImageBehaviorEXT,
@@ -172,6 +174,7 @@ pub struct Properties {
     pub max_sample_location_grid_size: vk::Extent2D,
     pub max_sampler_descriptor_buffer_bindings: u32,
     pub max_sampler_descriptor_buffer_range: vk::DeviceSize,
+    pub max_sgpr_allocation: u32,
     pub max_shader_group_stride: u32,
     pub max_subgroup_size: u32,
     pub max_task_output_count: u32,
@@ -186,13 +189,16 @@ pub struct Properties {
     pub max_timeline_semaphore_value_difference: u64,
     pub max_update_after_bind_descriptors_in_all_pools: u32,
     pub max_vertex_attrib_divisor: u32,
+    pub max_vgpr_allocation: u32,
     pub mesh_and_task_shader_derivatives: bool,
     pub mesh_output_per_primitive_granularity: u32,
     pub mesh_output_per_vertex_granularity: u32,
     pub min_acceleration_structure_scratch_offset_alignment: u32,
     pub min_fragment_shading_rate_attachment_texel_size: vk::Extent2D,
     pub min_imported_host_pointer_alignment: vk::DeviceSize,
+    pub min_sgpr_allocation: u32,
     pub min_subgroup_size: u32,
+    pub min_vgpr_allocation: u32,
     pub non_strict_single_pixel_wide_lines_use_parallelogram: bool,
     pub non_strict_wide_lines_use_parallelogram: bool,
     pub optimal_tiling_layout_uuid: [u8; vk::UUID_SIZE],
@@ -230,12 +236,17 @@ pub struct Properties {
     pub sampler_capture_replay_descriptor_data_size: usize,
     pub sampler_descriptor_buffer_address_space_size: vk::DeviceSize,
     pub sampler_descriptor_size: usize,
+    pub sgpr_allocation_granularity: u32,
+    pub sgprs_per_simd: u32,
+    pub shader_arrays_per_engine_count: u32,
+    pub shader_core_features: vk::ShaderCorePropertiesFlagsAMD,
     pub shader_denorm_flush_to_zero_float16: bool,
     pub shader_denorm_flush_to_zero_float32: bool,
     pub shader_denorm_flush_to_zero_float64: bool,
     pub shader_denorm_preserve_float16: bool,
     pub shader_denorm_preserve_float32: bool,
     pub shader_denorm_preserve_float64: bool,
+    pub shader_engine_count: u32,
     pub shader_group_base_alignment: u32,
     pub shader_group_handle_alignment: u32,
     pub shader_group_handle_capture_replay_size: u32,
@@ -254,6 +265,7 @@ pub struct Properties {
     pub shader_storage_buffer_array_non_uniform_indexing_native: bool,
     pub shader_storage_image_array_non_uniform_indexing_native: bool,
     pub shader_uniform_buffer_array_non_uniform_indexing_native: bool,
+    pub simd_per_compute_unit: u32,
     pub storage_buffer_descriptor_size: usize,
     pub storage_image_descriptor_size: usize,
     pub storage_texel_buffer_descriptor_size: usize,
@@ -273,6 +285,10 @@ pub struct Properties {
     pub uniform_texel_buffer_offset_alignment_bytes: vk::DeviceSize,
     pub uniform_texel_buffer_offset_single_texel_alignment: bool,
     pub variable_sample_locations: bool,
+    pub vgpr_allocation_granularity: u32,
+    pub vgprs_per_simd: u32,
+    pub wavefront_size: u32,
+    pub wavefronts_per_simd: u32,
 }
 
 impl Properties {
@@ -282,12 +298,14 @@ impl Properties {
         Self {
             acceleration_structure_capture_replay_descriptor_data_size: zeroed(),
             acceleration_structure_descriptor_size: zeroed(),
+            active_compute_unit_count: zeroed(),
             allow_sampler_image_view_post_submit_creation: zeroed(),
             block_texel_view_compatible_multiple_layers: zeroed(),
             buffer_capture_replay_descriptor_data_size: zeroed(),
             bufferless_push_descriptors: zeroed(),
             combined_image_sampler_descriptor_single_array: zeroed(),
             combined_image_sampler_descriptor_size: zeroed(),
+            compute_units_per_shader_array: zeroed(),
             conformance_version: zeroed(),
             cooperative_matrix_supported_stages: zeroed(),
             default_robustness_images: zeroed(),
@@ -442,6 +460,7 @@ impl Properties {
             max_sample_location_grid_size: zeroed(),
             max_sampler_descriptor_buffer_bindings: zeroed(),
             max_sampler_descriptor_buffer_range: zeroed(),
+            max_sgpr_allocation: zeroed(),
             max_shader_group_stride: zeroed(),
             max_subgroup_size: zeroed(),
             max_task_output_count: zeroed(),
@@ -456,13 +475,16 @@ impl Properties {
             max_timeline_semaphore_value_difference: zeroed(),
             max_update_after_bind_descriptors_in_all_pools: zeroed(),
             max_vertex_attrib_divisor: zeroed(),
+            max_vgpr_allocation: zeroed(),
             mesh_and_task_shader_derivatives: zeroed(),
             mesh_output_per_primitive_granularity: zeroed(),
             mesh_output_per_vertex_granularity: zeroed(),
             min_acceleration_structure_scratch_offset_alignment: zeroed(),
             min_fragment_shading_rate_attachment_texel_size: zeroed(),
             min_imported_host_pointer_alignment: zeroed(),
+            min_sgpr_allocation: zeroed(),
             min_subgroup_size: zeroed(),
+            min_vgpr_allocation: zeroed(),
             non_strict_single_pixel_wide_lines_use_parallelogram: zeroed(),
             non_strict_wide_lines_use_parallelogram: zeroed(),
             optimal_tiling_layout_uuid: zeroed(),
@@ -500,12 +522,17 @@ impl Properties {
             sampler_capture_replay_descriptor_data_size: zeroed(),
             sampler_descriptor_buffer_address_space_size: zeroed(),
             sampler_descriptor_size: zeroed(),
+            sgpr_allocation_granularity: zeroed(),
+            sgprs_per_simd: zeroed(),
+            shader_arrays_per_engine_count: zeroed(),
+            shader_core_features: zeroed(),
             shader_denorm_flush_to_zero_float16: zeroed(),
             shader_denorm_flush_to_zero_float32: zeroed(),
             shader_denorm_flush_to_zero_float64: zeroed(),
             shader_denorm_preserve_float16: zeroed(),
             shader_denorm_preserve_float32: zeroed(),
             shader_denorm_preserve_float64: zeroed(),
+            shader_engine_count: zeroed(),
             shader_group_base_alignment: zeroed(),
             shader_group_handle_alignment: zeroed(),
             shader_group_handle_capture_replay_size: zeroed(),
@@ -524,6 +551,7 @@ impl Properties {
             shader_storage_buffer_array_non_uniform_indexing_native: zeroed(),
             shader_storage_image_array_non_uniform_indexing_native: zeroed(),
             shader_uniform_buffer_array_non_uniform_indexing_native: zeroed(),
+            simd_per_compute_unit: zeroed(),
             storage_buffer_descriptor_size: zeroed(),
             storage_image_descriptor_size: zeroed(),
             storage_texel_buffer_descriptor_size: zeroed(),
@@ -543,6 +571,10 @@ impl Properties {
             uniform_texel_buffer_offset_alignment_bytes: zeroed(),
             uniform_texel_buffer_offset_single_texel_alignment: zeroed(),
             variable_sample_locations: zeroed(),
+            vgpr_allocation_granularity: zeroed(),
+            vgprs_per_simd: zeroed(),
+            wavefront_size: zeroed(),
+            wavefronts_per_simd: zeroed(),
         }
     };
 
@@ -874,6 +906,28 @@ impl Properties {
                 1000130000 => {
                     out.put(u32::from(self.filter_minmax_single_component_formats));
                     out.put(u32::from(self.filter_minmax_image_component_mapping));
+                }
+                // VkPhysicalDeviceShaderCoreProperties2AMD
+                1000227000 => {
+                    out.put(self.shader_core_features);
+                    out.put(self.active_compute_unit_count);
+                }
+                // VkPhysicalDeviceShaderCorePropertiesAMD
+                1000185000 => {
+                    out.put(self.shader_engine_count);
+                    out.put(self.shader_arrays_per_engine_count);
+                    out.put(self.compute_units_per_shader_array);
+                    out.put(self.simd_per_compute_unit);
+                    out.put(self.wavefronts_per_simd);
+                    out.put(self.wavefront_size);
+                    out.put(self.sgprs_per_simd);
+                    out.put(self.min_sgpr_allocation);
+                    out.put(self.max_sgpr_allocation);
+                    out.put(self.sgpr_allocation_granularity);
+                    out.put(self.vgprs_per_simd);
+                    out.put(self.min_vgpr_allocation);
+                    out.put(self.max_vgpr_allocation);
+                    out.put(self.vgpr_allocation_granularity);
                 }
                 // VkPhysicalDeviceShaderEnqueuePropertiesAMDX
                 1000134001 => {

@@ -1,7 +1,7 @@
 //! Identity and limits.
 
 use ash::vk;
-use ochre_hw::Chip;
+use ochre_hw::{Chip, WaveSize};
 use ochre_ir::abi::{MAX_PUSH_CONSTANT_BYTES, MAX_SETS};
 use ochre_rays::function::{ATTRIBUTE_WORDS, Handle};
 use ochre_winsys::{Info, PAGE_BYTES};
@@ -165,7 +165,7 @@ fn chained(physical: &PhysicalDevice) -> Properties {
     use vk::{DescriptorType as Descriptor, ShaderStageFlags as Stages, SubgroupFeatureFlags as Subgroup};
 
     let info = &physical.adapter.info;
-    let version = env!("CARGO_PKG_VERSION");
+    let (chip, version) = (info.chip, env!("CARGO_PKG_VERSION"));
     let size_of_a = |ty| layout::descriptor_bytes(ty, None) as usize;
     Properties {
         device_uuid: uuid(&[physical.adapter.location().as_bytes(), &info.chip.pci_device_id.to_le_bytes()]),
@@ -175,6 +175,23 @@ fn chained(physical: &PhysicalDevice) -> Properties {
         driver_info: fixed_string(format!("Ochre {version} ({})", info.versions)),
 
         subgroup_size: ochre_compiler::WaveRequest::REPORTED.lanes(),
+        // llama.cpp and others tune their kernels by these. Vector registers are counted for 64 lanes.
+        shader_engine_count: chip.shader_engines,
+        shader_arrays_per_engine_count: chip.shader_arrays_per_engine(),
+        compute_units_per_shader_array: chip.compute_units / (chip.shader_engines * chip.shader_arrays_per_engine()),
+        active_compute_unit_count: chip.compute_units,
+        simd_per_compute_unit: chip.simds_per_compute_unit(),
+        wavefronts_per_simd: chip.max_waves_per_simd(),
+        wavefront_size: WaveSize::Wave64.lanes(),
+        sgprs_per_simd: chip.sgpr_allocation() * chip.max_waves_per_simd(),
+        min_sgpr_allocation: chip.sgpr_allocation(),
+        max_sgpr_allocation: chip.sgpr_allocation(),
+        sgpr_allocation_granularity: chip.sgpr_allocation(),
+        vgprs_per_simd: chip.vgpr_file_size(WaveSize::Wave64),
+        min_vgpr_allocation: chip.vgpr_allocation_granule(WaveSize::Wave64),
+        max_vgpr_allocation: chip.max_vgprs(),
+        vgpr_allocation_granularity: chip.vgpr_allocation_granule(WaveSize::Wave64),
+
         min_subgroup_size: 32,
         max_execution_graph_depth: ochre_nodes::MAX_DEPTH,
         max_execution_graph_shader_output_nodes: ochre_ir::node::MAX_OUTPUTS,

@@ -1,7 +1,7 @@
 //! Shader modules, and the compiler's view of one stage of a pipeline.
 
 use ash::vk::{self, PipelineRobustnessBufferBehaviorEXT as Behavior, PipelineShaderStageCreateFlags as Flags};
-use ochre_compiler::{NodeRequest, Request, Robustness, Specialization, WaveRequest, settings};
+use ochre_compiler::{Bounds, NodeRequest, Request, Robustness, Specialization, WaveRequest, settings};
 use ochre_hw::WaveSize;
 use ochre_ir::{Stage as Kind, layout as ir};
 use smallvec::SmallVec;
@@ -71,14 +71,17 @@ impl<'a> Stage<'a> {
         let required = info.next::<vk::PipelineShaderStageRequiredSubgroupSizeCreateInfo>();
         let chosen = info.next::<vk::PipelineRobustnessCreateInfoEXT>().or(pipeline.next());
         let chosen = chosen.map(|chosen| *chosen).unwrap_or_default();
-        let by_default =
-            device.features.has(Feature::RobustBufferAccess) || device.features.has(Feature::RobustBufferAccess2);
-        let is_robust =
-            |choice| if choice == Behavior::DEVICE_DEFAULT { by_default } else { choice != Behavior::DISABLED };
+        let bounds = |choice| match choice {
+            Behavior::DEVICE_DEFAULT if device.features.has(Feature::RobustBufferAccess2) => Bounds::Exact,
+            Behavior::DEVICE_DEFAULT if device.features.has(Feature::RobustBufferAccess) => Bounds::Contained,
+            Behavior::ROBUST_BUFFER_ACCESS_2 => Bounds::Exact,
+            Behavior::ROBUST_BUFFER_ACCESS => Bounds::Contained,
+            _ => Bounds::Unchecked,
+        };
         let request = Request {
             robustness: Robustness {
-                uniform_buffers: is_robust(chosen.uniform_buffers),
-                storage_buffers: is_robust(chosen.storage_buffers),
+                uniform_buffers: bounds(chosen.uniform_buffers),
+                storage_buffers: bounds(chosen.storage_buffers),
             },
             wave: WaveRequest {
                 required: required.and_then(|required| WaveSize::from_lanes(required.required_subgroup_size)),

@@ -30,6 +30,24 @@ fn chained_properties_agree_with_those_of_the_core() -> Result<()> {
 }
 
 #[test]
+fn the_shader_cores_are_those_of_a_whole_chip() -> Result<()> {
+    let gpu = Uses("VK_AMD_shader_core_properties VK_AMD_shader_core_properties2").gpu()?;
+    let (mut cores, mut active) =
+        (vk::PhysicalDeviceShaderCorePropertiesAMD::default(), vk::PhysicalDeviceShaderCoreProperties2AMD::default());
+    let mut properties = vk::PhysicalDeviceProperties2::default().push_next(&mut cores).push_next(&mut active);
+    unsafe { gpu.instance.get_physical_device_properties2(gpu.physical, &mut properties) };
+    let shape = [cores.shader_engine_count, cores.shader_arrays_per_engine_count, cores.compute_units_per_shader_array];
+    let is_navi33 = active.active_compute_unit_count == 32;
+    assert_eq!(
+        (shape, shape.iter().product()),
+        ([if is_navi33 { 2 } else { 6 }, 2, 8], active.active_compute_unit_count)
+    );
+    assert_eq!([cores.simd_per_compute_unit, cores.wavefronts_per_simd, cores.wavefront_size], [2, 16, 64]);
+    assert_eq!([cores.vgprs_per_simd, cores.vgpr_allocation_granularity], if is_navi33 { [512, 8] } else { [768, 12] });
+    Ok(())
+}
+
+#[test]
 fn memory_semaphores_and_fences_are_said_to_be_shareable() -> Result<()> {
     let gpu = Uses(
         "VK_KHR_external_memory_capabilities VK_KHR_external_semaphore_capabilities VK_KHR_external_fence_capabilities",

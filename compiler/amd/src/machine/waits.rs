@@ -77,6 +77,28 @@ impl Clone for Outstanding {
 
 pub fn insert(code: &mut Code) {
     flow::sweep(code, Outstanding { has_stores: code.is_called, ..Outstanding::default() });
+    merge(&mut code.nodes);
+}
+
+/// Lets a wait also stand for those that follow soon. The wave loses at most the few instructions between them.
+fn merge(nodes: &mut [Node]) {
+    const MAX_DISTANCE: usize = 8;
+    let mut first: Option<usize> = None;
+    for position in 0..nodes.len() {
+        let wait = nodes[position].wait;
+        match first.filter(|first| position - first <= MAX_DISTANCE) {
+            _ if wait == WaitCounts::NONE => {}
+            Some(first) => {
+                let WaitCounts { vm, exp, lgkm } = &mut nodes[first].wait;
+                (*vm, *exp, *lgkm) = (wait.vm.min(*vm), wait.exp.min(*exp), wait.lgkm.min(*lgkm));
+                nodes[position].wait = WaitCounts::NONE;
+            }
+            None => first = Some(position),
+        }
+        // Anything else may change the counts, or be reached another way.
+        let class = nodes[position].class;
+        first = first.filter(|_| class.is_valu() || class == Class::Salu);
+    }
 }
 
 #[inline]

@@ -202,6 +202,9 @@ pub struct Program {
     pub labels: Vec<LabelInfo>,
     /// By [`Inst::first`], which stays with an instruction when it moves.
     pub lines: Lines,
+    /// Control flow without loops, from which every lane that enters comes out at the end. Until scheduling moves them,
+    /// these are positions of instructions.
+    pub asides: Vec<Range<u32>>,
     /// How many [`Kind::WholeWave`] registers it uses.
     pub whole_wave_registers: u16,
     /// How many VGPRs the launch may write.
@@ -220,6 +223,7 @@ impl Default for Program {
             temps,
             labels,
             lines: Lines::default(),
+            asides: Vec::new(),
             whole_wave_registers: 0,
             launch_vgprs: 0,
             uses_stack: false,
@@ -234,6 +238,7 @@ impl Program {
         self.operands.clear();
         self.temps.clear();
         self.labels.clear();
+        self.asides.clear();
         (self.wave, self.whole_wave_registers) = (wave, 0);
     }
 

@@ -28,6 +28,8 @@ pub(super) struct Frame {
     pub resume: Option<Operand>,
     /// Whether lanes may have left through an outer block.
     pub is_crossed: bool,
+    /// The position of its first machine instruction.
+    start: u32,
     outer_scope: Scope,
     outer_loop: Option<(Label, Value)>,
 }
@@ -113,6 +115,7 @@ impl Selector<'_> {
             has_waiting: false,
             resume: None,
             is_crossed: false,
+            start: self.program.insts.len() as u32,
             outer_scope: self.scope,
             outer_loop: self.current_loop,
         });
@@ -287,7 +290,21 @@ impl Selector<'_> {
             if let Some(resume) = frame.resume {
                 self.restore_exec(resume, frame.is_crossed);
             }
+            if self.combine && self.is_aside(region) {
+                self.program.asides.push(frame.start..self.program.insts.len() as u32);
+            }
         }
+    }
+
+    fn is_aside(&self, region: Region) -> bool {
+        /// No load would move further.
+        const MAX_VALUES: u32 = 256;
+        let ir::RegionData { begin, end, .. } = self.shader[region];
+        end.0 - begin.0 <= MAX_VALUES
+            && self.shader.range(begin..end).all(|(_, inst)| match inst.op {
+                ir::Op::Exit(target) => self.shader[target].begin >= begin,
+                op => !matches!(op, ir::Op::Loop(_) | ir::Op::Ray(_) | ir::Op::Clock(_)),
+            })
     }
 
     /// Copies arguments that are other parameters of the same loop, so that no spill slot is both read and written.

@@ -6,7 +6,7 @@
 //! without an active lane, unless a later pass finds it harmless and drops the skip.
 
 use ochre_hw::isa::Opcode::*;
-use ochre_ir::{Region, Stage, Type, Value};
+use ochre_ir::{Region, RegionKind, Stage, Type, Value};
 
 use super::Selector;
 use super::emit::{AND, AND_NOT, MOVE, OR, Sized};
@@ -17,6 +17,12 @@ impl Selector<'_> {
     /// Whether some lanes that began the shader may be switched off.
     pub(super) fn is_divergent_here(&self) -> bool {
         self.tables.frames.iter().any(|frame| frame.is_divergent)
+    }
+
+    /// Like [`Self::is_divergent_here`], but a block that no lane has left yet does not count.
+    pub(super) fn have_lanes_parted(&self) -> bool {
+        let is_block = |region: Region| self.shader[region].kind == RegionKind::Block;
+        self.tables.frames.iter().any(|it| it.has_waiting || it.is_divergent && !it.region.is_some_and(is_block))
     }
 
     /// Whether every lane of the wave is active.

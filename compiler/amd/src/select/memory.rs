@@ -177,9 +177,9 @@ impl Selector<'_> {
     /// wraps nor is checked.
     fn buffer_address(&mut self, access: Access, descriptor: Value, offset: Value) -> Address {
         let descriptor = self.scalar_register(descriptor);
-        let is_robust = access.flags.contains(AccessFlags::ROBUST);
-        let is_scalar = !self.is_vector(offset) && !is_robust;
-        let (variable, constant) = self.split_offset(offset, MAX_VECTOR_OFFSET, !is_scalar && !is_robust);
+        let is_scalar = !self.is_vector(offset) && !access.flags.contains(AccessFlags::ROBUST);
+        let is_exact = access.flags.contains(AccessFlags::EXACT_BOUNDS);
+        let (variable, constant) = self.split_offset(offset, MAX_VECTOR_OFFSET, !is_scalar && !is_exact);
         let (vector, scalar) = match variable {
             Some(variable) if is_scalar => (Operand::NONE, self.scalar_register(variable)),
             Some(variable) => (self.vector(variable), Operand::ZERO),

@@ -125,7 +125,9 @@ pub fn select(shader: &Shader, combine: bool, tables: &mut Tables, program: &mut
         if !shader.lines.is_empty() {
             selector.program.lines.mark(selector.program.operands.len() as u32, shader.lines.id_at(value.0));
         }
-        if let Some(helpers) = selector.helpers.filter(|helpers| value > helpers.needed_until) {
+        if let Some(helpers) = selector.helpers.filter(|helpers| value > helpers.needed_until)
+            && selector.minds_helpers(value, inst)
+        {
             selector.dismiss_helpers(helpers.live);
         }
         if inst.op.is_marker() {

@@ -71,6 +71,16 @@ impl Selector<'_> {
         }
     }
 
+    /// Whether helper lanes that are no longer needed should leave before this. Until then they do no harm, and loads
+    /// can move up past the point where they are last needed.
+    pub(super) fn minds_helpers(&self, value: Value, inst: &ir::Inst) -> bool {
+        match inst.op {
+            // A helper's address may be anything.
+            ir::Op::Load(access) if access.space != Space::Buffer => self.divergence.is_divergent(value),
+            op => op.is_marker() || op.has_effect() || matches!(op, ir::Op::Lanes(_)),
+        }
+    }
+
     pub(super) fn set_m0(&mut self, word: Operand) {
         self.push(SMovB32, &[Operand::fixed(Reg::M0, 1)], &[word]).flags |= Flags::EFFECT | Flags::FENCE;
     }
@@ -139,7 +149,7 @@ impl Selector<'_> {
     /// The load writes whole quads. Where a quad may be split, its other lanes' values must not be in the way.
     fn load_parameter(&mut self, word: u8) -> Operand {
         let def =
-            if self.is_divergent_here() { self.whole_wave(0, 1) } else { self.program.new_temps(File::Vector, 1) };
+            if self.have_lanes_parted() { self.whole_wave(0, 1) } else { self.program.new_temps(File::Vector, 1) };
         let load = self.push(LdsParamLoad, &[def], &[]);
         load.imm = word.into();
         load.flags |= Flags::READ_ONLY;

@@ -19,12 +19,8 @@ use crate::bits::Bits;
 use crate::fold;
 use crate::info::Info;
 use crate::lines::{LineId, Lines};
-use crate::memory::Space;
 use crate::op::Op;
 use crate::shader::{Flags, Inst, Shader, Type, Value};
-
-/// Uniform data is read again after this many instructions. It would otherwise hold scalar registers all the way.
-const LOAD_REACH: u32 = 768;
 
 pub struct Builder {
     shader: Shader,
@@ -147,13 +143,8 @@ impl Builder {
             other.args == inst.args && other.op == inst.op && other.ty == inst.ty && other.flags == inst.flags
         };
         let next = Value(insts.len() as u32);
-        let is_uniform_data = matches!(inst.op, Op::Load(access) if access.space == Space::Buffer)
-            && self.shader.constant(inst.args[1]).is_some();
-        let reach = if is_uniform_data { LOAD_REACH } else { u32::MAX };
         match self.numbered.entry(hash(hasher, &inst), equal, |value| hash(hasher, &insts[value.index()])) {
-            Entry::Occupied(entry) if !self.hidden[entry.get().index()] && next.0 - entry.get().0 <= reach => {
-                return *entry.get();
-            }
+            Entry::Occupied(entry) if !self.hidden[entry.get().index()] => return *entry.get(),
             entry => drop(entry.insert(next)),
         }
         if inst.op.floats() { self.append(inst) } else { self.append_scoped(inst) }

@@ -1,18 +1,30 @@
 //! Rules for Bools and selects.
 
 use crate::builder::Builder;
-use crate::op::{IntOp, Op};
+use crate::op::{IntCmp, IntOp, Op};
 use crate::shader::{Inst, Type, Value};
 
 fn as_not(b: &Builder, value: Value) -> Option<Value> {
     b.as_op(value, Op::Int(IntOp::Not)).map(|args| args[0])
 }
 
+/// Negating a comparison makes another one, which no longer names the first.
+fn are_opposite(b: &Builder, x: Value, y: Value) -> bool {
+    let ([p, q, ..], other) = (b[x].args, b[y]);
+    match b[x].op {
+        Op::IntCmp(cmp) if other.op == Op::IntCmp(cmp.negated_swapped()) => {
+            other.operands() == [q, p] || matches!(cmp, IntCmp::Eq | IntCmp::Ne) && other.operands() == [p, q]
+        }
+        Op::FloatCmp(cmp, format) if other.op == Op::FloatCmp(cmp.negated(), format) => other.operands() == [p, q],
+        _ => as_not(b, x) == Some(y) || as_not(b, y) == Some(x),
+    }
+}
+
 pub(super) fn bool_op(b: &mut Builder, op: IntOp, x: Value, y: Value) -> Option<Value> {
     if op == IntOp::Not {
         return not(b, x);
     }
-    if as_not(b, x) == Some(y) || as_not(b, y) == Some(x) {
+    if are_opposite(b, x, y) {
         return Some(b.bool(op != IntOp::And));
     }
     match (op, b.constant(y)) {
@@ -21,9 +33,18 @@ pub(super) fn bool_op(b: &mut Builder, op: IntOp, x: Value, y: Value) -> Option<
         (_, Some(_)) => Some(x),
         (IntOp::Xor, None) => (x == y).then(|| b.bool(false)),
         _ if x == y => Some(x),
+        // `a | (!a & b)` and `a & (!a | b)`, which are how `||` and `&&` come out of their branches.
+        _ if let Some((kept, rest)) = absorbed(b, op, x, y).or_else(|| absorbed(b, op, y, x)) => {
+            Some(b.int(op, &[kept, rest]))
+        }
         // `a & (a & b)` and `a | (a | b)`.
         _ => b.as_op(y, Op::Int(op)).filter(|args| args[..2].contains(&x)).map(|_| y),
     }
+}
+
+fn absorbed(b: &Builder, op: IntOp, kept: Value, other: Value) -> Option<(Value, Value)> {
+    let [p, q, ..] = b.as_op(other, Op::Int(if op == IntOp::Or { IntOp::And } else { IntOp::Or }))?;
+    [(p, q), (q, p)].into_iter().find(|&(guard, _)| are_opposite(b, guard, kept)).map(|(_, rest)| (kept, rest))
 }
 
 fn not(b: &mut Builder, x: Value) -> Option<Value> {
@@ -66,8 +87,11 @@ pub(super) fn select(b: &mut Builder, condition: Value, x: Value, y: Value) -> O
 }
 
 fn select_bool(b: &mut Builder, condition: Value, x: Value, y: Value) -> Option<Value> {
-    let truth =
-        |value: Value, if_condition: u32| if value == condition { Some(if_condition) } else { b.constant(value) };
+    let truth = |value: Value, if_condition: u32| match value {
+        _ if value == condition => Some(if_condition),
+        _ if are_opposite(b, value, condition) => Some(1 - if_condition),
+        _ => b.constant(value),
+    };
     match (truth(x, 1), truth(y, 0)) {
         (Some(1), _) => Some(b.or(condition, y)),
         (_, Some(0)) => Some(b.and(condition, x)),
@@ -85,7 +109,7 @@ fn select_bool(b: &mut Builder, condition: Value, x: Value, y: Value) -> Option<
 
 /// `x < y ? x : y` and its mirror images.
 fn select_extreme(b: &mut Builder, condition: Value, x: Value, y: Value) -> Option<Value> {
-    use crate::op::IntCmp::*;
+    use IntCmp::*;
     let [p, q, ..] = b[condition].args;
     let Op::IntCmp(cmp) = b[condition].op else { return None };
     let picks_lower = (p, q) == (x, y);

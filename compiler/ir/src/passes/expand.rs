@@ -5,7 +5,7 @@ use hashbrown::HashMap;
 use super::rebuild::{Pass, Rebuild, rebuild};
 use super::shared::Packing;
 use super::traffic::Traffic;
-use super::{address, atomics, flatten, hoist, sums, user_data, waterfall};
+use super::{address, atomics, flatten, forward, hoist, sums, user_data, waterfall};
 use crate::analysis::{Divergence, Uses};
 use crate::builder::Builder;
 use crate::memory::{AccessFlags, Space};
@@ -17,6 +17,7 @@ struct Expand {
     traffic: Traffic,
     packing: Packing,
     addresses: address::Splitter,
+    memory: forward::Memory,
     combined_atomics: Vec<Value>,
     /// The results of the accesses that ran in an earlier one's loop.
     served: HashMap<Value, Value>,
@@ -29,8 +30,8 @@ pub(super) fn run(shader: &Shader, optimise: bool) -> Shader {
     let packing = if optimise { Packing::of(shader, &uses) } else { Packing::unchanged(shader) };
     let combined_atomics =
         if optimise && traffic.has_atomics { atomics::find(shader, &uses, &divergence) } else { Vec::new() };
-    let (addresses, served) = Default::default();
-    let mut pass = Expand { divergence, traffic, packing, addresses, combined_atomics, served, optimise };
+    let (addresses, memory, served) = Default::default();
+    let mut pass = Expand { divergence, traffic, packing, addresses, memory, combined_atomics, served, optimise };
     let mut expanded = rebuild(shader, &uses, optimise, &mut pass);
     expanded.info.shared_bytes = pass.packing.bytes;
     expanded.info.shared_variables.clear();
@@ -86,7 +87,12 @@ impl Pass for Expand {
             Op::Float(FloatOp::Add, Float::F32) if self.optimise => sums::start_from_addend(r, value),
             Op::FloatCmp(_, Float::F32) if self.optimise => sums::compare_terms(r, value),
             op if matches!(op, Op::Image(_)) || op.access().is_some() => Some(self.access(r, value)),
-            _ => None,
+            op => {
+                if op.has_effect() {
+                    self.memory.forget();
+                }
+                None
+            }
         }
     }
 }
@@ -112,11 +118,13 @@ impl Expand {
         let (old, inst) = (r.old[value], r.mapped(value));
         let Some(inst) = self.tidied(&mut r.b, inst) else { return r.b.undef(old.ty) };
         if matches!(inst.op, Op::Atomic(..)) && self.combined_atomics.binary_search(&value).is_ok() {
+            self.memory.forget();
             return atomics::emit(&mut r.b, inst, !self.divergence.is_divergent(old.args[2]));
         }
         let (operands, differ) = waterfall::descriptors(&self.divergence, old);
         if !differ {
-            return waterfall::trust(&mut r.b, inst, &operands);
+            let inst = waterfall::trust(&mut r.b, inst, &operands);
+            return if self.optimise { self.memory.emit(r, value, inst) } else { r.b.emit(inst) };
         }
         let is_alike = |other: Value| {
             operands.iter().all(|&operand| r.old[other].args[operand] == old.args[operand])
@@ -127,6 +135,9 @@ impl Expand {
         for &follower in &followers {
             let inst = waterfall::moved_up(r, follower, value);
             insts.extend(self.tidied(&mut r.b, inst));
+        }
+        if insts.iter().any(|inst| inst.op.has_effect()) {
+            self.memory.forget();
         }
         let results = waterfall::serve(&mut r.b, &insts, &operands);
         self.served.extend(followers.into_iter().zip(results[1..].iter().copied()));

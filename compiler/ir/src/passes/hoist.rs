@@ -6,7 +6,7 @@ use smallvec::{SmallVec, smallvec};
 use super::rebuild::Rebuild;
 use crate::info::Stage;
 use crate::memory::{AccessFlags, Space};
-use crate::op::Op;
+use crate::op::{LaneOp, Op};
 use crate::shader::{RegionKind, Shader, Value};
 
 /// Scalar registers to spend, together with the push constants that are loaded at the start.
@@ -14,6 +14,8 @@ const SCALAR_WORDS: u32 = 40;
 const VECTOR_WORDS: u32 = 40;
 /// The most that one scalar load fetches. What a shader reads in such a range of a buffer moves as one.
 const RANGE_BYTES: u32 = 64;
+/// More fetches than anything has that is hoisted only for speed.
+const URGENT: u32 = 1 << 30;
 
 /// What one instruction will fetch.
 #[derive(Clone, Copy, PartialEq)]
@@ -68,15 +70,34 @@ fn source_of(shader: &Shader, value: Value) -> Option<(Source, u32)> {
     }
 }
 
+fn needs_neighbours(op: Op) -> bool {
+    matches!(op, Op::Image(image) if image.needs_quad()) || matches!(op, Op::Lanes(LaneOp::QuadPermute(_)))
+}
+
+fn is_part(shader: &Shader, part: Value, tuple: Value) -> bool {
+    shader[tuple].op == Op::Tuple && shader[tuple].operands().contains(&part)
+}
+
 fn most_used(r: &mut Rebuild, is_wanted: impl Fn(Op) -> bool, mut budget: u32) {
     let old = r.old;
     let mut candidates: Vec<Candidate> = Vec::new();
-    let (mut loops, mut stretch) = (0, Value(1));
+    let (mut loops, mut depth, mut stretch) = (0, 0, Value(1));
     for (value, inst) in old.iter().filter(|&(value, _)| r.uses.is_live(value)) {
+        depth += i32::from(matches!(inst.op, Op::If(_) | Op::Block(_) | Op::Loop(_)))
+            - i32::from(matches!(inst.op, Op::End(_)));
         match inst.op {
             Op::Loop(_) => (loops, stretch) = (loops + 1, value),
             Op::End(region) if old[region].kind == RegionKind::Loop => (loops, stretch) = (loops - 1, value),
             op if op.is_marker() => stretch = value,
+            // Its neighbours may have taken another path. That is undefined, but programs rely on its working.
+            op if depth > 0 && needs_neighbours(op) => {
+                let is_coordinate = |&load: &Value| {
+                    old[load].op.loads_parameter()
+                        && inst.operands().iter().any(|&x| x == load || is_part(old, load, x))
+                };
+                let coordinates = candidates.iter_mut().filter(|known| known.loads.iter().any(is_coordinate));
+                coordinates.for_each(|known| known.fetches = known.fetches.max(URGENT));
+            }
             op if is_wanted(op) => {
                 let Some((source, words)) = source_of(old, value) else { continue };
                 let weight = 1 + 4 * loops;

@@ -4,6 +4,7 @@ mod address;
 mod atomics;
 mod expand;
 mod flatten;
+mod forward;
 pub mod guard;
 mod hoist;
 mod promote;

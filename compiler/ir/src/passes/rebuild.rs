@@ -150,6 +150,12 @@ impl Rebuild<'_> {
         self.open.last().map_or(Value(0), |&(region, _)| self.old[region].begin)
     }
 
+    /// The same, for loops only.
+    pub(super) fn loop_start(&self) -> Value {
+        let regions = self.open.iter().rev().map(|&(region, _)| &self.old[region]);
+        regions.filter(|data| data.kind == RegionKind::Loop).map(|data| data.begin).next().unwrap_or_default()
+    }
+
     /// Says what an old floating value becomes.
     pub fn replace(&mut self, old: Value, new: Value) {
         self.new_values[old.index()] = new;

@@ -44,10 +44,10 @@ pub(super) fn descriptors(divergence: &Divergence, mut inst: Inst) -> (Operands,
     (operands, differ)
 }
 
-/// Emits an instruction whose descriptors the shader has promised to be uniform.
-pub(super) fn trust(b: &mut Builder, mut inst: Inst, operands: &[usize]) -> Value {
+/// Takes the first lane's descriptors, where the shader has promised that they are uniform.
+pub(super) fn trust(b: &mut Builder, mut inst: Inst, operands: &[usize]) -> Inst {
     operands.iter().for_each(|&operand| inst.args[operand] = first_lanes(b, inst.args[operand]).0);
-    b.emit(inst)
+    inst
 }
 
 /// Emits instructions that have the same descriptors, in one loop. Returns their results.

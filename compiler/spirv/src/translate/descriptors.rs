@@ -93,10 +93,7 @@ impl Translator<'_> {
             let is_storage = variable.class == StorageClass::StorageBuffer || element.traits.buffer_block;
             let robustness = self.options.robustness;
             pointer.flags.set(AccessFlags::READ_ONLY, !is_storage);
-            pointer.flags.set(
-                AccessFlags::ROBUST,
-                if is_storage { robustness.storage_buffers } else { robustness.uniform_buffers },
-            );
+            pointer.flags |= if is_storage { robustness.storage_buffers } else { robustness.uniform_buffers }.flags();
             // Variables at one binding are views of one buffer. Bindings that share a number only miss an optimisation.
             if !self.module.has(id, Decoration::Aliased) {
                 pointer.object = (binding.number.wrapping_add(u32::from(set) * 23) % 255) as u8 + 1;

@@ -162,8 +162,7 @@ impl Translator<'_> {
             (StorageClass::StorageBuffer, [descriptor @ .., offset]) => {
                 let pointer =
                     Pointer::new(Place::Memory(Space::Buffer, self.b.tuple(descriptor)), Layout::Explicit, pointee, 1);
-                let mut flags = AccessFlags::NON_UNIFORM;
-                flags.set(AccessFlags::ROBUST, self.options.robustness.storage_buffers);
+                let flags = AccessFlags::NON_UNIFORM | self.options.robustness.storage_buffers.flags();
                 Pointer { variable: Some(*offset), flags, ..pointer }
             }
             (StorageClass::Workgroup, &[offset]) => {

@@ -93,6 +93,9 @@ fn wave_index(b: &mut Builder) -> Value {
 }
 
 fn thread_index(b: &mut Builder) -> Value {
+    if matches!(b.info.workgroup_size, [x, 1, 1] if x.is_multiple_of(b.info.wave_size)) {
+        return b.input(Input::LocalId(0));
+    }
     let wave = wave_index(b);
     ngg::thread_index(b, wave)
 }
@@ -105,7 +108,7 @@ fn for_each_row(b: &mut Builder, count: Value, max: u32, body: impl FnOnce(&mut 
     let exported = b.begin_block();
     b.begin_loop(Hint::Never);
     let current = if has_one_round { first } else { b.get(row) };
-    let index = ngg::thread_index(b, current);
+    let index = if has_one_round { thread_index(b) } else { ngg::thread_index(b, current) };
     let is_past = b.le_u(count, index);
     b.exit_if(is_past, exported);
     body(b, index, current);

@@ -23,7 +23,7 @@ impl Group {
             (Space::Shared, 12) => 16,
             (Space::Shared, 8 | 16) => bytes / 2,
             (Space::Shared | Space::Scratch, _) => bytes.min(4),
-            _ if self.access.flags.contains(AccessFlags::ROBUST) => bytes.min(4),
+            _ if self.access.flags.contains(AccessFlags::EXACT_BOUNDS) => bytes.min(4),
             _ => 1,
         };
         self.alignment_at(offset) >= needed

@@ -46,11 +46,11 @@ pub(super) fn plan(shader: &Shader, uses: &Uses, divergence: &Divergence, merges
                 planner.add(value, access, planner.plan.words_read[value.index()], is_scalar, merges);
             }
             Op::Atomic(_, access) | Op::LoadPair(access) | Op::StorePair(access) => {
-                planner.close(|group, _| may_overlap(group.access, access));
+                planner.close(|group, _| group.access.may_overlap(access));
             }
             // A texel buffer may be the same memory as any other buffer.
             Op::Image(image) if !image.flags.contains(AccessFlags::READ_ONLY) => {
-                planner.close(|group, _| may_overlap(group.access, Access::new(Space::Buffer, 4)));
+                planner.close(|group, _| group.access.may_overlap(Access::new(Space::Buffer, 4)));
             }
             Op::Barrier(_) | Op::Raster(RasterOp::Demote) => planner.close(|group, _| !group.access.is_read_only()),
             op if op.is_marker() || matches!(op, Op::Clock(_) | Op::Ray(RayOp::Call(_) | RayOp::Return)) => {
@@ -76,13 +76,6 @@ fn words_read(shader: &Shader, uses: &Uses) -> Vec<u16> {
     masks
 }
 
-fn may_overlap(a: Access, b: Access) -> bool {
-    let is_memory = |space| matches!(space, Space::Buffer | Space::Global);
-    let same_space = a.space == b.space || is_memory(a.space) && is_memory(b.space);
-    let other_object = a.object != b.object && a.object != 0 && b.object != 0;
-    same_space && !other_object && !a.is_read_only() && !b.is_read_only()
-}
-
 /// The place and the constant offset of an access, and whether it may be merged with others at that place.
 fn locate(shader: &Shader, inst: &Inst, access: Access) -> (Place, i64, bool) {
     let [base, whole, ..] = inst.args;
@@ -98,7 +91,8 @@ fn locate(shader: &Shader, inst: &Inst, access: Access) -> (Place, i64, bool) {
         };
     }
     // A load that starts at a negative offset is out of bounds as a whole, even where it reaches past zero.
-    let merges = cannot_wrap && constant as i32 >= 0 || !access.flags.contains(AccessFlags::ROBUST);
+    let merges = (constant as i32 >= 0 || !access.flags.contains(AccessFlags::ROBUST))
+        && (cannot_wrap || !access.flags.contains(AccessFlags::EXACT_BOUNDS));
     (Place { base, offset }, (constant as i32).into(), merges)
 }
 
@@ -132,7 +126,7 @@ impl Planner<'_> {
                 atom.offset < offset + i64::from(access.bytes) && offset < atom.offset + i64::from(atom.bytes)
             };
             match (group.is_store, is_store) {
-                _ if !may_overlap(group.access, access) => false,
+                _ if !group.access.may_overlap(access) => false,
                 _ if access.is_volatile() || group.access.space != access.space => group.is_store || is_store || alone,
                 (false, _) => is_store,
                 (true, _) if group.place != place || group.atoms.len() > MAX_STORE_ATOMS => true,
