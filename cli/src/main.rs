@@ -8,6 +8,7 @@ mod files;
 mod install;
 mod manifest;
 mod run;
+mod selftest;
 mod statistics;
 mod supervise;
 
@@ -25,6 +26,8 @@ enum Command {
     Demo(demo::Options),
     /// Runs a program on Ochre, or on another driver with the simulator as its GPU.
     Run(run::Options),
+    /// Tests the GPU step by step, and writes a report to send to Ochre's developers.
+    Selftest(selftest::Options),
     /// Compiles a shader, or a folder of them.
     Compile(compile::Options),
     /// Compares the statistics of two runs of `ochre compile --emit csv`.
@@ -59,6 +62,7 @@ fn main() -> ExitCode {
     let outcome = match Command::parse() {
         Command::Demo(options) => demo::run(&options),
         Command::Run(options) => run::run(&options),
+        Command::Selftest(options) => selftest::run(&options),
         Command::Compile(options) => compile::run(&options),
         Command::Compare(options) => statistics::compare::run(&options),
         Command::Install(options) => install::install(&options),

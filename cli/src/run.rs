@@ -95,7 +95,7 @@ fn listable(path: &Path) -> Result<&Path> {
     Ok(path)
 }
 
-fn add_to_list(command: &mut Command, variable: &str, item: impl AsRef<OsStr>, separator: &str) {
+pub fn add_to_list(command: &mut Command, variable: &str, item: impl AsRef<OsStr>, separator: &str) {
     let mut list = env::var_os(variable).unwrap_or_default();
     if !list.is_empty() {
         list.push(separator);

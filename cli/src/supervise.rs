@@ -28,11 +28,11 @@ pub fn anonymous_file() -> io::Result<File> {
 
 /// Returns only if the program has succeeded or cannot start.
 pub fn run(command: &mut Command) -> Result<()> {
-    // A log of the user's own is judged by what this run adds to it.
+    // A log of the user's own is judged by what this run adds to it, wherever the program changes folder to.
     let (mut log, path) = match std::env::var_os(LOG_VARIABLE).filter(|path| !path.is_empty()) {
         Some(path) => {
             let log = File::options().read(true).append(true).create(true).open(&path);
-            (log.with_context(|| format!("cannot open {LOG_VARIABLE}, {path:?}"))?, path)
+            (log.with_context(|| format!("cannot open {LOG_VARIABLE}, {path:?}"))?, std::path::absolute(&path)?)
         }
         None => {
             let log = anonymous_file()?;

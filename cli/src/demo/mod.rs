@@ -32,7 +32,7 @@ pub struct Options {
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
-enum Demo {
+pub enum Demo {
     /// A Julia set, coloured by its own histogram in three compute passes.
     Compute,
     /// A knot of meshlets, which a task shader culls and a mesh shader draws.
@@ -43,28 +43,41 @@ enum Demo {
     Rays,
 }
 
+impl Demo {
+    pub fn on_gpu(self, gpu: &Gpu, size: [u32; 2]) -> Result<Vec<Pixel>> {
+        match self {
+            Self::Compute => fractal::on_gpu(gpu, size),
+            Self::Mesh => knot::on_gpu(gpu, size),
+            Self::Graph => graph::on_gpu(gpu, size),
+            Self::Rays => rays::on_gpu(gpu, size),
+        }
+    }
+
+    /// Compares a picture with the CPU's, and says so if they agree.
+    pub fn check(self, picture: &[Pixel], size: [u32; 2]) -> Result<()> {
+        let expected = match self {
+            Self::Compute => fractal::on_cpu(size),
+            Self::Mesh => knot::on_cpu(size),
+            Self::Graph => graph::on_cpu(size),
+            Self::Rays => return rays::check(picture, &rays::on_cpu(size)),
+        };
+        let wrong = picture.iter().zip(&expected).filter(|(drawn, expected)| drawn != expected).count();
+        ensure!(wrong == 0, "{wrong} of {} pixels differ from the CPU's", expected.len());
+        say!("Checked: all {} pixels equal the CPU's", expected.len())
+    }
+}
+
 pub fn run(options: &Options) -> Result<()> {
     let size @ [width, height] = [options.width, options.width * 5 / 8];
     let gpu = Gpu::open(Driver::Ochre).context("cannot open the device")?;
     say!("Device:  {}", gpu.name())?;
 
     let start = Instant::now();
-    let (picture, elapsed, expected) = match options.demo {
-        Demo::Compute => (fractal::on_gpu(&gpu, size)?, start.elapsed(), fractal::on_cpu(size)),
-        Demo::Mesh => (knot::on_gpu(&gpu, size)?, start.elapsed(), knot::on_cpu(size)),
-        Demo::Graph => (graph::on_gpu(&gpu, size)?, start.elapsed(), graph::on_cpu(size)),
-        Demo::Rays => (rays::on_gpu(&gpu, size)?, start.elapsed(), rays::on_cpu(size)),
-    };
+    let (picture, elapsed) = (options.demo.on_gpu(&gpu, size)?, start.elapsed());
     say!("Drew:    {width} x {height} pixels in {:.2} s, compiling included", elapsed.as_secs_f64())?;
     write_png(&options.output, size, &picture).with_context(|| format!("cannot write {}", options.output.display()))?;
     say!("Wrote:   {}", options.output.display())?;
-
-    if let Demo::Rays = options.demo {
-        return rays::check(&picture, &expected);
-    }
-    let wrong = picture.iter().zip(&expected).filter(|(drawn, expected)| drawn != expected).count();
-    ensure!(wrong == 0, "{wrong} of {} pixels differ from the CPU's", expected.len());
-    say!("Checked: all {} pixels equal the CPU's", expected.len())
+    options.demo.check(&picture, size)
 }
 
 fn write_png(path: &Path, [width, height]: [u32; 2], pixels: &[Pixel]) -> Result<()> {
