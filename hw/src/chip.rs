@@ -64,7 +64,7 @@ pub struct Chip {
 
 impl Chip {
     pub const NAVI31: Self = Self::full(Model::Navi31, 0x744c, 6, 96, 5);
-    pub const NAVI32: Self = Self::full(Model::Navi32, 0x747e, 3, 60, 4);
+    pub const NAVI32: Self = Self::full(Model::Navi32, 0x747e, 3, 60, 5);
     pub const NAVI33: Self = Self::full(Model::Navi33, 0x7480, 2, 32, 3);
     pub const ALL: [Self; 3] = [Self::NAVI31, Self::NAVI32, Self::NAVI33];
 
@@ -90,13 +90,16 @@ impl Chip {
             (FAMILY_GC_11_0_0, 0x20..0xff) => Model::Navi32,
             _ => return None,
         };
-        Some(Self {
+        let addr_config = GbAddrConfig::unpack(&[gb_addr_config]);
+        // `surface` knows where the elements lie only for these.
+        let is_known = (3..=5).contains(&addr_config.num_pipes) && addr_config.pipe_interleave_size == 0;
+        is_known.then_some(Self {
             model,
             pci_device_id: info.device_id,
             shader_engines: info.num_shader_engines,
             compute_units: info.cu_active_number,
             render_backends: info.num_rb_pipes,
-            addr_config: GbAddrConfig::unpack(&[gb_addr_config]),
+            addr_config,
         })
     }
 
@@ -255,8 +258,10 @@ mod tests {
         for chip in Chip::ALL {
             let info =
                 DeviceInfo { family: FAMILY_GC_11_0_0, external_rev: chip.first_revision(), ..Zeroable::zeroed() };
-            assert_eq!(Chip::from_device_info(&info, 0).map(|found| found.model), Some(chip.model));
-            assert_eq!(Chip::from_device_info(&DeviceInfo { family: 143, ..info }, 0), None);
+            let [config] = chip.addr_config.pack();
+            assert_eq!(Chip::from_device_info(&info, config).map(|found| found.model), Some(chip.model));
+            assert_eq!(Chip::from_device_info(&DeviceInfo { family: 143, ..info }, config), None);
+            assert_eq!(Chip::from_device_info(&info, 0x242), None);
         }
     }
 

@@ -36,6 +36,12 @@ impl FormatInfo {
         }
     }
 
+    /// What the address of a formatted buffer access must be a multiple of (RDNA3 manual, §9.5). Less can hang the GPU.
+    #[inline]
+    pub const fn buffer_alignment(self) -> u32 {
+        if self.bytes() < 4 { self.bytes() } else { 4 }
+    }
+
     /// The width and height of an element, in pixels.
     #[inline]
     pub const fn block(self) -> [u32; 2] {

@@ -99,7 +99,8 @@ pub fn create(
         let global = request.next::<vk::DeviceQueueGlobalPriorityCreateInfoKHR>().map(|it| it.global_priority);
         let priority = PRIORITIES.iter().find(|(name, _)| Some(*name) == global).map_or(Priority::Normal, |it| it.1);
         for index in 0..request.queue_count {
-            queues[family].push(Owned::new(Queue::new(&gpu, &heaps.commands, engine, index, priority, needs)?)?);
+            let queue = Queue::new(&gpu, &heaps.commands, engine, index, priority, needs)?;
+            queues[family].push(Owned::new_in(queue, allocator)?);
         }
     }
     let control = info.next::<vk::DevicePipelineBinaryInternalCacheControlKHR>();

@@ -87,6 +87,7 @@ impl From<winsys::Error> for Error {
     fn from(error: winsys::Error) -> Self {
         match error {
             winsys::Error::OutOfMemory => Self::OUT_OF_DEVICE_MEMORY,
+            winsys::Error::OutOfHostMemory => Self::OUT_OF_HOST_MEMORY,
             winsys::Error::AddressTaken => Self::INVALID_CAPTURE_ADDRESS,
             winsys::Error::NotPermitted => Self::NOT_PERMITTED,
             winsys::Error::Lost => Self::DEVICE_LOST,

@@ -11,7 +11,7 @@ use crate::generated::extensions::{API_MINOR, ExtensionList, INSTANCE_EXTENSIONS
 use crate::lookup::Enabled;
 use crate::object::{Allocator, Owned, Parent};
 use crate::physical::PhysicalDevice;
-use crate::{Error, Result};
+use crate::{Error, Result, once};
 
 /// The revision of the specification that the driver follows. `vk_icd.json` repeats it.
 const API_PATCH: u32 = 363;
@@ -22,7 +22,7 @@ pub struct Instance {
     pub messengers: Messengers,
     allocator: Allocator,
     /// Found on first use: the loader makes an instance in every driver, wanted or not.
-    devices: OnceLock<Result<Vec<Owned<vk::PhysicalDevice>>>>,
+    devices: OnceLock<Vec<Owned<vk::PhysicalDevice>>>,
 }
 
 impl Parent for Instance {
@@ -33,13 +33,11 @@ impl Parent for Instance {
 
 impl Instance {
     fn devices(&self) -> Result<impl Iterator<Item = vk::PhysicalDevice>> {
-        let find = || {
+        let describe = |adapter| PhysicalDevice::new(adapter, self.enabled.clone(), self.allocator);
+        let devices = once::get_or_make(&self.devices, || {
             let adapters = ochre_winsys::adapters()?.into_iter();
-            adapters
-                .map(|adapter| Owned::new(PhysicalDevice::new(adapter, self.enabled.clone(), self.allocator)))
-                .collect()
-        };
-        let devices = self.devices.get_or_init(find).as_ref().map_err(|&error| error)?;
+            adapters.map(|adapter| Owned::new_in(describe(adapter), self.allocator)).collect()
+        })?;
         Ok(devices.iter().map(Owned::handle))
     }
 }

@@ -195,8 +195,8 @@ impl Allocator {
 
     fn allocate<T>(self, kind: vk::ObjectType) -> Result<NonNull<Object<T>>> {
         let scope = match kind {
-            vk::ObjectType::INSTANCE => vk::SystemAllocationScope::INSTANCE,
-            vk::ObjectType::DEVICE => vk::SystemAllocationScope::DEVICE,
+            vk::ObjectType::INSTANCE | vk::ObjectType::PHYSICAL_DEVICE => vk::SystemAllocationScope::INSTANCE,
+            vk::ObjectType::DEVICE | vk::ObjectType::QUEUE => vk::SystemAllocationScope::DEVICE,
             _ => vk::SystemAllocationScope::OBJECT,
         };
         let layout = Layout::new::<Object<T>>();
@@ -227,15 +227,27 @@ impl Allocator {
 /// Gives a new object its handle, which is null on failure.
 pub fn create<H: Handle>(value: Result<H::Object>, allocator: Allocator, handle: &mut H) -> Result {
     *handle = H::from_raw(0);
-    let value = value?;
-    // SAFETY: the memory is new.
-    *handle = unsafe { install(allocator.allocate(H::TYPE)?, 0, value) };
+    value.and_then(|value| create_with(|| Ok(value), allocator, handle))
+}
+
+/// Like [`create`]. The memory comes first, so that nothing `make` does, such as closing a descriptor that it has
+/// imported, would need undoing.
+#[inline]
+pub fn create_with<H: Handle>(
+    make: impl FnOnce() -> Result<H::Object>,
+    allocator: Allocator,
+    handle: &mut H,
+) -> Result {
+    *handle = H::from_raw(0);
+    let object = allocator.allocate(H::TYPE)?;
+    // SAFETY: the memory is new, and holds no object yet.
+    *handle = unsafe { install(object, make().inspect_err(|_| allocator.free(object.as_ptr()))?) };
     Ok(())
 }
 
 /// Moves a value into memory that [`Allocator::allocate`] has just returned.
-unsafe fn install<H: Handle>(object: NonNull<Object<H::Object>>, index: usize, value: H::Object) -> H {
-    let header = Header { loader: LOADER_MAGIC, index, private_data: Mutex::default(), naming: Mutex::default() };
+unsafe fn install<H: Handle>(object: NonNull<Object<H::Object>>, value: H::Object) -> H {
+    let header = Header { loader: LOADER_MAGIC, index: 0, private_data: Mutex::default(), naming: Mutex::default() };
     // SAFETY: the caller's promise.
     unsafe { object.write(Object { header, value }) };
     H::from_raw(object.as_ptr() as u64)
@@ -259,13 +271,18 @@ pub unsafe fn destroy<H: Handle>(handle: H, allocator: Allocator) {
 }
 
 /// An object that has a handle but belongs to another object, as a queue does to its device.
-pub struct Owned<H: Handle>(H);
+pub struct Owned<H: Handle>(H, Allocator);
 
 impl<H: Handle> Owned<H> {
+    /// For an object that may be made or dropped where the application's callbacks must not be called.
     pub fn new(value: H::Object) -> Result<Self> {
+        Self::new_in(value, Allocator::default())
+    }
+
+    pub fn new_in(value: H::Object, allocator: Allocator) -> Result<Self> {
         let mut handle = H::from_raw(0);
-        create(Ok(value), Allocator::default(), &mut handle)?;
-        Ok(Self(handle))
+        create(Ok(value), allocator, &mut handle)?;
+        Ok(Self(handle, allocator))
     }
 
     pub fn handle(&self) -> H {
@@ -291,8 +308,8 @@ impl<H: Handle> DerefMut for Owned<H> {
 
 impl<H: Handle> Drop for Owned<H> {
     fn drop(&mut self) {
-        // SAFETY: `new` created it with this allocator, and its handle dies with its owner.
-        unsafe { destroy(self.0, Allocator::default()) }
+        // SAFETY: it was created with this allocator, and its handle dies with its owner.
+        unsafe { destroy(self.0, self.1) }
     }
 }
 
@@ -320,13 +337,11 @@ impl<H: Handle> Pooled<H> {
         mut undo: impl FnMut(&mut S, &H::Object),
     ) -> Result {
         handles.fill(H::from_raw(0));
+        self.handles.try_reserve(handles.len())?;
         let outcome = handles.iter_mut().enumerate().try_for_each(|(index, handle)| {
-            // The object's memory comes first, so that nothing `make` has done needs undoing if there is none.
-            let object = self.allocator.allocate(H::TYPE)?;
-            // SAFETY: the memory is new, and holds no object yet.
-            let value = make(state, index).inspect_err(|_| unsafe { self.allocator.free(object.as_ptr()) })?;
-            // SAFETY: as above.
-            *handle = unsafe { install(object, self.handles.len(), value) };
+            create_with(|| make(state, index), self.allocator, handle)?;
+            // SAFETY: it was just made.
+            unsafe { (*address(*handle)).header.index = self.handles.len() };
             self.handles.push(*handle);
             Ok(())
         });
@@ -361,7 +376,7 @@ impl<H: Handle> Pooled<H> {
     }
 
     pub fn for_each(&mut self, mut visit: impl FnMut(&mut H::Object)) {
-        self.handles.iter().for_each(|&handle| visit(&mut ManuallyDrop::new(Owned(handle))));
+        self.handles.iter().for_each(|&handle| visit(&mut ManuallyDrop::new(Owned(handle, self.allocator))));
     }
 
     pub fn clear(&mut self) {

@@ -4,10 +4,10 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use ash::vk;
 
-use crate::Result;
 use crate::boundary::In;
 use crate::device::Device;
 use crate::object::Header;
+use crate::{Result, fallible};
 
 pub struct PrivateDataSlot {
     /// Never reused, so a new slot cannot see the values of a destroyed one.
@@ -28,8 +28,7 @@ pub unsafe fn set(_: &Device, _: vk::ObjectType, object: u64, slot: &PrivateData
     // SAFETY: the caller's promise.
     let mut values = unsafe { Header::of(object) }.private_data.lock();
     values.retain(|&(serial, _)| serial != slot.serial);
-    values.push((slot.serial, value));
-    Ok(())
+    fallible::push(&mut values, (slot.serial, value))
 }
 
 /// `vkGetPrivateData`

@@ -6,13 +6,13 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use ash::vk;
 use ochre_winsys::{self as winsys, Engine, Gpu, Heap, Point, Priority, Streams, Submission, Until};
 
-use crate::Result;
 use crate::boundary::In;
 use crate::command::CommandBuffer;
 use crate::command::stream::Stream;
 use crate::object::Header;
 use crate::preamble::{Needs, Preamble};
 use crate::sync::{Fence, Semaphore};
+use crate::{Error, Result};
 
 pub struct Queue {
     ring: winsys::Queue,
@@ -64,8 +64,13 @@ impl Queue {
             dump(preamble, buffers.clone());
         }
         let mut submission = Submission { preamble: preamble.streams(), ..Submission::default() };
+        let most = |hint: (usize, Option<usize>)| hint.1.unwrap_or(hint.0);
+        submission.waits.try_reserve(most(waits.size_hint()))?;
+        submission.commands.try_reserve(most(buffers.size_hint()))?;
+        // The fence and the queue's own count are signals too.
+        submission.signals.try_reserve(most(signals.size_hint()) + 2)?;
         for (semaphore, value) in waits {
-            submission.waits.push(semaphore.wait_point(value)?);
+            submission.waits.push(semaphore.wait_point(value).map_err(|_| self.fail_midway())?);
         }
         for buffer in buffers {
             submission.commands.push(Streams { own: buffer.stream.start(), gang: buffer.gang.stream.start() });
@@ -100,10 +105,15 @@ impl Queue {
         if batches.is_empty() && fence.is_some() {
             return self.submit([].into_iter(), [].into_iter(), [].into_iter(), fence);
         }
-        batches
-            .iter()
-            .enumerate()
-            .try_for_each(|(i, batch)| submit(self, batch, fence.filter(|_| i + 1 == batches.len())))
+        batches.iter().enumerate().try_for_each(|(i, batch)| {
+            let outcome = submit(self, batch, fence.filter(|_| i + 1 == batches.len()));
+            outcome.map_err(|error| if i == 0 { error } else { self.fail_midway() })
+        })
+    }
+
+    /// A submission may report lack of memory only if it has changed nothing.
+    fn fail_midway(&self) -> Error {
+        self.gpu.lose().into()
     }
 }
 

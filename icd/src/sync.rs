@@ -124,6 +124,7 @@ impl Semaphore {
 
 fn wait(device: &Device, points: impl Iterator<Item = Point>, all: bool, timeout_ns: u64) -> Result {
     let mut listed = SmallVec::<[Point; 4]>::new();
+    listed.try_reserve(points.size_hint().1.unwrap_or(0))?;
     points.for_each(|point| listed.push(point));
     let until = if all { Until::AllReached } else { Until::AnyReached };
     if device.gpu.wait(&listed, until, timeout_ns)? { Ok(()) } else { Err(Error::TIMEOUT) }

@@ -13,7 +13,8 @@ const WORDS: WordList = WordList {
         ("instructions", "print each shader instruction as it executes, with its result"),
         ("seed=N", "vary the order in which waves run, repeatably"),
         ("watchdog=N", "lose the device once a workgroup has done N units of work: 2e9 unless set, or \"off\""),
-        ("fail=N", "refuse the Nth call that needs memory, to test how a program copes"),
+        ("fail=N", "refuse the Nth call for lack of memory, to test how a program copes"),
+        ("interrupt", "fail each ioctl with EINTR and then with EAGAIN, before letting it through"),
     ],
 };
 
@@ -26,6 +27,7 @@ pub struct Settings {
     pub seed: Option<u64>,
     pub watchdog: Limit,
     pub fail: Option<u64>,
+    pub interrupt: bool,
 }
 
 impl Settings {
@@ -48,6 +50,7 @@ impl Settings {
             seed: number("seed"),
             watchdog: words.value("watchdog").and_then(limit).unwrap_or_default(),
             fail: number("fail"),
+            interrupt: words.has("interrupt"),
         }
     }
 }

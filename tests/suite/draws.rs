@@ -305,3 +305,68 @@ fn attributes_of_three_narrow_components_are_packed_and_may_be_reversed() -> Res
     }
     Ok(())
 }
+
+#[test]
+fn attributes_need_only_their_components_aligned() -> Result<()> {
+    let gpu = gpu()?;
+    // Every 16-bit component is below 256 too, so it fits a pixel's byte.
+    let data = Vec::from_iter((0..64u8).map(|index| if index % 2 == 0 { index + 1 } else { 0 }));
+    let (canvas, buffer) = (gpu.canvas([SIDE; 2], 1, 0)?, gpu.buffer(&data)?);
+    let shader = vertex(
+        "%pixel = OpCopyObject %u32 %VertexIndex  %depth = OpCopyObject %u32 %_0  %four = OpLoad %u32x4 %narrow
+        %floats = OpConvertUToF %f32x4 %four  %levels = OpVectorTimesScalar %f32x4 %floats %level
+        %value = OpExtInst %u32 %glsl PackUnorm4x8 %levels",
+    )
+    .with(
+        "",
+        "OpDecorate %narrow Location 0",
+        "%u32x4 = OpTypeVector %u32 4  %in_u32x4 = OpTypePointer Input %u32x4  %level = OpConstant %f32 0.0039215686
+        %narrow = OpVariable %in_u32x4 Input",
+    );
+    let formats: [(_, usize, &[usize]); _] = [
+        (vk::Format::R8G8_UINT, 1, &[0, 1]),
+        (vk::Format::B8G8R8A8_UINT, 1, &[2, 1, 0, 3]),
+        (vk::Format::R16G16_UINT, 2, &[0, 1]),
+        (vk::Format::R16G16B16A16_UINT, 2, &[0, 1, 2, 3]),
+    ];
+    let strides = [&[][..], &[vk::DynamicState::VERTEX_INPUT_BINDING_STRIDE]];
+    for (format, size, order) in formats {
+        for (dynamic, offset, static_stride) in [(strides[0], 0, 12), (strides[0], size, 12 + size), (strides[1], 0, 0)]
+        {
+            let bindings = [vk::VertexInputBindingDescription::default().stride(static_stride as u32)];
+            let attributes = [vk::VertexInputAttributeDescription::default().format(format).offset(offset as u32)];
+            let vertex_input = vk::PipelineVertexInputStateCreateInfo::default()
+                .vertex_binding_descriptions(&bindings)
+                .vertex_attribute_descriptions(&attributes);
+            let info = GraphicsInfo { vertex_input, dynamic, ..Default::default() };
+            let pipeline = pipeline(&gpu, &canvas, std::slice::from_ref(&shader), info)?;
+            // One vertex each: aligned, then with the buffer misaligned, then the stride, and then aligned again.
+            let draws = [(0, 12), (size, 12), (0, 12 + size), (4, 12)]
+                .map(|(start, stride)| (start, if dynamic.is_empty() { static_stride } else { stride }));
+            let picture = gpu.paint(&canvas, |commands| unsafe {
+                commands.bind_graphics(pipeline, &[]);
+                commands.render(&canvas, 0, || {
+                    for (index, (start, stride)) in (0..).zip(draws) {
+                        let (starts, strides) = ([start as u64], [stride as u64]);
+                        let strides = (!dynamic.is_empty()).then_some(&strides[..]);
+                        gpu.device.cmd_bind_vertex_buffers2(
+                            commands.handle,
+                            0,
+                            &[buffer.handle],
+                            &starts,
+                            None,
+                            strides,
+                        );
+                        gpu.device.cmd_draw(commands.handle, 1, 1, index, 0);
+                    }
+                });
+            })?;
+            for (index, (start, stride)) in draws.into_iter().enumerate() {
+                let stored = |place: &usize| data[start + offset + index * stride + place * size];
+                let expected = std::array::from_fn(|channel| order.get(channel).map_or((channel == 3).into(), stored));
+                assert_eq!(picture[index].to_le_bytes(), expected, "{format:?} at {start} + {offset}, stride {stride}");
+            }
+        }
+    }
+    Ok(())
+}

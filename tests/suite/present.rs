@@ -28,7 +28,7 @@ impl<'a> Surface<'a> {
         Self { gpu, calls: khr::surface::Instance::new(&gpu.entry, &gpu.instance), handle }
     }
 
-    fn headless(gpu: &'a Gpu) -> Result<Self> {
+    pub fn headless(gpu: &'a Gpu) -> Result<Self> {
         let calls = ext::headless_surface::Instance::new(&gpu.entry, &gpu.instance);
         Ok(Self::own(gpu, unsafe { calls.create_headless_surface(&Default::default(), None) }?))
     }

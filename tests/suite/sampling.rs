@@ -139,42 +139,6 @@ fn destroyed_samplers_give_their_border_colours_back() -> Result<()> {
     Ok(())
 }
 
-/// Each last level is 2 by 2 blocks, where halving the first level's blocks would give 1 by 1.
-pub fn check_views_of_blocks(cases: &[(vk::ImageType, u32, u32)]) -> Result<()> {
-    let gpu = gpu()?;
-    for &(image_type, size, level) in cases {
-        let flags = vk::ImageCreateFlags::MUTABLE_FORMAT | vk::ImageCreateFlags::BLOCK_TEXEL_VIEW_COMPATIBLE;
-        let mut info = Image::info(Format::BC7_UNORM_BLOCK, size, size).image_type(image_type).mip_levels(level + 1);
-        let is_3d = image_type == vk::ImageType::TYPE_3D;
-        (info.extent.depth, info.array_layers) = if is_3d { (4 << level, 1) } else { (1, 4) };
-        let image = gpu.image(info.flags(flags).usage(Usage::SAMPLED | Usage::TRANSFER_DST))?;
-        let blocks: [[u32; 4]; POINTS] = std::array::from_fn(|block| [block as u32 + 1; 4]);
-        let source = gpu.buffer(&blocks)?;
-        gpu.run(Family::Compute, |commands| commands.copy_to_image(source, image, image.level(level)))?;
-
-        let info = vk::ImageViewCreateInfo::default()
-            .image(image.handle)
-            .view_type(if is_3d { vk::ImageViewType::TYPE_3D } else { vk::ImageViewType::TYPE_2D_ARRAY })
-            .format(Format::R32G32B32A32_UINT)
-            .subresource_range(image.whole().base_mip_level(level).level_count(1));
-        let centre = |index: usize, count: usize| ((index % count) as f32 + 0.5) / count as f32;
-        let z = |slice| if is_3d { centre(slice, 4) } else { slice as f32 };
-        let points = std::array::from_fn(|block| [centre(block, 2), centre(block / 2, 2), z(block / 4)]);
-        let nearest = sampler(&gpu, Default::default())?;
-        assert_eq!(
-            sample(&gpu, view(&gpu, info)?, (Sampler::Written(nearest), "u32"), points)?,
-            blocks,
-            "{size} pixels"
-        );
-    }
-    Ok(())
-}
-
-#[test]
-fn a_view_of_blocks_reaches_every_layer() -> Result<()> {
-    check_views_of_blocks(&[(vk::ImageType::TYPE_2D, 22, 2), (vk::ImageType::TYPE_2D, 45, 3)])
-}
-
 #[test]
 fn texels_of_twelve_bytes_are_cleared_copied_and_sampled() -> Result<()> {
     let gpu = gpu()?;

@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use ochre_hw::Chip;
-use ochre_hw::amdgpu::{self, DeviceInfo, HeapInfo, HwIpInfo, MemoryInfo, query};
+use ochre_hw::amdgpu::{self, DeviceInfo, HeapInfo, HwIpInfo, MemoryInfo, device_flag, query};
+use ochre_hw::regs::GbAddrConfig;
 
 use crate::kernel::{Kernel, Source};
 use crate::selection::Selection;
@@ -13,7 +14,6 @@ use crate::{Engine, Error, Gpu, Result, Versions};
 
 /// Linux 6.1, the first with RDNA3.
 const OLDEST_INTERFACE: (i32, i32) = (3, 49);
-const GB_ADDR_CONFIG: u32 = 0x263e;
 const RENDER_NODE_NUMBERS: Range<u32> = 128..192;
 
 #[derive(Clone, Debug)]
@@ -21,6 +21,8 @@ pub struct Info {
     pub chip: Chip,
     pub simulated: bool,
     pub timestamp_khz: u32,
+    /// See [`device_flag::CONFORMANT_TRUNC_COORD`]. The firmware decides, and kernels before interface 3.52 do not tell.
+    pub has_conformant_truncation: bool,
     /// A mask.
     pub enabled_render_backends: u64,
     pub memory: MemorySizes,
@@ -67,7 +69,7 @@ impl Info {
             return Ok(None);
         }
         let device: DeviceInfo = kernel.query(query::DEV_INFO, [0; 4])?;
-        let addr_config = kernel.query(query::READ_MMR_REG, [GB_ADDR_CONFIG, 1, u32::MAX, 0])?;
+        let addr_config = kernel.query(query::READ_MMR_REG, [GbAddrConfig::DWORD_OFFSET, 1, u32::MAX, 0])?;
         let Some(chip) = Chip::from_device_info(&device, addr_config) else { return Ok(None) };
         let rings = |engine: Engine| kernel.query::<HwIpInfo>(query::HW_IP_INFO, [engine as u32, 0, 0, 0]);
         let info = Self {
@@ -76,6 +78,7 @@ impl Info {
             enabled_render_backends: u64::from(device.enabled_rb_pipes_mask_hi) << 32
                 | u64::from(device.enabled_rb_pipes_mask),
             timestamp_khz: device.gpu_counter_freq,
+            has_conformant_truncation: device.ids_flags & device_flag::CONFORMANT_TRUNC_COORD != 0,
             memory: MemorySizes::query(kernel, |heap| heap.total)?,
             versions: Versions::query(kernel, (version.major, version.minor)),
             addresses: device.high_va_offset..device.high_va_max,

@@ -5,8 +5,8 @@ use std::ptr::NonNull;
 use std::sync::Arc;
 
 use ochre_hw::amdgpu::{
-    BoListEntry, GemClose, GemCreate, GemUserptr, GemVa, PrimeFdToHandle, PrimeHandleToFd, domain, gem_flag,
-    userptr_flag, va_flag, va_op,
+    BoListEntry, GemClose, GemCreate, GemUserptr, GemVa, MAX_LISTED_BUFFERS, PrimeFdToHandle, PrimeHandleToFd, domain,
+    gem_flag, userptr_flag, va_flag, va_op,
 };
 use parking_lot::Mutex;
 
@@ -39,7 +39,13 @@ pub(crate) struct SharedBuffers {
 }
 
 impl SharedBuffers {
-    fn add(&mut self, handle: u32) {
+    /// Lists the handle that `open` gives. The list's lock keeps an earlier import from closing it meanwhile.
+    fn add(&mut self, open: impl FnOnce() -> Result<u32>) -> Result<u32> {
+        // With one more, the kernel would refuse every submission.
+        if self.entries.len() == MAX_LISTED_BUFFERS {
+            return Err(Error::OutOfMemory);
+        }
+        let handle = open()?;
         match self.entries.iter().position(|entry| entry.handle == handle) {
             Some(index) => self.users[index] += 1,
             None => {
@@ -47,6 +53,7 @@ impl SharedBuffers {
                 self.users.push(1);
             }
         }
+        Ok(handle)
     }
 
     /// Tells whether that was the handle's last user.
@@ -105,11 +112,10 @@ impl Buffer {
             Placement::Cached | Placement::Coherent => (domain::GTT, gem_flag::CPU_ACCESS_REQUIRED),
         };
         let flags = flags | gem_flag::EXPLICIT_SYNC | if is_shared { 0 } else { gem_flag::VM_ALWAYS_VALID };
-        let handle = gpu.kernel.request(GemCreate { size: bytes, alignment: PAGE_BYTES, domains, flags })?.handle();
-        if is_shared {
-            gpu.shared.write().add(handle);
-        }
-        let caching = if placement == Placement::Coherent { va_flag::MTYPE_UNCACHED } else { 0 };
+        let open =
+            || Ok(gpu.kernel.request(GemCreate { size: bytes, alignment: PAGE_BYTES, domains, flags })?.handle());
+        let handle = if is_shared { gpu.shared.write().add(open) } else { open() }?;
+        let caching = if placement == Placement::Coherent { va_flag::MTYPE_UC } else { 0 };
         Self { gpu: gpu.clone(), handle, bytes, address: 0, cpu: Cpu::Mapping(Mutex::new(None)), is_shared }
             .place(address, caching)
     }
@@ -120,10 +126,9 @@ impl Buffer {
     /// The memory must stay allocated for as long as the buffer lives.
     pub unsafe fn from_host(gpu: &Arc<Gpu>, start: *mut u8, bytes: u64, address: Address) -> Result<Self> {
         let flags = userptr_flag::ANONONLY | userptr_flag::REGISTER | userptr_flag::VALIDATE;
+        let request = GemUserptr { address: start as u64, size: bytes, flags, handle: 0 };
         // SAFETY: the caller's promise.
-        let handle =
-            unsafe { gpu.kernel.call(GemUserptr { address: start as u64, size: bytes, flags, handle: 0 }) }?.handle;
-        gpu.shared.write().add(handle);
+        let handle = gpu.shared.write().add(|| Ok(unsafe { gpu.kernel.call(request) }?.handle))?;
         let cpu = Cpu::Imported(NonNull::new(start).unwrap_or(NonNull::dangling()));
         Self { gpu: gpu.clone(), handle, bytes, address: 0, cpu, is_shared: true }.place(address, 0)
     }
@@ -131,11 +136,8 @@ impl Buffer {
     /// The first `bytes` of a buffer that was exported.
     pub fn import(gpu: &Arc<Gpu>, fd: BorrowedFd, bytes: u64, address: Address) -> Result<Self> {
         let bytes = bytes.checked_next_multiple_of(PAGE_BYTES).ok_or(Error::OutOfMemory)?;
-        // The lock keeps an earlier import from closing the handle between these two steps.
-        let mut shared = gpu.shared.write();
-        let handle = gpu.kernel.request(PrimeFdToHandle { fd: fd.as_raw_fd(), ..Default::default() })?.handle;
-        shared.add(handle);
-        drop(shared);
+        let request = PrimeFdToHandle { fd: fd.as_raw_fd(), ..Default::default() };
+        let handle = gpu.shared.write().add(|| Ok(gpu.kernel.request(request)?.handle))?;
         Self { gpu: gpu.clone(), handle, bytes, address: 0, cpu: Cpu::Mapping(Mutex::new(None)), is_shared: true }
             .place(address, 0)
     }
@@ -201,8 +203,8 @@ impl Drop for Buffer {
             // SAFETY: `map` made this mapping, and promised it only until now.
             unsafe { libc::munmap(start.as_ptr().cast(), self.bytes as usize) };
         }
-        if self.address != 0 {
-            let _ = self.change_mapping(va_op::UNMAP, 0);
+        // Addresses that stay mapped stay taken.
+        if self.address != 0 && self.change_mapping(va_op::UNMAP, 0).is_ok() {
             self.give_back_address();
         }
         let mut shared = self.is_shared.then(|| self.gpu.shared.write());

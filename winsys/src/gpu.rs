@@ -12,8 +12,9 @@ use crate::buffer::SharedBuffers;
 use crate::kernel::Kernel;
 use crate::{Error, Info, Result};
 
-/// After either, work may have been dropped. A guilty context has always been reset too.
-const LOSSES: u64 = ctx_state::RESET | ctx_state::VRAM_LOST;
+/// After any of these, work may have been dropped. The reset of a single ring ends waits before it is counted, and until
+/// then only the guilt shows.
+const LOSSES: u64 = ctx_state::RESET | ctx_state::VRAM_LOST | ctx_state::GUILTY;
 
 /// An access to an address that leads nowhere.
 #[derive(Clone, Copy, Debug)]
@@ -78,16 +79,18 @@ impl Gpu {
     pub fn check_for_reset(&self) -> Result {
         self.alive()?;
         for &id in self.contexts.read().iter() {
-            let reply = self.kernel.request(Ctx { op: ctx_op::QUERY_STATE2, id, ..Default::default() });
-            if !reply.is_ok_and(|reply| reply.state() & LOSSES == 0) {
-                return Err(self.lose());
+            match self.kernel.request(Ctx { op: ctx_op::QUERY_STATE2, id, ..Default::default() }) {
+                Ok(reply) if reply.state() & LOSSES == 0 => {}
+                Err(Error::OutOfMemory) => return Err(Error::OutOfMemory),
+                _ => return Err(self.lose()),
             }
         }
         Ok(())
     }
 
+    /// Gives the device up: from now on every wait and submission fails.
     #[cold]
-    pub(crate) fn lose(&self) -> Error {
+    pub fn lose(&self) -> Error {
         self.lost.store(true, Ordering::SeqCst);
         self.witnessed.call_once_force(|_| {
             _ = self.witness.get().inspect(|witness| witness(self.page_fault(), self.kernel.crash_record()))

@@ -29,7 +29,7 @@ impl Errno {
         match self.0 {
             libc::ENOMEM | libc::ENOSPC => Error::OutOfMemory,
             libc::EACCES => Error::NotPermitted,
-            libc::ECANCELED | libc::ENODATA | libc::ENODEV => Error::Lost,
+            libc::ECANCELED | libc::ENODATA | libc::ENODEV | libc::EHWPOISON => Error::Lost,
             _ => Error::Refused { call, errno: self },
         }
     }
@@ -110,7 +110,6 @@ impl Plain for amdgpu::GemVa {}
 impl Plain for amdgpu::PrimeFdToHandle {}
 impl Plain for amdgpu::PrimeHandleToFd {}
 impl Plain for amdgpu::SyncobjCreate {}
-
 impl Plain for amdgpu::SyncobjDestroy {}
 impl Plain for amdgpu::SyncobjFdToHandle {}
 impl Plain for amdgpu::SyncobjHandleToFd {}

@@ -37,6 +37,8 @@ pub type Result<T = ()> = std::result::Result<T, Error>;
 pub enum Error {
     #[error("out of GPU memory")]
     OutOfMemory,
+    #[error("out of host memory")]
+    OutOfHostMemory,
     #[error("the GPU address is in use")]
     AddressTaken,
     #[error("the process lacks the privilege")]
@@ -47,4 +49,10 @@ pub enum Error {
     Setup(String),
     #[error("the kernel refused {call}: {errno}")]
     Refused { call: &'static str, errno: Errno },
+}
+
+impl From<smallvec::CollectionAllocErr> for Error {
+    fn from(_: smallvec::CollectionAllocErr) -> Self {
+        Self::OutOfHostMemory
+    }
 }

@@ -13,7 +13,7 @@ use ochre_hw::amdgpu::{
 };
 use smallvec::SmallVec;
 
-use crate::{Error, Gpu, Point, Result, Timeline, Until};
+use crate::{Errno, Error, Gpu, Point, Result, Timeline, Until};
 
 /// The kernel can run out of memory for a moment while it moves buffers about.
 const OUT_OF_MEMORY_RETRIES: u32 = 1000;
@@ -138,7 +138,7 @@ impl Ring {
     }
 
     fn submit_when_ready(&self, submission: &Submission) -> Result {
-        while !self.gpu.wait(&submission.waits, Until::AllSubmitted, CLOSING_CHECK_NS)? {
+        while !patiently(|| self.gpu.wait(&submission.waits, Until::AllSubmitted, CLOSING_CHECK_NS))? {
             if self.closing.load(Ordering::Relaxed) {
                 return Ok(());
             }
@@ -151,6 +151,8 @@ impl Ring {
         let entry = |point: &Point, flags| ChunkSyncobj { handle: point.timeline.handle, flags, point: point.value };
         // Here and below, vectors are filled in place, because `collect` would move their inline storage.
         let (mut waits, mut signals) = (SmallVec::<[_; 4]>::new(), SmallVec::<[_; 4]>::new());
+        let has_room = waits.try_reserve(submission.waits.len()).and(signals.try_reserve(submission.signals.len()));
+        has_room.map_err(|_| self.gpu.lose())?;
         for point in submission.waits.iter().filter(|point| !point.known_reached()) {
             waits.push(entry(point, syncobj_flag::WAIT_FOR_SUBMIT));
         }
@@ -165,7 +167,8 @@ impl Ring {
             (commands, rest) = rest.split_at(per_job.min(rest.len()));
             let signals = if rest.is_empty() { &signals[..] } else { &[] };
             if let Err(error) = self.submit_job(std::mem::take(&mut waits), submission.preamble, commands, signals) {
-                if error != Error::Lost {
+                // A context whose job ran out of time gives that error from then on.
+                if !matches!(error, Error::Lost | Error::Refused { errno: Errno(libc::ETIME), .. }) {
                     eprintln!("ochre: a submission failed: {error}");
                 }
                 return Err(self.gpu.lose());
@@ -225,16 +228,21 @@ impl Ring {
             chunks: pointers.as_ptr() as u64,
             ..Default::default()
         };
-
-        for _ in 0..OUT_OF_MEMORY_RETRIES {
-            // SAFETY: every array that the request reaches lives until the end of this function.
-            match unsafe { self.gpu.kernel.call(request) } {
-                Err(Error::OutOfMemory) => std::thread::sleep(Duration::from_millis(1)),
-                outcome => return outcome.map(drop),
-            }
-        }
-        Err(Error::OutOfMemory)
+        // SAFETY: every array that the request reaches lives until the end of this function.
+        patiently(|| unsafe { self.gpu.kernel.call(request) }).map(drop)
     }
+}
+
+/// Makes a call again while the kernel lacks memory for it, where giving up would lose the device.
+#[inline]
+fn patiently<T>(mut call: impl FnMut() -> Result<T>) -> Result<T> {
+    for _ in 0..OUT_OF_MEMORY_RETRIES {
+        match call() {
+            Err(Error::OutOfMemory) => std::thread::sleep(Duration::from_millis(1)),
+            outcome => return outcome,
+        }
+    }
+    Err(Error::OutOfMemory)
 }
 
 impl Drop for Ring {

@@ -117,6 +117,8 @@ impl Gpu {
     pub fn wait(&self, points: &[Point], until: Until, timeout_ns: u64) -> Result<bool> {
         self.alive()?;
         let (mut handles, mut values) = (SmallVec::<[_; 4]>::new(), SmallVec::<[_; 4]>::new());
+        handles.try_reserve(points.len())?;
+        values.try_reserve(points.len())?;
         for point in points.iter().filter(|point| !point.known_reached()) {
             handles.push(point.timeline.handle);
             values.push(point.value);

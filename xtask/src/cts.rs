@@ -130,6 +130,9 @@ impl Options {
             command.arg("--driver").arg(manifest);
         }
         command.arg("--").arg(program).envs([("OCHRE_CACHE_SIZE", "0"), ("MESA_SHADER_CACHE_DISABLE", "true")]);
+        // The loader parses each layer's manifest through the application's allocator, and one case fails each allocation
+        // in turn. With the validation layer's thousands, that case would run for hours.
+        command.env("VK_LAYER_PATH", "/dev/null");
         Ok(command)
     }
 

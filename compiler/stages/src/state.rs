@@ -11,7 +11,7 @@ pub const SMOOTHING_SAMPLES: u32 = 4;
 pub struct State {
     /// By location.
     pub attribute_rates: [Rate; MAX_ATTRIBUTES],
-    /// A mask of the locations whose red, green and blue are each fetched through a descriptor of their own.
+    /// A mask of the locations whose four channels are each fetched through a descriptor of their own.
     pub split_attributes: u32,
     /// The point size is never used, unless a mesh shader's own primitives are points.
     pub never_points: bool,

@@ -45,7 +45,7 @@ pub(crate) fn lower(shader: &Shader, linkage: &Linkage, state: &State, optimise:
 
 /// How many descriptors the attributes at a mask of locations take.
 pub fn attribute_descriptors(locations: u32, split: u32) -> u32 {
-    locations.count_ones() + 2 * (locations & split).count_ones()
+    locations.count_ones() + 3 * (locations & split).count_ones()
 }
 
 fn thread_index(b: &mut Builder) -> Value {
@@ -87,10 +87,10 @@ impl Vertex<'_> {
         if split >> location & 1 == 0 {
             return fetch(b, first);
         }
-        // Only the descriptor knows whether alpha's one is an integer or a float.
-        let words = [(0, 0), (1, 0), (2, 0), (0, 3)].map(|(channel, word)| {
+        // Only the descriptors know which channels the format has, and whether a missing alpha is an integer or a float.
+        let words = [0, 1, 2, 3].map(|channel| {
             let fetched = fetch(b, first + channel);
-            b.extract(fetched, word)
+            b.extract(fetched, 0)
         });
         b.tuple(&words)
     }

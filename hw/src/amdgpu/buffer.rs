@@ -23,7 +23,12 @@ pub mod gem_flag {
     /// Resident for every submission without being listed. Such a buffer cannot be exported.
     pub const VM_ALWAYS_VALID: u64 = 1 << 6;
     pub const EXPLICIT_SYNC: u64 = 1 << 7;
+    pub const VRAM_WIPE_ON_RELEASE: u64 = 1 << 9;
     pub const DISCARDABLE: u64 = 1 << 12;
+    pub const COHERENT: u64 = 1 << 13;
+    pub const UNCACHED: u64 = 1 << 14;
+    pub const EXT_COHERENT: u64 = 1 << 15;
+    pub const GFX12_DCC: u64 = 1 << 16;
 }
 
 /// Bits of [`GemUserptr::flags`].
@@ -45,12 +50,15 @@ pub mod va_op {
 
 /// Bits of [`GemVa::flags`].
 pub mod va_flag {
+    pub const DELAY_UPDATE: u32 = 1 << 0;
     pub const READABLE: u32 = 1 << 1;
     pub const WRITEABLE: u32 = 1 << 2;
     pub const EXECUTABLE: u32 = 1 << 3;
     /// No buffer: reads give zero and writes are dropped.
     pub const PRT: u32 = 1 << 4;
-    pub const MTYPE_UNCACHED: u32 = 4 << 5;
+    pub const MTYPE_MASK: u32 = 0xf << 5;
+    pub const MTYPE_UC: u32 = 4 << 5;
+    pub const NOALLOC: u32 = 1 << 9;
 }
 
 abi! {

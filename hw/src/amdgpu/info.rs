@@ -4,6 +4,12 @@ use super::abi;
 
 pub const FAMILY_GC_11_0_0: u32 = 145;
 
+/// Bits of [`DeviceInfo::ids_flags`].
+pub mod device_flag {
+    /// A sampler's `trunc_coord` leaves alone array layers, gathers and filters that blend.
+    pub const CONFORMANT_TRUNC_COORD: u64 = 8;
+}
+
 /// Values of [`GetCap::capability`].
 pub mod cap {
     pub const PRIME: u64 = 0x5;
@@ -36,6 +42,7 @@ pub mod query {
     pub const NUM_EVICTIONS: u32 = 0x18;
     /// [`MemoryInfo`](super::MemoryInfo).
     pub const MEMORY: u32 = 0x19;
+    pub const VIDEO_CAPS: u32 = 0x21;
     /// A `u32` for each of the ten IP types.
     pub const MAX_IBS: u32 = 0x22;
     /// [`VmFaultInfo`](super::VmFaultInfo).

@@ -1,7 +1,8 @@
 //! The ioctl interface of Linux's amdgpu driver, and the DRM core calls that go with it.
 //!
 //! Every struct is plain data with the kernel's layout. Pointers are `u64`. Where the kernel has a union of input and
-//! output, the struct names the input, and methods read and write the output.
+//! output, the struct names the input, and methods read and write the output. Where it has since added
+//! members at the end, ours is the older form, which it still takes. `tests/outside_uapi.rs` holds all this to its headers.
 
 mod buffer;
 mod info;
@@ -48,21 +49,3 @@ use abi;
 
 const W: u64 = 1;
 const RW: u64 = 3;
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn requests_equal_the_kernel_headers() {
-        assert_eq!(Version::REQUEST, 0xc040_6400);
-        assert_eq!(GemCreate::REQUEST, 0xc020_6440);
-        assert_eq!(Ctx::REQUEST, 0xc010_6442);
-        assert_eq!(Cs::REQUEST, 0xc018_6444);
-        assert_eq!(Info::REQUEST, 0x4020_6445);
-        assert_eq!(GemMetadata::REQUEST, 0xc120_6446);
-        assert_eq!(GemVa::REQUEST, 0x4028_6448);
-        assert_eq!(SyncobjTimelineWait::REQUEST, 0xc028_64ca);
-        assert_eq!(size_of::<DeviceInfo>(), 440);
-    }
-}

@@ -15,6 +15,12 @@ pub const MAX_GANG: usize = 4;
 /// The most command buffers that one submission can give a graphics ring, and a compute ring.
 pub const MAX_IBS: [u32; 2] = [192, 125];
 
+/// The longest command buffer: all that the size field of a ring's packet holds.
+pub const MAX_IB_DWORDS: u32 = 0xf_ffff;
+
+/// The most buffers that one submission can list.
+pub const MAX_LISTED_BUFFERS: usize = 128 << 10;
+
 /// Values of [`Ctx::op`].
 pub mod ctx_op {
     pub const ALLOC: u32 = 1;
@@ -51,7 +57,8 @@ pub mod chunk {
 
 /// Bits of [`ChunkIb::flags`].
 pub mod ib_flag {
-    pub const PREAMBLE: u32 = 1 << 1;
+    /// For the constant engine, which these chips lack.
+    pub const CE: u32 = 1 << 0;
     pub const PREEMPT: u32 = 1 << 2;
     /// The kernel invalidates the caches first.
     pub const EMIT_MEM_SYNC: u32 = 1 << 6;

@@ -15,6 +15,8 @@ pub mod syncobj_flag {
     pub const WAIT_FOR_SUBMIT: u32 = 1 << 1;
     /// Wait only for a fence to be attached.
     pub const WAIT_AVAILABLE: u32 = 1 << 2;
+    /// Only a hint, of when the wait should end.
+    pub const WAIT_DEADLINE: u32 = 1 << 3;
     /// For `SyncobjQuery`: the last point attached, not the last signalled.
     pub const QUERY_LAST_SUBMITTED: u32 = 1 << 0;
 }

@@ -32,15 +32,14 @@ impl Surface {
         })
     }
 
-    /// This surface, or one of larger blocks, in which the most levels can be [`stretched`](Self::stretched) to `size`.
-    pub fn stretchable(self, size: impl Fn(u32) -> [u32; 2]) -> Self {
+    /// This surface, or one of larger blocks, in which the most levels [can be viewed whole](Self::can_view_whole).
+    pub fn viewable(self, size: impl Fn(u32) -> [u32; 3]) -> Self {
         let larger: &[Mode] = match self.mode {
             Mode::D_4KB_X | Mode::D_64KB_X => &[Mode::D_64KB_X, Mode::D_256KB_X],
             Mode::S_4KB_X | Mode::S_64KB_X => &[Mode::S_64KB_X, Mode::S_256KB_X],
             _ => &[],
         };
-        let misses =
-            |it: &Self| (0..it.shape.levels).filter(|&level| it.stretched(level, size(level)).is_none()).count();
+        let misses = |it: &Self| (0..it.shape.levels).filter(|&level| !it.can_view_whole(level, size(level))).count();
         let others = larger.iter().map(|&mode| Self::new(self.shape, mode));
         others.fold(self, |best, next| if misses(&next) < misses(&best) { next } else { best })
     }

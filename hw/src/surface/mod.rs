@@ -121,8 +121,14 @@ impl Surface {
         (shape == self.shape || place(&Self::new(shape, self.mode)) == place(self)).then_some(shape)
     }
 
+    /// Whether one descriptor can give a level this size: it can be stretched, or it lies in one slab.
+    pub fn can_view_whole(&self, level: u32, [width, height, depth]: [u32; 3]) -> bool {
+        depth <= self.block[2] || self.stretched(level, [width, height]).is_some()
+    }
+
     /// Describes one slab of a level that cannot be [`stretched`](Self::stretched). The surface must have [`Addresses`].
-    pub fn alias(&self, pipes_log2: u32, level: u32, slab: u32, size: [u32; 2]) -> Alias {
+    pub fn alias(&self, pipes_log2: u32, level: u32, slab: u32, [width, height, depth]: [u32; 3]) -> Alias {
+        let size = [width, height];
         let (size, levels, alias_level): ([u32; 2], _, _) = match level.checked_sub(self.first_in_tail) {
             // A place in the tail depends only on the index, as long as the whole surface fits there.
             Some(index) => {
@@ -134,7 +140,8 @@ impl Surface {
             None => ([0, 1].map(|axis| size[axis] + self.padded_size(level)[axis]), 2, 1),
         };
         let pipe_bits = Addresses::new(self, pipes_log2, level).within_block(2, slab * self.block[2]);
-        let slices = if self.shape.dimensions == Dimensions::Three { self.block[2] << alias_level } else { 1 };
+        let is_volume = self.shape.dimensions == Dimensions::Three;
+        let slices = if is_volume { depth.min(self.block[2]) << alias_level } else { 1 };
         let height = if self.shape.dimensions == Dimensions::One { 1 } else { size[1] };
         Alias {
             offset: u64::from(slab) * self.slab_bytes + self.offset(level) + u64::from(pipe_bits),

@@ -74,6 +74,23 @@ fn blocks_at(pixels: [u32; 2], level: u32) -> [u32; 2] {
     pixels.map(|pixels| (pixels >> level).max(1).div_ceil(4))
 }
 
+fn with_depth([width, height]: [u32; 2], depth: u32) -> [u32; 3] {
+    [width, height, depth]
+}
+
+#[test]
+fn every_level_of_a_volume_of_up_to_1055_slices_can_be_viewed_whole() {
+    let mut random = fastrand::Rng::with_seed(4);
+    for _ in 0..3000 {
+        let (pixels, depth) = ([random.u32(1..=8192), random.u32(1..=8192)], 1055 >> random.u32(..10));
+        let size = |level| with_depth(blocks_at(pixels, level), (depth >> level).max(1));
+        let (element_bytes, levels) = (8 << random.u32(..2), pixels[0].max(pixels[1]).max(depth).ilog2() + 1);
+        let shape = Shape { dimensions: Dimensions::Three, element_bytes, size: size(0), levels, samples: 1 };
+        let surface = Surface::choose(shape, Purpose::Addressable).viewable(size);
+        assert!((0..levels).all(|level| surface.can_view_whole(level, size(level))), "{pixels:?}, {surface:?}");
+    }
+}
+
 #[test]
 fn every_element_has_a_place_of_its_own() {
     let mut random = fastrand::Rng::with_seed(1);
@@ -96,12 +113,14 @@ fn a_stretched_level_has_the_wanted_size_and_the_same_addresses() {
     let mut random = fastrand::Rng::with_seed(3);
     for _ in 0..1000 {
         let (surface, pixels) = random_compressed(&mut random);
-        let surface = surface.stretchable(|level| blocks_at(pixels, level));
+        let is_volume = surface.shape.dimensions == Dimensions::Three;
+        let depth = |level| (surface.shape.size[2] >> if is_volume { level } else { 0 }).max(1);
+        let whole_size = |level| with_depth(blocks_at(pixels, level), depth(level));
+        let surface = surface.viewable(whole_size);
         for level in (0..surface.shape.levels).filter(|_| surface.mode != SwizzleMode::LINEAR) {
             let size = blocks_at(pixels, level);
             let Some(shape) = surface.stretched(level, size) else {
-                let is_volume = surface.shape.dimensions == Dimensions::Three;
-                assert!(level > if is_volume { 4 } else { 7 }, "{surface:?}, level {level}");
+                assert!(surface.can_view_whole(level, whole_size(level)), "{surface:?}, level {level}");
                 continue;
             };
             assert_eq!([0, 1].map(|axis| (shape.size[axis] >> level).max(1)), size, "{surface:?}, level {level}");
@@ -121,7 +140,8 @@ fn an_alias_has_the_wanted_size_and_the_same_addresses() {
         let level = random.u32(..surface.shape.levels);
         let size = blocks_at(pixels, level);
         let [x, y, z] = [size[0], size[1], surface.shape.size[2]].map(|extent| random.u32(..extent));
-        let alias = surface.alias(NAVI31_PIPES_LOG2, level, z / surface.block[2], size);
+        let alias =
+            surface.alias(NAVI31_PIPES_LOG2, level, z / surface.block[2], with_depth(size, surface.shape.size[2]));
         assert_eq!(
             [0, 1].map(|axis| (alias.shape.size[axis] >> alias.level).max(1)),
             size,

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use ochre_winsys::{Block, Heap, Span};
 
-use crate::Result;
+use crate::{Result, fallible};
 
 const FIRST_CHUNK_BYTES: usize = 4 << 10;
 /// Chunks double in size this many times.
@@ -26,7 +26,7 @@ impl Arena {
         if self.chunks.get(self.in_use).is_none_or(|spare| spare.span().bytes() < bytes) {
             self.chunks.truncate(self.in_use);
             let bytes = bytes.max(FIRST_CHUNK_BYTES << self.in_use.min(DOUBLINGS));
-            self.chunks.push(self.heap.allocate(bytes as u64)?);
+            fallible::push(&mut self.chunks, self.heap.allocate(bytes as u64)?)?;
         }
         self.in_use += 1;
         // SAFETY: a chunk in use is freed only by `reset` or with the arena.

@@ -11,7 +11,7 @@ use ochre_hw::regs::{Reg, Register};
 use ochre_winsys::{Commands, Engine, Heap, Span};
 
 use super::arena::Arena;
-use crate::{Error, Result};
+use crate::{Error, Result, fallible};
 
 /// The rings fetch in units of this many dwords, and a chunk must be a whole number of them.
 const FETCH_DWORDS: usize = 8;
@@ -226,8 +226,8 @@ impl Stream {
         let used = chunk.bytes().checked_sub(TAIL_BYTES + std::mem::replace(&mut self.free, Span::EMPTY).bytes())?;
         let dwords = (used / 4 + ending).next_multiple_of(FETCH_DWORDS);
         chunk.write(used, &[NOP_PAD; FETCH_DWORDS][..dwords - ending - used / 4]);
-        self.closed.push(chunk.part(0, used));
         self.closed_bytes += used;
+        fallible::push(&mut self.closed, chunk.part(0, used)).unwrap_or_else(|error| self.fail(error));
         let (address, length) = (chunk.address(), dwords as u32);
         match self.jump.take() {
             Some(jump) => {

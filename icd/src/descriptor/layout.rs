@@ -10,7 +10,7 @@ use smallvec::SmallVec;
 
 use crate::boundary::{In, Out};
 use crate::device::Device;
-use crate::{Error, Result};
+use crate::{Error, Result, fallible};
 
 pub const MAX_DYNAMIC_BUFFERS: usize = 32;
 pub const MAX_PUSH_DESCRIPTORS: usize = 32;
@@ -72,15 +72,15 @@ pub struct SetLayout {
 }
 
 impl SetLayout {
-    /// `None` if a set would be too large.
-    fn new(info: In<vk::DescriptorSetLayoutCreateInfo>) -> Option<Self> {
-        let mut order: Vec<_> = info.bindings().iter().enumerate().collect();
-        order.sort_by_key(|(_, binding)| binding.binding);
+    fn new(info: In<vk::DescriptorSetLayoutCreateInfo>) -> Result<Self> {
+        const TOO_LARGE: Error = Error::OUT_OF_DEVICE_MEMORY;
+        let mut order = fallible::collect(info.bindings().iter().enumerate())?;
+        order.sort_unstable_by_key(|(_, binding)| binding.binding);
         let flags =
             info.next::<vk::DescriptorSetLayoutBindingFlagsCreateInfo>().map_or(&[][..], |it| it.binding_flags());
         let variable = flags.iter().any(|flags| flags.contains(vk::DescriptorBindingFlags::VARIABLE_DESCRIPTOR_COUNT));
         let mut layout = Self {
-            bindings: Vec::with_capacity(order.len()),
+            bindings: fallible::room_for(order.len())?,
             dynamic_buffers: 0,
             variable,
             immutable_samplers: Vec::new(),
@@ -97,7 +97,8 @@ impl SetLayout {
             let in_set = Binding { number, kind: BindingKind::InSet, offset: end, stride, count, is_always_valid };
             let binding = match source.descriptor_type {
                 Type::UNIFORM_BUFFER_DYNAMIC | Type::STORAGE_BUFFER_DYNAMIC => {
-                    let offset = u32::try_from(layout.dynamic_buffers).ok()?.checked_mul(BUFFER_DESCRIPTOR_BYTES)?;
+                    let offset = layout.dynamic_buffers * BUFFER_DESCRIPTOR_BYTES as usize;
+                    let offset = u32::try_from(offset).map_err(|_| TOO_LARGE)?;
                     layout.dynamic_buffers += count as usize;
                     Binding { kind: BindingKind::Dynamic, offset, stride: BUFFER_DESCRIPTOR_BYTES, ..in_set }
                 }
@@ -105,19 +106,21 @@ impl SetLayout {
                 _ => in_set,
             };
             let bytes = (u64::from(end) + u64::from(stride) * u64::from(count)).next_multiple_of(ALIGNMENT);
-            end = (bytes <= MAX_SET_BYTES).then_some(bytes as u32)?;
+            end = (bytes <= MAX_SET_BYTES).then_some(bytes as u32).ok_or(TOO_LARGE)?;
             layout.bindings.push(binding);
             if let Some(within) = sampler_offset(source.descriptor_type) {
                 // SAFETY: the type has a sampler, so the array is null or valid.
                 let samplers = (0..).zip(unsafe { source.immutable_samplers() }.objects().flatten());
                 for (i, sampler) in samplers {
                     let offset = (binding.offset + i * stride) as usize + within;
-                    layout.immutable_samplers.push((offset, sampler.descriptor));
-                    layout.conversions.extend(sampler.conversion.map(|conversion| (offset as u32, conversion)));
+                    fallible::push(&mut layout.immutable_samplers, (offset, sampler.descriptor))?;
+                    if let Some(conversion) = sampler.conversion {
+                        fallible::push(&mut layout.conversions, (offset as u32, conversion))?;
+                    }
                 }
             }
         }
-        Some(layout)
+        Ok(layout)
     }
 
     /// The size of a set, which may have chosen a count for the last binding.
@@ -149,7 +152,7 @@ impl SetLayout {
 
 /// `vkCreateDescriptorSetLayout`
 pub fn create_set_layout(_: &Device, info: In<vk::DescriptorSetLayoutCreateInfo>) -> Result<DescriptorSetLayout> {
-    SetLayout::new(info).map(Arc::new).ok_or(Error::OUT_OF_DEVICE_MEMORY)
+    SetLayout::new(info).map(Arc::new)
 }
 
 /// `vkGetDescriptorSetLayoutSupport`
@@ -167,6 +170,7 @@ pub fn set_layout_support(
     };
     let inline_fits = |binding: &Binding| binding.kind != BindingKind::InlineBlock || binding.count <= MAX_INLINE_BYTES;
     let layout = SetLayout::new(info)
+        .ok()
         .filter(|layout| layout.bindings.iter().all(inline_fits) && (0..layout.bindings.len()).all(fits_in_place));
     out.supported = layout.is_some().into();
     if let Some(variable) = out.next::<vk::DescriptorSetVariableDescriptorCountLayoutSupport>() {

@@ -10,7 +10,7 @@ use super::write::Destination;
 use crate::boundary::In;
 use crate::device::Device;
 use crate::object::{self, Allocator, Pooled};
-use crate::{Error, Result};
+use crate::{Error, Result, fallible};
 
 pub struct DescriptorSet {
     layout: DescriptorSetLayout,
@@ -121,9 +121,9 @@ pub fn allocate(_: &Device, info: In<vk::DescriptorSetAllocateInfo>, out: &mut [
     let mut layouts = info.set_layouts().objects().flatten();
     let make = |space: &mut Space, index: usize| {
         let layout = layouts.next().filter(|_| index < room).ok_or(Error::OUT_OF_POOL_MEMORY)?;
+        let dynamic = fallible::collect((0..layout.dynamic_buffers).map(|_| DynamicBuffer::default()))?.into();
         let memory = space.take(layout.bytes(Some(counts.get(index).copied().unwrap_or(0))))?;
         layout.write_immutable_samplers(memory);
-        let dynamic = (0..layout.dynamic_buffers).map(|_| DynamicBuffer::default()).collect();
         Ok(DescriptorSet { layout: layout.clone(), memory, dynamic })
     };
     pool.sets.insert_all(&mut pool.space, out, make, Space::give_back)

@@ -4,9 +4,9 @@ use ash::vk;
 
 use super::pool::DescriptorSet;
 use super::write::{Destination, Run};
-use crate::Result;
 use crate::boundary::In;
 use crate::device::Device;
+use crate::{Result, fallible};
 
 pub struct UpdateTemplate {
     entries: Vec<vk::DescriptorUpdateTemplateEntry>,
@@ -31,7 +31,10 @@ impl UpdateTemplate {
 
 /// `vkCreateDescriptorUpdateTemplate`
 pub fn create(_: &Device, info: In<vk::DescriptorUpdateTemplateCreateInfo>) -> Result<UpdateTemplate> {
-    Ok(UpdateTemplate { entries: info.descriptor_update_entries().to_vec(), bind_point: info.pipeline_bind_point })
+    Ok(UpdateTemplate {
+        entries: fallible::copy(info.descriptor_update_entries())?,
+        bind_point: info.pipeline_bind_point,
+    })
 }
 
 /// `vkUpdateDescriptorSetWithTemplate`

@@ -2029,8 +2029,8 @@ unsafe extern "system" fn vkAllocateMemory(
     p_memory: *mut vk::DeviceMemory,
 ) -> vk::Result {
     boundary::guard(|| unsafe {
-        object::create(
-            crate::memory::allocate(object::from_handle(device), In::new(&*p_allocate_info)),
+        object::create_with(
+            || crate::memory::allocate(object::from_handle(device), In::new(&*p_allocate_info)),
             Allocator::new(p_allocator).or_inherited(device),
             &mut *p_memory,
         )
@@ -4394,8 +4394,8 @@ unsafe extern "system" fn vkCreateAccelerationStructureKHR(
     p_acceleration_structure: *mut vk::AccelerationStructureKHR,
 ) -> vk::Result {
     boundary::guard(|| unsafe {
-        object::create(
-            crate::rays::structure::create(object::from_handle(device), In::new(&*p_create_info)),
+        object::create_with(
+            || crate::rays::structure::create(object::from_handle(device), In::new(&*p_create_info)),
             Allocator::new(p_allocator).or_inherited(device),
             &mut *p_acceleration_structure,
         )
@@ -4409,8 +4409,8 @@ unsafe extern "system" fn vkCreateBuffer(
     p_buffer: *mut vk::Buffer,
 ) -> vk::Result {
     boundary::guard(|| unsafe {
-        object::create(
-            crate::buffer::create(object::from_handle(device), In::new(&*p_create_info)),
+        object::create_with(
+            || crate::buffer::create(object::from_handle(device), In::new(&*p_create_info)),
             Allocator::new(p_allocator).or_inherited(device),
             &mut *p_buffer,
         )
@@ -4424,8 +4424,8 @@ unsafe extern "system" fn vkCreateBufferView(
     p_view: *mut vk::BufferView,
 ) -> vk::Result {
     boundary::guard(|| unsafe {
-        object::create(
-            crate::image::view::create_buffer_view(object::from_handle(device), In::new(&*p_create_info)),
+        object::create_with(
+            || crate::image::view::create_buffer_view(object::from_handle(device), In::new(&*p_create_info)),
             Allocator::new(p_allocator).or_inherited(device),
             &mut *p_view,
         )
@@ -4439,12 +4439,14 @@ unsafe extern "system" fn vkCreateCommandPool(
     p_command_pool: *mut vk::CommandPool,
 ) -> vk::Result {
     boundary::guard(|| unsafe {
-        object::create(
-            crate::command::pool::create(
-                object::from_handle(device),
-                In::new(&*p_create_info),
-                Allocator::new(p_allocator).or_inherited(device),
-            ),
+        object::create_with(
+            || {
+                crate::command::pool::create(
+                    object::from_handle(device),
+                    In::new(&*p_create_info),
+                    Allocator::new(p_allocator).or_inherited(device),
+                )
+            },
             Allocator::new(p_allocator).or_inherited(device),
             &mut *p_command_pool,
         )
@@ -4477,8 +4479,8 @@ unsafe extern "system" fn vkCreateDebugUtilsMessengerEXT(
     p_messenger: *mut vk::DebugUtilsMessengerEXT,
 ) -> vk::Result {
     boundary::guard(|| unsafe {
-        object::create(
-            crate::debug::messenger::create(object::from_handle(instance), In::new(&*p_create_info)),
+        object::create_with(
+            || crate::debug::messenger::create(object::from_handle(instance), In::new(&*p_create_info)),
             Allocator::new(p_allocator).or_inherited(instance),
             &mut *p_messenger,
         )
@@ -4491,8 +4493,8 @@ unsafe extern "system" fn vkCreateDeferredOperationKHR(
     p_deferred_operation: *mut vk::DeferredOperationKHR,
 ) -> vk::Result {
     boundary::guard(|| unsafe {
-        object::create(
-            crate::rays::deferred::create(object::from_handle(device)),
+        object::create_with(
+            || crate::rays::deferred::create(object::from_handle(device)),
             Allocator::new(p_allocator).or_inherited(device),
             &mut *p_deferred_operation,
         )
@@ -4506,12 +4508,14 @@ unsafe extern "system" fn vkCreateDescriptorPool(
     p_descriptor_pool: *mut vk::DescriptorPool,
 ) -> vk::Result {
     boundary::guard(|| unsafe {
-        object::create(
-            crate::descriptor::pool::create(
-                object::from_handle(device),
-                In::new(&*p_create_info),
-                Allocator::new(p_allocator).or_inherited(device),
-            ),
+        object::create_with(
+            || {
+                crate::descriptor::pool::create(
+                    object::from_handle(device),
+                    In::new(&*p_create_info),
+                    Allocator::new(p_allocator).or_inherited(device),
+                )
+            },
             Allocator::new(p_allocator).or_inherited(device),
             &mut *p_descriptor_pool,
         )
@@ -4525,8 +4529,8 @@ unsafe extern "system" fn vkCreateDescriptorSetLayout(
     p_set_layout: *mut vk::DescriptorSetLayout,
 ) -> vk::Result {
     boundary::guard(|| unsafe {
-        object::create(
-            crate::descriptor::layout::create_set_layout(object::from_handle(device), In::new(&*p_create_info)),
+        object::create_with(
+            || crate::descriptor::layout::create_set_layout(object::from_handle(device), In::new(&*p_create_info)),
             Allocator::new(p_allocator).or_inherited(device),
             &mut *p_set_layout,
         )
@@ -4540,8 +4544,8 @@ unsafe extern "system" fn vkCreateDescriptorUpdateTemplate(
     p_descriptor_update_template: *mut vk::DescriptorUpdateTemplate,
 ) -> vk::Result {
     boundary::guard(|| unsafe {
-        object::create(
-            crate::descriptor::template::create(object::from_handle(device), In::new(&*p_create_info)),
+        object::create_with(
+            || crate::descriptor::template::create(object::from_handle(device), In::new(&*p_create_info)),
             Allocator::new(p_allocator).or_inherited(device),
             &mut *p_descriptor_update_template,
         )
@@ -4555,12 +4559,14 @@ unsafe extern "system" fn vkCreateDevice(
     p_device: *mut vk::Device,
 ) -> vk::Result {
     boundary::guard(|| unsafe {
-        object::create(
-            crate::device::create(
-                object::from_handle(physical_device),
-                In::new(&*p_create_info),
-                Allocator::new(p_allocator).or_inherited(physical_device),
-            ),
+        object::create_with(
+            || {
+                crate::device::create(
+                    object::from_handle(physical_device),
+                    In::new(&*p_create_info),
+                    Allocator::new(p_allocator).or_inherited(physical_device),
+                )
+            },
             Allocator::new(p_allocator).or_inherited(physical_device),
             &mut *p_device,
         )
@@ -4574,8 +4580,8 @@ unsafe extern "system" fn vkCreateEvent(
     p_event: *mut vk::Event,
 ) -> vk::Result {
     boundary::guard(|| unsafe {
-        object::create(
-            crate::event::create(object::from_handle(device), In::new(&*p_create_info)),
+        object::create_with(
+            || crate::event::create(object::from_handle(device), In::new(&*p_create_info)),
             Allocator::new(p_allocator).or_inherited(device),
             &mut *p_event,
         )
@@ -4608,8 +4614,8 @@ unsafe extern "system" fn vkCreateFence(
     p_fence: *mut vk::Fence,
 ) -> vk::Result {
     boundary::guard(|| unsafe {
-        object::create(
-            crate::sync::create_fence(object::from_handle(device), In::new(&*p_create_info)),
+        object::create_with(
+            || crate::sync::create_fence(object::from_handle(device), In::new(&*p_create_info)),
             Allocator::new(p_allocator).or_inherited(device),
             &mut *p_fence,
         )
@@ -4623,8 +4629,8 @@ unsafe extern "system" fn vkCreateFramebuffer(
     p_framebuffer: *mut vk::Framebuffer,
 ) -> vk::Result {
     boundary::guard(|| unsafe {
-        object::create(
-            crate::graphics::pass::create_framebuffer(object::from_handle(device), In::new(&*p_create_info)),
+        object::create_with(
+            || crate::graphics::pass::create_framebuffer(object::from_handle(device), In::new(&*p_create_info)),
             Allocator::new(p_allocator).or_inherited(device),
             &mut *p_framebuffer,
         )
@@ -4657,8 +4663,8 @@ unsafe extern "system" fn vkCreateHeadlessSurfaceEXT(
     p_surface: *mut vk::SurfaceKHR,
 ) -> vk::Result {
     boundary::guard(|| unsafe {
-        object::create(
-            crate::present::surface::create_headless(object::from_handle(instance), In::new(&*p_create_info)),
+        object::create_with(
+            || crate::present::surface::create_headless(object::from_handle(instance), In::new(&*p_create_info)),
             Allocator::new(p_allocator).or_inherited(instance),
             &mut *p_surface,
         )
@@ -4672,8 +4678,8 @@ unsafe extern "system" fn vkCreateImage(
     p_image: *mut vk::Image,
 ) -> vk::Result {
     boundary::guard(|| unsafe {
-        object::create(
-            crate::image::create(object::from_handle(device), In::new(&*p_create_info)),
+        object::create_with(
+            || crate::image::create(object::from_handle(device), In::new(&*p_create_info)),
             Allocator::new(p_allocator).or_inherited(device),
             &mut *p_image,
         )
@@ -4687,8 +4693,8 @@ unsafe extern "system" fn vkCreateImageView(
     p_view: *mut vk::ImageView,
 ) -> vk::Result {
     boundary::guard(|| unsafe {
-        object::create(
-            crate::image::view::create_image_view(object::from_handle(device), In::new(&*p_create_info)),
+        object::create_with(
+            || crate::image::view::create_image_view(object::from_handle(device), In::new(&*p_create_info)),
             Allocator::new(p_allocator).or_inherited(device),
             &mut *p_view,
         )
@@ -4701,8 +4707,8 @@ unsafe extern "system" fn vkCreateInstance(
     p_instance: *mut vk::Instance,
 ) -> vk::Result {
     boundary::guard(|| unsafe {
-        object::create(
-            crate::instance::create_instance(In::new(&*p_create_info), Allocator::new(p_allocator)),
+        object::create_with(
+            || crate::instance::create_instance(In::new(&*p_create_info), Allocator::new(p_allocator)),
             Allocator::new(p_allocator),
             &mut *p_instance,
         )
@@ -4732,8 +4738,8 @@ unsafe extern "system" fn vkCreatePipelineCache(
     p_pipeline_cache: *mut vk::PipelineCache,
 ) -> vk::Result {
     boundary::guard(|| unsafe {
-        object::create(
-            crate::pipeline::cache::application::create(object::from_handle(device), In::new(&*p_create_info)),
+        object::create_with(
+            || crate::pipeline::cache::application::create(object::from_handle(device), In::new(&*p_create_info)),
             Allocator::new(p_allocator).or_inherited(device),
             &mut *p_pipeline_cache,
         )
@@ -4747,8 +4753,8 @@ unsafe extern "system" fn vkCreatePipelineLayout(
     p_pipeline_layout: *mut vk::PipelineLayout,
 ) -> vk::Result {
     boundary::guard(|| unsafe {
-        object::create(
-            crate::descriptor::layout::create_pipeline_layout(object::from_handle(device), In::new(&*p_create_info)),
+        object::create_with(
+            || crate::descriptor::layout::create_pipeline_layout(object::from_handle(device), In::new(&*p_create_info)),
             Allocator::new(p_allocator).or_inherited(device),
             &mut *p_pipeline_layout,
         )
@@ -4762,8 +4768,8 @@ unsafe extern "system" fn vkCreatePrivateDataSlot(
     p_private_data_slot: *mut vk::PrivateDataSlot,
 ) -> vk::Result {
     boundary::guard(|| unsafe {
-        object::create(
-            crate::private_data::create_slot(object::from_handle(device), In::new(&*p_create_info)),
+        object::create_with(
+            || crate::private_data::create_slot(object::from_handle(device), In::new(&*p_create_info)),
             Allocator::new(p_allocator).or_inherited(device),
             &mut *p_private_data_slot,
         )
@@ -4777,8 +4783,8 @@ unsafe extern "system" fn vkCreateQueryPool(
     p_query_pool: *mut vk::QueryPool,
 ) -> vk::Result {
     boundary::guard(|| unsafe {
-        object::create(
-            crate::query::create(object::from_handle(device), In::new(&*p_create_info)),
+        object::create_with(
+            || crate::query::create(object::from_handle(device), In::new(&*p_create_info)),
             Allocator::new(p_allocator).or_inherited(device),
             &mut *p_query_pool,
         )
@@ -4813,8 +4819,8 @@ unsafe extern "system" fn vkCreateRenderPass(
     p_render_pass: *mut vk::RenderPass,
 ) -> vk::Result {
     boundary::guard(|| unsafe {
-        object::create(
-            crate::graphics::pass::create(object::from_handle(device), In::new(&*p_create_info)),
+        object::create_with(
+            || crate::graphics::pass::create(object::from_handle(device), In::new(&*p_create_info)),
             Allocator::new(p_allocator).or_inherited(device),
             &mut *p_render_pass,
         )
@@ -4828,8 +4834,8 @@ unsafe extern "system" fn vkCreateRenderPass2(
     p_render_pass: *mut vk::RenderPass,
 ) -> vk::Result {
     boundary::guard(|| unsafe {
-        object::create(
-            crate::graphics::pass::create2(object::from_handle(device), In::new(&*p_create_info)),
+        object::create_with(
+            || crate::graphics::pass::create2(object::from_handle(device), In::new(&*p_create_info)),
             Allocator::new(p_allocator).or_inherited(device),
             &mut *p_render_pass,
         )
@@ -4843,8 +4849,8 @@ unsafe extern "system" fn vkCreateSampler(
     p_sampler: *mut vk::Sampler,
 ) -> vk::Result {
     boundary::guard(|| unsafe {
-        object::create(
-            crate::image::sampler::create(object::from_handle(device), In::new(&*p_create_info)),
+        object::create_with(
+            || crate::image::sampler::create(object::from_handle(device), In::new(&*p_create_info)),
             Allocator::new(p_allocator).or_inherited(device),
             &mut *p_sampler,
         )
@@ -4858,8 +4864,8 @@ unsafe extern "system" fn vkCreateSamplerYcbcrConversion(
     p_ycbcr_conversion: *mut vk::SamplerYcbcrConversion,
 ) -> vk::Result {
     boundary::guard(|| unsafe {
-        object::create(
-            crate::image::conversion::create(object::from_handle(device), In::new(&*p_create_info)),
+        object::create_with(
+            || crate::image::conversion::create(object::from_handle(device), In::new(&*p_create_info)),
             Allocator::new(p_allocator).or_inherited(device),
             &mut *p_ycbcr_conversion,
         )
@@ -4873,8 +4879,8 @@ unsafe extern "system" fn vkCreateSemaphore(
     p_semaphore: *mut vk::Semaphore,
 ) -> vk::Result {
     boundary::guard(|| unsafe {
-        object::create(
-            crate::sync::create_semaphore(object::from_handle(device), In::new(&*p_create_info)),
+        object::create_with(
+            || crate::sync::create_semaphore(object::from_handle(device), In::new(&*p_create_info)),
             Allocator::new(p_allocator).or_inherited(device),
             &mut *p_semaphore,
         )
@@ -4888,8 +4894,8 @@ unsafe extern "system" fn vkCreateShaderModule(
     p_shader_module: *mut vk::ShaderModule,
 ) -> vk::Result {
     boundary::guard(|| unsafe {
-        object::create(
-            crate::pipeline::stage::create_module(object::from_handle(device), In::new(&*p_create_info)),
+        object::create_with(
+            || crate::pipeline::stage::create_module(object::from_handle(device), In::new(&*p_create_info)),
             Allocator::new(p_allocator).or_inherited(device),
             &mut *p_shader_module,
         )
@@ -4903,8 +4909,8 @@ unsafe extern "system" fn vkCreateSwapchainKHR(
     p_swapchain: *mut vk::SwapchainKHR,
 ) -> vk::Result {
     boundary::guard(|| unsafe {
-        object::create(
-            crate::present::swapchain::create(object::from_handle(device), In::new(&*p_create_info)),
+        object::create_with(
+            || crate::present::swapchain::create(object::from_handle(device), In::new(&*p_create_info)),
             Allocator::new(p_allocator).or_inherited(device),
             &mut *p_swapchain,
         )
@@ -4918,8 +4924,8 @@ unsafe extern "system" fn vkCreateWaylandSurfaceKHR(
     p_surface: *mut vk::SurfaceKHR,
 ) -> vk::Result {
     boundary::guard(|| unsafe {
-        object::create(
-            crate::present::surface::create_wayland(object::from_handle(instance), In::new(&*p_create_info)),
+        object::create_with(
+            || crate::present::surface::create_wayland(object::from_handle(instance), In::new(&*p_create_info)),
             Allocator::new(p_allocator).or_inherited(instance),
             &mut *p_surface,
         )
@@ -4933,8 +4939,8 @@ unsafe extern "system" fn vkCreateXcbSurfaceKHR(
     p_surface: *mut vk::SurfaceKHR,
 ) -> vk::Result {
     boundary::guard(|| unsafe {
-        object::create(
-            crate::present::surface::create_xcb(object::from_handle(instance), In::new(&*p_create_info)),
+        object::create_with(
+            || crate::present::surface::create_xcb(object::from_handle(instance), In::new(&*p_create_info)),
             Allocator::new(p_allocator).or_inherited(instance),
             &mut *p_surface,
         )
@@ -4948,8 +4954,8 @@ unsafe extern "system" fn vkCreateXlibSurfaceKHR(
     p_surface: *mut vk::SurfaceKHR,
 ) -> vk::Result {
     boundary::guard(|| unsafe {
-        object::create(
-            crate::present::surface::create_xlib(object::from_handle(instance), In::new(&*p_create_info)),
+        object::create_with(
+            || crate::present::surface::create_xlib(object::from_handle(instance), In::new(&*p_create_info)),
             Allocator::new(p_allocator).or_inherited(instance),
             &mut *p_surface,
         )

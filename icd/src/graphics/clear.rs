@@ -17,6 +17,7 @@ use super::{MAX_COLOR_ATTACHMENTS, target};
 use crate::command::CommandBuffer;
 use crate::descriptor::layout::LayoutSizes;
 use crate::device::Device;
+use crate::once::get_or_make;
 use crate::{Error, Result};
 
 const EXPORT_FORMATS: usize = ExportFormat::ABGR32.0 as usize + 1;
@@ -71,16 +72,14 @@ impl Default for ClearShaders {
 
 impl ClearShaders {
     fn get(&self, device: &Device, index: usize, format: ExportFormat) -> Result<&Shaders> {
-        let slot = &self.0[index][usize::from(format.0)];
-        if let Some(shaders) = slot.get() {
-            return Ok(shaders);
-        }
-        let mut state = ochre_stages::State { never_points: true, ..Default::default() };
-        state.targets[index] = ColorTarget { format, ..Default::default() };
-        let stages = Stages { task: None, geometry: rectangle(), fragment: Some(constant_color()) };
-        let linked = ochre_compiler::compile_graphics_ir(device.chip(), stages, &state);
-        let shaders = Shaders::new(device, &linked.map_err(|error| Error::UNKNOWN.because(error))?)?;
-        Ok(slot.get_or_init(|| Box::new(shaders)))
+        let make = || {
+            let mut state = ochre_stages::State { never_points: true, ..Default::default() };
+            state.targets[index] = ColorTarget { format, ..Default::default() };
+            let stages = Stages { task: None, geometry: rectangle(), fragment: Some(constant_color()) };
+            let linked = ochre_compiler::compile_graphics_ir(device.chip(), stages, &state);
+            Shaders::new(device, &linked.map_err(|error| Error::UNKNOWN.because(error))?).map(Box::new)
+        };
+        Ok(get_or_make(&self.0[index][usize::from(format.0)], make)?)
     }
 
     /// Shaders whose fragment stage does nothing.

@@ -40,6 +40,9 @@ pub const MAX_COARSE_SAMPLES: u32 = 4;
 pub const MAX_COLOR_ATTACHMENTS: usize = 8;
 pub const MAX_VERTEX_BUFFERS: usize = MAX_ATTRIBUTES;
 
+/// What decides where attributes lie.
+const VERTEX_FETCH: Dirty = Dirty::VERTEX_INPUT.union(Dirty::STRIDES).union(Dirty::VERTEX_BUFFERS);
+
 /// The graphics side of a command buffer.
 pub struct Graphics {
     state: State,
@@ -50,6 +53,8 @@ pub struct Graphics {
     vertex_buffers: [VertexBuffer; MAX_VERTEX_BUFFERS],
     /// The pointer to the descriptors made of them.
     vertex_attributes: u32,
+    /// The locations of the attributes that are fetched a channel at a time.
+    split_attributes: u32,
     index_buffer: IndexBuffer,
     rendering: Rendering,
     pass: subpass::Instance,
@@ -69,6 +74,7 @@ impl Default for Graphics {
             shaders: None,
             vertex_buffers: Default::default(),
             vertex_attributes: 0,
+            split_attributes: 0,
             index_buffer: IndexBuffer::default(),
             rendering: Rendering::default(),
             pass: subpass::Instance::default(),
@@ -124,9 +130,15 @@ impl CommandBuffer {
             self.fail(Error::UNKNOWN.because("a draw was recorded with no graphics pipeline bound"));
             return None;
         };
+        if self.graphics.dirty.intersects(VERTEX_FETCH) {
+            let split = self.graphics.state.split_attributes(&self.graphics.vertex_buffers);
+            if std::mem::replace(&mut self.graphics.split_attributes, split) != split {
+                self.graphics.dirty |= Dirty::PIPELINE;
+            }
+        }
         let shaders = match self.graphics.shaders {
             Some(shaders) if !self.graphics.dirty.intersects(Dirty::PIPELINE | pipeline.selects_code) => shaders,
-            _ => self.check(pipeline.shaders(self.device, &self.graphics.state))?,
+            _ => self.check(pipeline.shaders(self.device, &self.graphics.state, self.graphics.split_attributes))?,
         };
         self.emit_state(shaders, pipeline.sizes)?;
         Some(shaders)
@@ -146,8 +158,7 @@ impl CommandBuffer {
         if dirty != Dirty::USER_DATA {
             emit::registers(&mut self.stream, self.device, &self.graphics, shaders, dirty);
         }
-        let vertex_input = Dirty::SHADERS | Dirty::VERTEX_INPUT | Dirty::STRIDES | Dirty::VERTEX_BUFFERS;
-        if shaders.attributes != 0 && dirty.intersects(vertex_input) {
+        if shaders.attributes != 0 && dirty.intersects(Dirty::SHADERS | VERTEX_FETCH) {
             self.graphics.vertex_attributes = self.describe_attributes(shaders.attributes)?;
             dirty |= Dirty::USER_DATA;
         }

@@ -4,12 +4,12 @@ use ash::vk::{self, ImageAspectFlags as Aspects, ResolveModeFlags as Mode};
 use smallvec::SmallVec;
 
 use super::target::Formats;
-use crate::Result;
 use crate::boundary::In;
 use crate::command::barrier::Dependency;
 use crate::command::flush::Flush;
 use crate::device::Device;
 use crate::format::Planes;
+use crate::{Result, fallible};
 
 pub struct RenderPass {
     pub subpasses: Vec<Subpass>,
@@ -83,8 +83,8 @@ impl RenderPass {
         attachments: &[Description],
         mut subpasses: Vec<Subpass>,
         dependencies: impl Iterator<Item = ([u32; 2], Dependency)>,
-    ) -> Self {
-        let mut used_views = vec![0; attachments.len()];
+    ) -> Result<Self> {
+        let mut used_views = fallible::collect(attachments.iter().map(|_| 0))?;
         for subpass in &mut subpasses {
             let described = |index: u32| attachments.get(index as usize);
             let format = |index| described(index).map_or(vk::Format::UNDEFINED, |it| it.format);
@@ -110,18 +110,18 @@ impl RenderPass {
         for ([_, to], dependency) in dependencies.filter(|([from, to], _)| from != to) {
             *subpasses.get_mut(to as usize).map_or(&mut after, |subpass| &mut subpass.before) |= dependency.flush();
         }
-        Self { subpasses, after }
+        Ok(Self { subpasses, after })
     }
 }
 
 /// The two versions of the structures differ only in their types.
 macro_rules! descriptions {
     ($info:ident) => {
-        Vec::from_iter($info.attachments().iter().map(|it| Description {
+        fallible::collect($info.attachments().iter().map(|it| Description {
             format: it.format,
             samples: it.samples,
             load_ops: [it.load_op, it.stencil_load_op],
-        }))
+        }))?
     };
 }
 
@@ -147,7 +147,7 @@ pub fn create(_: &Device, info: In<vk::RenderPassCreateInfo>) -> Result<RenderPa
             Dependency::narrow(it.src_stage_mask, it.src_access_mask, it.dst_access_mask),
         )
     });
-    Ok(RenderPass::new(&descriptions!(info), subpasses.collect(), dependencies))
+    RenderPass::new(&descriptions!(info), fallible::collect(subpasses)?, dependencies)
 }
 
 /// `vkCreateRenderPass2`
@@ -170,14 +170,14 @@ pub fn create2(_: &Device, info: In<vk::RenderPassCreateInfo2>) -> Result<Render
         };
         ([it.src_subpass, it.dst_subpass], dependency)
     });
-    Ok(RenderPass::new(&descriptions!(info), subpasses.collect(), dependencies))
+    RenderPass::new(&descriptions!(info), fallible::collect(subpasses)?, dependencies)
 }
 
 /// `vkCreateFramebuffer`
 pub fn create_framebuffer(_: &Device, info: In<vk::FramebufferCreateInfo>) -> Result<Framebuffer> {
     let has_views = !info.flags.contains(vk::FramebufferCreateFlags::IMAGELESS);
     // SAFETY: the views are ignored only in an imageless framebuffer.
-    let views = if has_views { unsafe { info.attachments() }.to_vec() } else { Vec::new() };
+    let views = if has_views { fallible::copy(&unsafe { info.attachments() })? } else { Vec::new() };
     Ok(Framebuffer { views, layers: info.layers })
 }
 

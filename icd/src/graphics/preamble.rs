@@ -20,7 +20,6 @@ const ONE: u32 = 1f32.to_bits();
 const ZEROS: &[(Reg, usize)] = &[
     (SpiShaderUserAccumPs::REG, 4),
     (SpiShaderUserAccumEsgs::REG, 4),
-    (DbRenderControl::REG, 1),
     (DbHtileDataBase::REG, 1),
     (DbHtileDataBaseHi::REG, 1),
     (DbHtileSurface::REG, 1),
@@ -85,7 +84,11 @@ pub fn set_defaults(stream: &mut Stream) {
     stream.set(PaSuVtxCntl { pix_center: true, round_mode: 2, quant_mode: 5 });
     stream.set(PaSuPointSize { width: 8, height: 8 });
     stream.set(PaSuPointMinmax { min_size: 0, max_size: u16::MAX.into() });
-    stream.set(PaSuSmallPrimFilterCntl { small_prim_filter_enable: true, ..Default::default() });
+    stream.set(PaSuSmallPrimFilterCntl {
+        small_prim_filter_enable: true,
+        sc_1xmsaa_compatible_disable: true,
+        ..Default::default()
+    });
     stream.set(PaScScreenScissorBr { x: MAX_IMAGE_SIZE as i32, y: MAX_IMAGE_SIZE as i32 });
     stream.set(PaScGenericScissorTl { x: 0, y: 0, window_offset_disable: true });
     stream.set(PaScGenericScissorBr { x: MAX_IMAGE_SIZE, y: MAX_IMAGE_SIZE });

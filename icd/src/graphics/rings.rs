@@ -7,6 +7,7 @@ use ochre_winsys::{Address, Block, Buffer, Placement};
 
 use crate::Result;
 use crate::device::Device;
+use crate::once::get_or_make;
 
 /// The attribute ring's registers count in these.
 pub const ATTRIBUTE_RING_UNIT: u64 = 64 << 10;
@@ -33,14 +34,6 @@ impl TaskRings {
     /// For shaders.
     pub fn pointer(self) -> u32 {
         self.control as u32 + CONTROL_BYTES
-    }
-}
-
-/// If two threads race, one's value is dropped.
-fn get_or_make<T>(cell: &OnceLock<T>, make: impl FnOnce() -> Result<T>) -> Result<&T> {
-    match cell.get() {
-        Some(value) => Ok(value),
-        None => make().map(|value| cell.get_or_init(|| value)),
     }
 }
 

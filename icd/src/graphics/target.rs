@@ -11,9 +11,6 @@ use crate::command::stream::Stream;
 use crate::format::{Format, Planes};
 use crate::image::{Image, Plane};
 
-/// With no depth target, its sample count still limits the rasteriser's. This is the logarithm of the most.
-const UNLIMITED_SAMPLES: u32 = 3;
-
 /// What pipelines and secondary command buffers know of the attachments.
 #[derive(Clone, Copy, Default)]
 pub struct Formats {
@@ -144,8 +141,8 @@ pub fn set_depth_stencil(stream: &mut Stream, depth: Option<&Attachment>, stenci
     let (depth, stencil) =
         (depth.and_then(|it| it.target(Aspects::DEPTH)), stencil.and_then(|it| it.target(Aspects::STENCIL)));
     let Some(either) = depth.as_ref().or(stencil.as_ref()) else {
-        let unbound = DbZInfo { num_samples: UNLIMITED_SAMPLES, ..Default::default() };
-        stream.set_registers(DbZInfo::REG, &[unbound.bits(), DbStencilInfo::default().bits()]);
+        // Each draw sets `DbZInfo` for its number of samples.
+        stream.set(DbStencilInfo::default());
         return stream.set(PaSuPolyOffsetDbFmtCntl::default());
     };
     let (format, neg_num_db_bits) = match depth.as_ref().map(|depth| depth.format.data) {

@@ -1,13 +1,16 @@
 //! Vertex and index buffers.
 //!
 //! A vertex shader fetches each attribute through a typed buffer descriptor of its own, written when a draw needs it.
-//! So formats, offsets and strides never reach the compiler, and every fetch is bounds-checked. An attribute of
-//! three narrow components is split: it has a descriptor for each, and the code depends on that.
+//! So formats, offsets and strides never reach the compiler, and every fetch is bounds-checked.
+//!
+//! The exception is an attribute that is split: it has a descriptor for each channel, and the code depends on that.
+//! The hardware has no format of three 8- or 16-bit components. And it needs an element aligned to its size, up to four
+//! bytes, where Vulkan asks only that each component be.
 
 use ash::vk;
 use ochre_hw::Layout;
 use ochre_hw::descriptor::{BoundsCheck, BufferDescriptor, Select};
-use ochre_hw::format::Format as Data;
+use ochre_hw::format::{Encoding, Format as Data, FormatInfo};
 use ochre_hw::regs::IndexType;
 use ochre_ir::layout::BUFFER_DESCRIPTOR_BYTES;
 use ochre_stages::{MAX_ATTRIBUTES, Rate, attribute_descriptors};
@@ -26,8 +29,10 @@ pub struct VertexInput {
     attributes: [Attribute; MAX_ATTRIBUTES],
     /// By binding.
     rates: [Rate; MAX_VERTEX_BUFFERS],
-    /// The locations of the split attributes.
-    pub split: u32,
+    /// The locations of the attributes that have no format in the hardware.
+    triples: u32,
+    /// The locations of those that Vulkan allows to be misaligned.
+    narrow: u32,
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -35,17 +40,29 @@ struct Attribute {
     offset: u32,
     binding: u8,
     bytes: u8,
+    /// In a triple, that of one component.
     data: Data,
     select: [Select; 4],
 }
 
-impl Attribute {
-    /// Red, green or blue of a split attribute.
-    fn component(self, channel: usize) -> Self {
-        let stored = u32::from(self.select[channel].0 - Select::X.0);
-        let select = [Select::X, Select::ZERO, Select::ZERO, Select::ONE];
-        Self { offset: self.offset + stored * u32::from(self.bytes), select, ..self }
-    }
+/// One component of a format whose components are all alike.
+fn component_of(format: FormatInfo) -> Option<FormatInfo> {
+    let Encoding::Plain(widths @ [first, ..]) = format.encoding else { return None };
+    let are_alike = widths.iter().all(|&width| width == first || width == 0);
+    are_alike.then_some(FormatInfo { encoding: Encoding::Plain([first, 0, 0, 0]), ..format })
+}
+
+/// A descriptor for each channel. All are in range exactly when the whole attribute is.
+#[cold]
+fn split_up(whole: BufferDescriptor) -> [BufferDescriptor; 4] {
+    let component = whole.format.info().and_then(component_of);
+    let format = (0..=u8::MAX).map(Data).find(|it| it.info() == component).unwrap_or(whole.format);
+    whole.select.map(|channel| {
+        // A channel that the format lacks selects a constant.
+        let (stored, select) = channel.0.checked_sub(Select::X.0).map_or((0, channel), |stored| (stored, Select::X));
+        let address = whole.address + u64::from(u32::from(stored) * component.map_or(0, FormatInfo::bytes));
+        BufferDescriptor { address, format, select: [select, Select::ZERO, Select::ZERO, Select::ONE], ..whole }
+    })
 }
 
 impl VertexInput {
@@ -53,9 +70,26 @@ impl VertexInput {
         let rate = |it: Attribute| if it.bytes == 0 { Rate::Vertex } else { self.rates[usize::from(it.binding)] };
         self.attributes.map(rate)
     }
+
+    /// Whether the buffers and strides of a draw can decide which attributes are split.
+    pub fn may_be_misaligned(&self) -> bool {
+        self.narrow != 0
+    }
 }
 
 impl State {
+    /// The locations of the attributes that must be split to be fetched from these buffers.
+    #[inline]
+    pub(super) fn split_attributes(&self, buffers: &[VertexBuffer; MAX_VERTEX_BUFFERS]) -> u32 {
+        let is_misaligned = |&location: &u32| {
+            let Attribute { offset, binding, bytes, .. } = self.vertex_input.attributes[location as usize];
+            let first = (buffers[usize::from(binding)].address as u32).wrapping_add(offset);
+            (first | self.strides[usize::from(binding)]) & (u32::from(bytes.min(4)) - 1) != 0
+        };
+        let VertexInput { triples, narrow, .. } = self.vertex_input;
+        bits(narrow).filter(is_misaligned).fold(triples, |split, location| split | 1 << location)
+    }
+
     pub(super) fn set_binding(&mut self, binding: u32, stride: u32, rate: vk::VertexInputRate, divisor: u32) {
         self.strides[binding as usize] = stride;
         self.vertex_input.rates[binding as usize] =
@@ -68,14 +102,17 @@ impl State {
         let parts = [(first, offset)]
             .into_iter()
             .chain(Format::for_second_location(format).map(|it| (it, offset + first.bytes())));
+        let is_triple = Format::is_split_for_vertices(format);
         let attribute = |(Format { data, select, info, .. }, offset)| Attribute {
             offset,
             binding: binding as u8,
-            bytes: info.bytes() as u8,
+            bytes: info.bytes() as u8 * if is_triple { 3 } else { 1 },
             data,
             select,
         };
-        self.vertex_input.split |= u32::from(Format::is_split_for_vertices(format)) << location;
+        let is_narrow = component_of(first.info).is_some_and(|it| it.bytes() < first.info.buffer_alignment());
+        self.vertex_input.triples |= u32::from(is_triple) << location;
+        self.vertex_input.narrow |= u32::from(is_narrow) << location;
         fill(&mut self.vertex_input.attributes, location, parts.map(attribute));
         Ok(())
     }
@@ -121,20 +158,20 @@ pub struct IndexBuffer {
 impl CommandBuffer {
     /// Uploads a descriptor for each of the locations, and returns the pointer to them.
     pub(super) fn describe_attributes(&mut self, locations: u32) -> Option<u32> {
-        let split = self.graphics.state.vertex_input.split;
+        let split = self.graphics.split_attributes;
         let table = self.allocate((attribute_descriptors(locations, split) * BUFFER_DESCRIPTOR_BYTES) as usize)?;
         let (state, mut written) = (&self.graphics.state, 0);
-        let mut describe = |attribute: Attribute| {
-            let binding = usize::from(attribute.binding);
-            let descriptor = self.graphics.vertex_buffers[binding].describe(attribute, state.strides[binding]);
+        let mut write = |descriptor: BufferDescriptor| {
             table.write(written, &descriptor.pack());
             written += BUFFER_DESCRIPTOR_BYTES as usize;
         };
         for location in bits(locations) {
             let attribute = state.vertex_input.attributes[location as usize];
+            let binding = usize::from(attribute.binding);
+            let whole = self.graphics.vertex_buffers[binding].describe(attribute, state.strides[binding]);
             match split >> location & 1 {
-                0 => describe(attribute),
-                _ => (0..3).for_each(|channel| describe(attribute.component(channel))),
+                0 => write(whole),
+                _ => split_up(whole).into_iter().for_each(&mut write),
             }
         }
         Some(table.address() as u32)

@@ -52,9 +52,19 @@ impl Plane {
 
     /// A level's width and height in pixels, then its slices or layers.
     pub fn size(&self, level: u32) -> [u32; 3] {
-        let ([width, height, depth], shape) = (self.extent.map(|size| (size >> level).max(1)), &self.surface.shape);
-        [width, height, if shape.dimensions == Dimensions::Three { depth } else { shape.size[2] }]
+        level_size(self.extent, &self.surface.shape, level)
     }
+
+    /// The first level whose elements no one descriptor can reach.
+    fn level_without_view(&self) -> Option<u32> {
+        let has_view = |level| self.surface.can_view_whole(level, self.format.elements(self.size(level)));
+        (0..self.surface.shape.levels).find(|&level| !has_view(level))
+    }
+}
+
+fn level_size(extent: [u32; 3], shape: &Shape, level: u32) -> [u32; 3] {
+    let [width, height, depth] = extent.map(|size| (size >> level).max(1));
+    [width, height, if shape.dimensions == Dimensions::Three { depth } else { shape.size[2] }]
 }
 
 impl Image {
@@ -69,6 +79,7 @@ impl Image {
             _ => Dimensions::Three,
         };
         let for_host = info.usage.contains(vk::ImageUsageFlags::HOST_TRANSFER_EXT);
+        let has_views_of_blocks = info.flags.contains(vk::ImageCreateFlags::BLOCK_TEXEL_VIEW_COMPATIBLE);
         let mut end = 0u64;
         let is_disjoint = info.flags.contains(vk::ImageCreateFlags::DISJOINT) && matches!(formats, Planes::Ycbcr(_));
         let lay_out = |(index, (aspect, format)): (usize, (Aspects, Format))| {
@@ -93,11 +104,8 @@ impl Image {
                 false => Purpose::Color,
             };
             let mut surface = Surface::choose(shape, purpose);
-            if info.flags.contains(vk::ImageCreateFlags::BLOCK_TEXEL_VIEW_COMPATIBLE) && shape.size[2] > 1 {
-                surface = surface.stretchable(|level| {
-                    let [width, height, _] = format.elements(extent.map(|size| (size >> level).max(1)));
-                    [width, height]
-                });
+            if has_views_of_blocks {
+                surface = surface.viewable(|level| format.elements(level_size(extent, &shape, level)));
             }
             let (binding, offset) =
                 if is_disjoint { (index, 0) } else { (0, end.next_multiple_of(surface.alignment())) };
@@ -193,10 +201,18 @@ impl Image {
 pub fn create(device: &Device, info: In<vk::ImageCreateInfo>) -> Result<Image> {
     let image = Image::new(device, &info)?;
     if image.requirements(Aspects::NONE).size > device.physical.memory.largest_allocation() {
-        Err(Error::OUT_OF_DEVICE_MEMORY)
-    } else {
-        Ok(image)
+        return Err(Error::OUT_OF_DEVICE_MEMORY);
     }
+    // Vulkan has no way to withhold a view of all of a volume's slices, or a limit to describe these sizes by.
+    if image.is_3d()
+        && info.flags.contains(vk::ImageCreateFlags::BLOCK_TEXEL_VIEW_COMPATIBLE)
+        && let Some(level) = image.planes[0].level_without_view()
+    {
+        let size = image.size(0);
+        let cause = format_args!("no layout of a volume of {size:?} pixels lets level {level} be viewed as blocks");
+        return Err(Error::OUT_OF_DEVICE_MEMORY.because(cause));
+    }
+    Ok(image)
 }
 
 /// `vkGetImageMemoryRequirements`

@@ -79,6 +79,8 @@ pub fn create(device: &Device, info: In<vk::SamplerCreateInfo>) -> Result<Sample
         _ => Reduction::BLEND,
     };
     let mut descriptor = SamplerDescriptor { reduction, ..describe(&info) };
+    // Otherwise it would also truncate array layers, which Vulkan rounds, and move gathers by half a texel.
+    descriptor.trunc_coord &= device.gpu.info.has_conformant_truncation;
     let border = custom_border(device, info)?;
     if let Some(entry) = &border {
         (descriptor.border_color, descriptor.border_color_index) = (BorderColor::TABLE, entry.index);

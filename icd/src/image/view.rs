@@ -53,7 +53,7 @@ impl Image {
             return (at(level, describe(self.address(plane), plane, shape, format)), 0..count);
         }
         let depth = plane.surface.block[2];
-        let alias = plane.surface.alias(self.pipes_log2, level, z / depth, [width, height]);
+        let alias = plane.surface.alias(self.pipes_log2, level, z / depth, [width, height, count]);
         let first = z - z % depth;
         (
             at(alias.level, describe(self.address(plane) + alias.offset, plane, alias.shape, format)),
@@ -118,7 +118,7 @@ pub fn create_image_view(device: &Device, info: In<vk::ImageViewCreateInfo>) -> 
     let last = if info.view_type == ViewType::TYPE_3D { plane.size(levels.start)[2] } else { layers.end };
     if described.end < last {
         return Err(Error::unsupported(format_args!(
-            "an uncompressed view of several layers or slices of level {} of a compressed image of {:?} pixels",
+            "an uncompressed view of several layers of level {} of a compressed image of {:?} pixels",
             levels.start,
             plane.size(0)
         )));

@@ -13,6 +13,7 @@ use ochre_ir::{Builder, Info, Input, Shader, Value};
 use ochre_rays::build;
 
 use crate::device::Device;
+use crate::once::get_or_make;
 use crate::pipeline::program::Program;
 use crate::{Error, Result};
 use image::ImageKernel;
@@ -69,13 +70,11 @@ impl Default for Kernels {
 
 impl Kernels {
     pub fn get(&self, device: &Device, kernel: Kernel) -> Result<&Program> {
-        let slot = &self.0[kernel.index()];
-        if let Some(program) = slot.get() {
-            return Ok(program);
-        }
-        let binary = ochre_compiler::compile_ir(device.chip(), kernel.build());
-        let program = Program::new(device, &binary.map_err(|error| Error::UNKNOWN.because(error))?)?;
-        Ok(slot.get_or_init(|| Box::new(program)))
+        let make = || {
+            let binary = ochre_compiler::compile_ir(device.chip(), kernel.build());
+            Program::new(device, &binary.map_err(|error| Error::UNKNOWN.because(error))?).map(Box::new)
+        };
+        Ok(get_or_make(&self.0[kernel.index()], make)?)
     }
 }
 

@@ -86,7 +86,11 @@ fn limits(physical: &PhysicalDevice, info: &vk::PhysicalDeviceImageFormatInfo2) 
     let lacks_planes = info.flags.contains(Create::DISJOINT)
         && !info.flags.contains(Create::ALIAS)
         && !own.contains(Features::DISJOINT);
-    if !met.contains(info.usage) || info.flags.intersects(absent) || lacks_planes {
+    // A linear level has no padding for a view of its blocks to claim.
+    let lacks_views = info.ty == vk::ImageType::TYPE_3D
+        && info.flags.contains(Create::BLOCK_TEXEL_VIEW_COMPATIBLE)
+        && (!is_optimal || info.flags.contains(Create::TYPE_2D_ARRAY_COMPATIBLE));
+    if !met.contains(info.usage) || info.flags.intersects(absent) || lacks_planes || lacks_views {
         return None;
     }
     let ([width, height, depth], max_array_layers) = match info.ty {

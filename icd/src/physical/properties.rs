@@ -250,7 +250,7 @@ fn chained(physical: &PhysicalDevice) -> Properties {
         max_push_descriptors: MAX_PUSH_DESCRIPTORS as u32,
         max_combined_image_sampler_descriptor_count: 1,
         max_custom_border_color_samplers: crate::image::border::MAX_BORDER_COLORS,
-        block_texel_view_compatible_multiple_layers: true,
+        block_texel_view_compatible_multiple_layers: false,
         max_update_after_bind_descriptors_in_all_pools: MAX_SET_DESCRIPTORS,
         max_per_stage_descriptor_update_after_bind_input_attachments: MAX_SET_DESCRIPTORS,
         max_per_stage_descriptor_update_after_bind_sampled_images: MAX_SET_DESCRIPTORS,

@@ -114,7 +114,7 @@ pub fn create<'a>(
 
 fn open(device: &Device, data: In<vk::PipelineBinaryDataKHR>) -> Result<Entry> {
     // SAFETY: in a valid input, the pointer has that many bytes.
-    let entry = device.caches.identity.open(unsafe { boundary::slice(data.p_data.cast(), data.data_size) });
+    let entry = device.caches.identity.try_open(unsafe { boundary::slice(data.p_data.cast(), data.data_size) })?;
     entry.ok_or_else(|| Error::INITIALIZATION_FAILED.because("a pipeline binary is damaged, or another driver's"))
 }
 

@@ -14,7 +14,7 @@ use crate::descriptor::layout::PipelineLayout;
 use crate::device::Device;
 use crate::generated::features::Feature;
 use crate::object::Header;
-use crate::{Error, Result};
+use crate::{Error, Result, fallible};
 
 /// The code is checked when a pipeline uses it. A size that is no whole number of words is kept as no code.
 pub struct ShaderModule(Box<[u32]>);
@@ -27,7 +27,7 @@ fn code<'a>(info: In<'a, vk::ShaderModuleCreateInfo>) -> &'a [u32] {
 
 /// `vkCreateShaderModule`
 pub fn create_module(_: &Device, info: In<vk::ShaderModuleCreateInfo>) -> Result<ShaderModule> {
-    Ok(ShaderModule(code(info).into()))
+    Ok(ShaderModule(fallible::copy(code(info))?.into()))
 }
 
 type Info<'a> = In<'a, vk::PipelineShaderStageCreateInfo<'a>>;
@@ -108,10 +108,10 @@ impl<'a> Stage<'a> {
         Request { specialization: &self.specialization, layout, label, ..self.request }
     }
 
-    pub fn keep(self) -> KeptStage {
+    pub fn keep(self) -> Result<KeptStage> {
         let Self { request, specialization, label, .. } = self;
-        let rest = request.detached();
-        KeptStage { spirv: request.spirv.into(), entry: request.entry.into(), specialization, label, rest }
+        let (spirv, rest) = (fallible::copy(request.spirv)?.into(), request.detached());
+        Ok(KeptStage { spirv, entry: request.entry.into(), specialization, label, rest })
     }
 }
 

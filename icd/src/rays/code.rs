@@ -10,6 +10,7 @@ use ochre_winsys::{Address, Block, Buffer, Placement};
 
 use crate::debug::source::Listed;
 use crate::device::Device;
+use crate::once::get_or_make;
 use crate::{Error, Result};
 
 /// A shader starts on a cache line.
@@ -111,10 +112,6 @@ pub struct BuiltIn {
 pub struct BuiltIns {
     prolog: OnceLock<Binary>,
     traversals: [OnceLock<BuiltIn>; 2],
-}
-
-fn get_or_make<T>(slot: &OnceLock<T>, make: impl FnOnce() -> Result<T>) -> Result<&T> {
-    slot.get().map_or_else(|| make().map(|made| slot.get_or_init(|| made)), Ok)
 }
 
 fn compile(device: &Device, shader: Shader) -> Result<Binary> {

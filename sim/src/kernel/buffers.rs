@@ -11,13 +11,20 @@ use std::sync::{Arc, Weak};
 use ochre_hw::amdgpu::*;
 use parking_lot::Mutex;
 
-use super::errno::require;
+use super::errno::{require, require_known_flags};
 use super::info::{HIGH_ADDRESSES, LOW_ADDRESSES};
 use super::{Device, Errno, Result, User, fence};
 use crate::memory::{ADDRESS_MASK, Buffer, Mapping};
 
 /// An `mmap` offset holds the handle above this many bits of offset within the buffer.
 const MMAP_OFFSET_BITS: u32 = 40;
+
+/// Encryption is among the rest, as the device has no trusted memory zone.
+const BUFFER_FLAGS: u64 = {
+    use gem_flag::*;
+    let placement = CPU_ACCESS_REQUIRED | NO_CPU_ACCESS | CPU_GTT_USWC | VM_ALWAYS_VALID | DISCARDABLE;
+    placement | VRAM_CLEARED | VRAM_WIPE_ON_RELEASE | EXPLICIT_SYNC | COHERENT | UNCACHED | EXT_COHERENT | GFX12_DCC
+};
 
 /// Exported buffers by device and inode, so that importing one in this process gives the same object and its metadata.
 static EXPORTED: Mutex<BTreeMap<(u64, u64), Weak<Buffer>>> = Mutex::new(BTreeMap::new());
@@ -42,6 +49,11 @@ impl Device {
             "memory domains {:#x} are not modelled",
             args.domains
         );
+        require_known_flags(args.flags, BUFFER_FLAGS, "a buffer")?;
+        if args.domains & (domain::GDS | domain::OA) != 0 {
+            require!(args.domains.is_power_of_two(), "a buffer in on-chip memory can have no other domain");
+            require!(args.flags & gem_flag::VM_ALWAYS_VALID == 0, "a buffer in on-chip memory must be listed");
+        }
         // A buffer that may be evicted to system memory must fit there.
         let heap = if args.domains & domain::GTT != 0 { domain::GTT } else { args.domains };
         if args.size >= self.heap_bytes(heap) {
@@ -59,12 +71,17 @@ impl Device {
             size > 0 && (address | size).is_multiple_of(PAGE_SIZE),
             "{size} bytes of host memory at {address:#x} are not whole pages"
         );
+        let known = userptr_flag::READONLY | userptr_flag::ANONONLY | userptr_flag::VALIDATE | userptr_flag::REGISTER;
+        require_known_flags(flags, known, "host memory")?;
         if flags & (userptr_flag::READONLY | userptr_flag::REGISTER) == 0 {
             return Err(Errno(libc::EACCES).because("writable host memory needs the REGISTER flag"));
         }
         // SAFETY: an asynchronous `msync` changes nothing, and fails if any page is not mapped.
         let is_mapped = unsafe { libc::msync(address as *mut c_void, size as usize, libc::MS_ASYNC) } == 0;
         let host = NonNull::new(address as *mut u8).filter(|_| is_mapped).ok_or(Errno(libc::EFAULT))?;
+        if flags & userptr_flag::ANONONLY != 0 && is_file_mapping(address) {
+            return Err(Errno(libc::EPERM).because("host memory that maps a file cannot have the ANONONLY flag"));
+        }
         // SAFETY: the caller lends these pages for as long as its jobs use them.
         let buffer = unsafe { Buffer::from_host(host, size, flags & userptr_flag::READONLY == 0) };
         args.handle = self.buffers.insert(Arc::new(buffer));
@@ -95,6 +112,7 @@ impl Device {
         flags: c_int,
         offset: u64,
     ) -> Result<*mut c_void> {
+        self.refuse_if_asked("mmap")?;
         let buffer = self.buffers.get((offset >> MMAP_OFFSET_BITS) as u32)?;
         let offset = offset & ((1 << MMAP_OFFSET_BITS) - 1);
         require!(
@@ -116,6 +134,10 @@ impl Device {
             allowed(&LOW_ADDRESSES) || allowed(&HIGH_ADDRESSES),
             "{size} bytes at {address:#x} are outside the GPU's address space"
         );
+        let access =
+            va_flag::READABLE | va_flag::WRITEABLE | va_flag::EXECUTABLE | va_flag::MTYPE_MASK | va_flag::NOALLOC;
+        let known = va_flag::DELAY_UPDATE | if flags & va_flag::PRT != 0 { va_flag::PRT } else { access };
+        require_known_flags(flags, known, "a mapping")?;
         let has_buffer = operation != va_op::CLEAR && flags & va_flag::PRT == 0;
         let buffer = has_buffer.then(|| self.buffers.get(handle)).transpose()?;
         let start = address & ADDRESS_MASK;
@@ -171,6 +193,7 @@ impl Device {
     }
 
     pub(super) fn export_buffer(&self, args: &mut PrimeHandleToFd, _: User) -> Result<()> {
+        require_known_flags(args.flags, (libc::O_CLOEXEC | libc::O_RDWR) as u32, "a dma-buf")?;
         let buffer = self.buffers.get(args.handle)?;
         let refusal = || Errno(libc::EPERM).because("host memory and VM_ALWAYS_VALID buffers cannot be exported");
         let file = buffer.file().filter(|_| !buffer.always_resident()).ok_or_else(refusal)?;
@@ -205,6 +228,17 @@ impl Device {
         args.handle = known.map_or_else(|| self.buffers.insert(buffer), |(handle, _)| handle);
         Ok(())
     }
+}
+
+fn is_file_mapping(address: u64) -> bool {
+    // Each line has a range, permissions, an offset, a device and an inode.
+    let inode_at_address = |line: &str| {
+        let (start, end) = line.split(' ').next()?.split_once('-')?;
+        let range = u64::from_str_radix(start, 16).ok()?..u64::from_str_radix(end, 16).ok()?;
+        line.split(' ').nth(4).filter(|_| range.contains(&address))?.parse::<u64>().ok()
+    };
+    let maps = std::fs::read_to_string("/proc/self/maps").unwrap_or_default();
+    maps.lines().find_map(inode_at_address).is_some_and(|inode| inode != 0)
 }
 
 fn identity(file: &File) -> std::io::Result<(u64, u64)> {

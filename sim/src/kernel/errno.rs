@@ -37,3 +37,10 @@ macro_rules! require {
     };
 }
 pub(super) use require;
+
+/// Fails with `EINVAL` if any bit outside `known` is set.
+pub fn require_known_flags<T: Into<u64>>(flags: T, known: T, of: &str) -> Result<(), Errno> {
+    let unknown = flags.into() & !known.into();
+    require!(unknown == 0, "the kernel refuses the flags {unknown:#x} of {of}");
+    Ok(())
+}

@@ -9,6 +9,8 @@ use super::{Errno, Result};
 /// Handles start at 1. Freed ones are used again, as libdrm indexes a table by them.
 pub struct Handles<T> {
     kind: &'static str,
+    /// For the use of a handle that names nothing. Freeing one is always `EINVAL`.
+    missing: Errno,
     table: Mutex<Table<T>>,
 }
 
@@ -18,8 +20,8 @@ struct Table<T> {
 }
 
 impl<T> Handles<T> {
-    pub fn new(kind: &'static str) -> Self {
-        Self { kind, table: Mutex::new(Table { slots: vec![None], free: Vec::new() }) }
+    pub fn new(kind: &'static str, missing: Errno) -> Self {
+        Self { kind, missing, table: Mutex::new(Table { slots: vec![None], free: Vec::new() }) }
     }
 
     pub fn insert(&self, object: Arc<T>) -> u32 {
@@ -33,12 +35,22 @@ impl<T> Handles<T> {
     }
 
     pub fn get(&self, handle: u32) -> Result<Arc<T>> {
-        self.table.lock().slots.get(handle as usize).cloned().flatten().ok_or_else(|| self.unknown(handle))
+        self.table
+            .lock()
+            .slots
+            .get(handle as usize)
+            .cloned()
+            .flatten()
+            .ok_or_else(|| self.unknown(handle, self.missing))
     }
 
     pub fn remove(&self, handle: u32) -> Result<Arc<T>> {
         let mut table = self.table.lock();
-        let object = table.slots.get_mut(handle as usize).and_then(Option::take).ok_or_else(|| self.unknown(handle))?;
+        let object = table
+            .slots
+            .get_mut(handle as usize)
+            .and_then(Option::take)
+            .ok_or_else(|| self.unknown(handle, Errno::INVALID))?;
         table.free.push(handle);
         Ok(object)
     }
@@ -47,7 +59,7 @@ impl<T> Handles<T> {
         (0..).zip(&self.table.lock().slots).filter_map(|(handle, slot)| Some((handle, slot.clone()?))).collect()
     }
 
-    fn unknown(&self, handle: u32) -> Errno {
-        Errno(libc::ENOENT).because(format_args!("no {} has the handle {handle}", self.kind))
+    fn unknown(&self, handle: u32, errno: Errno) -> Errno {
+        errno.because(format_args!("no {} has the handle {handle}", self.kind))
     }
 }

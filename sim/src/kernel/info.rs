@@ -13,11 +13,10 @@ use crate::clock;
 pub const RINGS: [u32; 2] = [0b1, 0b1111];
 
 /// The two halves of the address space that callers may map.
-pub const LOW_ADDRESSES: std::ops::Range<u64> = 0x20_0000..0x8000_0000_0000;
-pub const HIGH_ADDRESSES: std::ops::Range<u64> = 0xffff_8000_0000_0000..0xffff_ffff_ffe0_0000;
+pub const LOW_ADDRESSES: std::ops::Range<u64> = 0x1_0000..0x8000_0000_0000;
+pub const HIGH_ADDRESSES: std::ops::Range<u64> = 0xffff_8000_0000_0000..0xffff_ffff_ffbf_0000;
 
 const GTT_BYTES: u64 = 16 << 30;
-const VIDEO_CAPS_QUERY: u32 = 0x21;
 
 impl Device {
     pub(super) fn version(&self, args: &mut Version, user: User) -> Result<()> {
@@ -77,7 +76,7 @@ impl Device {
             }
             query::GPUVM_FAULT => reply(bytes_of(&*self.last_page_fault.lock())),
             // The kernel's answer for a device with no video engine.
-            VIDEO_CAPS_QUERY => Err(Errno::INVALID),
+            query::VIDEO_CAPS => Err(Errno::INVALID),
             other => {
                 Err(Errno::INVALID.because(format_args!("info query {other:#x} {:x?} is not modelled", args.arguments)))
             }
@@ -135,7 +134,6 @@ fn device_info(chip: Chip) -> DeviceInfo {
         Model::Navi32 => (256, 4096, 64),
         Model::Navi33 => (128, 2048, 32),
     };
-    const CONFORMANT_TRUNC_COORD: u64 = 8;
     const GDDR6: u32 = 9;
     DeviceInfo {
         device_id: chip.pci_device_id,
@@ -156,7 +154,7 @@ fn device_info(chip: Chip) -> DeviceInfo {
         num_hw_gfx_contexts: 8,
         pcie_gen: 4,
         pcie_num_lanes: 16,
-        ids_flags: CONFORMANT_TRUNC_COORD,
+        ids_flags: device_flag::CONFORMANT_TRUNC_COORD,
         virtual_address_offset: LOW_ADDRESSES.start,
         virtual_address_max: LOW_ADDRESSES.end,
         high_va_offset: HIGH_ADDRESSES.start,

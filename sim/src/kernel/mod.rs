@@ -1,6 +1,6 @@
 //! What Linux's amdgpu driver does for one open render node.
 //!
-//! Calls fail with the kernel's error numbers. Where the kernel would leave the caller guessing, a line on stderr says why.
+//! Calls fail as in Linux 7.2, with its error numbers. Where the kernel would leave the caller guessing, a line on stderr says why.
 
 mod buffers;
 mod debugger;
@@ -9,6 +9,7 @@ mod errno;
 mod fence;
 mod handles;
 mod info;
+mod injection;
 mod queue;
 mod submit;
 mod syncobj;
@@ -17,7 +18,6 @@ mod user;
 use std::ffi::c_void;
 use std::os::fd::{OwnedFd, RawFd};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 
 use descriptors::Object;
 pub use descriptors::release_closed;
@@ -44,8 +44,7 @@ pub struct Device {
     buffers: Handles<Buffer>,
     syncobjs: Handles<syncobj::Syncobj>,
     last_page_fault: Arc<Mutex<VmFaultInfo>>,
-    /// How many calls have needed memory, if one is to be refused.
-    needy_calls: AtomicU64,
+    calls: Arc<injection::Calls>,
 }
 
 /// Makes a device, which lives until every copy of the descriptor is closed.
@@ -54,13 +53,13 @@ pub fn open(chip: Chip, settings: Settings) -> Result<OwnedFd> {
     descriptors::create(Object::Device(Arc::new(Device {
         chip,
         settings,
-        contexts: Handles::new("context"),
+        contexts: Handles::new("context", Errno::INVALID),
         draining_contexts: Mutex::default(),
         space: Arc::default(),
-        buffers: Handles::new("buffer"),
-        syncobjs: Handles::new("sync object"),
+        buffers: Handles::new("buffer", Errno(libc::ENOENT)),
+        syncobjs: Handles::new("sync object", Errno(libc::ENOENT)),
         last_page_fault: Arc::default(),
-        needy_calls: AtomicU64::new(0),
+        calls: injection::Calls::shared(),
     })))
 }
 
@@ -78,7 +77,7 @@ impl Device {
     pub unsafe fn ioctl(&self, request: u32, argument: *mut c_void) -> Result<()> {
         // SAFETY: the caller's promise.
         let user = unsafe { User::new() };
-        self.refuse_if_asked(request, argument as u64, user)?;
+        self.disturb_ioctl(request, argument as u64, user)?;
         macro_rules! dispatch {
             ($($type:ident => $handler:ident,)*) => {
                 match request as u8 {
@@ -117,24 +116,6 @@ impl Device {
             SyncobjQuery => syncobj_query,
             SyncobjTransfer => syncobj_transfer,
         }
-    }
-}
-
-impl Device {
-    fn refuse_if_asked(&self, request: u32, argument: u64, user: User) -> Result<()> {
-        let Some(refused) = self.settings.fail else { return Ok(()) };
-        let needs_memory = match request as u8 {
-            Version::NUMBER | GetClient::NUMBER | GetCap::NUMBER | Info::NUMBER => false,
-            GemClose::NUMBER | SyncobjDestroy::NUMBER => false,
-            Ctx::NUMBER => user.read::<Ctx>(argument)?.op == ctx_op::ALLOC,
-            GemVa::NUMBER => user.read::<GemVa>(argument)?.operation != va_op::UNMAP,
-            _ => true,
-        };
-        if needs_memory && self.needy_calls.fetch_add(1, Ordering::Relaxed) + 1 == refused {
-            let reason = format_args!("call {refused}, ioctl {:#x}, is refused as asked", request as u8);
-            return Err(Errno(libc::ENOMEM).because(reason));
-        }
-        Ok(())
     }
 }
 

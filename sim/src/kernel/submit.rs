@@ -5,7 +5,7 @@ use std::sync::Arc;
 use bytemuck::Pod;
 use ochre_hw::amdgpu::*;
 
-use super::errno::require;
+use super::errno::{require, require_known_flags};
 use super::fence::{self, Fence};
 use super::info::RINGS;
 use super::queue::{Context, Job};
@@ -13,6 +13,9 @@ use super::syncobj::Syncobj;
 use super::{Device, Errno, Result, User};
 use crate::command::{self, RingId};
 use crate::memory::{Buffer, View};
+
+/// The kernel takes a number that it does not know to mean the normal priority.
+const PRIVILEGED_PRIORITIES: [i32; 2] = [512, 1023];
 
 /// A submission's chunks, gathered.
 #[derive(Default)]
@@ -23,11 +26,19 @@ struct Submission {
     dependencies: Fence,
     signals: Vec<(Arc<Syncobj>, u64)>,
     user_fence: Option<(Arc<Buffer>, usize)>,
+    /// The ids of the chunks so far that can come only once.
+    unique: Vec<u32>,
 }
 
 impl Device {
     pub(super) fn context(&self, args: &mut Ctx, _: User) -> Result<()> {
+        if args.op != ctx_op::SET_STABLE_PSTATE {
+            require_known_flags(args.flags, 0, "a context operation")?;
+        }
         *args = Ctx::reply(match args.op {
+            ctx_op::ALLOC if PRIVILEGED_PRIORITIES.contains(&args.priority) && !is_privileged() => {
+                return Err(Errno(libc::EACCES));
+            }
             ctx_op::ALLOC => self.contexts.insert(Arc::new(Context::new(self.last_page_fault.clone()))).into(),
             ctx_op::FREE => {
                 let mut draining = self.draining_contexts.lock();
@@ -61,7 +72,7 @@ impl Device {
         for address in user.read_array(args.chunks, args.num_chunks)? {
             self.add_chunk(&mut submission, user.read(address)?, user)?;
         }
-        let Submission { rings, leader, buffers, dependencies, signals, user_fence } = submission;
+        let Submission { rings, leader, buffers, dependencies, signals, user_fence, .. } = submission;
         let leader = leader.ok_or_else(|| Errno::INVALID.because("a submission has no command buffer"))?;
         let work = command::Job {
             chip: self.chip,
@@ -78,10 +89,17 @@ impl Device {
     }
 
     fn add_chunk(&self, submission: &mut Submission, chunk: CsChunk, user: User) -> Result<()> {
+        if let chunk::BO_HANDLES | chunk::FENCE | chunk::SYNCOBJ_OUT | chunk::SYNCOBJ_TIMELINE_SIGNAL = chunk.id {
+            // The two kinds of signal share one list.
+            let id = if chunk.id == chunk::SYNCOBJ_OUT { chunk::SYNCOBJ_TIMELINE_SIGNAL } else { chunk.id };
+            require!(!submission.unique.contains(&id), "a submission has a second chunk like {}", chunk.id);
+            submission.unique.push(id);
+        }
         match chunk.id {
             chunk::IB => submission.add_command_buffer(only(chunk, user)?)?,
             chunk::BO_HANDLES => {
                 let list: BoList = only(chunk, user)?;
+                require!(list.count as usize <= MAX_LISTED_BUFFERS, "a submission lists {} buffers", list.count);
                 for index in 0..u64::from(list.count) {
                     let handle = user.read(list.entries + index * u64::from(list.entry_size))?;
                     submission.buffers.push(self.buffers.get(handle)?);
@@ -89,7 +107,7 @@ impl Device {
             }
             chunk::FENCE => {
                 let ChunkFence { handle, offset } = only(chunk, user)?;
-                let buffer = self.buffers.get(handle)?;
+                let buffer = self.buffers.get(handle).or(Err(Errno::INVALID))?;
                 let fits = buffer.size() == PAGE_SIZE && u64::from(offset) < PAGE_SIZE && offset.is_multiple_of(8);
                 require!(fits && buffer.file().is_some(), "a user fence must be an aligned word of a one-page buffer");
                 submission.buffers.push(buffer.clone());
@@ -108,7 +126,7 @@ impl Device {
             }
             chunk::SYNCOBJ_OUT | chunk::SYNCOBJ_TIMELINE_SIGNAL => {
                 for ChunkSyncobj { handle, point, .. } in syncobj_entries(chunk, user)? {
-                    submission.signals.push((self.syncobjs.get(handle)?, point));
+                    submission.signals.push((self.syncobjs.get(handle).or(Err(Errno::INVALID))?, point));
                 }
             }
             id => return Err(Errno::INVALID.because(format_args!("submission chunk {id} is not modelled"))),
@@ -127,10 +145,23 @@ impl Submission {
         require!(self.rings.len() <= MAX_GANG, "a gang has more than {MAX_GANG} rings");
         let (buffers, limit) = (&mut self.rings[member].1, MAX_IBS[ring.ip as usize]);
         require!(buffers.len() < limit as usize, "a submission gives {ring} more than {limit} command buffers");
+        require!(buffer.bytes / 4 <= MAX_IB_DWORDS, "a command buffer has more than {MAX_IB_DWORDS} dwords");
+        require!(buffer.flags & ib_flag::CE == 0, "the device has no constant engine");
+        let is_preemptible = |it: &ChunkIb| it.ip_type == ip::GFX && it.flags & ib_flag::PREEMPT != 0;
+        require!(
+            !(is_preemptible(&buffer) && buffers.iter().any(is_preemptible)),
+            "a submission has two command buffers that can be preempted"
+        );
         buffers.push(buffer);
         self.leader = Some(ring);
         Ok(())
     }
+}
+
+/// The kernel asks for `CAP_SYS_NICE`, which root has.
+fn is_privileged() -> bool {
+    // SAFETY: it takes nothing, and cannot fail.
+    unsafe { libc::geteuid() == 0 }
 }
 
 fn ring_id(ip: u32, instance: u32, index: u32) -> Result<RingId> {

@@ -9,13 +9,15 @@ use ochre_hw::amdgpu::*;
 use parking_lot::Mutex;
 
 use super::descriptors::{self, Object};
-use super::errno::require;
+use super::errno::{require, require_known_flags};
 use super::fence::{self, Fence};
 use super::{Device, Errno, Result, User};
 use crate::clock;
 
 /// How long the kernel lets a submission or a transfer wait for a point to be attached.
 const SUBMIT_TIMEOUT_NANOSECONDS: u64 = 5_000_000_000;
+
+const WAIT_FLAGS: u32 = syncobj_flag::WAIT_ALL | syncobj_flag::WAIT_FOR_SUBMIT | syncobj_flag::WAIT_DEADLINE;
 
 /// A thread that has asked this often in a row whether the same work is done is spinning, on a core that the work needs.
 const SPINNING_POLLS: u32 = 16;
@@ -58,6 +60,7 @@ impl Device {
     /// The fence of a point, which must have been attached unless `flags` says to wait for that.
     pub(super) fn fence_of(&self, handle: u32, point: u64, flags: u32) -> Result<Fence> {
         let syncobj = self.syncobjs.get(handle)?;
+        require_known_flags(flags, syncobj_flag::WAIT_FOR_SUBMIT, "a dependency")?;
         if flags & syncobj_flag::WAIT_FOR_SUBMIT == 0 {
             let missing =
                 || Errno::INVALID.because(format_args!("sync object {handle} has no fence for point {point}"));
@@ -75,6 +78,7 @@ impl Device {
     }
 
     pub(super) fn syncobj_create(&self, args: &mut SyncobjCreate, _: User) -> Result<()> {
+        require_known_flags(args.flags, syncobj_flag::CREATE_SIGNALED, "a new sync object")?;
         let syncobj = Arc::new(Syncobj::default());
         if args.flags & syncobj_flag::CREATE_SIGNALED != 0 {
             syncobj.attach(0, Fence::default());
@@ -84,12 +88,14 @@ impl Device {
     }
 
     pub(super) fn syncobj_destroy(&self, args: &mut SyncobjDestroy, _: User) -> Result<()> {
+        require_no_padding(args.pad)?;
         self.syncobjs.remove(args.handle).map(drop)
     }
 
     pub(super) fn syncobj_export(&self, args: &mut SyncobjHandleToFd, _: User) -> Result<()> {
+        let point = point_of_file(args.flags, args.pad, args.point)?;
         let object = if args.flags & syncobj_flag::SYNC_FILE != 0 {
-            Object::SyncFile(self.fence_of(args.handle, point_of_file(args.flags, args.point), 0)?)
+            Object::SyncFile(self.fence_of(args.handle, point, 0)?)
         } else {
             Object::Syncobj(self.syncobjs.get(args.handle)?)
         };
@@ -98,11 +104,10 @@ impl Device {
     }
 
     pub(super) fn syncobj_import(&self, args: &mut SyncobjFdToHandle, _: User) -> Result<()> {
+        let point = point_of_file(args.flags, args.pad, args.point)?;
         match (descriptors::find(args.fd), args.flags & syncobj_flag::SYNC_FILE != 0) {
             (Some(Object::Syncobj(syncobj)), false) => args.handle = self.syncobjs.insert(syncobj),
-            (Some(Object::SyncFile(fence)), true) => {
-                self.syncobjs.get(args.handle)?.attach(point_of_file(args.flags, args.point), fence);
-            }
+            (Some(Object::SyncFile(fence)), true) => self.syncobjs.get(args.handle)?.attach(point, fence),
             _ => return Err(Errno::INVALID.because("only sync objects and files made in this process can be imported")),
         }
         Ok(())
@@ -110,11 +115,13 @@ impl Device {
 
     pub(super) fn syncobj_wait(&self, args: &mut SyncobjWait, user: User) -> Result<()> {
         let SyncobjWait { handles, timeout, count, flags, .. } = *args;
+        require_known_flags(flags, WAIT_FLAGS, "a wait")?;
         let mut timeline = SyncobjTimelineWait { handles, timeout, count, flags, ..Default::default() };
         self.syncobj_timeline_wait(&mut timeline, user).map(|()| args.first_signaled = timeline.first_signaled)
     }
 
     pub(super) fn syncobj_timeline_wait(&self, args: &mut SyncobjTimelineWait, user: User) -> Result<()> {
+        require_known_flags(args.flags, WAIT_FLAGS | syncobj_flag::WAIT_AVAILABLE, "a wait")?;
         if args.count == 0 {
             return Ok(());
         }
@@ -145,6 +152,7 @@ impl Device {
     }
 
     pub(super) fn syncobj_reset(&self, args: &mut SyncobjReset, user: User) -> Result<()> {
+        require_no_padding(args.pad)?;
         for (syncobj, _) in self.syncobj_points(args.handles, 0, args.count, user)? {
             syncobj.points.lock().clear();
         }
@@ -152,11 +160,13 @@ impl Device {
     }
 
     pub(super) fn syncobj_signal(&self, args: &mut SyncobjSignal, user: User) -> Result<()> {
+        require_no_padding(args.pad)?;
         let mut timeline = SyncobjTimelineSignal { handles: args.handles, count: args.count, ..Default::default() };
         self.syncobj_timeline_signal(&mut timeline, user)
     }
 
     pub(super) fn syncobj_timeline_signal(&self, args: &mut SyncobjTimelineSignal, user: User) -> Result<()> {
+        require_known_flags(args.flags, 0, "a signal")?;
         for (syncobj, point) in self.syncobj_points(args.handles, args.points, args.count, user)? {
             syncobj.attach(point, Fence::default());
         }
@@ -164,6 +174,7 @@ impl Device {
     }
 
     pub(super) fn syncobj_query(&self, args: &mut SyncobjQuery, user: User) -> Result<()> {
+        require_known_flags(args.flags, syncobj_flag::QUERY_LAST_SUBMITTED, "a query")?;
         let submitted = args.flags & syncobj_flag::QUERY_LAST_SUBMITTED != 0;
         let value = |(syncobj, _): &(Arc<Syncobj>, u64)| {
             let points = syncobj.points.lock();
@@ -174,6 +185,7 @@ impl Device {
     }
 
     pub(super) fn syncobj_transfer(&self, args: &mut SyncobjTransfer, _: User) -> Result<()> {
+        require_no_padding(args.pad)?;
         let fence = self.fence_of(args.source, args.source_point, args.flags)?;
         self.syncobjs.get(args.destination).map(|syncobj| syncobj.attach(args.destination_point, fence))
     }
@@ -190,6 +202,15 @@ fn is_spinning(unfinished: Option<(*const Syncobj, u64)>) -> bool {
     POLLS.get() >= SPINNING_POLLS
 }
 
-fn point_of_file(flags: u32, point: u64) -> u64 {
-    if flags & syncobj_flag::FD_TIMELINE != 0 { point } else { 0 }
+fn require_no_padding(padding: u32) -> Result<()> {
+    require!(padding == 0, "the padding of a sync object call is not zero");
+    Ok(())
+}
+
+/// Checks the arguments of an export or an import.
+fn point_of_file(flags: u32, padding: u32, point: u64) -> Result<u64> {
+    require_no_padding(padding)?;
+    require_known_flags(flags, syncobj_flag::SYNC_FILE | syncobj_flag::FD_TIMELINE, "a sync object's descriptor")?;
+    require!(point == 0 || flags & syncobj_flag::SYNC_FILE != 0, "only a sync file can stand for a point");
+    Ok(if flags & syncobj_flag::FD_TIMELINE != 0 { point } else { 0 })
 }

@@ -92,7 +92,7 @@ impl Device {
         self.call(SyncobjTimelineWait { handles, points, timeout, count: 1, flags, ..Default::default() }).map(drop)
     }
 
-    /// Submits a gang. Returns a sync object that signals when it ends.
+    /// Submits a gang. Returns a sync object that signals when it ends, unless `extra` has signals of its own.
     pub fn submit(&mut self, streams: &[(u32, &[u32])], extra: &[CsChunk]) -> Result<u32, i32> {
         let mut command_buffer = |&(ip_type, words): &(u32, &[u32])| {
             [ChunkIb {
@@ -106,7 +106,11 @@ impl Device {
         let count = self.buffers.len() as u32;
         let list = [BoList { count, entry_size: 8, entries: pointer(&self.buffers), ..Default::default() }];
         let done = [self.syncobj()];
-        let mut chunks = vec![chunk(chunk::BO_HANDLES, &list), chunk(chunk::SYNCOBJ_OUT, &done)];
+        let mut chunks = vec![chunk(chunk::BO_HANDLES, &list)];
+        // The kernel takes one chunk of signals.
+        if extra.iter().all(|chunk| chunk.id != chunk::SYNCOBJ_TIMELINE_SIGNAL) {
+            chunks.push(chunk(chunk::SYNCOBJ_OUT, &done));
+        }
         chunks.extend(command_buffers.iter().map(|entry| chunk(chunk::IB, entry)).chain(extra.iter().copied()));
         let pointers: Vec<u64> = chunks.iter().map(|chunk| ptr::from_ref(chunk) as u64).collect();
         let num_chunks = pointers.len() as u32;

@@ -4,4 +4,5 @@ mod draws;
 mod harness;
 mod kernel;
 mod packets;
+mod refusals;
 mod render_node;

@@ -140,3 +140,19 @@ fn illegal_instructions_and_missing_padding_are_faults() {
     rig.program.address = END - 64;
     assert_faults(&rig, &[], "pad the shader's end");
 }
+
+#[test]
+fn a_formatted_element_must_be_aligned_to_its_size_or_to_a_dword() {
+    use ochre_hw::format::Format;
+    for (format, aligned, misaligned) in [(Format::RG8_UINT, 2, 1), (Format::RGBA16_UINT, 4, 2)] {
+        let fetch = |offset| {
+            let load = Buffer::new(TbufferLoadFormatX, Vgpr(2), Sgpr(0), offset);
+            [Buffer { format: format.0, ..load }.into(), wait(0, 0)]
+        };
+        let mut rig = Rig::new(Wave32);
+        rig.run(&fetch(aligned)).unwrap();
+        assert_faults(&rig, &fetch(misaligned), &format!("is not a multiple of {aligned}"));
+        rig.settings.strict = false;
+        rig.run(&fetch(misaligned)).unwrap();
+    }
+}

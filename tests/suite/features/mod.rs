@@ -6,7 +6,7 @@ mod blending;
 mod commands;
 mod compute;
 mod descriptors;
-mod drawing;
+pub mod drawing;
 mod fragments;
 mod images;
 pub mod instructions;
@@ -16,7 +16,7 @@ mod passes;
 pub mod raster;
 mod rays;
 mod snippet;
-mod vertices;
+pub mod vertices;
 
 use std::ffi::c_void;
 

@@ -134,7 +134,11 @@ fn call(registry: &Registry, function: &str, command: &Command) -> String {
     let call = format!("{function}({})", arguments.join(","));
     match created {
         Some(handle) => {
-            format!("object::create({call}, {}, &mut *{})", allocator(registry, command), snake_case(&handle.name))
+            format!(
+                "object::create_with(|| {call}, {}, &mut *{})",
+                allocator(registry, command),
+                snake_case(&handle.name)
+            )
         }
         None => call,
     }

@@ -49,7 +49,7 @@ const GROUPS: [Group; 15] = [
         | SIGNED_DEPTH | PROVOKING_VERTEX | LINE_MODE),
     group!(raster::lines: SHADERS | TOPOLOGY | LINE_WIDTH | LINE_MODE | STIPPLE),
     group!(raster::depth_bias: DEPTH_BIAS),
-    group!(samples::rate: SHADERS | LINE_MODE | HAS_STIPPLE | SAMPLES | OCCLUSION),
+    group!(samples::rate: ATTACHMENTS | SHADERS | LINE_MODE | HAS_STIPPLE | SAMPLES | OCCLUSION),
     group!(samples::fragment_size: SHADERS | SHADING_RATE | SAMPLE_SHADING | SAMPLES | HAS_LOCATIONS),
     group!(samples::locations: SAMPLES | LINE_MODE | HAS_LOCATIONS | LOCATIONS),
     group!(samples::masks: SAMPLE_MASK | ALPHA_TO_COVERAGE),

@@ -63,6 +63,23 @@ pub fn rate(draw: &Draw, stream: &mut Stream) {
     stream.set_registers(PaScModeCntl0::REG, &[coverage.bits(), walk.bits()]);
     stream.set(SpiBarycCntl { pos_float_location: if shades_samples { AT_SAMPLE } else { 0 }, ..Default::default() });
 
+    let has_depth_target = draw.formats.has_depth || draw.formats.has_stencil;
+    if !has_depth_target {
+        // The depth block takes its sample count from here even so, for coarse shading and for occlusion queries.
+        stream.set(DbZInfo { num_samples: log2, ..Default::default() });
+    }
+    stream.set(DbRenderControl {
+        // With more, the scan converter and the depth block can hang. The limits are those of PAL and RADV.
+        max_allowed_tiles_in_wave: match draw.state.samples {
+            8 => 6,
+            4 => 13,
+            _ => 0,
+        },
+        depth_compress_disable: has_depth_target,
+        stencil_compress_disable: has_depth_target,
+        ..Default::default()
+    });
+
     let counting = DbCountControl {
         perfect_zpass_counts: true,
         disable_conservative_zpass_counts: true,

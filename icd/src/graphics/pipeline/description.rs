@@ -194,7 +194,7 @@ impl Description {
     fn read_stages(&mut self, device: &Device, info: Info, wanted: ShaderStageFlags) -> Result {
         // SAFETY: the stages belong to the two parts that have shaders.
         for stage in unsafe { info.stages() }.iter().filter(|it| wanted.contains(it.stage)) {
-            let kept = Some(Arc::new(Stage::new(device, stage, &self.layout, info)?.keep()));
+            let kept = Some(Arc::new(Stage::new(device, stage, &self.layout, info)?.keep()?));
             match stage.stage {
                 ShaderStageFlags::TASK_EXT => self.task = kept,
                 ShaderStageFlags::FRAGMENT => self.fragment = kept,

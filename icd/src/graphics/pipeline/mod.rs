@@ -3,7 +3,7 @@
 //! A library keeps its description, and the stages are compiled together when a whole pipeline is made. Five things
 //! that extensions make dynamic change the code: how vertex attributes are fetched, two-source blending, alpha to
 //! coverage, alpha to one and smooth lines. A pipeline that leaves one open is compiled for the usual case, and again
-//! when a draw differs.
+//! when a draw differs. So is one whose vertex attributes turn out to be misaligned.
 
 pub mod description;
 pub mod shaders;
@@ -68,10 +68,13 @@ impl Variant {
 }
 
 impl GraphicsPipeline {
-    pub(super) fn shaders(&self, device: &Device, state: &State) -> Result<&Shaders> {
+    pub(super) fn shaders(&self, device: &Device, state: &State, split_attributes: u32) -> Result<&Shaders> {
         let mut variant = &self.variants;
         let Some(description) = &self.description else { return Ok(&variant.shaders) };
-        let wanted = description.code_state(state, variant.shaders.mesh_primitive);
+        if self.selects_code.is_empty() && split_attributes == variant.code_state.split_attributes {
+            return Ok(&variant.shaders);
+        }
+        let wanted = description.code_state(state, split_attributes, variant.shaders.mesh_primitive);
         while variant.code_state != wanted {
             variant = match variant.next.get() {
                 Some(next) => next,
@@ -113,7 +116,7 @@ impl Description {
     }
 
     /// Where dynamic state could ask for less, this asks for the most, so that it needs no variant.
-    fn code_state(&self, state: &State, mesh_primitive: Option<OutputPrimitive>) -> CodeState {
+    fn code_state(&self, state: &State, split_attributes: u32, mesh_primitive: Option<OutputPrimitive>) -> CodeState {
         let is_dynamic = |fields| self.dynamic.intersects(fields);
         let is_smooth = state.line_mode_of(state.primitive(mesh_primitive)) == Some(LineMode::RECTANGULAR_SMOOTH);
         let export = |index: usize| {
@@ -153,7 +156,7 @@ impl Description {
         let samples = if is_dynamic(Dirty::SAMPLES) { f32::MAX } else { state.samples as f32 };
         CodeState {
             attribute_rates: vertex_state.vertex_input.rates_by_location(),
-            split_attributes: vertex_state.vertex_input.split,
+            split_attributes: if self.has_mesh_shader() { 0 } else { split_attributes },
             never_points: !may_be_points,
             topology: (!is_dynamic(Dirty::TOPOLOGY)).then(|| vertex_state.assembled()),
             multiview: self.formats.view_mask != 0,
@@ -181,7 +184,8 @@ pub fn create_one(device: &Device, creation: &mut Creation, info: In<vk::Graphic
     let mut description = Box::new(Description::new(device, info, creation.flags, is_library && !is_node)?);
     description.is_node = is_node;
     let (awaits_link, selects_code) = (is_library && !(is_node && description.is_whole()), description.selects_code());
-    if awaits_link || !selects_code.is_empty() {
+    let may_vary = !selects_code.is_empty() || description.state.vertex_input.may_be_misaligned();
+    if awaits_link || may_vary {
         let stages = [&description.task, &description.geometry, &description.fragment];
         stages.into_iter().flatten().for_each(|stage| creation.keep(stage.source()));
     }
@@ -194,7 +198,9 @@ pub fn create_one(device: &Device, creation: &mut Creation, info: In<vk::Graphic
     }
     let mut state = State::default();
     state.copy(&description.state, fixed);
-    let (stages, code_state) = (description.stages()?, description.code_state(&state, None));
+    // Buffers are usually bound at aligned offsets.
+    let split_attributes = state.split_attributes(&Default::default());
+    let (stages, code_state) = (description.stages()?, description.code_state(&state, split_attributes, None));
     let linked = compile(creation, &stages, code_state)?;
     let name =
         is_node.then(|| description.label.name.clone().unwrap_or_else(|| stages.geometry.request().entry.into()));
@@ -212,7 +218,7 @@ pub fn create_one(device: &Device, creation: &mut Creation, info: In<vk::Graphic
     ];
     let executables =
         binaries.into_iter().filter_map(|(stage, binary)| Some(creation.executable(stage, binary?))).collect();
-    let (sizes, description) = (description.layout.sizes, (!selects_code.is_empty()).then_some(description));
+    let (sizes, description) = (description.layout.sizes, may_vary.then_some(description));
     let mut pipeline =
         Box::new(GraphicsPipeline { state, fixed, selects_code, sizes, variants, description, executables });
     let Some(name) = name else { return Ok(Kind::Graphics(pipeline)) };

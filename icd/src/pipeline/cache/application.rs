@@ -33,12 +33,12 @@ fn header(device: &Device) -> Vec<u8> {
 /// `vkCreatePipelineCache`
 pub fn create(device: &Device, info: In<vk::PipelineCacheCreateInfo>) -> Result<PipelineCache> {
     let mut data = info.initial_data().strip_prefix(&header(device)[..]).unwrap_or_default();
-    let entries = std::iter::from_fn(|| {
-        let entry = device.caches.identity.open(data)?;
+    let mut entries = BTreeMap::new();
+    while let Some(entry) = device.caches.identity.try_open(data)? {
         data = &data[entry.bytes().len()..];
-        Some((entry.key(), entry))
-    });
-    Ok(PipelineCache(RwLock::new(entries.collect())))
+        entries.insert(entry.key(), entry);
+    }
+    Ok(PipelineCache(RwLock::new(entries)))
 }
 
 /// `vkGetPipelineCacheData`

@@ -13,6 +13,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::build_id::build_id;
+use crate::fallible;
 
 pub type Key = [u8; blake3::OUT_LEN];
 type Checksum = [u8; 16];
@@ -23,7 +24,7 @@ pub struct Identity(Key);
 
 /// Bytes that this driver wrote.
 #[derive(Clone)]
-pub struct Entry(Arc<[u8]>);
+pub struct Entry(Arc<Box<[u8]>>);
 
 #[repr(C)]
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -80,15 +81,24 @@ impl Identity {
         *bytemuck::from_bytes_mut(&mut bytes[..size_of::<Header>()]) = Header { checksum: [0; _], bytes: length, key };
         let (checksum, rest) = bytes.split_at_mut(size_of::<Checksum>());
         checksum.copy_from_slice(&self.checksum(rest));
-        Entry(bytes.into())
+        Entry(Arc::new(bytes.into()))
     }
 
     /// The entry at the start of `data`, if it is whole and this driver's.
+    pub fn try_open(self, data: &[u8]) -> crate::Result<Option<Entry>> {
+        self.find(data).map(|bytes| Ok(Entry(Arc::new(fallible::copy(bytes)?.into())))).transpose()
+    }
+
+    /// Like [`Self::try_open`], for a cache in which lack of memory can pass for a miss.
     pub fn open(self, data: &[u8]) -> Option<Entry> {
+        self.try_open(data).ok()?
+    }
+
+    fn find(self, data: &[u8]) -> Option<&[u8]> {
         let header: &Header = bytemuck::from_bytes(data.get(..size_of::<Header>())?);
         let bytes =
             data.get(..u32::from_le_bytes(header.bytes) as usize).filter(|it| it.len() > size_of::<Header>())?;
-        (self.checksum(&bytes[size_of::<Checksum>()..]) == header.checksum).then(|| Entry(bytes.into()))
+        (self.checksum(&bytes[size_of::<Checksum>()..]) == header.checksum).then_some(bytes)
     }
 
     fn checksum(self, bytes: &[u8]) -> Checksum {

@@ -167,6 +167,15 @@ impl Unit<'_, '_> {
         let components =
             Components { first: inst.data, mask: (1 << inst.op.components()) - 1, d16, high, number: info.number };
         let (addresses, half) = (each(|lane| base + u64::from(places.offsets.0[lane])), addressing.half);
+        if self.checker.is_some() {
+            let alignment = info.buffer_alignment();
+            let misaligned = places.lanes & mask_where(|lane| addresses[lane] & u64::from(alignment - 1) != 0);
+            ensure!(
+                misaligned == 0,
+                "an element of format {format:?} is at {:#x}, which is not a multiple of {alignment}",
+                addresses[misaligned.trailing_zeros() as usize]
+            );
+        }
         if !inst.op.has(Flags::LOAD) {
             let elements = rows::encode(info, &rows::unselect(select, &components.read(self.wave, half)))?;
             return rows::write(self.port, &addresses, places.lanes, info.bytes(), &elements);
