@@ -39,15 +39,11 @@ impl Gpu {
     /// Records commands, runs them and waits.
     pub fn run(&self, family: Family, record: impl FnOnce(&Commands)) -> Result<()> {
         let buffers = [self.record(family, vk::CommandBufferLevel::PRIMARY, record)?];
-        let queue = self.queue(family);
         // SAFETY: the buffer was recorded for this queue.
         unsafe {
-            self.device.queue_submit(
-                queue,
-                &[vk::SubmitInfo::default().command_buffers(&buffers)],
-                vk::Fence::null(),
-            )?;
-            Ok(self.device.queue_wait_idle(queue)?)
+            let done = self.own(self.device.create_fence(&Default::default(), None)?, ash::Device::destroy_fence);
+            self.submit(family, vk::SubmitInfo::default().command_buffers(&buffers), done)?;
+            Ok(self.device.wait_for_fences(&[done], true, u64::MAX)?)
         }
     }
 }

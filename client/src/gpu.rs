@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::ffi::{CString, c_char};
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::{Context, Result, bail};
 use ash::vk;
@@ -33,6 +33,13 @@ pub struct Gpu {
     enabled: BTreeSet<String>,
     families: Vec<u32>,
     destructors: Mutex<Vec<Destructor>>,
+    callbacks: Option<vk::AllocationCallbacks<'static>>,
+    /// Held during each submission. A `Gpu` that is shared has the same ones.
+    queue_locks: Arc<[Mutex<()>; Family::ALL.len()]>,
+}
+
+fn is_ochres(name: &str) -> bool {
+    !name.starts_with("VK_") || OCHRE_EXTENSIONS.lines().any(|line| line == name)
 }
 
 fn names(extensions: Vec<vk::ExtensionProperties>) -> Vec<String> {
@@ -53,19 +60,48 @@ impl Gpu {
 
     /// Opens the driver's first device, with all of Ochre's extensions that it has, and all of their features.
     pub fn open(driver: Driver) -> Result<Self> {
-        Self::open_where(driver, |name| !name.starts_with("VK_") || OCHRE_EXTENSIONS.lines().any(|line| line == name))
+        Self::open_where(driver, None, is_ochres)
+    }
+
+    /// Like [`Self::open`]. The instance gets the callbacks, and so all else inherits them.
+    ///
+    /// # Safety
+    /// The callbacks must work until the device is closed.
+    pub unsafe fn open_with_callbacks(driver: Driver, callbacks: vk::AllocationCallbacks<'static>) -> Result<Self> {
+        Self::open_where(driver, Some(callbacks), is_ochres)
+    }
+
+    /// The same device, with no objects yet.
+    ///
+    /// # Safety
+    /// It must be dropped before `self` is, and after its work has finished.
+    pub unsafe fn share(&self) -> Self {
+        Self {
+            entry: self.entry.clone(),
+            instance: self.instance.clone(),
+            device: self.device.clone(),
+            enabled: self.enabled.clone(),
+            families: self.families.clone(),
+            destructors: Mutex::default(),
+            queue_locks: self.queue_locks.clone(),
+            ..*self
+        }
     }
 
     /// Enables only these extensions and features, which are spelled as in Vulkan.
     pub fn open_with(driver: Driver, wanted: &BTreeSet<&str>) -> Result<Self> {
-        let gpu = Self::open_where(driver, |name| wanted.contains(name))?;
+        let gpu = Self::open_where(driver, None, |name| wanted.contains(name))?;
         match wanted.iter().find(|name| !gpu.has(name)) {
             Some(name) => bail!("the driver does not offer {name}, or its extension was not named"),
             None => Ok(gpu),
         }
     }
 
-    fn open_where(driver: Driver, is_wanted: impl Fn(&str) -> bool) -> Result<Self> {
+    fn open_where(
+        driver: Driver,
+        callbacks: Option<vk::AllocationCallbacks<'static>>,
+        is_wanted: impl Fn(&str) -> bool,
+    ) -> Result<Self> {
         let entry = driver.load()?;
         let wanted = |offered| Vec::from_iter(names(offered).into_iter().filter(|name| is_wanted(name)));
         let application = vk::ApplicationInfo::default().api_version(vk::make_api_version(0, 1, 4, 0));
@@ -73,9 +109,11 @@ impl Gpu {
         unsafe {
             let for_instance = wanted(entry.enumerate_instance_extension_properties(None)?);
             let info = vk::InstanceCreateInfo::default().application_info(&application);
-            let instance =
-                with_names(&for_instance, |names| entry.create_instance(&info.enabled_extension_names(names), None))?;
-            let physical = *instance.enumerate_physical_devices()?.first().context("there is no Vulkan device")?;
+            let instance = with_names(&for_instance, |names| {
+                entry.create_instance(&info.enabled_extension_names(names), callbacks.as_ref())
+            })?;
+            let first = || instance.enumerate_physical_devices()?.first().copied().context("there is no Vulkan device");
+            let physical = first().inspect_err(|_| instance.destroy_instance(callbacks.as_ref()))?;
 
             let families = instance.get_physical_device_queue_family_properties(physical).len();
             let families = Vec::from_iter(0..families.min(Family::ALL.len()) as u32);
@@ -93,9 +131,10 @@ impl Gpu {
                 let info = vk::DeviceCreateInfo::default().queue_create_infos(&queues).enabled_extension_names(names);
                 instance.create_device(physical, &info.push_next(features.chain()), None)
             });
-            let device = device.inspect_err(|_| instance.destroy_instance(None))?;
+            let device = device.inspect_err(|_| instance.destroy_instance(callbacks.as_ref()))?;
             let enabled = for_instance.into_iter().chain(extensions).chain(features.names().map(Into::into)).collect();
-            Ok(Self { entry, instance, physical, device, enabled, families, destructors: Mutex::default() })
+            let (destructors, queue_locks) = Default::default();
+            Ok(Self { entry, instance, physical, device, enabled, families, destructors, callbacks, queue_locks })
         }
     }
 
@@ -131,6 +170,16 @@ impl Gpu {
         unsafe { self.device.get_device_queue(self.family_index(family), 0) }
     }
 
+    /// Any thread may call this at any time.
+    ///
+    /// # Safety
+    /// The batch and the fence must be valid.
+    pub unsafe fn submit(&self, family: Family, batch: vk::SubmitInfo, fence: vk::Fence) -> Result<()> {
+        let _lock = self.queue_locks[self.family_index(family) as usize].lock().unwrap_or_else(PoisonError::into_inner);
+        // SAFETY: the caller's promise, and the lock keeps other threads from the queue.
+        unsafe { Ok(self.device.queue_submit(self.queue(family), &[batch], fence)?) }
+    }
+
     /// Takes charge of a new object, as in `gpu.own(device.create_fence(..)?, ash::Device::destroy_fence)`.
     ///
     /// # Safety
@@ -153,12 +202,16 @@ impl Gpu {
 impl Drop for Gpu {
     fn drop(&mut self) {
         let destructors = self.destructors.get_mut().unwrap_or_else(|poisoned| poisoned.into_inner());
+        let mut destroy_objects = || destructors.drain(..).rev().for_each(|destroy| destroy(&self.device));
+        if Arc::strong_count(&self.queue_locks) > 1 {
+            return destroy_objects();
+        }
         // SAFETY: once the device is idle or lost, nothing uses its objects.
         unsafe {
             let _ = self.device.device_wait_idle();
-            destructors.drain(..).rev().for_each(|destroy| destroy(&self.device));
+            destroy_objects();
             self.device.destroy_device(None);
-            self.instance.destroy_instance(None);
+            self.instance.destroy_instance(self.callbacks.as_ref());
         }
     }
 }

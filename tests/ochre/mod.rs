@@ -19,4 +19,6 @@ mod random_shaders;
 mod rays;
 mod rounding;
 mod samples;
+mod scenes;
 mod settings;
+mod soak;

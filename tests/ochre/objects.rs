@@ -1,13 +1,12 @@
 //! Commands by name, host memory and private data.
 
-use std::alloc::{self, Layout};
-use std::collections::HashMap;
 use std::ffi::{CStr, c_void};
 
 use anyhow::Result;
 use ash::vk;
 use ochre_client::PipelineInfo;
 
+use super::exhaustion::Unreliable;
 use crate::suite::pipelines::{constant, first_word};
 use crate::support::{Uses, driver, gpu};
 
@@ -73,50 +72,12 @@ fn a_messenger_hears_what_it_asks_for_until_it_is_destroyed() -> Result<()> {
     Ok(())
 }
 
-/// An allocator that runs out.
-struct Rationed {
-    left: usize,
-    live: HashMap<*mut u8, Layout>,
-}
-
-impl Rationed {
-    fn new(ration: usize) -> Self {
-        Self { left: ration, live: HashMap::new() }
-    }
-}
-
-fn callbacks(allocator: *mut Rationed) -> vk::AllocationCallbacks<'static> {
-    vk::AllocationCallbacks::default().user_data(allocator.cast()).pfn_allocation(Some(allocate)).pfn_free(Some(free))
-}
-
-unsafe extern "system" fn allocate(
-    this: *mut c_void,
-    size: usize,
-    alignment: usize,
-    _: vk::SystemAllocationScope,
-) -> *mut c_void {
-    let this = unsafe { &mut *this.cast::<Rationed>() };
-    let (Some(left), Ok(layout)) = (this.left.checked_sub(1), Layout::from_size_align(size, alignment)) else {
-        return std::ptr::null_mut();
-    };
-    let memory = unsafe { alloc::alloc(layout) };
-    this.left = left;
-    this.live.insert(memory, layout);
-    memory.cast()
-}
-
-unsafe extern "system" fn free(this: *mut c_void, memory: *mut c_void) {
-    if let Some(layout) = unsafe { &mut *this.cast::<Rationed>() }.live.remove(&memory.cast()) {
-        unsafe { alloc::dealloc(memory.cast(), layout) };
-    }
-}
-
 #[test]
-fn running_out_of_host_memory_at_any_point_leaks_nothing() -> Result<()> {
+fn the_callbacks_of_a_pool_serve_what_is_allocated_from_it() -> Result<()> {
     let gpu = gpu()?;
-    for ration in 0..=4 {
-        let mut allocator = Rationed::new(ration);
-        let callbacks = callbacks(&raw mut allocator);
+    for before_refusal in 0..=4 {
+        let allocator = Unreliable::new(before_refusal);
+        let callbacks = allocator.callbacks();
         let outcome = unsafe {
             gpu.device.create_command_pool(&Default::default(), Some(&callbacks)).and_then(|pool| {
                 let info = vk::CommandBufferAllocateInfo::default().command_pool(pool).command_buffer_count(3);
@@ -125,34 +86,8 @@ fn running_out_of_host_memory_at_any_point_leaks_nothing() -> Result<()> {
                 buffers
             })
         };
-        assert_eq!(outcome.err(), (ration < 4).then_some(vk::Result::ERROR_OUT_OF_HOST_MEMORY));
-        assert!(allocator.live.is_empty());
-    }
-    Ok(())
-}
-
-#[test]
-fn an_object_without_callbacks_uses_those_of_its_parent() -> Result<()> {
-    let entry = driver().load()?;
-    let queues = [vk::DeviceQueueCreateInfo::default().queue_priorities(&[1.0])];
-    for ration in 0..=3 {
-        let mut allocator = Rationed::new(ration);
-        let callbacks = callbacks(&raw mut allocator);
-        let make_fence = |device: ash::Device| unsafe {
-            let made = device.create_fence(&Default::default(), None).map(|fence| device.destroy_fence(fence, None));
-            device.destroy_device(None);
-            made
-        };
-        let make_device = |instance: ash::Instance| unsafe {
-            let info = vk::DeviceCreateInfo::default().queue_create_infos(&queues);
-            let physical = instance.enumerate_physical_devices()?[0];
-            let made = instance.create_device(physical, &info, None).and_then(make_fence);
-            instance.destroy_instance(Some(&callbacks));
-            made
-        };
-        let outcome = unsafe { entry.create_instance(&Default::default(), Some(&callbacks)) }.and_then(make_device);
-        assert_eq!(outcome.err(), (ration < 3).then_some(vk::Result::ERROR_OUT_OF_HOST_MEMORY));
-        assert!(allocator.live.is_empty());
+        assert_eq!(outcome.err(), (before_refusal < 4).then_some(vk::Result::ERROR_OUT_OF_HOST_MEMORY));
+        assert_eq!(allocator.finish(), before_refusal < 4);
     }
     Ok(())
 }

@@ -35,6 +35,13 @@ fn fan_out(source: Source, target: &str, fan: u32) -> Source {
         .then("OpEnqueueNodePayloadsAMDX %next")
 }
 
+/// The smallest graph with an edge.
+pub fn check_one_edge(gpu: &Gpu) -> Result<()> {
+    let graph = link(gpu, &[(c"root", 0, &fan_out(thread(), "leaf", 3)), (c"leaf", 0, &counter())])?;
+    assert_eq!(run(gpu, graph, &[1u32], 7)?, [0, 0, 0, 1, 1, 1, 0]);
+    Ok(())
+}
+
 #[test]
 fn one_payload_becomes_a_million_in_the_least_scratch() -> Result<()> {
     let gpu = gpu()?;

@@ -1,6 +1,6 @@
 //! Execution graphs. No other driver runs them and the conformance suite has no test of them, so these stand alone.
 
-mod cases;
+pub mod cases;
 mod mesh;
 mod random;
 mod refusals;

@@ -1,0 +1,95 @@
+//! Eight threads create, record, submit and destroy on one device, and nothing piles up.
+
+use std::fmt;
+use std::sync::{RwLock, mpsc};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+
+use super::scenes::CONCURRENT;
+use crate::support::{gpu, in_child};
+
+const THREADS: u64 = 8;
+/// How long to go on after the shortest run.
+const SECONDS: &str = "OCHRE_TEST_SOAK_SECONDS";
+const ROUNDS_PER_SAMPLE: usize = 8 * CONCURRENT.len();
+/// The simulator's caches of decoded code, and the compiler's buffers on each thread, fill up to about this.
+const HEAP_SLACK: usize = 8 << 20;
+/// Each of the driver's three heaps may or may not be keeping a spare buffer, and each queue a ring of scratch memory.
+const DESCRIPTOR_SLACK: usize = 5;
+
+/// What the process holds.
+#[derive(Clone, Copy)]
+pub struct Footprint {
+    /// From `malloc`, which also has the simulator's sync objects, contexts and page tables.
+    pub heap_bytes: usize,
+    /// The simulator keeps one for each buffer.
+    pub descriptors: usize,
+    resident_pages: usize,
+}
+
+impl Footprint {
+    pub fn now() -> Result<Self> {
+        let (heap, pages) = (unsafe { libc::mallinfo2() }, std::fs::read_to_string("/proc/self/statm")?);
+        Ok(Self {
+            heap_bytes: heap.uordblks + heap.hblkhd,
+            descriptors: std::fs::read_dir("/proc/self/fd")?.count(),
+            resident_pages: pages.split(' ').nth(1).context("statm is too short")?.parse()?,
+        })
+    }
+}
+
+impl fmt::Display for Footprint {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let Self { heap_bytes, descriptors, resident_pages } = self;
+        write!(f, "{} KiB of heap, {} KiB resident, {descriptors} descriptors", heap_bytes >> 10, 4 * resident_pages)
+    }
+}
+
+fn soak(length: Duration) -> Result<()> {
+    let (gpu, start, pause) = (&gpu()?, Instant::now(), &RwLock::new(()));
+    let (sender, rounds) = mpsc::sync_channel(0);
+    std::thread::scope(move |scope| {
+        for seed in 0..THREADS {
+            let (sender, mut random) = (sender.clone(), fastrand::Rng::with_seed(seed));
+            let mut round = move || {
+                let (_running, (name, run)) = (pause.read(), CONCURRENT[random.usize(..CONCURRENT.len())]);
+                run(&unsafe { gpu.share() }).context(name)
+            };
+            scope.spawn(move || while sender.send(round()).is_ok() {});
+        }
+        drop(sender);
+        let sample = || {
+            rounds.iter().take(ROUNDS_PER_SAMPLE).collect::<Result<()>>()?;
+            let _between_rounds = pause.write();
+            Footprint::now()
+        };
+        let warm = sample()?;
+        for samples in 2usize.. {
+            let (now, is_last) = (sample()?, start.elapsed() >= length);
+            if samples.is_power_of_two() || is_last {
+                println!("after {} rounds and {:.0?}: {now}", samples * ROUNDS_PER_SAMPLE, start.elapsed());
+            }
+            assert!(now.heap_bytes <= warm.heap_bytes + HEAP_SLACK, "{warm} became {now}");
+            assert!(now.descriptors <= warm.descriptors + DESCRIPTOR_SLACK, "{warm} became {now}");
+            if is_last {
+                break;
+            }
+        }
+        Ok(())
+    })
+}
+
+#[test]
+fn eight_threads_get_right_results_in_flat_memory() -> Result<()> {
+    let seconds = std::env::var(SECONDS).map_or(Ok(0), |text| text.trim().parse()).context(SECONDS)?;
+    // The simulator counts leaks only when it has a call to refuse.
+    in_child(
+        &[("OCHRE_SIM", "strict,fail=0")],
+        || soak(Duration::from_secs(seconds)),
+        |output| {
+            assert!(!output.contains("leaked"), "{output}");
+            output.lines().filter(|line| line.starts_with("after")).for_each(|line| println!("{line}"));
+        },
+    )
+}
