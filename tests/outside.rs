@@ -3,6 +3,7 @@
 // Every unsafe block here is a Vulkan call, which the validation layer checks.
 #![allow(clippy::undocumented_unsafe_blocks)]
 
+mod radv;
 #[allow(dead_code, reason = "the NV shaders are for Ochre alone")]
 mod stages;
 mod suite;
@@ -49,6 +50,43 @@ fn ochre_builds_and_traces_with_no_more_work_than_radv() -> Result<()> {
 #[test]
 fn ochre_passes_through_a_render_node() -> Result<()> {
     run_tests(SUITE, Driver::Ochre, &[("OCHRE_DEVICE", "drm"), ("LD_PRELOAD", &simulator()?)]).map(drop)
+}
+
+#[test]
+fn a_set_user_id_program_ignores_every_variable() -> Result<()> {
+    use std::os::unix::fs::PermissionsExt;
+    const NOBODY: u32 = 65534;
+    if support::is_child() {
+        assert_eq!(unsafe { libc::geteuid() }, NOBODY, "the temporary folder does not allow set-user-ID programs");
+        let gpu = gpu()?;
+        let spirv = suite::pipelines::constant().assemble()?;
+        let pipeline = gpu.pipeline(PipelineInfo::new(&spirv, &[gpu.storage_layout(1)?]))?;
+        return suite::pipelines::first_word(&gpu, pipeline).map(|word| assert_eq!(word, 1));
+    }
+    // The user has no rights, so it gets copies that it can read, and a folder that it could write to.
+    let folder = std::env::temp_dir().join(format!("ochre-setuid-{}", std::process::id()));
+    let (program, written) = (folder.join("program"), folder.join("written"));
+    std::fs::create_dir_all(&written)?;
+    std::fs::copy(std::env::current_exe()?, &program)?;
+    for name in [ochre_client::DRIVER_FILE, SIMULATOR_FILE] {
+        std::fs::copy(find_library(name)?, folder.join(name))?;
+    }
+    [&program, &written].iter().try_for_each(|path| std::os::unix::fs::chown(path, Some(NOBODY), None))?;
+    std::fs::set_permissions(&program, std::fs::Permissions::from_mode(0o4700))?;
+
+    let place = written.to_string_lossy();
+    let loud = [("OCHRE_DEVICE", "radeon"), ("OCHRE_SIM", "trace"), ("OCHRE_DEBUG", "help"), ("OCHRE_DUMP", "isa,pm4")];
+    let writing =
+        [("OCHRE_CACHE_SIZE", "1G"), ("OCHRE_DUMP_DIR", &place), ("XDG_CACHE_HOME", &place), ("HOME", &place)];
+    let usual = support::tests_command(&support::test_name(), Driver::Ochre, &[loud, writing].concat())?;
+    let variables = usual.get_envs().filter_map(|(name, value)| Some((name, value?)));
+    let output = std::process::Command::new(&program).args(usual.get_args()).envs(variables).output();
+    let files = std::fs::read_dir(&written)?.count();
+    std::fs::remove_dir_all(folder)?;
+    let output = output?;
+    let has_passed = String::from_utf8_lossy(&output.stdout).contains("1 passed");
+    assert!(has_passed && output.stderr.is_empty() && files == 0, "{files} files were written; {output:?}");
+    Ok(())
 }
 
 fn on_the_noop_shim(model: &str, body: impl FnOnce() -> Result<()>) -> Result<()> {
