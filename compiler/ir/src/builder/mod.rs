@@ -7,7 +7,7 @@ mod control;
 mod ops;
 mod variables;
 
-use std::hash::BuildHasher;
+use std::hash::{BuildHasher, Hash, Hasher};
 use std::ops::Deref;
 
 use hashbrown::{DefaultHashBuilder, HashTable, hash_table::Entry};
@@ -53,9 +53,19 @@ impl Deref for Builder {
     }
 }
 
+#[inline]
 fn hash(hasher: &DefaultHashBuilder, inst: &Inst) -> u64 {
     let operands = inst.args.iter().fold(0u128, |all, value| all << 32 | u128::from(value.0));
-    hasher.hash_one((inst.op, operands))
+    let mut state = hasher.build_hasher();
+    match inst.op {
+        // The commonest ones go in one step.
+        Op::Const(bits) => state.write_u64(bits.into()),
+        Op::Int(op) => state.write_u128(operands ^ op as u128),
+        Op::Float(op, _) => state.write_u128(operands ^ (op as u128) << 8),
+        Op::Extract(index) => state.write_u128(operands ^ u128::from(index) << 16),
+        op => (op, operands).hash(&mut state),
+    }
+    state.finish()
 }
 
 impl Builder {

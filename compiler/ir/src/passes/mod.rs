@@ -18,7 +18,9 @@ mod vectorise;
 mod waterfall;
 
 pub use self::rebuild::{Pass, Rebuild, rebuild, splice};
+use crate::info::Stage;
 use crate::observer::Observer;
+use crate::op::Op;
 use crate::shader::Shader;
 use crate::verify::VerifyError;
 
@@ -59,6 +61,12 @@ pub fn run(shader: Shader, options: Options, observer: &mut dyn Observer) -> Out
 
 /// The passes that come before graphics stages are linked.
 pub fn optimise(mut shader: Shader, options: Options, observer: &mut dyn Observer) -> Outcome {
+    // Linking is a rebuild too, and does all else that these would.
+    let is_linked_next = matches!(shader.info.stage, Stage::Vertex | Stage::Task | Stage::Mesh | Stage::Fragment);
+    let has_loops = shader.regions.iter().any(|region| matches!(shader[region.begin].op, Op::Loop(_)));
+    if is_linked_next && !has_loops && shader.info.locals.is_empty() && shader.info.node.is_none() {
+        return Ok(shader);
+    }
     if options.optimise {
         shader = after("unroll", unroll::run(&shader), options, observer)?;
     } else {
