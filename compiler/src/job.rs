@@ -83,8 +83,13 @@ impl<'a> Job<'a> {
         passes::Options { optimise: !self.switches.no_optimisation, validate: self.switches.validate }
     }
 
-    pub fn optimise(&mut self, shader: Shader) -> Result<Shader, Error> {
+    /// Leaves what other stages have taken meanwhile out of the next pass's time.
+    pub fn resume(&mut self) {
         self.observers.dumper.iter_mut().for_each(Dumper::resume);
+    }
+
+    pub fn optimise(&mut self, shader: Shader) -> Result<Shader, Error> {
+        self.resume();
         Ok(passes::optimise(shader, self.options(), &mut self.observers)?)
     }
 
@@ -94,7 +99,7 @@ impl<'a> Job<'a> {
     }
 
     pub fn legalise(&mut self, mut shader: Shader) -> Result<Shader, Error> {
-        self.observers.dumper.iter_mut().for_each(Dumper::resume);
+        self.resume();
         if self.switches.guard {
             shader = self.after(passes::guard::PASS, passes::guard::run(&shader, self.options().optimise))?;
         }

@@ -131,8 +131,14 @@ pub fn compile_graphics_ir(chip: Chip, shaders: Stages<Shader>, state: &State) -
     link(shaders.try_map(|shader| Job::from_ir(chip, shader))?, state)
 }
 
-fn link(started: Stages<(Job, Shader)>, state: &State) -> Result<Linked<Binary>, Error> {
+fn link(mut started: Stages<(Job, Shader)>, state: &State) -> Result<Linked<Binary>, Error> {
     let optimise = started.geometry.0.options().optimise;
+    started
+        .task
+        .iter_mut()
+        .chain([&mut started.geometry])
+        .chain(&mut started.fragment)
+        .for_each(|(job, _)| job.resume());
     let shaders = Stages {
         task: started.task.as_ref().map(|stage| &stage.1),
         geometry: &started.geometry.1,
@@ -144,10 +150,8 @@ fn link(started: Stages<(Job, Shader)>, state: &State) -> Result<Linked<Binary>,
         geometry: (started.geometry, stages.geometry),
         fragment: started.fragment.zip(stages.fragment),
     };
-    let stages = paired.try_map(|((mut job, _), shader)| {
-        let shader = job.after(ochre_stages::PASS, shader)?;
-        job.finish(shader)
-    })?;
+    let linked = paired.try_map(|((mut job, _), shader)| job.after(ochre_stages::PASS, shader).map(|it| (job, it)))?;
+    let stages = linked.try_map(|(job, shader)| job.finish(shader))?;
     Ok(Linked { stages, geometry, fragment })
 }
 

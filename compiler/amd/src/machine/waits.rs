@@ -96,8 +96,9 @@ fn merge(nodes: &mut [Node]) {
             None => first = Some(position),
         }
         // Anything else may change the counts, or be reached another way.
-        let class = nodes[position].class;
-        first = first.filter(|_| class.is_valu() || class == Class::Salu);
+        let Node { class, .. } = nodes[position];
+        let is_store = class == Class::VectorMemory && nodes[position].inst.op().has(Flags::STORE);
+        first = first.filter(|_| class.is_valu() || class == Class::Salu || is_store);
     }
 }
 

@@ -209,8 +209,14 @@ impl Selector<'_> {
     /// The instruction that makes `value`, if its only user may emit a variant of it. The original is left as it is, for
     /// a later pattern that looks through that user.
     fn repeatable(&mut self, value: Value) -> Option<(Opcode, SmallVec<[Operand; 4]>)> {
-        let inst = *self.amendable(value).filter(|inst| inst.is_plain())?;
-        self.is_near(value).then_some((inst.opcode()?, self.program.srcs(&inst).into()))
+        let (opcode, srcs, clamp) = self.repeatable_with_clamp(value)?;
+        clamp.is_empty().then_some((opcode, srcs))
+    }
+
+    fn repeatable_with_clamp(&mut self, value: Value) -> Option<(Opcode, SmallVec<[Operand; 4]>, Flags)> {
+        let inst =
+            *self.amendable(value).filter(|inst| inst.dpp == isa::Dpp::None && inst.scale == OutputScale::One)?;
+        self.is_near(value).then_some((inst.opcode()?, self.program.srcs(&inst).into(), inst.flags & Flags::CLAMP))
     }
 
     /// Repeats an f32 instruction with an output modifier, in place of multiplying its result. The modifier turns -0
@@ -432,16 +438,15 @@ impl Selector<'_> {
 
     /// Repeats the instruction that makes `high`, so that it writes the upper half of the register that holds `low`.
     fn write_high_half(&mut self, low: Operand, high: Value) -> Option<Operand> {
-        let inst = *self.amendable(high).filter(|inst| low.kind == Kind::Vector && inst.dpp == isa::Dpp::None)?;
-        let (opcode, half) = match inst.opcode().filter(|_| self.is_near(high))? {
+        let (opcode, mut srcs, clamp) = self.repeatable_with_clamp(high).filter(|_| low.kind == Kind::Vector)?;
+        let (opcode, half) = match opcode {
             VFmaMixloF16 => (VFmaMixhiF16, Mods::empty()),
             opcode if opcode.info().dst == isa::Type::F16 => (opcode, Mods::HIGH),
             _ => return None,
         };
-        let mut srcs = SmallVec::<[Operand; 4]>::from_slice(self.program.srcs(&inst));
         srcs.push(low);
         let def = self.program.new_temps(File::Vector, 1);
-        self.push(opcode, &[def.with(half)], &srcs).flags |= Flags::TIED | inst.flags & Flags::CLAMP;
+        self.push(opcode, &[def.with(half)], &srcs).flags |= Flags::TIED | clamp;
         Some(def)
     }
 }

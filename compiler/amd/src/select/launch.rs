@@ -143,7 +143,7 @@ impl Selector<'_> {
     fn local_id(&mut self, value: Value, packed: Operand, axis: u32) -> Operand {
         let [_, height, depth] = self.shader.info.workgroup_size;
         let field = [packed, Operand::constant(axis * LOCAL_ID_BITS), Operand::constant(LOCAL_ID_BITS)];
-        if axis == 0 && height * depth == 1 && self.shader.info.stage == Stage::Compute {
+        if axis == 0 && height * depth == 1 {
             packed
         } else if self.divergence.is_divergent(value) {
             self.valu(VBfeU32, &field)

@@ -126,7 +126,7 @@ pub fn select(shader: &Shader, combine: bool, tables: &mut Tables, program: &mut
             selector.program.lines.mark(selector.program.operands.len() as u32, shader.lines.id_at(value.0));
         }
         if let Some(helpers) = selector.helpers.filter(|helpers| value > helpers.needed_until)
-            && selector.minds_helpers(value, inst)
+            && selector.minds_helpers(helpers, value, inst)
         {
             selector.dismiss_helpers(helpers.live);
         }

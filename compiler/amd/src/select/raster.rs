@@ -18,6 +18,8 @@ pub(super) struct Helpers {
     pub live: Operand,
     /// The last instruction that needs them.
     pub needed_until: Value,
+    /// Whether they can export too. They cover no sample, but a demoted lane does.
+    can_export: bool,
 }
 
 /// Whether a helper lane must not run this.
@@ -65,7 +67,11 @@ impl Selector<'_> {
         let before_exports = Value(first_export.map_or(u32::MAX, |export| export.0 - 1));
         let needed_until = if runs_to_exports { Some(before_exports) } else { last_quad_use.max(last_query) };
         let Some(needed_until) = needed_until else { return };
-        self.helpers = Some(Helpers { live: self.save_exec(), needed_until: needed_until.min(before_exports) });
+        self.helpers = Some(Helpers {
+            live: self.save_exec(),
+            needed_until: needed_until.min(before_exports),
+            can_export: !runs_to_exports,
+        });
         if last_quad_use.is_some() {
             self.enable_quads();
         }
@@ -73,10 +79,11 @@ impl Selector<'_> {
 
     /// Whether helper lanes that are no longer needed should leave before this. Until then they do no harm, and loads
     /// can move up past the point where they are last needed.
-    pub(super) fn minds_helpers(&self, value: Value, inst: &ir::Inst) -> bool {
+    pub(super) fn minds_helpers(&self, helpers: Helpers, value: Value, inst: &ir::Inst) -> bool {
         match inst.op {
             // A helper's address may be anything.
             ir::Op::Load(access) if access.space != Space::Buffer => self.divergence.is_divergent(value),
+            ir::Op::Raster(RasterOp::Export { .. }) => !helpers.can_export,
             op => op.is_marker() || op.has_effect() || matches!(op, ir::Op::Lanes(_)),
         }
     }

@@ -5,10 +5,11 @@ use crate::abi::{self, UserData};
 use crate::info::Stage;
 use crate::memory::{Access, Space};
 use crate::op::{Input, Op};
-use crate::shader::Value;
+use crate::shader::{Shader, Value};
 
-/// Sets go in first, then as many push constants as fit.
-fn choose(wanted: &[UserData], registers: usize) -> Vec<UserData> {
+/// Sets go in first, then as many push constants as fit. If some must be loaded, so are those that `is_grouped` tells:
+/// a load leaves them aligned, where user registers would have to be copied.
+fn choose(wanted: &[UserData], registers: usize, is_grouped: impl Fn(UserData) -> bool) -> Vec<UserData> {
     let mut chosen = wanted.to_vec();
     if wanted.iter().any(|data| matches!(data, UserData::GridSize(_))) {
         chosen.extend((0..3).map(UserData::GridSize));
@@ -25,6 +26,7 @@ fn choose(wanted: &[UserData], registers: usize) -> Vec<UserData> {
         return chosen;
     }
     if chosen.iter().any(|data| matches!(data, UserData::PushWord(_))) {
+        chosen.retain(|&data| !matches!(data, UserData::PushWord(_)) || !is_grouped(data));
         chosen.push(UserData::PushConstants);
         settle(&mut chosen);
     }
@@ -34,6 +36,22 @@ fn choose(wanted: &[UserData], registers: usize) -> Vec<UserData> {
     }
     chosen.truncate(registers);
     chosen
+}
+
+/// The inputs from which descriptors are put together.
+fn descriptor_words(shader: &Shader) -> Vec<UserData> {
+    let is_access = |op: Op| matches!(op, Op::Image(_)) || op.access().is_some_and(|it| it.space == Space::Buffer);
+    let mut pending =
+        Vec::from_iter(shader.iter().filter(|(_, inst)| is_access(inst.op)).map(|(_, inst)| inst.args[0]));
+    let mut words = Vec::new();
+    while let Some(value) = pending.pop() {
+        match shader[value].op {
+            Op::Tuple => pending.extend(shader.operands(value)),
+            Op::Input(Input::Driver(data)) if !words.contains(&data) => words.push(data),
+            _ => {}
+        }
+    }
+    words
 }
 
 fn load_from_launch(r: &mut Rebuild, old: Value, data: UserData) {
@@ -61,7 +79,8 @@ pub(super) fn assign(r: &mut Rebuild) {
         return inputs.into_iter().for_each(|(old, data)| load_from_launch(r, old, data));
     }
     let registers = if r.old.info.stage == Stage::Compute { 16 } else { 32 };
-    let chosen = choose(&inputs.iter().map(|input| input.1).collect::<Vec<_>>(), registers);
+    let grouped = std::cell::LazyCell::new(|| descriptor_words(r.old));
+    let chosen = choose(&Vec::from_iter(inputs.iter().map(|input| input.1)), registers, |data| grouped.contains(&data));
     let register = |data: UserData| chosen.binary_search(&data).map(|slot| Input::UserRegister(slot as u8));
     for (old, data) in inputs {
         let (holder, index) = match data {
