@@ -53,6 +53,7 @@ impl<'a> Job<'a> {
             layout: request.layout,
             robustness: request.robustness,
             node: request.node,
+            kernel: request.kernel,
             wave_size: &|facts| match request.stage.is_function() {
                 true => ochre_rays::function::WAVE_SIZE,
                 false => request.wave.choose(request.stage, facts, request.switches.preferred_wave).lanes(),

@@ -17,6 +17,7 @@ use ochre_hw::Chip;
 use ochre_ir::layout::PipelineLayout;
 pub use ochre_ir::{Lines, SourceLine};
 use ochre_ir::{Observer, Shader, Stage, passes};
+pub use ochre_spirv::{Argument, ArgumentKind, Globals, KernelRequest, LaunchHeader, Signature};
 pub use ochre_spirv::{Bounds, ConstantType, EntryPoint, NodeRequest, Robustness, SpecConstant, Specialization};
 pub use ochre_spirv::{entry_points, specialization_constants};
 pub use ochre_stages::{self as stages, Linked, Stages, State};
@@ -41,6 +42,8 @@ pub struct Request<'a> {
     pub robustness: Robustness,
     /// Makes the shader a node of an execution graph.
     pub node: Option<NodeRequest>,
+    /// Asks for an OpenCL-style kernel, whose stage is `Compute`.
+    pub kernel: Option<KernelRequest>,
     pub wave: WaveRequest,
     pub switches: Switches,
 }
@@ -59,6 +62,7 @@ impl<'a> Request<'a> {
             layout: None,
             robustness,
             node: None,
+            kernel: None,
             wave,
             switches,
         }
@@ -71,6 +75,7 @@ impl<'a> Request<'a> {
             stage,
             robustness,
             node,
+            kernel,
             wave,
             switches,
             spirv: _,
@@ -79,7 +84,7 @@ impl<'a> Request<'a> {
             specialization: _,
             layout: _,
         } = self;
-        Request { robustness, node, wave, switches, ..Request::new(chip, &[], "", stage) }
+        Request { robustness, node, kernel, wave, switches, ..Request::new(chip, &[], "", stage) }
     }
 }
 
@@ -99,6 +104,14 @@ pub enum Error {
 pub fn compile(request: &Request) -> Result<Binary, Error> {
     let (job, shader) = start_alone(request, None)?;
     job.finish(shader)
+}
+
+/// What the launcher of a kernel must give it.
+pub fn kernel_signature(request: &Request) -> Result<Signature, Error> {
+    let Request { specialization, kernel, .. } = *request;
+    let options =
+        ochre_spirv::Options { specialization, kernel, ..ochre_spirv::Options::new(request.entry, request.stage) };
+    Ok(ochre_spirv::kernel_signature(request.spirv, &options)?)
 }
 
 /// Like [`compile`], and shows `observer` the program after each pass.

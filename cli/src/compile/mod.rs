@@ -43,7 +43,7 @@ pub struct Options {
 struct Choices {
     /// Takes only entry points of this stage.
     #[arg(short, long, ignore_case = true, value_parser = stages())]
-    stage: Option<Stage>,
+    stage: Option<String>,
     /// Takes only entry points of this name.
     #[arg(short, long, value_name = "NAME")]
     entry: Option<String>,
@@ -53,14 +53,23 @@ struct Choices {
     /// Requires this many lanes in a wave.
     #[arg(long, value_name = "LANES", value_parser = wave_sizes())]
     wave: Option<WaveSize>,
+    /// Gives an OpenCL-style kernel its workgroup size, if it requires none.
+    #[arg(long, value_name = "X[,Y[,Z]]", value_parser = workgroup_size)]
+    workgroup: Option<[u32; 3]>,
     /// The model: navi31, navi32 or navi33.
     #[arg(long, default_value = "navi31")]
     gpu: Chip,
 }
 
-fn stages() -> impl TypedValueParser<Value = Stage> {
-    let names = PossibleValuesParser::new(Stage::NAMES.iter().map(|&(_, name)| name));
-    names.try_map(|name| Stage::from_name(&name.to_lowercase()).ok_or("there is no such stage"))
+fn stages() -> impl TypedValueParser<Value = String> {
+    let names = Stage::NAMES.iter().map(|&(_, name)| name).chain([module::KERNEL]);
+    PossibleValuesParser::new(names).map(|name| name.to_lowercase())
+}
+
+fn workgroup_size(text: &str) -> Result<[u32; 3]> {
+    let sides = text.split([',', 'x', 'X']).map(|side| side.trim().parse()).collect::<Result<Vec<u32>, _>>();
+    let sides = sides.ok().filter(|sides| sides.len() <= 3).context("give one to three numbers, as in 256 or 16,16")?;
+    Ok(std::array::from_fn(|axis| sides.get(axis).copied().unwrap_or(1)))
 }
 
 fn wave_sizes() -> impl TypedValueParser<Value = WaveSize> {
@@ -81,6 +90,8 @@ enum Emit {
     Stats,
     /// All statistics, with a row for each entry point, for `ochre compare` or a spreadsheet.
     Csv,
+    /// Where an OpenCL-style kernel expects its arguments.
+    Signature,
 }
 
 impl Emit {
@@ -127,6 +138,8 @@ fn one(path: &Path, emit: Emit, options: &Options) -> Result<Vec<u8>> {
         Emit::Isa => binary()?.disassemble().into(),
         Emit::Elf => elf::write(choices.gpu, &entry.name, &binary()?)?,
         Emit::Html => page::write(&module::name(path), &request)?.into(),
+        Emit::Signature if !entry.is_kernel => bail!("only an OpenCL-style kernel has a signature"),
+        Emit::Signature => ochre_compiler::kernel_signature(&request)?.to_string().into(),
         Emit::Stats | Emit::Csv => binary()?.statistics.to_string().into(),
     })
 }

@@ -6,12 +6,14 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 use ochre_cli::text;
-use ochre_compiler::{EntryPoint, Request, SpecConstant, Specialization, WaveRequest};
+use ochre_compiler::{EntryPoint, KernelRequest, Request, SpecConstant, Specialization, WaveRequest};
 use ochre_ir::Named;
 
 use super::{Choices, constants};
 
 const STANDARD_INPUT: &str = "-";
+/// The stage of an OpenCL-style kernel, which the compiler counts as compute.
+pub const KERNEL: &str = "kernel";
 const MAGIC: u32 = 0x0723_0203;
 
 pub struct Module {
@@ -26,7 +28,7 @@ pub fn name(path: &Path) -> String {
 
 /// As `--stage` takes it, or else as SPIR-V calls it.
 pub fn stage_name(entry: &EntryPoint) -> &str {
-    entry.stage.map_or(&entry.model, |stage| stage.name())
+    if entry.is_kernel { KERNEL } else { entry.stage.map_or(&entry.model, |stage| stage.name()) }
 }
 
 fn listed<'a>(entries: impl IntoIterator<Item = &'a EntryPoint>) -> String {
@@ -48,7 +50,7 @@ fn words_of(bytes: &[u8]) -> Result<Vec<u32>> {
     ensure!(
         text.split_whitespace().any(|word| ["OpCapability", "OpMemoryModel", "OpEntryPoint"].contains(&word)),
         "this is text, not SPIR-V; compile GLSL with `glslangValidator -V -g FILE -o shader.spv`, \
-         HLSL with `dxc -spirv`, or Slang with `slangc -target spirv`"
+         HLSL with `dxc -spirv`, OpenCL C with clang and llvm-spirv, or Slang with `slangc -target spirv`"
     );
     Ok(ochre_spirv_asm::assemble(&text)?)
 }
@@ -75,7 +77,7 @@ impl Module {
     pub fn entries(&self, choices: &Choices) -> impl Iterator<Item = &EntryPoint> {
         self.entries.iter().filter(|entry| {
             choices.entry.as_ref().is_none_or(|name| *name == entry.name)
-                && choices.stage.is_none_or(|stage| entry.stage == Some(stage))
+                && choices.stage.as_ref().is_none_or(|stage| stage == stage_name(entry))
         })
     }
 
@@ -101,6 +103,7 @@ impl Module {
         Ok(Request {
             specialization,
             node: entry.is_node.then(Default::default),
+            kernel: entry.is_kernel.then_some(KernelRequest { workgroup_size: choices.workgroup }),
             wave: WaveRequest { required: choices.wave, ..WaveRequest::default() },
             ..Request::new(choices.gpu, &self.words, &entry.name, stage)
         })

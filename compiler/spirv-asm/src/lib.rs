@@ -11,7 +11,10 @@ mod tokens;
 
 use std::collections::{HashMap, VecDeque};
 
-use rspirv::grammar::{GLSL_STD_450_INSTRUCTION_TABLE, INSTRUCTION_TABLE, Instruction, OperandKind, OperandQuantifier};
+use rspirv::grammar::{
+    GLSL_STD_450_INSTRUCTION_TABLE, INSTRUCTION_TABLE, Instruction, OPENCL_STD_100_INSTRUCTION_TABLE, OperandKind,
+    OperandQuantifier,
+};
 use rspirv::spirv::{MAGIC_NUMBER, Op};
 
 use crate::literals::Number;
@@ -126,8 +129,11 @@ impl<'a> Assembler<'a> {
             _ if !named => return Number::WORD.parse(text, &mut self.words),
             LiteralSpecConstantOpInteger => grammar(text)?.opcode as u32,
             LiteralExtInstInteger => {
-                let found = GLSL_STD_450_INSTRUCTION_TABLE.iter().find(|instruction| instruction.opname == text);
-                found.ok_or_else(|| format!("GLSL.std.450 has no `{text}`"))?.opcode.into()
+                // OpenCL.std's names start in lower case, and GLSL.std.450's do not.
+                let glsl = GLSL_STD_450_INSTRUCTION_TABLE.iter().map(|it| (it.opname, u32::from(it.opcode)));
+                let opencl = OPENCL_STD_100_INSTRUCTION_TABLE.iter().map(|it| (it.opname, u32::from(it.opcode)));
+                let found = glsl.chain(opencl).find(|&(name, _)| name == text);
+                found.ok_or_else(|| format!("GLSL.std.450 has no `{text}`, and neither has OpenCL.std"))?.1
             }
             _ => literals::enumerant(kind, text).ok_or_else(|| format!("`{text}` is not a {kind:?}"))?,
         };

@@ -85,7 +85,7 @@ pub fn enumerant(kind: OperandKind, text: &str) -> Option<u32> {
     by_kind! {
         values: AccessQualifier AddressingModel BuiltIn Capability Decoration ExecutionMode ExecutionModel FPEncoding
             FPRoundingMode GroupOperation ImageFormat LinkageType MemoryModel PackedVectorFormat SourceLanguage
-            StorageClass;
+            FunctionParameterAttribute SamplerAddressingMode SamplerFilterMode StorageClass;
         masks: CooperativeMatrixOperands FPFastMathMode FunctionControl ImageOperands LoopControl MemoryAccess
             SelectionControl
     }

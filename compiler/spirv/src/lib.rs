@@ -17,6 +17,7 @@ mod math;
 mod module;
 mod options;
 mod reader;
+mod signature;
 mod source;
 mod translate;
 mod types;
@@ -24,10 +25,17 @@ mod types;
 pub use constants::{ConstantType, SpecConstant, specialization_constants};
 pub use error::{Error, ErrorKind};
 pub use options::{Bounds, EntryFacts, EntryPoint, NodeRequest, Options, Robustness, Specialization};
+pub use signature::{Argument, ArgumentKind, Globals, KernelRequest, LaunchHeader, Signature};
 
 /// Translates one entry point, and the functions that it calls.
 pub fn translate(words: &[u32], options: &Options) -> Result<ochre_ir::Shader, Error> {
-    translate::run(&module::Module::index(words)?, options)
+    let module = module::Module::index(words, options.kernel.is_some())?;
+    if module.is_kernel { translate::kernel::translate(&module, options) } else { translate::run(&module, options) }
+}
+
+/// Says what the launcher of a kernel must give it.
+pub fn kernel_signature(words: &[u32], options: &Options) -> Result<Signature, Error> {
+    translate::kernel::signature(&module::Module::index(words, true)?, options)
 }
 
 /// Lists a module's entry points, whether or not they can be translated.
@@ -48,6 +56,7 @@ pub fn entry_points(words: &[u32]) -> Result<Vec<EntryPoint>, Error> {
         stage: entry.stage(),
         model: format!("{:?}", entry.model),
         is_node: nodes.contains(&entry.function),
+        is_kernel: entry.model == spirv::ExecutionModel::Kernel,
         name: entry.name,
     };
     Ok(found.into_iter().map(describe).collect())

@@ -26,6 +26,12 @@ pub const TASK_PAYLOAD_BYTES: u32 = 16 << 10;
 pub const LOCATIONS: u32 = 32;
 /// One `Function` or `Private` variable.
 pub const VARIABLE_BYTES: u32 = 1 << 20;
+/// All the variables of a kernel that have addresses in private memory.
+pub const FRAME_BYTES: u32 = 16 << 20;
+/// A kernel's program-scope variables.
+pub const GLOBAL_BYTES: u32 = 256 << 20;
+/// A kernel's argument block.
+pub const ARGUMENT_BYTES: u32 = 64 << 10;
 
 /// What is left of [`STEPS`]. All work that the module's length does not bound is charged here.
 pub(crate) struct Budget(usize);

@@ -3,6 +3,8 @@
 use ochre_ir::Stage;
 use ochre_ir::layout::PipelineLayout;
 
+use crate::KernelRequest;
+
 #[derive(Clone, Copy)]
 pub struct Options<'a> {
     pub entry_point: &'a str,
@@ -14,6 +16,8 @@ pub struct Options<'a> {
     pub robustness: Robustness,
     /// Makes the shader a node of an execution graph.
     pub node: Option<NodeRequest>,
+    /// Asks for an OpenCL-style kernel, whose stage is `Compute`. Without it, a module of kernels is refused.
+    pub kernel: Option<KernelRequest>,
     /// Chooses 32 or 64.
     pub wave_size: &'a dyn Fn(&EntryFacts) -> u32,
 }
@@ -22,7 +26,16 @@ impl<'a> Options<'a> {
     /// No specialization, layout or robustness, in wave32.
     pub fn new(entry_point: &'a str, stage: Stage) -> Self {
         let robustness = Robustness::default();
-        Self { entry_point, stage, specialization: &[], layout: None, robustness, node: None, wave_size: &|_| 32 }
+        Self {
+            entry_point,
+            stage,
+            specialization: &[],
+            layout: None,
+            robustness,
+            node: None,
+            kernel: None,
+            wave_size: &|_| 32,
+        }
     }
 }
 
@@ -89,4 +102,6 @@ pub struct EntryPoint {
     pub model: String,
     /// Whether it has the modes of a node of an execution graph.
     pub is_node: bool,
+    /// Whether it is an OpenCL-style kernel, which needs a [`KernelRequest`].
+    pub is_kernel: bool,
 }

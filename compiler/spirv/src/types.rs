@@ -13,6 +13,7 @@ use spirv::{CooperativeMatrixUse, Dim, StorageClass};
 
 use crate::error::{Result, bail};
 use crate::limits;
+use crate::math::convert::Number;
 use crate::reader::Id;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -47,6 +48,14 @@ impl Scalar {
             Self::Int(64) => IrType::PAIR,
             Self::Int(_) => IrType::WORD,
             Self::Float(format) => format.ty(),
+        }
+    }
+
+    pub fn as_number(self, signed: bool) -> Result<Number> {
+        match self {
+            Self::Bool => bail!(Invalid, "bool is not a number type"),
+            Self::Int(bits) => Ok(Number::Int { bits, signed }),
+            Self::Float(format) => Ok(Number::Float(format)),
         }
     }
 
@@ -260,6 +269,8 @@ fn handle_slots(kind: Kind) -> &'static [IrType] {
         // A descriptor's words and an offset.
         Kind::Pointer { class: StorageClass::StorageBuffer, .. } => &[WORD; 5],
         Kind::Pointer { class: StorageClass::Workgroup, .. } => &[WORD],
+        // Any pointer of a kernel: an address and its origin.
+        Kind::Pointer { class: StorageClass::Generic, .. } => &[IrType::PAIR, WORD],
         Kind::Payloads { .. } => &[WORD, WORD],
         Kind::Sampler | Kind::Image(ImageType { dim: Dim::DimBuffer, .. }) => &[SHORT, WORD],
         Kind::AccelerationStructure => &[IrType::PAIR],

@@ -1,18 +1,129 @@
-//! Conversions between all widths, each rounded just once.
+//! Conversions between all widths, each rounded just once. [`Conversion`] covers them all.
 
-use ochre_ir::{Convert, Denormals, Flags, Float, FloatCmp, FloatOp, IntOp};
+use ochre_ir::{Convert, Denormals, Flags, Float, FloatCmp, FloatOp, IntOp, Value};
 
-use super::{Int, Real};
+use super::{Emitter, Int, Real, bits};
 
 const TWO_TO_32: f64 = 4_294_967_296.0;
 const SMALLEST_NORMAL_F16: f64 = 1.0 / 16_384.0;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Rounding {
-    /// As the shader's mode says.
+    /// To a float, as the shader's mode says. To an integer, towards zero.
     Default,
     NearestEven,
     TowardsZero,
+    Up,
+    Down,
+}
+
+impl Rounding {
+    /// Moves a result that was rounded towards zero on by one, if it is inexact and this mode leads away from zero.
+    fn direct<'e>(self, truncated: Real<'e>, is_inexact: Int<'e>) -> Real<'e> {
+        let leads_away = match self {
+            Self::Up => !truncated.has_sign(),
+            Self::Down => truncated.has_sign(),
+            _ => return truncated,
+        };
+        truncated.with_bits(truncated.bits() + (is_inexact & leads_away).count().resize(32, truncated.width(), false))
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Number {
+    Int { bits: u8, signed: bool },
+    Float(Float),
+}
+
+/// From any kind of number to any other.
+#[derive(Clone, Copy)]
+pub struct Conversion {
+    pub from: Number,
+    pub to: Number,
+    pub rounding: Rounding,
+    /// An integer result is the nearest that fits, and 0 for a NaN. Otherwise an integer wraps, and a float out of
+    /// range gives any value.
+    pub saturates: bool,
+}
+
+impl Conversion {
+    #[inline]
+    pub fn apply(self, emitter: &dyn Emitter, x: Value) -> Value {
+        let (int, real) = (Int::new(emitter, x), |format| Real::new(emitter, format, x));
+        match (self.from, self.to) {
+            (Number::Int { bits, signed }, Number::Int { bits: to, signed: to_signed }) => {
+                let x = if self.saturates { clamp(int, (bits, signed), (to, to_signed)) } else { int };
+                x.resize(bits, to, signed).value
+            }
+            (Number::Int { bits, signed }, Number::Float(to)) => match self.rounding {
+                Rounding::Default | Rounding::NearestEven => int_to_float(int, bits, signed, to).value,
+                rounding => int_to_directed(int, bits, signed, to, rounding).value,
+            },
+            (Number::Float(format), Number::Int { bits, signed }) => {
+                let x = match self.rounding {
+                    Rounding::Default | Rounding::TowardsZero => real(format),
+                    Rounding::NearestEven => real(format).unary(FloatOp::RoundEven),
+                    Rounding::Up => real(format).unary(FloatOp::Ceil),
+                    Rounding::Down => real(format).unary(FloatOp::Floor),
+                };
+                if self.saturates { float_to_saturated(x, bits, signed) } else { float_to_int(x, bits, signed) }.value
+            }
+            (Number::Float(from), Number::Float(to)) if precision(to) < precision(from) => {
+                narrow(real(from), to, self.rounding).value
+            }
+            (Number::Float(from), Number::Float(to)) => float_to_float(real(from), to).value,
+        }
+    }
+}
+
+/// The bits of a mantissa.
+fn precision(format: Float) -> u8 {
+    match format {
+        Float::F16 | Float::F16x2 => 11,
+        Float::F32 => 24,
+        Float::F64 => 53,
+    }
+}
+
+/// The least and the greatest integer of a width.
+fn range(bits: u8, signed: bool) -> [i128; 2] {
+    let end = 1 << (bits - u8::from(signed));
+    [if signed { -end } else { 0 }, end - 1]
+}
+
+/// Keeps an integer of one width and signedness within the range of another.
+fn clamp(x: Int, (bits, signed): (u8, bool), (to, to_signed): (u8, bool)) -> Int {
+    let ([least, most], [low, high]) = (range(bits, signed), range(to, to_signed));
+    let x = x.extend(bits, signed);
+    let x = if low > least { x.apply(IntOp::MaxS, low as i64) } else { x };
+    if high < most { x.apply(if signed { IntOp::MinS } else { IntOp::MinU }, high as i64) } else { x }
+}
+
+fn float_to_saturated(x: Real, bits: u8, signed: bool) -> Int {
+    let x = if x.format == Float::F16 { to_f32(x) } else { x };
+    if bits <= 32 {
+        // The hardware saturates to a Word.
+        return clamp(float_to_int(x, 32, signed), (32, signed), (bits, signed));
+    }
+    let [low, high] = range(bits, signed);
+    let inside = float_to_int(x, bits, signed).when(x.like(low as f64).less(x), low as i64);
+    inside.when(x.less((high + 1) as f64), high as i64).when(!x.is_nan(), 0)
+}
+
+/// Drops the bits that the float cannot hold, so that the hardware has nothing to round.
+fn int_to_directed(x: Int, bits: u8, signed: bool, to: Float, rounding: Rounding) -> Real {
+    if bits <= precision(to) {
+        return int_to_float(x, bits, signed, to);
+    }
+    if to == Float::F16 {
+        return narrow(int_to_float(x, bits, signed, Float::F32), to, rounding);
+    }
+    let x = x.extend(bits, signed);
+    let size = if signed { x.abs() } else { x };
+    let excess = (bits::highest_set(size, bits, false) + 1 - i64::from(precision(to))).apply(IntOp::MaxS, 0);
+    let kept = size >> excess << excess;
+    let truncated = int_to_float(kept, bits, false, to);
+    rounding.direct(if signed { (-truncated).when(x.is_negative(), truncated) } else { truncated }, kept.differs(size))
 }
 
 fn converted(x: Int, conversion: Convert, format: Float) -> Real {
@@ -39,13 +150,18 @@ pub fn float_to_float(x: Real, to: Float) -> Real {
 
 /// Narrows an f32 or f64, whatever the shader's mode.
 pub fn narrow(x: Real, to: Float, rounding: Rounding) -> Real {
-    if rounding == Rounding::Default || (rounding == Rounding::TowardsZero) == x.rounds_to_zero(to) {
+    let of_shader = if x.rounds_to_zero(to) { Rounding::TowardsZero } else { Rounding::NearestEven };
+    if rounding == Rounding::Default || rounding == of_shader {
         return float_to_float(x, to);
     }
     x.flagged(Flags::EXACT | Flags::SPECIALS, || match (x.format, to, rounding) {
         (Float::F64, Float::F16, _) => narrow(round_to_odd(x), to, rounding),
         (_, Float::F16, Rounding::TowardsZero) => pack_towards_zero([x, x.like(0.0)]).halves()[0],
         (_, _, Rounding::TowardsZero) => truncate(x, to),
+        (_, _, Rounding::Up | Rounding::Down) => {
+            let truncated = narrow(x, to, Rounding::TowardsZero);
+            rounding.direct(truncated, x.compare(FloatCmp::LessOrGreater, float_to_float(truncated, x.format)))
+        }
         _ => nearest_from_truncated(x, to),
     })
 }

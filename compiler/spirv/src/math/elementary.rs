@@ -28,7 +28,7 @@ fn lifted(x: Real, op: FloatOp, undo: f64) -> Real {
 
 /// The hardware's f64 results have an f32's precision, and each Newton step doubles that. At zero and infinity the
 /// steps make a NaN or lose a sign, and the rough result is exact.
-fn refined<'e>(rough: Real<'e>, step: impl Fn(Real<'e>) -> Real<'e>) -> Real<'e> {
+pub(super) fn refined<'e>(rough: Real<'e>, step: impl Fn(Real<'e>) -> Real<'e>) -> Real<'e> {
     let fine = rough.flagged(Flags::SPECIALS, || step(rough));
     fine.when(fine.compare(FloatCmp::LessOrGreater, 0.0), rough)
 }
@@ -143,7 +143,7 @@ fn through_f32<'e, const N: usize>(operands: [Real<'e>; N], formula: impl Fn([Re
 }
 
 /// The coefficients start with the highest power's.
-fn polynomial<'e>(x: Real<'e>, coefficients: &[f64]) -> Real<'e> {
+pub(super) fn polynomial<'e>(x: Real<'e>, coefficients: &[f64]) -> Real<'e> {
     coefficients[1..].iter().fold(x.like(coefficients[0]), |sum, &coefficient| sum.fma(x, coefficient))
 }
 

@@ -2,7 +2,7 @@
 
 use std::ops;
 
-use ochre_ir::{Builder, Float, IntCmp, IntOp, Type, Value};
+use ochre_ir::{Builder, Float, Hint, IntCmp, IntOp, Type, Value, Variable};
 
 use super::{Emitter, Real};
 
@@ -157,6 +157,46 @@ impl<'e> Int<'e> {
         })
     }
 
+    /// What `arm` gives where this Bool holds. Unlike [`Int::when`], it skips the work if no lane needs it.
+    pub fn branch<const N: usize>(self, otherwise: [Self; N], arm: impl FnOnce() -> [Self; N]) -> [Self; N] {
+        let variables = otherwise.map(Self::kept);
+        self.emitter.builder().begin_if(self.value, Hint::None);
+        self.finish_region(variables, arm(), 1)
+    }
+
+    /// Applies `step` for as long as `goes_on`.
+    pub fn repeat<const N: usize>(
+        start: [Self; N],
+        goes_on: impl FnOnce([Self; N]) -> Self,
+        step: impl FnOnce([Self; N]) -> [Self; N],
+    ) -> [Self; N] {
+        let (any, variables) = (start[0], start.map(Self::kept));
+        let done = any.emitter.builder().begin_block();
+        any.emitter.builder().begin_loop(Hint::None);
+        let state = variables.map(|variable| any.emit(|b| b.get(variable)));
+        let stops = !goes_on(state);
+        any.emitter.builder().exit_if(stops.value, done);
+        any.finish_region(variables, step(state), 2)
+    }
+
+    fn kept(self) -> Variable {
+        let mut b = self.emitter.builder();
+        let ty = b.ty(self.value);
+        let variable = b.declare(ty);
+        b.set(variable, self.value);
+        variable
+    }
+
+    /// Sets the variables, ends `depth` regions, and reads the variables for the last time.
+    fn finish_region<const N: usize>(self, variables: [Variable; N], values: [Self; N], depth: u8) -> [Self; N] {
+        let mut b = self.emitter.builder();
+        variables.into_iter().zip(values).for_each(|(variable, x)| b.set(variable, x.value));
+        (0..depth).for_each(|_| b.end());
+        let results = variables.map(|variable| self.with(b.get(variable)));
+        variables.into_iter().for_each(|variable| b.forget(variable));
+        results
+    }
+
     /// A Bool as 0 or 1.
     pub fn count(self) -> Self {
         self.word(1).when(self, 0)
@@ -223,7 +263,37 @@ impl<'e> Int<'e> {
         }
     }
 
-    /// Clamps a Word to the range of a narrower integer.
+    /// The difference of two integers of this width, or the nearest that fits.
+    pub fn saturating_sub(self, other: Self, bits: u8, signed: bool) -> Self {
+        match (bits, signed) {
+            (64, false) => (self - other).when(other.below(self), 0),
+            (64, true) => {
+                let difference = self - other;
+                (self.sign_mask() ^ i64::MAX).when(((self ^ difference) & (self ^ other)).is_negative(), difference)
+            }
+            (_, false) => self.extend(bits, false).apply(IntOp::SubSatU, other.extend(bits, false)),
+            (32, true) => self.apply(IntOp::SubSatS, other),
+            _ => (self.extend(bits, true) - other.extend(bits, true)).saturate(bits, true),
+        }
+    }
+
+    /// `self * factor + addend` for integers of this width, or the nearest that fits.
+    pub fn saturating_mad(self, factor: Self, addend: Self, bits: u8, signed: bool) -> Self {
+        if bits < 32 {
+            let [a, b, c] = [self, factor, addend].map(|x| x.extend(bits, signed));
+            return (a * b + c).saturate(bits, signed);
+        }
+        let [low, high] = self.wide_mul(factor, bits, signed);
+        let low = low + addend;
+        let high = high + low.below(addend).count().resize(32, bits, false);
+        if !signed {
+            return low.when(high.equals(0), -1);
+        }
+        let high = high + addend.sign_mask();
+        low.when(high.equals(low.sign_mask()), high.sign_mask() ^ (i64::MAX >> (64 - bits)))
+    }
+
+    /// Clamps to the range of a narrower integer.
     pub fn saturate(self, bits: u8, signed: bool) -> Self {
         let end = 1 << (bits - u8::from(signed));
         if signed {

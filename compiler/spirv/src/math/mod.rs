@@ -9,6 +9,7 @@ mod divide;
 pub mod elementary;
 pub mod geometry;
 mod int;
+pub mod precise;
 mod real;
 
 use std::cell::{RefCell, RefMut};

@@ -89,6 +89,15 @@ impl<'e> Real<'e> {
         if self.format == Float::F16 { bits.emit(|b| b.widen(self.value)) } else { bits }
     }
 
+    /// The bits in one float of its format.
+    pub fn width(self) -> u8 {
+        match self.format {
+            Float::F16 | Float::F16x2 => 16,
+            Float::F32 => 32,
+            Float::F64 => 64,
+        }
+    }
+
     /// The reverse of [`Real::bits`].
     pub fn with_bits(self, bits: Int) -> Self {
         self.emit(self.format, |b| if self.format == Float::F16 { b.low(bits.value) } else { bits.value })

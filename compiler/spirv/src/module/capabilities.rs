@@ -59,16 +59,27 @@ const GRAPHICS: &[Capability] = &[
     Geometry, GeometryPointSize, Tessellation, TessellationPointSize, PerViewAttributesNV, ShaderViewportMaskNV,
 ];
 
+/// All that a module of OpenCL-style kernels may declare, beside [`SUBGROUP`].
+#[rustfmt::skip]
+const KERNEL: &[Capability] = &[
+    Kernel, Addresses, Linkage, GenericPointer, Vector16, Int8, Int16, Int64, Float16, Float16Buffer, Float64, Groups,
+    Int64Atomics, AtomicFloat32AddEXT, AtomicFloat64AddEXT, AtomicFloat32MinMaxEXT, AtomicFloat64MinMaxEXT,
+    ImageBasic, ImageReadWrite, ImageMipmap, LiteralSampler, Sampled1D, Image1D, SampledBuffer, ImageBuffer,
+    SubgroupDispatch, ExpectAssumeKHR, BitInstructions, ShaderClockKHR, UniformDecoration, DenormPreserve,
+    SignedZeroInfNanPreserve, RoundingModeRTE, DotProduct, DotProductInput4x8Bit, DotProductInput4x8BitPacked,
+];
+
 /// `DotProductFloat16AccFloat32VALVE` and `DotProductFloat16AccFloat16VALVE`, which the `spirv` crate lacks.
 pub const MIXED_DOTS: [u32; 2] = [6912, 6913];
 
-pub fn check(capability: Capability) -> Result<()> {
-    if ![TRANSLATED, SUBGROUP, IMAGES, GRAPHICS].iter().any(|list| list.contains(&capability)) {
+pub fn check(capability: Capability, is_kernel: bool) -> Result<()> {
+    let lists: &[_] = if is_kernel { &[KERNEL, SUBGROUP] } else { &[TRANSLATED, SUBGROUP, IMAGES, GRAPHICS] };
+    if is_kernel && capability == CooperativeMatrixKHR || !lists.iter().any(|list| list.contains(&capability)) {
         bail!(Unsupported, "the {capability:?} capability");
     }
     Ok(())
 }
 
 pub fn exposes_subgroups(capability: Capability) -> bool {
-    SUBGROUP.contains(&capability)
+    SUBGROUP.contains(&capability) || capability == Groups
 }

@@ -11,7 +11,7 @@ use crate::reader::{Id, Inst, enumerant};
 pub struct Decoration {
     pub kind: Kind,
     pub member: Option<u32>,
-    /// The first operand, or 0.
+    /// The first operand, or 0. For `LinkageAttributes`, the instruction's position.
     pub value: u32,
     /// Like [`Note::decorations`](super::Note).
     previous: u32,
@@ -30,7 +30,8 @@ impl Module<'_> {
             Op::GroupDecorate | Op::GroupMemberDecorate => return self.apply_group(inst, budget),
             _ => return Ok(()),
         };
-        let value = rest.first().copied().unwrap_or(0);
+        let value =
+            if kind == Kind::LinkageAttributes as u32 { inst.position } else { rest.first().copied().unwrap_or(0) };
         self.decorate(target, Decoration { kind: enumerant!(Decoration, kind)?, member, value, previous: 0 }, budget)
     }
 

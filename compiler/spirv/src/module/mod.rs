@@ -33,7 +33,7 @@ impl<'a> Entry<'a> {
 
     pub fn stage(&self) -> Option<Stage> {
         match self.model {
-            ExecutionModel::GLCompute => Some(Stage::Compute),
+            ExecutionModel::GLCompute | ExecutionModel::Kernel => Some(Stage::Compute),
             ExecutionModel::Vertex => Some(Stage::Vertex),
             ExecutionModel::TaskEXT | ExecutionModel::TaskNV => Some(Stage::Task),
             ExecutionModel::MeshEXT | ExecutionModel::MeshNV => Some(Stage::Mesh),
@@ -64,6 +64,7 @@ pub enum Role {
     /// An `OpString`, with its position.
     Text(u32),
     GlslSet,
+    OpenclSet,
     /// The non-semantic set that gives source lines.
     DebugSet,
     NonSemanticSet,
@@ -79,6 +80,8 @@ struct Note {
 pub struct Module<'a> {
     pub version: (u8, u8),
     generator: u32,
+    /// It is read as OpenCL's, not as Vulkan's.
+    pub is_kernel: bool,
     pub reader: Reader<'a>,
     pub entries: Vec<Entry<'a>>,
     pub modes: Vec<Inst<'a>>,
@@ -97,11 +100,12 @@ pub struct Module<'a> {
 }
 
 impl<'a> Module<'a> {
-    pub fn index(words: &'a [u32]) -> Result<Self> {
+    pub fn index(words: &'a [u32], is_kernel: bool) -> Result<Self> {
         let Header { version, generator, bound, instructions: mut reader } = Header::read(words)?;
         let mut module = Self {
             version,
             generator,
+            is_kernel,
             reader,
             entries: Vec::new(),
             modes: Vec::new(),
@@ -128,13 +132,15 @@ impl<'a> Module<'a> {
             Op::Capability if capabilities::MIXED_DOTS.contains(&inst.first::<1>()?[0]) => {}
             Op::Capability => {
                 let capability: Capability = enumerant!(Capability, inst.first::<1>()?[0])?;
-                capabilities::check(capability)?;
+                capabilities::check(capability, self.is_kernel)?;
                 self.uses_subgroups |= capabilities::exposes_subgroups(capability);
                 self.uses_ray_queries |= capability == Capability::RayQueryKHR;
             }
             Op::ExtInstImport => {
                 let role = match inst.skip(1).string()?.0 {
-                    name if name == "GLSL.std.450" => Role::GlslSet,
+                    name if name == "GLSL.std.450" && !self.is_kernel => Role::GlslSet,
+                    name if name == "OpenCL.std" && self.is_kernel => Role::OpenclSet,
+                    name if name == "OpenCL.DebugInfo.100" && self.is_kernel => Role::NonSemanticSet,
                     name if name == "NonSemantic.Shader.DebugInfo.100" => Role::DebugSet,
                     name if name.starts_with("NonSemantic.") => Role::NonSemanticSet,
                     name => bail!(Unsupported, "the extended instruction set {name:?}"),
@@ -152,6 +158,12 @@ impl<'a> Module<'a> {
             Op::ConstantStringAMDX | Op::SpecConstantStringAMDX => {
                 self.assign(inst.first::<1>()?[0], Role::String(inst.position))?;
             }
+            Op::MemoryModel if self.is_kernel => match enumerant!(AddressingModel, inst.first::<1>()?[0])? {
+                spirv::AddressingModel::Physical64 => {}
+                model => {
+                    bail!(Unsupported, "{model:?} addressing; compile kernels for a 64-bit target, such as spir64")
+                }
+            },
             // Each extension that matters also brings a capability.
             Op::Extension | Op::MemoryModel => {}
             op if op.is_annotation() => self.index_annotation(inst, budget)?,
@@ -196,6 +208,13 @@ impl<'a> Module<'a> {
         }
     }
 
+    /// The name under which another module must define this id.
+    pub fn imported_name(&self, id: Id) -> Option<String> {
+        let position = self.decoration(id, spirv::Decoration::LinkageAttributes)?;
+        let (name, linkage) = self.reader.at(position).inst().ok()?.skip(2).string().ok()?;
+        (linkage == [spirv::LinkageType::Import as u32]).then_some(name)
+    }
+
     /// Before its third version, glslang left the memory semantics out of GLSL's `barrier()`.
     pub fn has_bare_barriers(&self) -> bool {
         const GLSLANG: u32 = 8;
@@ -203,7 +222,9 @@ impl<'a> Module<'a> {
     }
 
     pub fn entry(&self, name: &str, stage: Stage) -> Result<&Entry<'a>> {
-        self.entries.iter().find(|entry| entry.name == name && entry.stage() == Some(stage)).ok_or_else(|| {
+        let has_stage =
+            |entry: &Entry| entry.stage() == Some(stage) && (entry.model == ExecutionModel::Kernel) == self.is_kernel;
+        self.entries.iter().find(|entry| entry.name == name && has_stage(entry)).ok_or_else(|| {
             let known: Vec<_> =
                 self.entries.iter().map(|entry| format!("{:?} ({:?})", entry.name, entry.model)).collect();
             let known = if known.is_empty() { "none".to_owned() } else { known.join(", ") };

@@ -67,7 +67,7 @@ impl Translator<'_> {
         let (mut semantics, mut modes) = (Semantics::empty(), Modes::empty());
         semantics.set(Semantics::ACQUIRE, bits.intersects(Bits::ACQUIRE | both));
         semantics.set(Semantics::RELEASE, bits.intersects(Bits::RELEASE | both));
-        modes.set(Modes::BUFFER, bits.contains(Bits::UNIFORM_MEMORY));
+        modes.set(Modes::BUFFER, bits.intersects(Bits::UNIFORM_MEMORY | Bits::CROSS_WORKGROUP_MEMORY));
         modes.set(Modes::SHARED, bits.contains(Bits::WORKGROUP_MEMORY));
         if matches!(self.options.stage, Stage::Task | Stage::Mesh) {
             modes.set(Modes::PAYLOAD, bits.intersects(Bits::WORKGROUP_MEMORY | Bits::OUTPUT_MEMORY));

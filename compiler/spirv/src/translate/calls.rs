@@ -71,7 +71,10 @@ impl Translator<'_> {
         let (wanted, given) = (parameters.len(), arguments.len());
         ensure!(wanted == given, "function %{id} takes {wanted} arguments, and is given {given}");
         for (parameter, &argument) in parameters.into_iter().zip(arguments) {
-            self.copy_object(self.target(parameter)?.0, argument)?;
+            match self.target(parameter)?.0 {
+                parameter if self.module.is_kernel => self.pass_argument(parameter, argument)?,
+                parameter => self.copy_object(parameter, argument)?,
+            }
         }
 
         let (result, serial) = (self.declare_registers(result_type)?, self.flow.next_serial());
@@ -79,7 +82,7 @@ impl Translator<'_> {
         self.flow.nest()?;
         self.flow.calls.push(Call { blocks, serial, variables: Vec::new(), exit, result, result_type, caller });
         self.flow.schedule(&[Step::Enter(function.blocks.start), Step::Return]);
-        Ok(())
+        if self.module.is_kernel { self.find_structure() } else { Ok(()) }
     }
 
     /// `OpUnreachable` returns too: the path must not go on to the merge block, where it would break dominance.

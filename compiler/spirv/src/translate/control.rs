@@ -63,7 +63,7 @@ pub struct BlockState {
     /// The serial number of the call that last translated it.
     entered_in: u32,
     /// Of the edges seen so far.
-    dominator: Option<Node>,
+    pub dominator: Option<Node>,
     phis: Option<Registers>,
     /// The serial number of the last search for fall-throughs that saw it.
     pub searched_in: u32,
@@ -109,8 +109,8 @@ impl Flow {
 }
 
 impl Translator<'_> {
-    pub(super) fn walk(&mut self, function: Id) -> Result<()> {
-        self.begin_call(function, &[], None)?;
+    pub(super) fn walk(&mut self, function: Id, arguments: &[Id]) -> Result<()> {
+        self.begin_call(function, arguments, None)?;
         while let Some(step) = self.flow.steps.pop() {
             match step {
                 Step::Enter(block) => self.enter(block, Next::Return)?,
@@ -175,6 +175,11 @@ impl Translator<'_> {
         if self.flow.is_open(block) {
             return Ok(next);
         }
+        self.open_join(block, next)
+    }
+
+    /// Opens a block that is translated once the steps after this are done.
+    pub(super) fn open_join(&mut self, block: BlockId, next: Next) -> Result<Next> {
         self.open(block)?;
         self.flow.steps.push(Step::Join(block, next));
         Ok(Next::Block(block))
@@ -186,6 +191,7 @@ impl Translator<'_> {
         }
         self.budget.spend(1 + self.dominance.move_to(origin.node))?;
         self.set_phis(origin.block, block)?;
+        let block = if self.module.is_kernel { self.route(block) } else { block };
         let state = &mut self.flow.blocks[block as usize];
         state.dominator = Some(self.dominance.common(state.dominator.unwrap_or(origin.node)));
         match state.open {
@@ -221,18 +227,25 @@ impl Translator<'_> {
         all.part(start, count).ok_or_else(|| error!(Invalid, "a function's first block has a phi"))
     }
 
+    /// The variables of a block's phis, which the first edge to it declares.
+    pub(super) fn declare_phis(&mut self, block: BlockId) -> Result<Registers> {
+        if let Some(all) = self.flow.blocks[block as usize].phis {
+            return Ok(all);
+        }
+        let mut all = Registers::default();
+        self.for_each_phi(block, |this, phi| {
+            all = all.join(this.declare_registers(this.target(phi)?.0.ty)?);
+            Ok(())
+        })?;
+        Ok(*self.flow.blocks[block as usize].phis.insert(all))
+    }
+
     fn set_phis(&mut self, from: BlockId, to: BlockId) -> Result<()> {
         if self.module.blocks[to as usize].phis.is_empty() {
             return Ok(());
         }
-        let (mut all, line) = (self.flow.blocks[to as usize].phis.unwrap_or_default(), self.b.lines.latest());
-        if self.flow.blocks[to as usize].phis.is_none() {
-            self.for_each_phi(to, |this, phi| {
-                all = all.join(this.declare_registers(this.target(phi)?.0.ty)?);
-                Ok(())
-            })?;
-            self.flow.blocks[to as usize].phis = Some(all);
-        }
+        let line = self.b.lines.latest();
+        let all = self.declare_phis(to)?;
         let (parent, mut used) = (self.label(from), 0);
         self.for_each_phi(to, |this, phi| {
             let (target, sources) = this.target(phi)?;
@@ -256,7 +269,7 @@ impl Translator<'_> {
     }
 
     /// Translates a block, if any path reaches it.
-    fn enter(&mut self, block: BlockId, mut next: Next) -> Result<()> {
+    fn enter(&mut self, block: BlockId, next: Next) -> Result<()> {
         if !self.b.is_reachable() {
             return Ok(());
         }
@@ -264,34 +277,43 @@ impl Translator<'_> {
         let state = &mut self.flow.blocks[block as usize];
         ensure!(state.entered_in != serial, "paths meet at block %{label}, but no header names it as their merge");
         state.entered_in = serial;
-        let (dominator, phis) = (state.dominator.unwrap_or(self.dominance.current()), state.phis.unwrap_or_default());
+        let dominator = state.dominator.unwrap_or(self.dominance.current());
         self.budget.spend(self.dominance.move_to(dominator))?;
         self.dominance.descend();
 
         let layout = &self.module.blocks[block as usize];
-        let loop_header = layout.merge.and_then(|merge| Some((merge, merge.continue_target?)));
-        if let Some((merge, continue_target)) = loop_header {
-            next = self.begin_loop(block, merge, self.block(continue_target)?, next)?;
-        }
-        let mut used = 0;
+        let (next, is_revisited) = match layout.merge.and_then(|merge| Some((merge, merge.continue_target?))) {
+            _ if self.module.is_kernel => self.open_regions(block, next)?,
+            Some((merge, continue_target)) => {
+                (self.begin_loop(block, merge, self.block(continue_target)?, next)?, true)
+            }
+            None => (next, false),
+        };
+        let (phis, mut used) = (self.flow.blocks[block as usize].phis.unwrap_or_default(), 0);
         self.for_each_phi(block, |this, phi| {
             let target = this.target(phi)?.0;
             let value = this.read_registers(this.phi_registers(phis, &mut used, phi)?, target.ty)?;
             this.define(target.id, value)
         })?;
-        if loop_header.is_none() {
+        if !is_revisited {
             self.retire(block);
         }
         self.run_block(block, layout.phis.end, next)
     }
 
-    /// Returns where the loop's body leads.
-    fn begin_loop(&mut self, header: BlockId, merge: Merge, continue_target: BlockId, next: Next) -> Result<Next> {
-        self.open_merge(merge, next)?;
-        self.b.begin_loop(merge.hint);
+    /// Starts a loop that each edge to its header repeats.
+    pub(super) fn repeat_at(&mut self, header: BlockId, hint: Hint) -> Result<()> {
+        self.b.begin_loop(hint);
         self.flow.nest()?;
         self.open(header)?;
         self.flow.steps.push(Step::Repeat(header));
+        Ok(())
+    }
+
+    /// Returns where the loop's body leads.
+    fn begin_loop(&mut self, header: BlockId, merge: Merge, continue_target: BlockId, next: Next) -> Result<Next> {
+        self.open_merge(merge, next)?;
+        self.repeat_at(header, merge.hint)?;
         if continue_target != header {
             self.open(continue_target)?;
             self.flow.steps.push(Step::Join(continue_target, Next::Block(header)));
@@ -315,12 +337,15 @@ impl Translator<'_> {
             } else if inst.op == Op::FunctionCall {
                 return self.call_instruction(inst, origin, reader.position, next).map_err(|error| inst.blame(error));
             }
-            self.execute(inst).map_err(|error| inst.blame(error))?;
+            let executed = if self.module.is_kernel { self.execute_in_kernel(inst) } else { self.execute(inst) };
+            executed.map_err(|error| inst.blame(error))?;
         }
     }
 
     fn terminate(&mut self, inst: Inst, origin: Origin, next: Next) -> Result<()> {
-        let selection = self.module.blocks[origin.block as usize].merge.filter(|merge| merge.continue_target.is_none());
+        let selection = self.module.blocks[origin.block as usize]
+            .merge
+            .filter(|merge| merge.continue_target.is_none() && !self.module.is_kernel);
         match inst.op {
             Op::Branch => {
                 let to = self.block(inst.first::<1>()?[0])?;

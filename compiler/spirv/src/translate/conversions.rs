@@ -8,7 +8,8 @@ use super::memory::Words;
 use super::values::Target;
 use crate::error::{Result, bail, ensure};
 use crate::few::Few;
-use crate::math::convert::{self, Rounding};
+use crate::math;
+use crate::math::convert::{self, Conversion, Rounding};
 use crate::reader::{Id, Inst, enumerant};
 use crate::types::{Kind, Scalar, Shape, TypeId};
 
@@ -38,38 +39,43 @@ impl Translator<'_> {
     }
 
     fn convert_numbers(&mut self, target: Target, inst: Inst) -> Result<()> {
-        let (from, to) = (self.operand_shape(inst)?, self.shape(target.ty)?.scalar);
-        let signed = matches!(inst.op, Op::SConvert | Op::ConvertSToF | Op::ConvertFToS);
-        let results = match (inst.op, from.scalar, to) {
-            (Op::UConvert | Op::SConvert, Scalar::Int(bits), Scalar::Int(to)) => {
-                self.each_int(inst, from, |[x]| x.resize(bits, to, signed).value)?
+        use Op::*;
+        let ((components, from), to) = (self.any_components(inst.first::<1>()?[0])?, self.shape(target.ty)?.scalar);
+        match (inst.op, from.scalar, to) {
+            (UConvert | SConvert | SatConvertSToU | SatConvertUToS, Scalar::Int(_), Scalar::Int(_)) => {}
+            (ConvertUToF | ConvertSToF, Scalar::Int(_), Scalar::Float(format))
+            | (ConvertFToU | ConvertFToS, Scalar::Float(format), Scalar::Int(_)) => {
+                self.use_float_controls(target.id, format)
             }
-            (Op::ConvertUToF | Op::ConvertSToF, Scalar::Int(bits), Scalar::Float(format)) => {
-                self.use_float_controls(target.id, format);
-                self.each_int(inst, from, |[x]| convert::int_to_float(x, bits, signed, format).value)?
-            }
-            (Op::ConvertFToU | Op::ConvertFToS, Scalar::Float(format), Scalar::Int(bits)) => {
-                self.use_float_controls(target.id, format);
-                self.each_float(inst, from, |[x]| convert::float_to_int(x, bits, signed).value)?
-            }
-            (Op::FConvert, Scalar::Float(old), Scalar::Float(format)) => {
-                self.use_float_controls_of_both(target.id, [old, format]);
-                let rounding =
-                    if to.bytes() < from.scalar.bytes() { self.rounding(target.id)? } else { Rounding::Default };
-                self.each_float(inst, from, |[x]| convert::narrow(x, format, rounding).value)?
+            (FConvert, Scalar::Float(old), Scalar::Float(new)) => {
+                self.use_float_controls_of_both(target.id, [old, new])
             }
             _ => bail!(Invalid, "this instruction cannot convert {from} to {}", to.times(1)),
+        }
+        let mut conversion = Conversion {
+            from: from.scalar.as_number(matches!(inst.op, SConvert | ConvertSToF | SatConvertSToU))?,
+            to: to.as_number(matches!(inst.op, SConvert | ConvertFToS | SatConvertUToS))?,
+            rounding: Rounding::Default,
+            saturates: matches!(inst.op, SatConvertSToU | SatConvertUToS),
         };
+        // Vulkan lets only a narrowing of floats say how it rounds.
+        if self.module.is_kernel || inst.op == FConvert && to.bytes() < from.scalar.bytes() {
+            let mode = self.module.decoration(target.id, Decoration::FPRoundingMode);
+            conversion.rounding = mode.map_or(Ok(Rounding::Default), |mode| self.rounding_mode(mode))?;
+            conversion.saturates |= self.module.has(target.id, Decoration::SaturatedConversion);
+        }
+        let results = math::with(&mut self.b, |e| components.map(|x| conversion.apply(e, x)));
         self.define_components(target, results, from.of(to))
     }
 
-    fn rounding(&self, id: Id) -> Result<Rounding> {
-        let Some(mode) = self.module.decoration(id, Decoration::FPRoundingMode) else { return Ok(Rounding::Default) };
-        match enumerant!(FPRoundingMode, mode)? {
-            FPRoundingMode::RTE => Ok(Rounding::NearestEven),
-            FPRoundingMode::RTZ => Ok(Rounding::TowardsZero),
-            mode => bail!(Invalid, "Vulkan does not allow the rounding mode {mode:?}"),
-        }
+    pub(super) fn rounding_mode(&self, mode: u32) -> Result<Rounding> {
+        Ok(match enumerant!(FPRoundingMode, mode)? {
+            FPRoundingMode::RTE => Rounding::NearestEven,
+            FPRoundingMode::RTZ => Rounding::TowardsZero,
+            mode if !self.module.is_kernel => bail!(Invalid, "Vulkan does not allow the rounding mode {mode:?}"),
+            FPRoundingMode::RTP => Rounding::Up,
+            FPRoundingMode::RTN => Rounding::Down,
+        })
     }
 
     /// A number's shape, or an address's.

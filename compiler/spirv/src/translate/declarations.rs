@@ -25,7 +25,7 @@ impl Translator<'_> {
         Ok(())
     }
 
-    fn declare_type(&mut self, inst: Inst) -> Result<()> {
+    pub(super) fn declare_type(&mut self, inst: Inst) -> Result<()> {
         let ([id], operands) = inst.split()?;
         let count_of = |count: u32, what: &str| match count {
             2..=4 => Ok(count as u8),
@@ -126,7 +126,7 @@ impl Translator<'_> {
         self.options.specialization.iter().find(|constant| constant.id == spec_id).map(|constant| constant.bits)
     }
 
-    fn declare_constant(&mut self, inst: Inst) -> Result<()> {
+    pub(super) fn declare_constant(&mut self, inst: Inst) -> Result<()> {
         let (target, operands) = self.target(inst)?;
         match inst.op {
             Op::ConstantTrue | Op::ConstantFalse | Op::SpecConstantTrue | Op::SpecConstantFalse => {

@@ -18,6 +18,7 @@ mod glsl;
 mod graphics;
 mod images;
 mod interface;
+pub mod kernel;
 mod lines;
 mod memory;
 mod modes;
@@ -73,6 +74,7 @@ struct Translator<'a> {
     interface: Interface,
     rays: Rays,
     nodes: Nodes,
+    kernel: kernel::Kernel,
     float_defaults: FloatDefaults,
     files: Files,
 }
@@ -88,7 +90,7 @@ pub fn run(module: &Module, options: &Options) -> Result<Shader> {
     translator.begin_rays();
     translator.settle_node(entry)?;
     translator.declare_globals(entry)?;
-    translator.walk(entry.function)?;
+    translator.walk(entry.function, &[])?;
     translator.b.set_line(LineId::NONE);
     translator.export_outputs();
     translator.end_rays();
@@ -98,26 +100,7 @@ pub fn run(module: &Module, options: &Options) -> Result<Shader> {
 
 /// Reads the modes, types and constants, with a guess at the wave size.
 fn prepare<'a>(module: &'a Module, options: &'a Options, entry: &Entry, wave_size: u32) -> Result<Translator<'a>> {
-    let capacity = (module.reader.word_count() / 4).min(1 << 16);
-    let mut translator = Translator {
-        module,
-        options,
-        // The real sizes may depend on constants, which the builder itself evaluates.
-        b: Builder::new(Info { stage: options.stage, ..Info::compute(&entry.name, [1; 3], wave_size) }, capacity),
-        budget: Budget::new(),
-        types: Types::default(),
-        meanings: vec![Meaning::None; module.bound() + cooperative::SPARE_IDS],
-        slots: Vec::with_capacity(capacity),
-        pointers: Vec::with_capacity(capacity / 8),
-        dominance: Dominance::new(),
-        flow: Flow::new(module.blocks.len()),
-        storage: Storage::default(),
-        interface: Interface::default(),
-        rays: Rays::default(),
-        nodes: Nodes::default(),
-        float_defaults: FloatDefaults::default(),
-        files: Files::default(),
-    };
+    let mut translator = Translator::new(module, options, entry, wave_size);
     options.node.map_or(Ok(()), |_| nodes::refuse_revision_1(module))?;
     translator.apply_modes(entry, Op::ExecutionMode)?;
     translator.declare_types_and_constants()?;
@@ -126,7 +109,31 @@ fn prepare<'a>(module: &'a Module, options: &'a Options, entry: &Entry, wave_siz
     Ok(translator)
 }
 
-impl Translator<'_> {
+impl<'a> Translator<'a> {
+    fn new(module: &'a Module, options: &'a Options, entry: &Entry, wave_size: u32) -> Self {
+        let capacity = (module.reader.word_count() / 4).min(1 << 16);
+        Self {
+            module,
+            options,
+            // The real sizes may depend on constants, which the builder itself evaluates.
+            b: Builder::new(Info { stage: options.stage, ..Info::compute(&entry.name, [1; 3], wave_size) }, capacity),
+            budget: Budget::new(),
+            types: Types::default(),
+            meanings: vec![Meaning::None; module.bound() + cooperative::SPARE_IDS],
+            slots: Vec::with_capacity(capacity),
+            pointers: Vec::with_capacity(capacity / 8),
+            dominance: Dominance::new(),
+            flow: Flow::new(module.blocks.len()),
+            storage: Storage::default(),
+            interface: Interface::default(),
+            rays: Rays::default(),
+            nodes: Nodes::default(),
+            kernel: kernel::Kernel::default(),
+            float_defaults: FloatDefaults::default(),
+            files: Files::default(),
+        }
+    }
+
     /// Translates any instruction of a block but its phis, calls and terminator.
     fn execute(&mut self, inst: Inst) -> Result<()> {
         match inst.op {

@@ -23,7 +23,11 @@ pub struct FloatDefaults {
 impl FloatDefaults {
     /// An invariant output must come out the same in every shader that computes it the same way.
     pub fn forbid_fusing(&mut self) {
-        self.flags.iter_mut().for_each(|flags| *flags |= Flags::EXACT);
+        self.require(Flags::EXACT);
+    }
+
+    pub fn require(&mut self, more: Flags) {
+        self.flags.iter_mut().for_each(|flags| *flags |= more);
     }
 }
 
@@ -84,6 +88,7 @@ impl Translator<'_> {
                 let format = self.shape(self.ty(ty)?)?.format()?;
                 self.float_defaults.flags[format as usize] = fast_math_flags(self.literal(mode)?);
             }
+            _ if self.module.is_kernel => self.apply_kernel_mode(mode, operands)?,
             EarlyFragmentTests => self.b.info_mut().fragment |= FragmentModes::EARLY_TESTS,
             PostDepthCoverage => self.b.info_mut().fragment |= FragmentModes::POST_DEPTH_COVERAGE,
             DepthGreater => self.b.info_mut().fragment |= FragmentModes::DEPTH_GREATER,
@@ -124,7 +129,7 @@ impl Translator<'_> {
         } else {
             let sizes = [ExecutionMode::LocalSize, ExecutionMode::LocalSizeId].map(|mode| mode as u32);
             let has_size = modes_of(&module.modes, entry).any(|inst| sizes.contains(&inst.operands[1]));
-            ensure!(has_size, "the entry point has no workgroup size");
+            ensure!(has_size || module.is_kernel, "the entry point has no workgroup size");
         }
 
         let workgroup_size @ [x, y, z] = self.b.info.workgroup_size;

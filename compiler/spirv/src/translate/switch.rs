@@ -9,7 +9,7 @@ use spirv::Op;
 
 use super::Translator;
 use super::control::{Next, Origin, Step};
-use crate::error::{Result, bail, ensure};
+use crate::error::{Result, ensure};
 use crate::module::{BlockId, Merge};
 use crate::reader::Inst;
 
@@ -76,10 +76,11 @@ impl Translator<'_> {
 
     pub(super) fn switch(&mut self, inst: Inst, origin: Origin, merge: Option<Merge>, next: Next) -> Result<()> {
         let ([selector, default], targets) = inst.split()?;
-        let Some(merge) = merge else { bail!(Invalid, "the switch has no merge block") };
+        ensure!(merge.is_some() || self.module.is_kernel, "the switch has no merge block");
         let (selector, bits) = self.integer(selector)?;
         let selector = self.int_formula(selector, |x| x.extend(bits, false));
-        let next = self.open_merge(merge, next)?;
+        let next = merge.map_or(Ok(next), |merge| self.open_merge(merge, next))?;
+        let hint = merge.map_or(Hint::None, |merge| merge.hint);
 
         let mut cases = Cases::default();
         cases.at(self.block(default)?);
@@ -90,10 +91,12 @@ impl Translator<'_> {
             let literal = (u64::from(target[entry_words - 2]) << 32 | u64::from(target[0])) & u64::MAX >> (64 - bits);
             cases.at(self.block(target[entry_words - 1])?).literals.push(literal);
         }
-        if cases
-            .list
-            .iter()
-            .any(|case| self.module.blocks[case.block as usize].branched_to && !self.flow.is_open(case.block))
+        // In a kernel, a case that another falls into is open already.
+        if merge.is_some()
+            && cases
+                .list
+                .iter()
+                .any(|case| self.module.blocks[case.block as usize].branched_to && !self.flow.is_open(case.block))
         {
             self.find_fall_throughs(&mut cases)?;
         }
@@ -106,10 +109,7 @@ impl Translator<'_> {
             let tests = chain.iter().map(|&case| {
                 let start = self.flow.literals.len() as u32;
                 self.flow.literals.extend(&cases.list[case].literals);
-                (
-                    cases.list[case].block,
-                    Test { selector, start, end: self.flow.literals.len() as u32, hint: merge.hint },
-                )
+                (cases.list[case].block, Test { selector, start, end: self.flow.literals.len() as u32, hint })
             });
             let tests: Vec<_> = tests.collect();
             let untested = chain.iter().position(|&case| case == 0).unwrap_or(0);
