@@ -15,7 +15,7 @@ pub struct Canvas {
     pub area: vk::Rect2D,
     samples: vk::SampleCountFlags,
     view_mask: u32,
-    picture: Image,
+    pub picture: Image,
     pub depth: Image,
     /// The one that the depth attachment is in while it is drawn to.
     pub depth_layout: vk::ImageLayout,

@@ -147,7 +147,8 @@ pub fn results(
 /// `vkCmdResetQueryPool`
 pub fn record_reset(cmd: &mut CommandBuffer, pool: &QueryPool, first: u32, count: u32) {
     // Queries are ordered without barriers, so earlier uses of these must finish first.
-    cmd.pending |= Flush::after(vk::PipelineStageFlags2::ALL_COMMANDS);
+    cmd.wait_for_tasks();
+    cmd.wait_for_end_of_pipe();
     cmd.transfer_by_dma(Source::Repeat(0), pool.availability(first, count).address(), 0, 4 * u64::from(count));
 }
 

@@ -58,6 +58,13 @@ impl Fault {
         self
     }
 
+    /// Adds a line that names earlier work which shares the blame.
+    #[cold]
+    pub fn after(mut self, work: impl fmt::Display) -> Self {
+        self.0.message += &format!("\n  after {work}");
+        self
+    }
+
     /// Adds a line that says where the fault happened. Call it from the inside out.
     #[cold]
     pub fn within(mut self, place: impl fmt::Display) -> Self {

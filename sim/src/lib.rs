@@ -10,6 +10,7 @@ pub mod fault;
 mod graphics;
 mod kernel;
 pub mod memory;
+pub mod order;
 mod parallel;
 #[cfg(not(test))]
 mod preload;

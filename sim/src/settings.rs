@@ -7,11 +7,11 @@ use crate::watchdog::Limit;
 const WORDS: WordList = WordList {
     variable: "OCHRE_SIM",
     words: &[
-        ("strict", "lose the device on a missing wait, a hazard, or use of undeclared or unwritten state"),
+        ("strict", "lose the device on a missing barrier or wait, a hazard, or use of undeclared or unwritten state"),
         ("stats", "print what each submission executed"),
         ("trace", "print each packet as it executes, and the shader code that it reaches"),
         ("instructions", "print each shader instruction as it executes, with its result"),
-        ("seed=N", "vary the order in which waves run, repeatably"),
+        ("seed=N", "vary the order in which waves run and the error of approximate results, repeatably"),
         ("watchdog=N", "lose the device once a workgroup has done N units of work: 2e9 unless set, or \"off\""),
         ("fail=N", "refuse the Nth call for lack of memory, to test how a program copes"),
         ("interrupt", "fail each ioctl with EINTR and then with EAGAIN, before letting it through"),

@@ -184,3 +184,27 @@ fn shared_memory_stays_unwritten_through_a_copy_and_an_atomic_sum() -> Result<()
         OpControlBarrier %_2 %_2 %_264  %result = OpLoad %u32 %own";
     finds((64, passed_on), (63, passed_on), use_shared_memory, UNWRITTEN)
 }
+
+#[test]
+fn a_missing_barrier() -> Result<()> {
+    let write_twice = |has_barrier| {
+        let gpu = USES.gpu()?;
+        let (scribblers, target) = ([Scribbler::new(&gpu)?, Scribbler::new(&gpu)?], gpu.buffer(&[0u32])?);
+        name(&gpu, target.handle, c"target")?;
+        gpu.run(Family::Compute, |commands| {
+            scribblers[0].write_to(commands, target.address);
+            if has_barrier {
+                commands.barrier();
+            }
+            scribblers[1].write_to(commands, target.address);
+        })
+    };
+    let parts = [
+        "missing barrier",
+        r#"byte 0 of buffer "target""#,
+        "command: vkCmdDispatch, action 2",
+        "earlier command: vkCmdDispatch, action 1",
+        "earlier source: test.comp:2: *far = x;",
+    ];
+    finds(true, false, write_twice, &parts)
+}

@@ -1,6 +1,7 @@
 //! Tests of what Ochre promises beyond Vulkan: its settings, its messages and its answers to bad input.
 
 mod bad_input;
+mod barriers;
 mod checker;
 mod coverage;
 mod disk_cache;
@@ -14,6 +15,7 @@ mod losses;
 mod matrices;
 mod meshes;
 mod mutable;
+mod mutations;
 mod objects;
 mod random_shaders;
 mod rays;

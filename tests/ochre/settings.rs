@@ -83,3 +83,9 @@ fn dumps_carry_the_names_of_modules_and_command_buffers() -> Result<()> {
         assert!(output.contains("; ___blur_comp-") && output.contains(r#"buffer 0, "one\ntwo""#), "{output}");
     })
 }
+
+#[test]
+fn arithmetic_keeps_its_precision_when_a_seed_perturbs_the_hardware_s() -> Result<()> {
+    let variables = [("OCHRE_SIM", "strict,seed=5")];
+    crate::support::run_tests("suite::instructions::", ochre_client::Driver::Ochre, &variables).map(drop)
+}

@@ -1,5 +1,6 @@
 //! Tests of what Vulkan promises. They use it validly, so they pass on any driver for a Radeon.
 
+pub mod barriers;
 mod barycentrics;
 mod depth;
 mod descriptor_buffers;

@@ -62,6 +62,17 @@ impl Event {
     }
 }
 
+impl WaitCounter {
+    /// The one that a release of `event` adds to.
+    pub const fn of(event: Event) -> Self {
+        match event {
+            Event::PS_DONE => Self::PIXEL_SHADER,
+            Event::CS_DONE => Self::COMPUTE_SHADER,
+            _ => Self::TIMESTAMP,
+        }
+    }
+}
+
 layout!(
     /// What `AcquireMem` invalidates and writes back. I is the instruction cache, K scalar, V vector and M metadata.
     CacheControl, 1 {

@@ -4,15 +4,13 @@
 //! down to its stages and accesses.
 
 use ash::vk::{self, AccessFlags2 as Access, PipelineStageFlags2 as Stages};
-use ochre_hw::pm4::{self, Event, ReleaseData};
+use ochre_hw::pm4::{Event, ReleaseData, WaitStage};
+use ochre_winsys::Engine;
 
 use super::CommandBuffer;
-use super::flush::Flush;
+use super::flush::{self, Flush};
 use crate::boundary::In;
 use crate::buffer::Buffer;
-
-/// `ReleaseMem` sends its data once earlier writes are confirmed, and raises no interrupt.
-const AFTER_CONFIRMATION: u32 = 3;
 
 /// The union of a command's barriers.
 #[derive(Clone, Copy, Default)]
@@ -81,23 +79,28 @@ impl CommandBuffer {
             self.stream.write_word(address, value);
         } else {
             self.write_at_end_of_pipe(ReleaseData::VALUE_32, address, value);
+            self.has_late_write = true;
         }
     }
 
     /// Such writes land in the order in which they are recorded.
     pub fn write_at_end_of_pipe(&mut self, data_select: ReleaseData, address: u64, value: u32) {
         self.wait_for_tasks();
-        let (event, data) = (Event::BOTTOM_OF_PIPE_TS, value.into());
-        let interrupt = AFTER_CONFIRMATION;
-        self.stream.packet(pm4::ReleaseMem {
-            event,
-            index: event.index(),
-            interrupt,
-            data_select,
-            address,
-            data,
-            ..Default::default()
-        });
+        flush::write_at_end_of_pipe(&mut self.stream, data_select, address, value);
+    }
+
+    /// Has later commands wait for those writes, and for the counters that queries have sampled.
+    pub fn wait_for_end_of_pipe(&mut self) {
+        self.has_late_write = false;
+        match self.stream.engine() {
+            Engine::Graphics => {
+                flush::drain(&mut self.stream, Event::BOTTOM_OF_PIPE_TS, WaitStage::PFP, Default::default())
+            }
+            Engine::Compute => {
+                let word = self.upload(&[0u32]);
+                flush::drain_compute_ring(&mut self.stream, word);
+            }
+        }
     }
 }
 

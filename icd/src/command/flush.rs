@@ -5,7 +5,7 @@
 //! matters only to the host. The exceptions are the colour and depth caches, which every wait for draws empties.
 
 use ash::vk::{AccessFlags2 as Access, PipelineStageFlags2 as Stages};
-use ochre_hw::pm4::{self, CacheControl, Event, EventWrite, WaitStage};
+use ochre_hw::pm4::{self, CacheControl, Event, EventWrite, ReleaseData, WaitStage};
 use ochre_winsys::Engine;
 
 use super::stream::Stream;
@@ -107,6 +107,21 @@ pub fn drain(stream: &mut Stream, event: Event, stage: WaitStage, caches: CacheC
         poll_interval: 0,
         ..everywhere
     });
+}
+
+pub fn write_at_end_of_pipe(stream: &mut Stream, data_select: ReleaseData, address: u64, value: u32) {
+    /// Sends the data once earlier writes are confirmed, and raises no interrupt.
+    const AFTER_CONFIRMATION: u32 = 3;
+    let (event, data, interrupt) = (Event::BOTTOM_OF_PIPE_TS, value.into(), AFTER_CONFIRMATION);
+    let index = event.index();
+    stream.packet(pm4::ReleaseMem { event, index, interrupt, data_select, address, data, ..Default::default() });
+}
+
+/// A compute ring cannot wait for an event itself, only for the `word` that one writes.
+pub fn drain_compute_ring(stream: &mut Stream, word: u64) {
+    stream.write_word(word, 0);
+    write_at_end_of_pipe(stream, ReleaseData::VALUE_32, word, 1);
+    stream.wait_for_word(word, 1);
 }
 
 #[cfg(test)]

@@ -45,6 +45,8 @@ pub struct CommandBuffer {
     pub needs: Needs,
     /// What must happen before the next command that touches memory.
     pub pending: Flush,
+    /// An event or marker may be on its way to the end of the pipe, where a wait for shaders does not cover it.
+    has_late_write: bool,
     pub condition: Condition,
     pub graphics: Graphics,
     pub graph: Option<&'static LinkedGraph>,
@@ -73,6 +75,7 @@ impl CommandBuffer {
             stream: Stream::new(&device.heaps.commands, engine),
             needs: Needs::default(),
             pending: Flush::empty(),
+            has_late_write: false,
             condition: Condition::default(),
             graphics: Graphics::default(),
             graph: None,
@@ -97,7 +100,7 @@ impl CommandBuffer {
         self.uploads.reset(release);
         self.upload_space = Span::EMPTY;
         self.needs = Needs::default();
-        self.pending = Flush::empty();
+        (self.pending, self.has_late_write) = (Flush::empty(), false);
         self.push_constants.uploaded = None;
         self.bindings.iter_mut().for_each(Bindings::reset);
         (self.condition, self.graphics, self.statistics_queries) = Default::default();
@@ -126,6 +129,9 @@ impl CommandBuffer {
 
     fn flush_pending(&mut self) {
         let mut flush = std::mem::take(&mut self.pending);
+        if self.has_late_write && flush.contains(Flush::WAIT_COMPUTE) {
+            self.wait_for_end_of_pipe();
+        }
         if flush.contains(Flush::WAIT_DRAWS) {
             self.wait_for_tasks();
             flush.set(Flush::WAIT_DRAWS, std::mem::take(&mut self.graphics.is_busy));
@@ -180,6 +186,10 @@ pub fn begin(cmd: &mut CommandBuffer, info: In<vk::CommandBufferBeginInfo>) -> R
 /// `vkEndCommandBuffer`
 pub fn end(cmd: &mut CommandBuffer) -> Result {
     cmd.end_trail();
+    // The barriers of later command buffers would not know of it.
+    if cmd.has_late_write {
+        cmd.wait_for_end_of_pipe();
+    }
     cmd.flush();
     cmd.disband_gang();
     cmd.stream.finish().and(cmd.gang.stream.finish()).inspect(|()| cmd.keep_trail())

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use ochre_winsys::{Engine, Heap};
 
 use crate::command::CommandBuffer;
-use crate::command::flush::Flush;
+use crate::command::flush::{Flush, drain_compute_ring};
 use crate::command::stream::Stream;
 
 pub struct Gang {
@@ -75,6 +75,8 @@ impl CommandBuffer {
             self.release_tasks();
             Flush::WAIT_COMPUTE.emit(&mut self.gang.stream);
             record(&mut self.gang.stream);
+            let word = self.upload(&[0u32]);
+            drain_compute_ring(&mut self.gang.stream, word);
             self.wait_for_tasks();
         }
     }

@@ -14,6 +14,7 @@ use crate::boundary::In;
 use crate::command::CommandBuffer;
 use crate::command::bindings::BindPoint;
 use crate::command::compute::Grid;
+use crate::command::flush::Flush;
 
 #[derive(Default)]
 pub struct RayState {
@@ -84,6 +85,12 @@ fn launch(cmd: &mut CommandBuffer, upload: Span, tables: u64, size: u64, grid: G
     cmd.run_program(&launcher.prolog, &[upload.address() as u32], grid);
 }
 
+/// Shaders read the arguments too, but a barrier for indirect reads leaves their caches alone.
+fn launch_indirectly(cmd: &mut CommandBuffer, upload: Span, tables: u64, size: u64) {
+    cmd.pending |= Flush::FOR_SHADERS;
+    launch(cmd, upload, tables, size, Grid::InvocationsAt(size), false);
+}
+
 /// `vkCmdTraceRaysKHR`
 #[inline]
 pub fn trace(
@@ -117,12 +124,12 @@ pub fn trace_indirect(
 ) {
     let Some(upload) = cmd.allocate(size_of::<Upload>()) else { return };
     let tables = put_tables(upload, [generation, miss, hit, callable]);
-    launch(cmd, upload, tables, size, Grid::InvocationsAt(size), false);
+    launch_indirectly(cmd, upload, tables, size);
 }
 
 /// `vkCmdTraceRaysIndirect2KHR`
 pub fn trace_indirect2(cmd: &mut CommandBuffer, command: u64) {
     let size = command + offset_of!(vk::TraceRaysIndirectCommand2KHR, width) as u64;
     let Some(upload) = cmd.allocate(size_of::<Upload>()) else { return };
-    launch(cmd, upload, command, size, Grid::InvocationsAt(size), false);
+    launch_indirectly(cmd, upload, command, size);
 }

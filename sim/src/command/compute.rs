@@ -8,6 +8,8 @@ use ochre_hw::regs::*;
 
 use super::ring::Ring;
 use crate::fault::{Result, ensure};
+use crate::order::Unit;
+use crate::registers::Work;
 use crate::shader::{ComputeDispatch, FloatMode, Launch, Program, Scratch};
 
 impl Ring<'_> {
@@ -20,7 +22,7 @@ impl Ring<'_> {
             (address, initiator)
         };
         ensure!(address.is_multiple_of(4), "{address:#x} is not aligned to a dword");
-        self.dispatch(self.port().read(address)?, initiator)
+        self.dispatch(self.fetch(address)?, initiator)
     }
 
     pub fn dispatch(&mut self, groups: [u32; 3], initiator: ComputeDispatchInitiator) -> Result<()> {
@@ -36,6 +38,7 @@ impl Ring<'_> {
         range: Range<u64>,
     ) -> Result<()> {
         ensure!(initiator.compute_shader_en, "the dispatch does not set COMPUTE_SHADER_EN");
+        self.registers.check_for(Work::Dispatch)?;
         let launch = Launch::new(self.environment(), self.compute_program(initiator)?);
         self.counters.add(self.compute_dispatch(groups, initiator)?.run(&launch, range)?);
         Ok(())
@@ -55,6 +58,7 @@ impl Ring<'_> {
         };
         Ok(Program {
             stage: if initiator.amp_shader_en { "task" } else { "compute" },
+            unit: Unit::Compute,
             address: registers.address::<ComputePgmLo, ComputePgmHi>(0)?,
             wave,
             vgprs: (rsrc1.vgprs + 1) * wave.vgpr_encoding_granule(),

@@ -1,11 +1,16 @@
 //! Draw packets: direct, indexed, indirect and counted, for vertices and for mesh workgroups.
 
+use std::ops::Range;
+
 use ochre_hw::pm4::*;
-use ochre_hw::regs::{IndexSource, Register, Space, VgtDrawInitiator, VgtNumInstances};
+use ochre_hw::regs::{
+    IndexSource, Register, Space, SpiAttributeRingBase, SpiAttributeRingSize, VgtDrawInitiator, VgtNumInstances,
+};
 
 use super::ring::Ring;
 use crate::fault::{Result, ensure, fault};
 use crate::graphics::{IndexBuffer, Pipeline, VertexDraw};
+use crate::registers::Work;
 
 /// The index buffer of indirect draws.
 #[derive(Default)]
@@ -69,15 +74,23 @@ impl<'j> Ring<'j> {
 
     pub fn with_pipeline(&mut self, draw: impl FnOnce(&mut Self, &mut Pipeline<'j>) -> Result<()>) -> Result<()> {
         let mut pipeline = Pipeline::new(self.environment(), &self.registers)?;
+        self.registers.check_for(Work::Draw)?;
+        self.order(|timeline| timeline.set_attribute_ring(self.attribute_ring()));
         draw(self, &mut pipeline)?;
         self.counters.draws += 1;
         self.counters.add(pipeline.flush(&self.registers)?);
         Ok(())
     }
 
+    fn attribute_ring(&self) -> Range<u64> {
+        let start = u64::from(self.registers.or_zero::<SpiAttributeRingBase>().value);
+        let units = (self.registers.or_zero::<SpiAttributeRingSize>().mem_size + 1) * self.job.chip.shader_engines;
+        start << 16..(start + u64::from(units)) << 16
+    }
+
     /// The number and address of each set of arguments.
     pub fn each_of(&self, list: ArgumentList) -> Result<impl Iterator<Item = (u32, u64)> + use<>> {
-        let count = list.count_address.map_or(Ok(u32::MAX), |address| self.port().read(address))?.min(list.count);
+        let count = list.count_address.map_or(Ok(u32::MAX), |address| self.fetch(address))?.min(list.count);
         ensure!(
             (list.address | u64::from(list.stride)).is_multiple_of(4),
             "indirect arguments are not aligned to a dword"
@@ -107,8 +120,7 @@ impl<'j> Ring<'j> {
         self.with_pipeline(|ring, pipeline| {
             draws.try_for_each(|(index, address)| {
                 let ([count, instances, first_vertex, first_instance], indices) = if is_indexed {
-                    let [count, instances, first, vertex_offset, first_instance] =
-                        ring.port().read::<[u32; 5]>(address)?;
+                    let [count, instances, first, vertex_offset, first_instance] = ring.fetch::<[u32; 5]>(address)?;
                     let length = ring.indices.length;
                     let address = ring
                         .indices
@@ -117,7 +129,7 @@ impl<'j> Ring<'j> {
                         .ok_or_else(|| fault!("no INDEX_BASE precedes this draw"))?;
                     ([count, instances, vertex_offset, first_instance], Some(IndexBuffer { address, length, first }))
                 } else {
-                    (ring.port().read(address)?, None)
+                    (ring.fetch(address)?, None)
                 };
                 ring.write_user_data(packet.first_vertex_reg, &[first_vertex])?;
                 ring.write_user_data(packet.first_instance_reg, &[first_instance])?;
@@ -137,7 +149,7 @@ impl<'j> Ring<'j> {
             self.each_of(ArgumentList { address, stride: packet.stride, count: packet.count, count_address })?;
         self.with_pipeline(|ring, pipeline| {
             draws.try_for_each(|(index, address)| {
-                let groups: [u32; 3] = ring.port().read(address)?;
+                let groups: [u32; 3] = ring.fetch(address)?;
                 ring.write_user_data(packet.groups_reg * u32::from(packet.groups_enable), &groups)?;
                 ring.write_user_data(packet.draw_index_reg * u32::from(packet.draw_index_enable), &[index])?;
                 pipeline.draw_mesh(&ring.registers, groups)

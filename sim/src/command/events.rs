@@ -1,6 +1,4 @@
 //! Events, releases and acquires, and the counters that events sample.
-//!
-//! Work is finished and visible when its packet ends, so a flush or a wait has only to be well formed.
 
 use std::fmt;
 
@@ -9,6 +7,7 @@ use ochre_hw::pm4::*;
 use super::ring::Ring;
 use crate::clock;
 use crate::fault::{Result, ensure, fault};
+use crate::order::Client;
 use crate::statistics::Statistics;
 
 #[derive(Default)]
@@ -21,8 +20,6 @@ pub struct Counters {
     /// What it did while counting was on.
     counted: Statistics,
     is_paused: bool,
-    /// Pixel-wait-sync releases so far, for each [`WaitCounter`].
-    releases: [u32; 3],
 }
 
 impl Counters {
@@ -65,6 +62,7 @@ impl Ring<'_> {
         ensure!(index == event.index(), "{event:?} needs index {}, not {index}", event.index());
         ensure!(!is_release(event), "{event:?} belongs in RELEASE_MEM");
         let address = || packet.parse::<EventWriteAddress>().map(|packet| packet.address);
+        self.order(|timeline| timeline.event(event));
         match event {
             Event::PIPELINESTAT_START => self.counters.is_paused = false,
             Event::PIPELINESTAT_STOP => self.counters.is_paused = true,
@@ -72,7 +70,7 @@ impl Ring<'_> {
                 let counted = self.counters.counted;
                 let values =
                     if self.id.has_graphics() { counted.query_results() } else { &[counted.compute_invocations] };
-                self.store_u64s(address()?, values)?;
+                self.store_u64s(Client::POSTED, address()?, values)?;
             }
             Event::CS_PARTIAL_FLUSH => {}
             _ if !self.id.has_graphics() => return Err(fault!("a compute ring has no event {event:?}")),
@@ -86,7 +84,7 @@ impl Ring<'_> {
     pub fn write_occlusion_counts(&mut self, address: u64) -> Result<()> {
         (0..u64::from(self.job.chip.render_backends)).try_for_each(|backend| {
             let count = if backend == 0 { self.counters.total.samples_passed } else { 0 };
-            self.store_u64s(address + 16 * backend, &[count | 1 << 63])
+            self.store_u64s(Client::POSTED, address + 16 * backend, &[count | 1 << 63])
         })
     }
 
@@ -94,37 +92,27 @@ impl Ring<'_> {
         let ReleaseMem { event, index, address, data, .. } = packet;
         ensure!(is_release(event), "{event:?} does not mark the end of a pipeline stage");
         ensure!(index == event.index(), "{event:?} needs index {}, not {index}", event.index());
-        if packet.pws_enable {
-            let counter = match event {
-                Event::PS_DONE => WaitCounter::PIXEL_SHADER,
-                Event::CS_DONE => WaitCounter::COMPUTE_SHADER,
-                _ => WaitCounter::TIMESTAMP,
-            };
-            self.counters.releases[usize::from(counter.0)] += 1;
-        }
+        self.order(|timeline| timeline.release(&packet));
         match packet.data_select {
             ReleaseData::NONE => Ok(()),
-            ReleaseData::VALUE_32 => self.store(Location::MEMORY, address, &[data as u32]),
-            ReleaseData::VALUE_64 => self.store_u64s(address, &[data]),
-            ReleaseData::TIMESTAMP => self.store_u64s(address, &[clock::ticks()]),
+            ReleaseData::VALUE_32 => self.store(Client::RELEASE, Location::MEMORY, address, &[data as u32]),
+            ReleaseData::VALUE_64 => self.store_u64s(Client::RELEASE, address, &[data]),
+            ReleaseData::TIMESTAMP => self.store_u64s(Client::RELEASE, address, &[clock::ticks()]),
             other => Err(fault!("releasing {other:?} is not modelled")),
         }
     }
 
     pub fn acquire(&self, packet: AcquireMem) -> Result<()> {
         ensure!(packet.pws_enable == packet.pws_enable2, "pixel wait sync needs both of its enable bits");
-        if packet.pws_enable {
-            ensure!(self.id.has_graphics(), "a compute ring has no pixel wait sync");
-            let releases = self.counters.releases.get(usize::from(packet.pws_counter.0));
-            let has_release = releases.is_some_and(|&releases| releases > packet.pws_count);
-            ensure!(has_release || !self.job.settings.strict, "no {:?} release precedes this wait", packet.pws_counter);
-        }
+        ensure!(!packet.pws_enable || self.id.has_graphics(), "a compute ring has no pixel wait sync");
+        let has_release = self.timeline.is_none_or(|timeline| timeline.acquire(&packet));
+        ensure!(has_release, "no {:?} release precedes this wait", packet.pws_counter);
         Ok(())
     }
 
-    fn store_u64s(&mut self, address: u64, values: &[u64]) -> Result<()> {
+    fn store_u64s(&mut self, client: Client, address: u64, values: &[u64]) -> Result<()> {
         ensure!(address.is_multiple_of(8), "{address:#x} is not aligned to 8 bytes");
-        self.store(Location::MEMORY, address, bytemuck::cast_slice(values))
+        self.store(client, Location::MEMORY, address, bytemuck::cast_slice(values))
     }
 }
 

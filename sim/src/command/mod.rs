@@ -1,7 +1,7 @@
 //! The command processor: runs a job's PM4 on graphics and compute rings.
 //!
-//! Each packet finishes before the next starts, and memory has no caches. The rings of a gang run on separate threads,
-//! as they wait for each other.
+//! Each packet finishes before the next starts, and memory has no caches; in strict mode, [`crate::order`] is told what
+//! the chip would have waited for. The rings of a gang run on separate threads, as they wait for each other.
 
 mod compute;
 mod draw;
@@ -22,16 +22,17 @@ use ring::Ring;
 
 use crate::fault::{Fault, fault};
 use crate::memory::View;
+use crate::order::Submission;
 use crate::settings::Settings;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct RingId {
     pub ip: u32,
     pub index: u32,
 }
 
 impl RingId {
-    fn has_graphics(self) -> bool {
+    pub fn has_graphics(self) -> bool {
         self.ip == ip::GFX
     }
 }
@@ -52,6 +53,8 @@ pub struct Job {
     pub view: View,
     /// The gang: at least one ring, each with its command buffers.
     pub rings: Vec<(RingId, Vec<ChunkIb>)>,
+    /// Only in strict mode.
+    pub order: Option<Submission>,
 }
 
 /// Why a job did not finish.
@@ -83,6 +86,9 @@ impl Job {
             }
             run(&self.rings[0]);
         });
+        if let Some(Err(fault)) = self.order.as_ref().map(Submission::finish) {
+            fail(fault);
+        }
         match first_fault.into_inner() {
             Some(fault) => Err(Stopped::Fault(fault)),
             None if cancel.load(Ordering::Acquire) => Err(Stopped::Cancelled),

@@ -2,6 +2,7 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use bytemuck::Pod;
 use ochre_hw::Layout;
 use ochre_hw::amdgpu::ChunkIb;
 use ochre_hw::crash::Role;
@@ -15,6 +16,7 @@ use super::wait::Executing;
 use super::{Job, RingId};
 use crate::fault::{Result, ensure, fault};
 use crate::memory::Port;
+use crate::order::{Client, Timeline};
 use crate::registers::Registers;
 use crate::shader::Environment;
 
@@ -24,6 +26,8 @@ pub struct Ring<'j> {
     pub cancel: &'j AtomicBool,
     pub registers: Registers,
     pub counters: Counters,
+    /// Only in strict mode.
+    pub timeline: Option<Timeline<'j>>,
     pub indices: IndexState,
     pub task_ring: Option<TaskRing>,
     /// The bases of indirect arguments: for draws, and for dispatches.
@@ -58,6 +62,7 @@ impl<'j> Ring<'j> {
             cancel,
             registers,
             counters: Counters::default(),
+            timeline: job.order.as_ref().and_then(|submission| submission.start(id)),
             indices: IndexState::default(),
             task_ring: None,
             argument_bases: [None; 2],
@@ -67,11 +72,32 @@ impl<'j> Ring<'j> {
     }
 
     pub fn environment(&self) -> Environment<'j> {
-        Environment { chip: self.job.chip, settings: self.job.settings, view: &self.job.view, cancel: self.cancel }
+        Environment {
+            chip: self.job.chip,
+            settings: self.job.settings,
+            view: &self.job.view,
+            cancel: self.cancel,
+            timeline: self.timeline,
+        }
     }
 
+    /// For accesses that need no barriers: to commands, and to words that are polled.
     pub fn port(&self) -> Port<'j> {
         self.job.view.port()
+    }
+
+    pub fn port_for(&self, client: Client) -> Port<'j> {
+        self.job.view.port_for(self.timeline, client)
+    }
+
+    /// Reads a packet's arguments, as the prefetch parser does.
+    pub fn fetch<T: Pod>(&self, address: u64) -> Result<T> {
+        self.port_for(Client::PREFETCHER).read(address)
+    }
+
+    /// Tells strict mode what a packet does for the order of work.
+    pub fn order(&self, tell: impl FnOnce(&Timeline)) {
+        self.timeline.inspect(tell);
     }
 
     pub fn run(mut self, buffers: &[ChunkIb]) -> Result<()> {
@@ -98,7 +124,7 @@ impl<'j> Ring<'j> {
                 eprintln!("ochre-sim: {id}, {address:#x}: {packet}");
             }
             self.counters.packets += 1;
-            let followed = self.execute(packet).and_then(|flow| {
+            let followed = self.execute(packet, address).and_then(|flow| {
                 match flow {
                     Flow::Next => {}
                     Flow::Skip(dwords) => cursor.advance(dwords)?,
@@ -129,13 +155,14 @@ impl<'j> Ring<'j> {
         self.job.settings.watchdog.ensure_ring(self.jumps, self.counters.instructions()).map(|()| target)
     }
 
-    fn execute(&mut self, packet: RawPacket) -> Result<Flow> {
+    fn execute(&mut self, packet: RawPacket, address: u64) -> Result<Flow> {
         if packet.header.predicated && self.skips_predicated {
             return Ok(Flow::Next);
         }
         if let Some(mut writes) = packet.register_writes() {
             return writes.try_for_each(|(reg, value)| self.write_register(reg, value)).map(|()| Flow::Next);
         }
+        self.order(|timeline| timeline.begin(packet.header.opcode, address));
         match packet.header.opcode {
             Opcode::NOP => {}
             Opcode::INDIRECT_BUFFER if packet.body.len() == CondIndirectBuffer::DWORDS => {
@@ -148,7 +175,7 @@ impl<'j> Ring<'j> {
             }
             Opcode::COND_EXEC => {
                 let CondExec { address, dwords } = packet.parse()?;
-                return Ok(Flow::Skip(if self.port().read::<u32>(address)? == 0 { dwords } else { 0 }));
+                return Ok(Flow::Skip(if self.fetch::<u32>(address)? == 0 { dwords } else { 0 }));
             }
             Opcode::LOAD_SH_REG_INDEX => self.load_registers(Space::Sh, packet.parse()?)?,
             Opcode::WRITE_DATA => self.write_data(packet.parse()?, &packet.body[WriteData::DWORDS..])?,
@@ -177,7 +204,7 @@ impl<'j> Ring<'j> {
     fn branch(&self, packet: CondIndirectBuffer) -> Result<Cursor> {
         ensure!(packet.mode == CondIndirectBuffer::IF_THEN_ELSE, "a branch of mode {} is not modelled", packet.mode);
         ensure!(packet.address.is_multiple_of(8), "{:#x} is not aligned to 8 bytes", packet.address);
-        let value = self.port().read::<u64>(packet.address)? & packet.mask;
+        let value = self.fetch::<u64>(packet.address)? & packet.mask;
         Ok(match super::wait::holds(value, packet.function, packet.reference)? {
             true => Cursor { address: packet.then_address, dwords: packet.then_dwords },
             false => Cursor { address: packet.else_address, dwords: packet.else_dwords },
@@ -186,8 +213,7 @@ impl<'j> Ring<'j> {
 
     fn execute_on_graphics_ring(&mut self, packet: RawPacket) -> Result<()> {
         match packet.header.opcode {
-            // There is no prefetch parser to hold back.
-            Opcode::PFP_SYNC_ME => {}
+            Opcode::PFP_SYNC_ME => self.order(|timeline| timeline.hold_prefetcher()),
             Opcode::CONTEXT_CONTROL => {
                 let ContextControl { load, shadow, .. } = packet.parse()?;
                 ensure!(load == 0 && shadow == 0, "register shadowing is not modelled");
@@ -225,7 +251,7 @@ impl<'j> Ring<'j> {
     }
 
     fn load_registers(&mut self, space: Space, packet: LoadShRegIndex) -> Result<()> {
-        let mut port = self.port();
+        let mut port = self.port_for(Client::PREFETCHER);
         for index in 0..packet.count {
             let [offset, value] = if packet.pairs {
                 port.read(packet.address + 8 * u64::from(index))?
@@ -240,8 +266,8 @@ impl<'j> Ring<'j> {
     fn set_predication(&mut self, packet: SetPredication) -> Result<()> {
         let is_set = match packet.source {
             PredicateSource::CLEAR => packet.run_if_set,
-            PredicateSource::BOOL_32 => self.port().read::<u32>(packet.address)? != 0,
-            PredicateSource::BOOL_64 => self.port().read::<u64>(packet.address)? != 0,
+            PredicateSource::BOOL_32 => self.fetch::<u32>(packet.address)? != 0,
+            PredicateSource::BOOL_64 => self.fetch::<u64>(packet.address)? != 0,
             source => return Err(fault!("predication on {source:?} is not modelled")),
         };
         self.skips_predicated = is_set != packet.run_if_set;

@@ -3,6 +3,8 @@
 //! An entry is a mesh grid and a flags word. Its ready flag must equal the parity of the pass round the ring. The
 //! firmware closes each packet's entries with one of its own, marked as the end.
 
+use std::ops::Range;
+
 use bytemuck::{Pod, Zeroable};
 use ochre_hw::pm4::*;
 use ochre_hw::regs::ComputeDispatchInitiator;
@@ -10,6 +12,7 @@ use ochre_hw::regs::ComputeDispatchInitiator;
 use super::draw::{ArgumentList, check_initiator};
 use super::ring::Ring;
 use crate::fault::{Result, ensure, fault};
+use crate::order::{Gate, Unit};
 
 const READY: u32 = 1;
 const END_OF_PACKET: u32 = 2;
@@ -36,6 +39,11 @@ struct Entry {
 impl TaskRing {
     fn entry(self, counter: u64) -> u64 {
         self.draw_ring + counter % self.entries * size_of::<Entry>() as u64
+    }
+
+    /// An address within an entry, which stands for one of the counters passing it.
+    fn token(self, entry: u64, counter: u64) -> u64 {
+        self.entry(entry) + counter / 2
     }
 
     fn ready_flag(self, counter: u64) -> u32 {
@@ -74,6 +82,22 @@ impl Ring<'_> {
         free().map(|free| (written, free))
     }
 
+    /// Tells strict mode that whoever sees `counter` pass one of these entries knows that `units` are done with it.
+    fn give_entries(&self, entries: Range<u64>, counter: u64, units: &[Unit]) -> Result<()> {
+        let ring = self.task_ring()?;
+        self.order(|timeline| {
+            timeline.signal(entries.map(|entry| (ring.token(entry, counter), 0)), Gate::Engine, units)
+        });
+        Ok(())
+    }
+
+    /// The other half of [`Self::give_entries`]. A ring learns only of the entries that it needs, as on the chip.
+    fn take_entries(&self, entries: Range<u64>, counter: u64) -> Result<()> {
+        let ring = self.task_ring()?;
+        self.order(|timeline| entries.for_each(|entry| timeline.take_over(ring.token(entry, counter))));
+        Ok(())
+    }
+
     pub fn dispatch_tasks_direct(&mut self, packet: DispatchTaskmeshDirectAce) -> Result<()> {
         self.dispatch_tasks(packet.groups, packet.initiator, packet.ring_entry_reg)?;
         self.end_task_packet()
@@ -83,7 +107,7 @@ impl Ring<'_> {
         let DispatchTaskmeshIndirectMultiAce { address, stride, count, .. } = packet;
         let count_address = packet.count_indirect.then_some(packet.count_address);
         for (index, address) in self.each_of(ArgumentList { address, stride, count, count_address })? {
-            let groups: [u32; 3] = self.port().read(address)?;
+            let groups: [u32; 3] = self.fetch(address)?;
             self.write_user_data(packet.groups_reg * u32::from(packet.groups_enable), &groups)?;
             self.write_user_data(packet.draw_index_reg * u32::from(packet.draw_index_enable), &[index])?;
             self.dispatch_tasks(groups, packet.initiator, packet.ring_entry_reg)?;
@@ -106,7 +130,9 @@ impl Ring<'_> {
         while done < total {
             let (written, free) = self.free_entries()?;
             let count = free.min(total - done);
+            self.take_entries(written..written + count, FREED)?;
             self.run_workgroups(groups, initiator, done..done + count)?;
+            self.give_entries(written..written + count, WRITTEN, &[Unit::Compute])?;
             self.set_counter(WRITTEN, written + count)?;
             done += count;
         }
@@ -115,6 +141,7 @@ impl Ring<'_> {
 
     fn end_task_packet(&mut self) -> Result<()> {
         let (ring, (written, _)) = (self.task_ring()?, self.free_entries()?);
+        self.take_entries(written..written + 1, FREED)?;
         self.port()
             .write(ring.entry(written), Entry { groups: [0; 3], flags: END_OF_PACKET | ring.ready_flag(written) })?;
         self.set_counter(WRITTEN, written + 1)
@@ -127,7 +154,7 @@ impl Ring<'_> {
         self.with_pipeline(|ring, pipeline| {
             let mut has_ended = false;
             while !has_ended {
-                let mut read = ring.counter(READ)?;
+                let first @ mut read = ring.counter(READ)?;
                 ring.wait("a task shader to fill a ring entry", || Ok(ring.counter(WRITTEN)? > read))?;
                 let written = ring.counter(WRITTEN)?;
                 while read < written && !has_ended {
@@ -136,6 +163,7 @@ impl Ring<'_> {
                         flags & READY == task_ring.ready_flag(read),
                         "hang: a task workgroup ended without marking its entry ready"
                     );
+                    ring.take_entries(read..read + 1, WRITTEN)?;
                     has_ended = flags & END_OF_PACKET != 0;
                     ring.write_user_data(packet.ring_entry_reg, &[read as u32])?;
                     ring.write_user_data(packet.groups_reg * u32::from(packet.groups_enable), &groups)?;
@@ -144,6 +172,7 @@ impl Ring<'_> {
                 }
                 // Payloads may be overwritten only once their mesh workgroups have run.
                 pipeline.flush(&ring.registers)?;
+                ring.give_entries(first..read, FREED, &[Unit::Geometry])?;
                 ring.set_counter(READ, read)?;
                 ring.set_counter(FREED, read)?;
             }

@@ -8,6 +8,7 @@ use ochre_hw::regs::Reg;
 use super::ring::Ring;
 use crate::clock;
 use crate::fault::{Result, ensure, fault};
+use crate::order::Client;
 
 /// DMA goes through the host in pieces of this many dwords.
 const DMA_CHUNK_DWORDS: usize = 4096;
@@ -15,7 +16,7 @@ const DMA_CHUNK_DWORDS: usize = 4096;
 impl Ring<'_> {
     pub fn write_data(&mut self, packet: WriteData, data: &[u32]) -> Result<()> {
         let data = if packet.one_address { &data[data.len().saturating_sub(1)..] } else { data };
-        self.store(packet.destination, packet.address, data)
+        self.store(writer(packet.engine, packet.confirm), packet.destination, packet.address, data)
     }
 
     pub fn copy_data(&mut self, packet: CopyData) -> Result<()> {
@@ -27,7 +28,7 @@ impl Ring<'_> {
             CopySource::IMMEDIATE => take(packet.from),
             CopySource::TIMESTAMP => take(clock::ticks()),
             CopySource::MEMORY | CopySource::L2 => {
-                self.port().read_bytes(packet.from, bytemuck::cast_slice_mut(words))?
+                self.port_for(writer(packet.engine, true)).read_bytes(packet.from, bytemuck::cast_slice_mut(words))?
             }
             CopySource::REGISTER => {
                 for (index, word) in (0..).zip(words.iter_mut()) {
@@ -38,19 +39,21 @@ impl Ring<'_> {
             }
             source => return Err(fault!("copying from {source:?} is not modelled")),
         }
-        self.store(packet.destination, packet.to, words)
+        self.store(writer(packet.engine, packet.confirm), packet.destination, packet.to, words)
     }
 
     /// Writes dwords, after everything that the ring did before.
-    pub fn store(&mut self, destination: Location, address: u64, data: &[u32]) -> Result<()> {
+    pub fn store(&mut self, client: Client, destination: Location, address: u64, data: &[u32]) -> Result<()> {
         match destination {
             Location::REGISTER => {
                 (0..).zip(data).try_for_each(|(index, &value)| self.write_register(register(address, index), value))
             }
             Location::MEMORY | Location::MEMORY_SYNC | Location::L2 => {
                 ensure!(address.is_multiple_of(4), "{address:#x} is not aligned to a dword");
+                let words = (address..).step_by(4).zip(data.iter().copied());
+                self.order(|timeline| timeline.signal(words, client.gate, &[client.unit]));
                 fence(Ordering::Release);
-                self.port().write_bytes(address, bytemuck::cast_slice(data))
+                self.port_for(client).write_bytes(address, bytemuck::cast_slice(data))
             }
             _ => Err(fault!("writing to {destination:?} is not modelled")),
         }
@@ -64,6 +67,7 @@ impl Ring<'_> {
         );
         let is_plain = !(packet.from_register || packet.to_register || packet.fixed_source || packet.fixed_destination);
         ensure!(is_plain, "DMA with registers or fixed addresses is not modelled");
+        self.order(|timeline| timeline.dma(&packet));
         if destination == DmaDestination::NOWHERE {
             return Ok(());
         }
@@ -72,7 +76,7 @@ impl Ring<'_> {
             !fills || (to | u64::from(bytes)).is_multiple_of(4),
             "a fill of {bytes} bytes at {to:#x} is not whole dwords"
         );
-        let (mut port, mut chunk) = (self.port(), [from as u32; DMA_CHUNK_DWORDS]);
+        let (mut port, mut chunk) = (self.port_for(Client::DMA), [from as u32; DMA_CHUNK_DWORDS]);
         let chunk: &mut [u8] = bytemuck::cast_slice_mut(&mut chunk);
         for done in (0..u64::from(bytes)).step_by(chunk.len()) {
             let length = chunk.len().min(bytes as usize - done as usize);
@@ -88,7 +92,7 @@ impl Ring<'_> {
         const ORDER: Ordering = Ordering::SeqCst;
         const LOOP_UNTIL_SWAPPED: u32 = 1;
         let AtomicMem { op, address, data, compare, .. } = packet;
-        let mut port = self.port();
+        let mut port = self.port_for(Client::ENGINE);
         match op {
             AtomicOp::SWAP_32 => _ = port.atomic_u32(address)?.swap(data as u32, ORDER),
             AtomicOp::ADD_32 => _ = port.atomic_u32(address)?.fetch_add(data as u32, ORDER),
@@ -101,6 +105,15 @@ impl Ring<'_> {
             _ => return Err(fault!("atomic operation {op:?} is not modelled")),
         }
         Ok(())
+    }
+}
+
+/// Later packets wait for a write only if it is confirmed.
+fn writer(engine: Engine, confirms: bool) -> Client {
+    match engine {
+        _ if !confirms => Client::POSTED,
+        Engine::PFP => Client::PREFETCHER,
+        _ => Client::ENGINE,
     }
 }
 

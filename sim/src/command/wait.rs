@@ -7,6 +7,7 @@ use ochre_hw::pm4::{WaitFunction, WaitRegMem};
 
 use super::ring::Ring;
 use crate::fault::{Result, ensure, fault};
+use crate::order::Gate;
 use crate::watchdog::Limit;
 
 /// How long a ring may wait while no other is working. Only the host could end such a wait, and the kernel would
@@ -58,10 +59,13 @@ impl Ring<'_> {
         ensure!(packet.in_memory, "waiting on a register is not modelled");
         ensure!(matches!(packet.operation, 0 | PREEMPTIBLE), "wait operation {} is not modelled", packet.operation);
         ensure!(address.is_multiple_of(4), "{address:#x} is not aligned to a dword");
+        let mut word = 0u32;
         self.wait(format_args!("{address:#x} & {mask:#x} to be {function:?} {reference:#x}"), || {
-            let value = self.port().read::<u32>(address)? & mask;
-            holds(value.into(), function, reference.into())
-        })
+            word = self.port().read(address)?;
+            holds((word & mask).into(), function, reference.into())
+        })?;
+        self.order(|timeline| timeline.observe(address, word, Gate::of(packet.engine)));
+        Ok(())
     }
 }
 

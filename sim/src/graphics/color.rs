@@ -8,6 +8,7 @@ use super::coverage::{Pixels, samples_in};
 use super::target::Target;
 use crate::fault::{Result, ensure, fault};
 use crate::memory::Port;
+use crate::order::Client;
 use crate::registers::Registers;
 use crate::shader::{Lanes, ROW_LANES, Row, each, vectorised};
 use crate::surface::{NO_COMPRESSION, Surface};
@@ -116,6 +117,7 @@ impl ColorTarget {
     /// `masks` has each pixel's samples.
     #[inline(always)]
     pub fn write(&self, port: &mut Port, pixels: &Pixels, layer: u32, masks: &Row, paint: &Paint) -> Result<()> {
+        port.act_as(Client::COLOR);
         for (sample, lanes) in samples_in(masks) {
             let addresses = self.target.addresses(pixels, layer, sample, lanes)?;
             let elements = match paint {

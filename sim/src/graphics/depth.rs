@@ -9,6 +9,7 @@ use super::shape::Source;
 use super::target::Target;
 use crate::fault::{Result, ensure, fault};
 use crate::memory::Port;
+use crate::order::Client;
 use crate::registers::Registers;
 use crate::shader::{Lanes, Row, each, mask_where};
 use crate::surface::{NO_COMPRESSION, Surface};
@@ -126,6 +127,7 @@ impl DepthStencil {
     /// Runs the tests and makes their writes. Returns the lanes that passed.
     #[inline(always)]
     pub fn test(&self, port: &mut Port, candidates: &Candidates) -> Result<u32> {
+        port.act_as(Client::DEPTH);
         let Some(depth) = &self.depth else { return self.test_stencil(port, candidates, candidates.lanes, u32::MAX) };
         let (addresses, bytes, mut lanes) =
             (candidates.addresses(&depth.target)?, depth.format.bytes(), candidates.lanes);

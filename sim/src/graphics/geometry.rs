@@ -116,7 +116,7 @@ impl<'j> GeometryStage<'j> {
     }
 
     pub fn run(&self, workgroups: &[Workgroup], statistics: &mut Statistics) -> Result<Vec<Meshlet>> {
-        let start = |region| (region, self.environment.view.port(), Record::default());
+        let start = |region| (region, self.environment.port(), Record::default());
         let results = parallel::map(workgroups, self.ring_regions, start, |(region, port, record), workgroup| {
             self.run_one(port, record, *region, workgroup)
         })?;

@@ -61,7 +61,7 @@ impl<'j> Pipeline<'j> {
         limit.ensure_grid(&[draw.count, draw.instances], "vertices and instances", most.into())?;
         let user_data = self.geometry.user_data(registers, false)?;
         let vertices =
-            Assembler::new(registers)?.assemble(registers, &mut self.environment.view.port(), draw, |subgroup| {
+            Assembler::new(registers)?.assemble(registers, &mut self.environment.port(), draw, |subgroup| {
                 self.push(
                     registers,
                     Workgroup { user_data: user_data.clone(), input: geometry::Input::Vertices(subgroup) },

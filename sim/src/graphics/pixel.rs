@@ -148,7 +148,7 @@ impl<'j> PixelStage<'j> {
             stage: self,
             meshlets,
             record: Record::default(),
-            port: self.environment.view.port(),
+            port: self.environment.port(),
             quads: Vec::new(),
             lds: Vec::new(),
             work: Statistics::default(),

@@ -6,6 +6,7 @@ use ochre_hw::regs::*;
 
 use crate::fault::{Result, ensure};
 use crate::memory::Port;
+use crate::order::Unit;
 use crate::registers::Registers;
 use crate::shader::{self, Core, Environment, FloatMode, Launch, Program, ROW_LANES, Scratch, WaveStart, Workgroup};
 use crate::statistics::Statistics;
@@ -84,6 +85,7 @@ impl<'j> Stage<'j> {
         let wave = wave_size(stages.gs_w32_en);
         let program = Program {
             stage: if stages.gs_fast_launch == 0 { "vertex" } else { "mesh" },
+            unit: Unit::Geometry,
             address: registers.address::<SpiShaderPgmLoEs, SpiShaderPgmHiEs>(0)?,
             wave,
             vgprs: (first.vgprs + 1) * wave.vgpr_encoding_granule(),
@@ -101,6 +103,7 @@ impl<'j> Stage<'j> {
         let parameter_offset = second.extra_lds_size * environment.chip.lds_allocation_granule();
         let program = Program {
             stage: "pixel",
+            unit: Unit::Pixel,
             address: registers.address::<SpiShaderPgmLoPs, SpiShaderPgmHiPs>(0)?,
             wave,
             vgprs: (first.vgprs + 1) * wave.vgpr_encoding_granule(),

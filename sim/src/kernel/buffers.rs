@@ -60,6 +60,7 @@ impl Device {
             return Err(Errno(libc::ENOMEM));
         }
         let buffer = Buffer::new(GemCreate { size: args.size.next_multiple_of(PAGE_SIZE), ..*args })
+            .and_then(|buffer| if self.settings.strict { buffer.poison().map(|()| buffer) } else { Ok(buffer) })
             .map_err(|error| Errno(libc::ENOMEM).because(format_args!("the host cannot back a buffer: {error}")))?;
         *args = GemCreate::with_handle(self.buffers.insert(Arc::new(buffer)));
         Ok(())

@@ -29,6 +29,7 @@ use parking_lot::Mutex;
 use user::User;
 
 use crate::memory::{AddressSpace, Buffer};
+use crate::order::Tracker;
 use crate::settings::Settings;
 
 type Result<T> = std::result::Result<T, Errno>;
@@ -41,6 +42,7 @@ pub struct Device {
     /// Freed while they still had jobs.
     draining_contexts: Mutex<Vec<Arc<queue::Context>>>,
     space: Arc<AddressSpace>,
+    order: Arc<Tracker>,
     buffers: Handles<Buffer>,
     syncobjs: Handles<syncobj::Syncobj>,
     last_page_fault: Arc<Mutex<VmFaultInfo>>,
@@ -56,6 +58,7 @@ pub fn open(chip: Chip, settings: Settings) -> Result<OwnedFd> {
         contexts: Handles::new("context", Errno::INVALID),
         draining_contexts: Mutex::default(),
         space: Arc::default(),
+        order: Arc::default(),
         buffers: Handles::new("buffer", Errno(libc::ENOENT)),
         syncobjs: Handles::new("sync object", Errno(libc::ENOENT)),
         last_page_fault: Arc::default(),

@@ -74,7 +74,11 @@ impl Device {
         }
         let Submission { rings, leader, buffers, dependencies, signals, user_fence, .. } = submission;
         let leader = leader.ok_or_else(|| Errno::INVALID.because("a submission has no command buffer"))?;
+        let gang = rings.iter().map(|(ring, _)| *ring);
+        let order =
+            self.settings.strict.then(|| self.order.submit((args.ctx_id, leader), gang, !dependencies.is_signalled()));
         let work = command::Job {
+            order,
             chip: self.chip,
             settings: self.settings,
             view: View::new(self.space.clone(), buffers),

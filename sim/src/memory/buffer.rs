@@ -4,11 +4,14 @@
 use std::fs::File;
 use std::io;
 use std::os::fd::{AsRawFd, FromRawFd};
+use std::os::unix::fs::FileExt;
 use std::ptr::{self, NonNull};
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use ochre_hw::amdgpu::{GemCreate, GemMetadata, domain, gem_flag};
 use parking_lot::Mutex;
+
+use super::POISON;
 
 /// What drivers attach to a shared buffer to describe its layout.
 pub type Metadata = GemMetadata;
@@ -67,6 +70,15 @@ impl Buffer {
     fn over(host: NonNull<u8>, info: GemCreate, file: Option<File>, writable: bool) -> Self {
         static NEXT_ID: AtomicU64 = AtomicU64::new(1);
         Self { id: NEXT_ID.fetch_add(1, Ordering::Relaxed), info, metadata: Mutex::default(), writable, host, file }
+    }
+
+    /// Spoils the start of new video memory that was not asked to be cleared, which older kernels hand over as they
+    /// find it. The rest stays zero, so that a large buffer still costs only what is used.
+    pub fn poison(&self) -> io::Result<()> {
+        const MOST_BYTES: u64 = 256 << 10;
+        let is_dirty = self.info.domains & domain::VRAM != 0 && self.info.flags & gem_flag::VRAM_CLEARED == 0;
+        let Some(file) = self.file.as_ref().filter(|_| is_dirty) else { return Ok(()) };
+        file.write_all_at(bytemuck::cast_slice(&vec![POISON; self.size().min(MOST_BYTES) as usize / 4]), 0)
     }
 
     pub fn size(&self) -> u64 {

@@ -15,9 +15,18 @@ pub use space::{AddressSpace, Mapping};
 /// GPU addresses have 48 bits. Software sign-extends them; the hardware ignores the rest.
 pub const ADDRESS_MASK: u64 = (1 << 48) - 1;
 
+/// In strict mode, what registers and memory hold before they are written: as a float a NaN, and as an offset out of range.
+pub const POISON: u32 = 0x7fed_fbad;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Access {
     Read,
     Write,
     Execute,
+}
+
+impl From<Access> for crate::order::Use {
+    fn from(access: Access) -> Self {
+        if access == Access::Write { Self::Write } else { Self::Read }
+    }
 }

@@ -13,7 +13,8 @@ use parking_lot::Mutex;
 
 use super::{ADDRESS_MASK, Access, AddressSpace, Buffer, Mapping};
 use crate::fault::{Fault, Result, ensure};
-use crate::shader::{Lanes, lanes_of};
+use crate::order::{Client, Path, Timeline, Use, Watch};
+use crate::shader::{Lanes, Row, lanes_of};
 
 /// What one job may touch. Threads share it.
 #[derive(Debug)]
@@ -27,7 +28,7 @@ pub struct View {
 }
 
 #[derive(Debug)]
-#[repr(align(16))]
+#[repr(align(4096))]
 struct DummyPage(UnsafeCell<[u8; PAGE_SIZE as usize]>);
 
 // SAFETY: one page is never written, and what is written to the other is never used.
@@ -54,7 +55,23 @@ impl View {
 
     /// Opening a port is cheap. It does not see later unmappings of what it has cached, so keep it for one packet.
     pub fn port(&self) -> Port<'_> {
-        Port { view: self, cache: [[Window::EMPTY; WAYS]; 3], victim: 0 }
+        Port { view: self, cache: [[Window::EMPTY; WAYS]; 3], victim: 0, watch: None }
+    }
+
+    /// A port for one packet of a ring. Given the ring's timeline, it checks each access against earlier packets'.
+    pub fn port_for<'v>(&'v self, timeline: Option<Timeline<'v>>, client: Client) -> Port<'v> {
+        Port { watch: timeline.map(|timeline| Box::new(Watch::new(timeline, self, client))), ..self.port() }
+    }
+
+    /// False for the host addresses that stand in for unbound pages.
+    pub(crate) fn is_backed(&self, host: usize) -> bool {
+        !self.dummy_pages.as_ptr_range().contains(&ptr::without_provenance(host))
+    }
+
+    /// Whether L2 keeps what is read at `address`.
+    pub(crate) fn is_cached(&self, address: u64) -> bool {
+        let flags = self.space.at_or_below(address & ADDRESS_MASK).map_or(0, |mapping| mapping.flags);
+        flags & va_flag::MTYPE_UNCACHED == 0
     }
 
     pub fn uses(&self, buffer: &Buffer) -> bool {
@@ -141,13 +158,67 @@ impl Window<'_> {
 const WAYS: usize = 8;
 
 /// One thread's way into a [`View`], with its own cache of translations.
-#[derive(Clone, Debug)]
 pub struct Port<'v> {
     view: &'v View,
     /// For each kind of access. The first is the one used last.
     cache: [[Window<'v>; WAYS]; 3],
     /// The way that was replaced last.
     victim: usize,
+    /// Only in strict mode.
+    watch: Option<Box<Watch<'v>>>,
+}
+
+/// What strict mode is told of accesses. Those made through a bare [`Window`] are the caller's to note.
+impl Port<'_> {
+    #[inline(always)]
+    pub fn is_watched(&self) -> bool {
+        self.watch.is_some()
+    }
+
+    /// Says who makes the next accesses, or with `None` that they need no barriers.
+    #[inline(always)]
+    pub fn act_as(&mut self, client: impl Into<Option<Client>>) {
+        self.act_for(client.into(), None);
+    }
+
+    /// As [`Self::act_as`], for the shader instruction at an address.
+    #[inline(always)]
+    pub fn act_for(&mut self, client: Option<Client>, instruction: Option<u64>) {
+        if let Some(watch) = &mut self.watch {
+            (watch.client, watch.instruction) = (client, instruction);
+        }
+    }
+
+    #[inline(always)]
+    pub fn note(&mut self, address: u64, host: *mut u8, bytes: usize, usage: Use) -> Result<()> {
+        if self.is_watched() { self.note_each(address, host, &Row::ZERO, 1, bytes, usage) } else { Ok(()) }
+    }
+
+    /// Notes `bytes` bytes at each lane's offset from `address`, which is `host` in host memory.
+    #[inline(never)]
+    pub fn note_each(
+        &mut self,
+        address: u64,
+        host: *mut u8,
+        offsets: &Row,
+        lanes: u32,
+        bytes: usize,
+        usage: Use,
+    ) -> Result<()> {
+        let Some(watch) = &mut self.watch else { return Ok(()) };
+        let Some(client) = watch.client else { return Ok(()) };
+        let client = if usage == Use::Atomic { Client { path: Path::Coherent, ..client } } else { client };
+        let mut starts = lanes_of(lanes).map(|lane| offsets.0[lane] as usize).peekable();
+        while let Some(start) = starts.next() {
+            let mut end = start + bytes;
+            while let Some(next) = starts.next_if(|next| (start..=end).contains(next)) {
+                end = end.max(next + bytes);
+            }
+            let run = host.addr().wrapping_add(start)..host.addr().wrapping_add(end);
+            watch.touch(address.wrapping_add(start as u64), run, client, usage)?;
+        }
+        Ok(())
+    }
 }
 
 impl<'v> Port<'v> {
@@ -187,6 +258,7 @@ impl<'v> Port<'v> {
     #[inline(always)]
     pub fn read<T: Pod>(&mut self, address: u64) -> Result<T> {
         if let Some(host) = self.window(address, Access::Read)?.host(address, size_of::<T>() as u64) {
+            self.note(address, host, size_of::<T>(), Use::Read)?;
             // SAFETY: the window covers these bytes, and any bits are a `T`.
             return Ok(unsafe { host.cast::<T>().read_unaligned() });
         }
@@ -198,7 +270,7 @@ impl<'v> Port<'v> {
     #[inline(always)]
     pub fn locate<T: Pod>(&mut self, address: u64, copy: &mut T) -> Result<*const T> {
         match self.window(address, Access::Read)?.host(address, size_of::<T>() as u64) {
-            Some(host) => Ok(host.cast()),
+            Some(host) => self.note(address, host, size_of::<T>(), Use::Read).map(|()| host.cast_const().cast()),
             None => self.read_bytes(address, bytemuck::bytes_of_mut(copy)).map(|()| ptr::from_ref(copy)),
         }
     }
@@ -207,8 +279,11 @@ impl<'v> Port<'v> {
     #[inline(always)]
     pub fn write<T: Pod>(&mut self, address: u64, value: T) -> Result<()> {
         match self.window(address, Access::Write)?.host(address, size_of::<T>() as u64) {
-            // SAFETY: the window covers these bytes, and is writable.
-            Some(host) => unsafe { host.cast::<T>().write_unaligned(value) },
+            Some(host) => {
+                self.note(address, host, size_of::<T>(), Use::Write)?;
+                // SAFETY: the window covers these bytes, and is writable.
+                unsafe { host.cast::<T>().write_unaligned(value) }
+            }
             None => self.write_bytes(address, bytemuck::bytes_of(&value))?,
         }
         Ok(())
@@ -249,7 +324,9 @@ impl<'v> Port<'v> {
             let at = address.wrapping_add(done as u64);
             let window = self.window(at, access)?;
             let end = length.min(done + window.bytes_from(at) as usize);
-            visit(window.host.wrapping_add(window.bytes_before(at) as usize), done..end);
+            let host = window.host.wrapping_add(window.bytes_before(at) as usize);
+            self.note(at, host, end - done, access.into())?;
+            visit(host, done..end);
             done = end;
         }
         Ok(())
@@ -272,7 +349,7 @@ impl<'v> Port<'v> {
         let host = self.window(address, Access::Write)?.host(address, bytes).unwrap_or_default();
         let is_aligned = !host.is_null() && host.addr().is_multiple_of(bytes as usize);
         ensure!(is_aligned, "atomic access to {address:#x}, which is not a multiple of {bytes}");
-        Ok(host)
+        self.note(address, host, bytes as usize, Use::Atomic).map(|()| host)
     }
 }
 

@@ -34,6 +34,7 @@ pub struct Key {
     /// Gives each instruction an [`Op`] of its own, so that it can be traced.
     pub stepwise: bool,
     pub strict: bool,
+    pub seed: Option<u32>,
 }
 
 /// Some steps, and then at most one instruction that is more than arithmetic.
@@ -134,7 +135,8 @@ impl Block {
             self.footprints[self.ops.len()].extend(index, &self.listing[index]);
         }
         let first_step = merged.map_or(self.steps.len(), |op| op.steps.start);
-        let has_effect = !is_hint(inst.op()) && !Lowering::new(&mut self.steps, wave, self.key.mode).lower(&inst);
+        let has_effect =
+            !is_hint(inst.op()) && !Lowering::new(&mut self.steps, wave, self.key.mode, self.key.seed).lower(&inst);
         let (steps, transfer) = (first_step..self.steps.len(), Transfer::of(&inst));
         self.ops.push(Op { steps, inst, transfer, address, next: self.end(), has_effect });
         Ok(inst)

@@ -4,7 +4,7 @@ use std::sync::atomic::{Ordering, fence};
 
 use ochre_hw::crash::Role;
 use ochre_hw::isa::Opcode::*;
-use ochre_hw::isa::{Flags, HwRegField, Inst, Message, Operand, RegFile, Salu, Sgpr, Type, Valu, Vgpr};
+use ochre_hw::isa::{CachePolicy, Flags, HwRegField, Inst, Message, Operand, RegFile, Salu, Sgpr, Type, Valu, Vgpr};
 
 use super::code::Op;
 use super::simd::widely;
@@ -14,6 +14,7 @@ use super::{Launch, Outputs};
 use crate::clock;
 use crate::fault::{Fault, Result, ensure, fault};
 use crate::memory::Port;
+use crate::order::Path;
 use crate::statistics::Statistics;
 
 /// What a wave does after a block.
@@ -50,6 +51,9 @@ impl Unit<'_, '_> {
     #[inline(always)]
     pub fn execute(&mut self, op: &Op) -> Result<Flow> {
         let transfer = &op.transfer;
+        if self.port.is_watched() {
+            self.port.act_for(Some(self.launch.program.client(path(&op.inst))), Some(op.address));
+        }
         match &op.inst {
             Inst::Salu(inst) => return self.control(inst, op.next),
             Inst::Smem(inst) => self.scalar_memory(inst),
@@ -204,6 +208,18 @@ impl Unit<'_, '_> {
         }
         Ok(())
     }
+}
+
+/// The way that an instruction takes to memory, if it goes there.
+fn path(inst: &Inst) -> Path {
+    let (cache, usual) = match inst {
+        Inst::Smem(inst) => (inst.cache, Path::Scalar),
+        Inst::Buffer(inst) => (inst.cache, Path::Vector),
+        Inst::Flat(inst) => (inst.cache, Path::Vector),
+        Inst::Image(inst) => (inst.cache, Path::Vector),
+        _ => return Path::Direct,
+    };
+    if cache.contains(CachePolicy::GLC) { Path::Coherent } else { usual }
 }
 
 #[inline(always)]

@@ -119,7 +119,7 @@ impl Grid<'_> {
 
     fn run_groups(&self, core: &mut Core, budget: u64, statistics: &mut Statistics) -> Result<()> {
         let Grid { dispatch, launch, extent: [width, height, _], .. } = *self;
-        let (mut port, lanes) = (launch.environment.view.port(), launch.program.wave.lanes() as usize);
+        let (mut port, lanes) = (launch.environment.port(), launch.program.wave.lanes() as usize);
         let (mut size, mut threads) = ([0; 3], Vec::new());
         loop {
             let number = self.next.fetch_add(1, Ordering::Relaxed);

@@ -32,7 +32,8 @@ pub use wave::{FloatMode, Lanes, ROW_LANES, Row, each, lanes_of, mask_where, who
 pub use workgroup::{Core, WaveStart, Workgroup};
 
 use crate::fault::{Result, ensure};
-use crate::memory::{ADDRESS_MASK, View};
+use crate::memory::{ADDRESS_MASK, Port, View};
+use crate::order::{Client, Path, Timeline, Unit};
 use crate::settings::Settings;
 
 /// A shader, as its registers describe it.
@@ -40,6 +41,7 @@ use crate::settings::Settings;
 pub struct Program {
     /// For messages: "compute", "pixel" and so on.
     pub stage: &'static str,
+    pub unit: Unit,
     pub address: u64,
     pub wave: WaveSize,
     /// How many VGPRs it declares.
@@ -51,6 +53,13 @@ pub struct Program {
     pub border_colors: Option<u64>,
 }
 
+impl Program {
+    #[inline(always)]
+    fn client(&self, path: Path) -> Client {
+        Client::shader(self.unit, path)
+    }
+}
+
 /// What all shaders of a job share.
 #[derive(Clone, Copy)]
 pub struct Environment<'j> {
@@ -59,6 +68,15 @@ pub struct Environment<'j> {
     pub view: &'j View,
     /// Once this is set, running shaders give up with a fault.
     pub cancel: &'j AtomicBool,
+    /// The ring's, in strict mode.
+    pub timeline: Option<Timeline<'j>>,
+}
+
+impl<'j> Environment<'j> {
+    /// A port for the current packet. It fetches indices until it is told to act as another client.
+    pub fn port(&self) -> Port<'j> {
+        self.view.port_for(self.timeline, Client::INDICES)
+    }
 }
 
 /// A shader in use by one dispatch or draw. Its code must not change meanwhile. Threads share it.

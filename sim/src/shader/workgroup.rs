@@ -12,11 +12,12 @@ use super::code::{Block, CodeCache, Key};
 use super::control::{Flow, Unit};
 use super::meter::Meter;
 use super::progress::{Effort, Progress};
-use super::strict::{Checker, Listed, POISON, Transitions, WrittenLds};
+use super::strict::{Checker, Listed, Transitions, WrittenLds};
 use super::wave::{ROW_LANES, Row, Wave, slot};
 use super::{Launch, Outputs};
 use crate::fault::{Fault, Result, ensure};
-use crate::memory::Port;
+use crate::memory::{POISON, Port};
+use crate::order::Path;
 use crate::statistics::Statistics;
 
 const LDS_BYTES: usize = 64 << 10;
@@ -116,6 +117,9 @@ impl Core {
             program.lds_bytes
         );
         let scratch = launch.scratch_slots.acquire(launch, group.waves)?;
+        if launch.environment.settings.strict {
+            scratch.poison(port);
+        }
         self.start(launch, &mut group, scratch.addresses());
         let result = self.schedule(launch, port, &mut group, statistics);
         statistics.waves += group.waves as u64;
@@ -216,9 +220,12 @@ impl Core {
             place(fault.within(format_args!("`{}`", inst.display(program.wave))), address)
         };
         let (mut backward, mut effort) = (0, Effort::default());
+        let seed = settings.seed.map(|seed| (seed ^ seed >> 32) as u32);
         for _ in 0..blocks {
             let (address, stepwise) = (unit.wave.pc, settings.instructions);
-            let key = Key { address, wave: program.wave, mode: unit.wave.mode, stepwise, strict: settings.strict };
+            let key =
+                Key { address, wave: program.wave, mode: unit.wave.mode, stepwise, strict: settings.strict, seed };
+            unit.port.act_as(program.client(Path::Code));
             let (found, is_new) = self.code.find(key, *previous, launch.id, unit.port);
             *previous = Some(found);
             let block = self.code.block(found);

@@ -30,6 +30,22 @@ fn evaluate(mode: FloatMode, op: Opcode, sources: &[u32], adjust: impl Fn(&mut V
 const OLD: u32 = 0x4400_4200;
 
 #[test]
+fn a_seed_moves_transcendental_results_repeatably_and_within_their_error() {
+    let roots = |seed| {
+        let mut rig = Rig::new(WaveSize::Wave64);
+        rig.settings.seed = seed;
+        let code = [valu(VCvtF32U32, v(3), &[v(0)]), valu(VSqrtF32, v(2), &[v(3)])];
+        rig.lanes(&code)
+    };
+    let (exact, moved) = (roots(None), roots(Some(1)));
+    assert!(moved == roots(Some(1)) && moved != roots(Some(2)) && moved != exact);
+    for (lane, (&moved, &exact)) in moved.iter().zip(&exact).enumerate() {
+        let [below, above] = [f32::next_down, f32::next_up].map(|step| f64::from(step(f32::from_bits(moved))));
+        assert!(below < (lane as f64).sqrt() && (lane as f64).sqrt() < above, "{lane}: {moved:#x} for {exact:#x}");
+    }
+}
+
+#[test]
 fn vector_operations_give_known_values() {
     let cases: &[(Opcode, &[u32], u32)] = &[
         (VSubrevF32, &[f(1.0), f(5.0)], f(4.0)),

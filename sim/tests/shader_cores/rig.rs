@@ -75,6 +75,7 @@ impl Rig {
         Rig {
             program: Program {
                 stage: "compute",
+                unit: ochre_sim::order::Unit::Compute,
                 address,
                 wave,
                 vgprs: 48,
@@ -105,8 +106,13 @@ impl Rig {
             thread_ids: 1,
             ..ComputeDispatch::default()
         };
-        let environment =
-            Environment { chip: Chip::NAVI31, settings: self.settings, view: &self.view, cancel: &self.cancel };
+        let environment = Environment {
+            chip: Chip::NAVI31,
+            settings: self.settings,
+            view: &self.view,
+            cancel: &self.cancel,
+            timeline: None,
+        };
         dispatch.run(&Launch::new(environment, self.program), 0..u64::MAX)
     }
 

@@ -14,7 +14,7 @@ mod interface;
 pub mod layouts;
 mod passes;
 pub mod raster;
-mod rays;
+pub mod rays;
 mod snippet;
 pub mod vertices;
 

@@ -131,6 +131,11 @@ fn a_query_fetches_the_corners_from_a_structure_that_is_bound_late() -> Result<(
 
 #[test]
 fn a_library_s_handles_serve_in_tables_that_are_read_from_memory() -> Result<()> {
+    trace_as_memory_says(vk::PipelineStageFlags2::ALL_COMMANDS, vk::AccessFlags2::MEMORY_READ)
+}
+
+/// The GPU writes the command, and a barrier makes it visible to this scope.
+pub fn trace_as_memory_says(stages: vk::PipelineStageFlags2, access: vk::AccessFlags2) -> Result<()> {
     let uses =
         Uses("VK_EXT_pipeline_library_group_handles pipelineLibraryGroupHandles rayTracingPipelineTraceRaysIndirect2");
     let gpu = uses.and(STRUCTURES).and(PIPELINES).gpu()?;
@@ -139,9 +144,16 @@ fn a_library_s_handles_serve_in_tables_that_are_read_from_memory() -> Result<()>
     let linked = gpu.ray_pipeline(RayPipelineInfo { libraries: &[library.handle], ..base })?;
     let [generation, others @ ..] = tables(&gpu, library)?;
     let others = others.map(|table| [table.device_address, table.size, table.stride]);
-    let command = gpu
-        .buffer(&[&[generation.device_address, generation.size], others.as_flattened(), &[5 | 1 << 32, 1]].concat())?;
+    let words = [&[generation.device_address, generation.size], others.as_flattened(), &[5 | 1 << 32, 1]].concat();
+    let command = gpu.buffer(&vec![0u64; words.len()])?;
+    let barriers = [vk::MemoryBarrier2::default()
+        .src_stage_mask(vk::PipelineStageFlags2::ALL_TRANSFER)
+        .src_access_mask(vk::AccessFlags2::TRANSFER_WRITE)
+        .dst_stage_mask(stages)
+        .dst_access_mask(access)];
     check(&gpu, linked, |commands| unsafe {
+        gpu.device.cmd_update_buffer(commands.handle, command.handle, 0, bytemuck::cast_slice(&words));
+        gpu.device.cmd_pipeline_barrier2(commands.handle, &vk::DependencyInfo::default().memory_barriers(&barriers));
         commands_of!(gpu, khr::ray_tracing_maintenance1).cmd_trace_rays_indirect2(commands.handle, command.address);
     })
 }

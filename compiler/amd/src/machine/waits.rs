@@ -3,12 +3,15 @@
 //! Most kinds of operation finish in order among themselves, so one can be waited for by the number of its kind that
 //! were issued after it. Scalar loads and exports do not, and need a count of zero (RDNA3 manual, section 5.6).
 
-use ochre_hw::isa::{Encoding, ExportTarget, Flags, Inst, Opcode, WaitCounts};
+use ochre_hw::isa::{Encoding, ExportTarget, Flags, Inst, Opcode, Sgpr, WaitCounts};
 use ochre_ir::Modes;
 use smallvec::SmallVec;
 
 use super::flow::{self, State};
 use super::{Class, Code, Node, Span};
+
+/// An export reads it only when its turn comes, as it does its data (RDNA3 manual, chapter 14).
+const EXEC: Span = Span { first: Sgpr::EXEC.0 as u16, count: 1, is_lane_mask: false };
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Queue {
@@ -166,6 +169,9 @@ impl State for Outstanding {
                     .for_each(|&span| self.needs(span, exempt, &mut wait));
             }
         }
+        if node.writes_exec {
+            self.needs(EXEC, None, &mut wait);
+        }
         if let Class::Fence(barrier) = node.class {
             let is_global = barrier.modes.intersects(Modes::BUFFER | Modes::IMAGE);
             node.waits_for_stores = is_global && std::mem::take(&mut self.has_stores);
@@ -212,6 +218,9 @@ impl State for Outstanding {
         }
         for &span in if queue == Queue::Export { node.reads() } else { node.writes() } {
             self.add(Pending { span, queue, younger: 0 });
+        }
+        if queue == Queue::Export {
+            self.add(Pending { span: EXEC, queue, younger: 0 });
         }
     }
 }

@@ -219,9 +219,8 @@ impl Selector<'_> {
         inst.flags.set(Flags::EFFECT, !is_load || access.is_volatile());
         inst.flags.set(Flags::FENCE, access.is_volatile());
         inst.flags.set(Flags::READ_ONLY, access.is_read_only());
-        // Stores and atomics always reach the device's cache; a load must be told to miss the nearer ones.
-        inst.cache
-            .set(CachePolicy::GLC, is_load && access.flags.intersects(AccessFlags::COHERENT | AccessFlags::VOLATILE));
+        // A load must be told to miss the nearer caches. Stores always do, but the bit shows that they may race.
+        inst.cache.set(CachePolicy::GLC, access.flags.intersects(AccessFlags::COHERENT | AccessFlags::VOLATILE));
         inst.cache.set(CachePolicy::SLC, access.flags.contains(AccessFlags::STREAMING));
         inst
     }

@@ -9,7 +9,7 @@ use ochre_hw::isa::{Dual, Encoding, Flags, Inst, Operand, OutputScale, Salu, Typ
 use super::cross_lane::{self, Permutation};
 use super::half::{self, option};
 use super::simd::wide;
-use super::{Kernel, Step, integer, real, scalar, wmma};
+use super::{Kernel, Step, integer, perturbed, real, scalar, wmma};
 use crate::shader::wave::{FloatMode, Scalar, TEMPORARIES, Wave, slot};
 
 /// Where an operand of a vector step is.
@@ -27,6 +27,8 @@ pub struct Lowering<'s> {
     steps: &'s mut Vec<Step>,
     halves: usize,
     mode: FloatMode,
+    /// Makes approximate results less exact.
+    seed: Option<u32>,
     /// The next free temporary register.
     temporary: usize,
     /// A register whose old value is to be read from elsewhere.
@@ -37,8 +39,8 @@ pub struct Lowering<'s> {
 const FIRST_TEMPORARY: usize = 2;
 
 impl<'s> Lowering<'s> {
-    pub fn new(steps: &'s mut Vec<Step>, wave: WaveSize, mode: FloatMode) -> Self {
-        Self { steps, halves: wave.mask_dwords().into(), mode, temporary: FIRST_TEMPORARY, moved: None }
+    pub fn new(steps: &'s mut Vec<Step>, wave: WaveSize, mode: FloatMode, seed: Option<u32>) -> Self {
+        Self { steps, halves: wave.mask_dwords().into(), mode, seed, temporary: FIRST_TEMPORARY, moved: None }
     }
 
     /// Appends the steps of an instruction that only computes. For any other, appends nothing and returns false.
@@ -373,6 +375,7 @@ impl<'s> Lowering<'s> {
             VCvtPkRtzF16F32 => option::TOWARD_ZERO,
             _ => op.condition().map_or(0, |condition| condition.bits().into()),
         };
+        let (kernel, option) = perturbed::kernel(op).zip(self.seed).unwrap_or((kernel, option));
 
         let ty = if inst.op.has(Flags::HALF_RESULT) { Type::F16 } else { inst.op.info().dst };
         let result = if ty.is_16_bit() { self.temporaries(1) } else { dst };

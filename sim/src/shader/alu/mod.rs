@@ -9,6 +9,7 @@ mod half;
 mod integer;
 mod lanewise;
 mod lower;
+mod perturbed;
 mod real;
 mod scalar;
 pub mod simd;

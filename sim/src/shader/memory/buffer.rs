@@ -81,6 +81,11 @@ impl Unit<'_, '_> {
             beyond.fill(0);
         }
         let address = (base & !3).wrapping_add(offset);
+        if self.port.is_watched() {
+            // Compilers round these loads up to a power of two, so only a little over half is sure to be wanted.
+            self.port.read_bytes(address, bytemuck::cast_slice_mut(&mut loaded[..in_range.min(dwords / 2 + 1)]))?;
+            self.port.act_as(None);
+        }
         // A copy of a known size needs no call.
         match in_range {
             1 => loaded.copy_from_slice(&self.port.read::<[u32; 1]>(address)?),

@@ -41,7 +41,11 @@ impl<'m> Elements<'m> {
         let Some(host) = window.host(address, bytes.into()) else { return Ok(None) };
         let least = first.saturating_sub(window.bytes_before(address));
         let greatest = (first + window.bytes_from(address) - u64::from(bytes)).min(u32::MAX.into());
-        Ok(Self::within(host.wrapping_sub(first as usize), [least as u32, greatest as u32], offsets, lanes))
+        let found = Self::within(host.wrapping_sub(first as usize), [least as u32, greatest as u32], offsets, lanes);
+        if let Some(elements) = found.as_ref().filter(|_| port.is_watched()) {
+            port.note_each(base, elements.origin, elements.offsets, lanes, bytes as usize, access.into())?;
+        }
+        Ok(found)
     }
 
     #[inline(always)]

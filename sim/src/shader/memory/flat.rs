@@ -5,7 +5,7 @@ use parking_lot::Mutex;
 
 use super::transfer::{Places, Space, Transfer};
 use crate::fault::{Result, ensure, fault};
-use crate::memory::Access;
+use crate::memory::{Access, POISON, Port};
 use crate::shader::Launch;
 use crate::shader::control::Unit;
 use crate::shader::simd::widely;
@@ -58,6 +58,17 @@ impl ScratchSlots {
 }
 
 impl Lease<'_> {
+    /// Spoils the start of each slot. Slots can be large and mostly unused, so spoiling all would be slow.
+    pub fn poison(&self, port: &mut Port) {
+        static SPOILT: [u32; 4096] = [POISON; _];
+        let bytes = self.ring.map_or(0, |ring| size_of_val(&SPOILT).min(ring.bytes_per_wave as usize));
+        port.act_as(None);
+        for address in self.addresses() {
+            // A slot that is not mapped faults if the shader uses it, and with a better message.
+            _ = port.write_bytes(address, &bytemuck::cast_slice(&SPOILT)[..bytes]);
+        }
+    }
+
     pub fn addresses(&self) -> impl Iterator<Item = u64> {
         let address = |slot: usize| self.ring.map(|ring| ring.address + slot as u64 * u64::from(ring.bytes_per_wave));
         self.slots.iter().filter_map(move |&slot| address(slot))
@@ -175,6 +186,8 @@ impl Unit<'_, '_> {
         let ring =
             self.launch.program.scratch.ok_or_else(|| fault!("the shader uses scratch, but does not enable it"))?;
         let wave_lanes = self.wave.size().lanes();
+        // No other wave has this memory.
+        self.port.act_as(None);
         if self.checker.is_some() {
             let (last, size) =
                 (lanes_of(lanes).map(|lane| starts.0[lane]).fold(0, u32::max), ring.bytes_per_wave / wave_lanes);

@@ -19,9 +19,6 @@ pub use undefined::{Footprint, Undefined};
 use super::Program;
 use crate::fault::Fault;
 
-/// What registers and LDS hold before they are written: as a float a NaN, and as an offset out of range.
-pub const POISON: u32 = 0x7fed_fbad;
-
 /// A fault, with the instruction that it is about.
 pub type Verdict<'l> = Result<(), (Fault, &'l Listed)>;
 

@@ -25,6 +25,7 @@ pub fn name(number: usize) -> String {
         Sgpr::VCC => "vcc_lo".into(),
         Sgpr::VCC_HI => "vcc_hi".into(),
         Sgpr::M0 => "m0".into(),
+        Sgpr::EXEC => "exec".into(),
         _ => format!("s{number}"),
     }
 }

@@ -3,7 +3,7 @@
 //! A wait for a count of `n` proves that all but the last `n` operations of an ordered queue are complete, whatever
 //! else shares the counter. For an unordered queue, only a wait for zero proves anything.
 
-use ochre_hw::isa::{Encoding, Flags, Inst, Opcode, RegFile, Role, WaitCounts};
+use ochre_hw::isa::{Encoding, Flags, Inst, Opcode, RegFile, Role, Sgpr, WaitCounts};
 
 use super::registers::{Listed, REGISTERS, name, numbers_of};
 use crate::fault::{Fault, Result, fault};
@@ -163,12 +163,14 @@ impl Scoreboard {
         let registers = listed.registers.iter();
         let held =
             registers.filter(|used| used.role == Role::Write || op == Opcode::Exp && used.file == RegFile::Vector);
-        let stores = match (queue, op.encoding()) {
-            (Queue::Store, Encoding::Scratch) => &[ANY_STORE, SCRATCH_STORE][..],
+        let unnamed = match (queue, op.encoding()) {
+            // An export reads its mask as late as its data.
+            _ if op == Opcode::Exp => &[Sgpr::EXEC.0 as usize][..],
+            (Queue::Store, Encoding::Scratch) => &[ANY_STORE, SCRATCH_STORE],
             (Queue::Store, _) => &[ANY_STORE],
             _ => &[],
         };
-        for register in held.flat_map(numbers_of).chain(stores.iter().copied()) {
+        for register in held.flat_map(numbers_of).chain(unnamed.iter().copied()) {
             let new = Hold { register: register as u16, op, queue, later: 0 };
             self.0.retain(|old| old.register != new.register);
             self.0.push(new);

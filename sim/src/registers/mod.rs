@@ -1,6 +1,10 @@
 //! One ring's registers. Each job starts with none written, since on hardware another process may have run in between.
 
-use ochre_hw::regs::{Reg, Register, Space};
+mod classes;
+
+use std::collections::BTreeMap;
+
+use ochre_hw::regs::{ComputeDispatchInitiator, Reg, Register, Space};
 
 use crate::fault::{Result, ensure, fault};
 
@@ -10,11 +14,27 @@ const SPACE_DWORDS: usize = 0x480;
 pub struct Registers {
     values: Box<[[Option<u32>; SPACE_DWORDS]; 3]>,
     strict: bool,
+    /// In strict mode, what is wrong with each register that work must not find as it is. `None` if it is unwritten.
+    unfit: BTreeMap<Reg, Option<String>>,
+}
+
+/// What a register affects.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Work {
+    Dispatch,
+    Draw,
+}
+
+impl Work {
+    fn of(reg: Reg) -> Self {
+        if reg.space() == Space::Sh && reg >= ComputeDispatchInitiator::REG { Self::Dispatch } else { Self::Draw }
+    }
 }
 
 impl Registers {
     pub fn new(strict: bool) -> Self {
-        Self { values: Box::new([[None; _]; _]), strict }
+        let required = strict.then(classes::all).into_iter().flatten().filter(|(_, classes)| classes.is_required);
+        Self { values: Box::new([[None; _]; _]), strict, unfit: required.map(|(reg, _)| (reg, None)).collect() }
     }
 
     /// Fails for registers and bits that are not in the table, whose effect is therefore not modelled.
@@ -22,12 +42,28 @@ impl Registers {
         let (info, _) = reg.info().ok_or_else(|| fault!("{reg} is not modelled (written with {value:#x})"))?;
         ensure!(info.unnamed_bits(value) == 0, "bits {:#x} of {reg} are not modelled", info.unnamed_bits(value));
         self.values[reg.space() as usize][reg.offset() as usize] = Some(value);
+        if self.strict {
+            match classes::stray(reg, value) {
+                None => self.unfit.remove(&reg),
+                stray => self.unfit.insert(reg, stray),
+            };
+        }
         Ok(())
+    }
+
+    /// In strict mode, fails if a register whose effect is not modelled is not as RADV would have left it.
+    pub fn check_for(&self, work: Work) -> Result<()> {
+        match self.unfit.iter().find(|&(&reg, _)| Work::of(reg) == work) {
+            Some((_, Some(stray))) => Err(fault!("{stray}")),
+            Some((&reg, None)) => self.raw(reg).map(drop),
+            None => Ok(()),
+        }
     }
 
     /// Gives every context register its reset value.
     pub fn clear_context(&mut self) {
         self.values[Space::Context as usize].fill(Some(0));
+        self.unfit.retain(|reg, _| reg.space() != Space::Context);
     }
 
     pub fn written(&self, reg: Reg) -> Option<u32> {
@@ -81,6 +117,20 @@ mod tests {
         for info in regs::all() {
             registers.write(info.at(info.count - 1), 0).unwrap();
         }
+    }
+
+    #[test]
+    fn work_needs_its_own_registers_as_radv_leaves_them() {
+        let mut registers = Registers::new(true);
+        let refusal = |registers: &Registers| registers.check_for(Work::Dispatch).unwrap_err().to_string();
+        assert!(refusal(&registers).contains("has not written it"));
+        for (reg, _) in classes::all().filter(|&(reg, classes)| classes.is_required && Work::of(reg) == Work::Dispatch)
+        {
+            registers.write(reg, if classes::stray(reg, 0).is_some() { u32::MAX } else { 0 }).unwrap();
+        }
+        assert!(registers.check_for(Work::Dispatch).is_ok() && registers.check_for(Work::Draw).is_err());
+        registers.write(regs::ComputePgmRsrc1::REG, 0).unwrap();
+        assert!(refusal(&registers).starts_with("mem_ordered of COMPUTE_PGM_RSRC1 is 0x0"));
     }
 
     #[test]

@@ -1,0 +1,178 @@
+//! Shows that strict mode bites: the mutator removes one wait, hazard fix or flush at a time from Ochre's output.
+//!
+//! Each test takes a sample. `OCHRE_TEST_MUTATIONS=all` takes everything, and `--nocapture` shows the tables.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::{Result, ensure};
+use ochre_client::{Driver, SIMULATOR_FILE, find_library};
+
+use super::barriers::needs;
+use crate::suite::barriers::Op::*;
+use crate::suite::barriers::{device, pairs, run};
+use crate::support::{is_child, test_name, tests_command};
+
+/// Tells a child which pair to run.
+const PAIR: &str = "OCHRE_TEST_PAIR";
+/// Tests whose shaders are mutated, among them the driver's own kernels.
+const WORKLOADS: &[&str] = &[
+    "suite::draws::every_kind_of_draw_gives_its_vertices_the_same_numbers",
+    "suite::barycentrics::vertices_come_in_the_order_of_their_topology_and_provoking_mode",
+    "suite::samples::samples_are_shaded_and_interpolated_where_they_are_put",
+    "suite::images::a_blit_scales_mirrors_and_converts",
+    "suite::instructions::elementary_functions_are_as_precise_as_vulkan_asks",
+    "suite::instructions::f64_division_and_roots_keep_their_precision",
+    "suite::meshes::outputs_reach_their_vertices_whichever_invocation_writes_them",
+    "suite::rays::an_update_follows_what_has_moved",
+    "suite::features::atomics::shared_u64_add",
+    "ochre::graphs::cases::each_lane_reaches_its_own_node_of_a_large_array",
+];
+
+fn is_thorough() -> bool {
+    std::env::var("OCHRE_TEST_MUTATIONS").is_ok_and(|value| value.trim().eq_ignore_ascii_case("all"))
+}
+
+/// A test, run in a process of its own with the mutator between Ochre and the simulator.
+struct Workload<'a> {
+    test: &'a str,
+    pair: usize,
+}
+
+impl Workload<'_> {
+    fn messages(&self, action: &str) -> Result<String> {
+        let (mutator, simulator) = (find_library("libochre_mutator.so")?, find_library(SIMULATOR_FILE)?);
+        let (preload, pair) = (format!("{}:{}", mutator.display(), simulator.display()), self.pair.to_string());
+        let variables = [("OCHRE_DEVICE", "drm"), ("LD_PRELOAD", &preload), ("OCHRE_MUTATE", action), (PAIR, &pair)];
+        let output =
+            tests_command(self.test, Driver::Ochre, &variables)?.env("RUST_BACKTRACE", "0").arg("--exact").output()?;
+        Ok(String::from_utf8_lossy(&output.stderr).into_owned())
+    }
+
+    /// The kind and place of each.
+    fn mutations(&self) -> Result<Vec<(String, String)>> {
+        let messages = self.messages("list")?;
+        ensure!(messages.contains("mutation: ") && !messages.contains("device lost"), "{}:\n{messages}", self.test);
+        let found = messages.lines().filter_map(|line| line.strip_prefix("mutation: ")?.split_once("; "));
+        Ok(found.map(|(kind, place)| (kind.into(), place.into())).collect())
+    }
+
+    fn is_caught(&self, number: usize) -> Result<bool> {
+        Ok(self.messages(&format!("remove={number}"))?.contains("ochre-sim: device lost"))
+    }
+
+    fn is_reached(&self, number: usize) -> Result<bool> {
+        Ok(self.messages(&format!("trap={number}"))?.contains("ochre-sim: device lost"))
+    }
+}
+
+/// For each kind, how many were caught, and of how many.
+#[derive(Default)]
+struct Score(BTreeMap<String, [u32; 2]>);
+
+impl Score {
+    fn add(&mut self, kind: &str, is_caught: bool) {
+        for row in [kind, "total"] {
+            let [caught, all] = self.0.entry(row.into()).or_default();
+            (*caught, *all) = (*caught + u32::from(is_caught), *all + 1);
+        }
+    }
+
+    /// Returns the share that was caught.
+    fn print(&self, title: &str) -> f64 {
+        println!("{title}");
+        self.0.iter().for_each(|(kind, [caught, all])| println!("  {kind:24} {caught:5} of {all:5}"));
+        self.0.get("total").map_or(0.0, |&[caught, all]| f64::from(caught) / f64::from(all))
+    }
+}
+
+fn is_packet(place: &str) -> bool {
+    matches!(place, "preamble" | "commands")
+}
+
+/// Each workload has one dependency, so what it needs is known without asking the simulator.
+#[test]
+fn of_a_barrier_exactly_the_needed_parts_are_missed() -> Result<()> {
+    if is_child() {
+        return run(&device()?, pairs()[std::env::var(PAIR)?.parse::<usize>()?], true).map(drop);
+    }
+    let sample = [[Fill, UniformLoad], [ComputeStore, DrawArguments], [Render, CopyDepth]];
+    let (mut needed, mut spare, test) = (Score::default(), Score::default(), test_name());
+    for (number, pair) in pairs().into_iter().enumerate().filter(|(_, pair)| is_thorough() || sample.contains(pair)) {
+        let Some(mut expected) = needs(pair) else { continue };
+        // Ochre ends each DMA with its wait, and reads back its copy of a predicate.
+        expected.extend(pair.iter().any(|op| matches!(op, Fill | Copy)).then_some("DMA wait"));
+        expected.extend(pair.contains(&Predicate).then_some("prefetch hold"));
+        // Before attachments are used it drains the whole pipe, which covers dispatches too.
+        expected.retain(|&kind| (pair, kind) != ([ClearColor, Render], "dispatch wait"));
+        let (workload, mut caught) = (Workload { test: &test, pair: number }, BTreeMap::<_, bool>::new());
+        for (index, (kind, _)) in workload.mutations()?.into_iter().enumerate().filter(|(_, it)| it.1 == "commands") {
+            let is_caught = caught.entry(kind).or_default();
+            *is_caught = *is_caught || workload.is_caught(index)?;
+        }
+        for kind in BTreeSet::from_iter(caught.keys().map(String::as_str).chain(expected.iter().copied())) {
+            let (is_needed, is_caught) = (expected.contains(&kind), caught.get(kind) == Some(&true));
+            if is_needed { &mut needed } else { &mut spare }.add(kind, is_caught);
+            if is_needed != is_caught {
+                println!("{pair:?}: {kind} is {}", if is_needed { "missed" } else { "not needed, but caught" });
+            }
+        }
+    }
+    assert_eq!([needed.print("Needed"), spare.print("Not needed")], [1.0, 0.0]);
+    Ok(())
+}
+
+/// Whatever runs a shader that reads what the host wrote needs all these.
+#[test]
+fn each_invalidation_of_the_preamble_is_missed() -> Result<()> {
+    let (workload, mut score) = (Workload { test: WORKLOADS[0], pair: 0 }, Score::default());
+    let mutations = workload.mutations()?;
+    for kind in ["instruction cache", "scalar cache", "vector cache", "L1 cache", "L2 invalidation"] {
+        let mut is_caught = false;
+        for (index, _) in mutations.iter().enumerate().filter(|(_, it)| (&*it.0, &*it.1) == (kind, "preamble")) {
+            is_caught = is_caught || workload.is_caught(index)?;
+        }
+        score.add(kind, is_caught);
+    }
+    assert_eq!(score.print("The preamble"), 1.0);
+    Ok(())
+}
+
+/// Whatever a wave reaches counts as needed, though the compiler may have put it there for another path.
+#[test]
+fn the_waits_and_hazard_fixes_that_a_wave_reaches_are_missed() -> Result<()> {
+    let (mut score, mut random, mut tried) = (Score::default(), fastrand::Rng::with_seed(1), BTreeSet::new());
+    let (tests, most) = if is_thorough() { (WORKLOADS, 60) } else { (&WORKLOADS[..1], 8) };
+    for test in tests {
+        let workload = Workload { test, pair: 0 };
+        let mut mutations = Vec::from_iter(workload.mutations()?.into_iter().enumerate());
+        random.shuffle(&mut mutations);
+        let fresh = mutations.into_iter().filter(|(_, it)| !is_packet(&it.1) && tried.insert(it.clone()));
+        for (index, (kind, place)) in fresh.take(most) {
+            if workload.is_caught(index)? {
+                score.add(&kind, true);
+            } else if workload.is_reached(index)? {
+                println!("{test}: {kind} is not missed in: {place}");
+                score.add(&kind, false);
+            }
+        }
+    }
+    assert!(score.print("Shaders") >= 0.7);
+    Ok(())
+}
+
+/// These barriers are Ochre's own, and their needs are not known beforehand. So the table is raw, and has many that
+/// guard against what a larger input could do.
+#[test]
+fn barriers_within_builds_and_graphs_are_missed() -> Result<()> {
+    for test in
+        WORKLOADS.iter().filter(|test| test.contains("::graphs::") || is_thorough() && test.contains("::rays::"))
+    {
+        let (workload, mut score) = (Workload { test, pair: 0 }, Score::default());
+        let mutations = workload.mutations()?.into_iter().enumerate().filter(|(_, it)| it.1 == "commands");
+        for (index, (kind, _)) in mutations.take(if is_thorough() { 100 } else { 12 }) {
+            score.add(&kind, workload.is_caught(index)?);
+        }
+        assert!(score.print(test) > 0.0);
+    }
+    Ok(())
+}
