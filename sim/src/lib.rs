@@ -15,6 +15,7 @@ mod parallel;
 #[cfg(not(test))]
 mod preload;
 mod ray;
+pub mod recording;
 pub mod registers;
 pub mod settings;
 pub mod shader;

@@ -31,7 +31,7 @@ pub(crate) fn result_type(info: &Info, op: Op, operands: &[Type], declared: Type
     };
     match op {
         Op::Tuple => {
-            let words: u8 = operands.iter().map(|ty| ty.words()).sum();
+            let words = operands.iter().map(|ty| ty.words()).fold(0, u8::saturating_add);
             let only_words = operands.iter().all(|ty| matches!(ty, Type::Words(_)));
             (only_words && (2..=4).contains(&operands.len()) && words <= 16).then_some(Type::Words(words))
         }

@@ -42,7 +42,7 @@ pub fn core(physical: &PhysicalDevice, out: &mut vk::PhysicalDeviceProperties) {
         device_id: info.chip.pci_device_id,
         device_type,
         device_name: fixed_string(format!("AMD Radeon (Ochre {}{note})", info.chip)),
-        pipeline_cache_uuid: cache::Identity::new(info.chip).uuid(),
+        pipeline_cache_uuid: cache::identity(info.chip).uuid(),
         limits: limits(info),
         sparse_properties: Default::default(),
     };

@@ -66,6 +66,9 @@ pub enum Stopped {
 impl Job {
     /// Gives up once `cancel` is set. The first fault sets it, which stops the rest of the gang.
     pub fn run(&self, cancel: &AtomicBool) -> Result<(), Stopped> {
+        if self.settings.record {
+            crate::recording::save(self);
+        }
         let first_fault = std::sync::OnceLock::new();
         let fail = |fault| {
             if !cancel.swap(true, Ordering::AcqRel) {

@@ -78,6 +78,11 @@ impl View {
         buffer.always_resident() || self.resident.lock().contains_key(&buffer.id)
     }
 
+    /// Those of the buffers that the job may use.
+    pub fn mappings(&self) -> impl Iterator<Item = Mapping> {
+        self.space.mappings().into_iter().filter(|mapping| mapping.buffer.as_ref().is_some_and(|it| self.uses(it)))
+    }
+
     fn translate(&self, address: u64, access: Access) -> Result<Window<'_>> {
         let (verb, permission) = match access {
             Access::Read => ("read of", va_flag::READABLE),

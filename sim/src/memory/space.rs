@@ -96,6 +96,10 @@ impl AddressSpace {
         self.freed.lock().iter().any(|range| range.contains(&address))
     }
 
+    pub(super) fn mappings(&self) -> Vec<Mapping> {
+        self.by_start.read().values().cloned().collect()
+    }
+
     /// The mapping that holds `address`, or else the nearest below it.
     pub(super) fn at_or_below(&self, address: u64) -> Option<Mapping> {
         self.by_start.read().range(..=address).next_back().map(|(_, mapping)| mapping.clone())

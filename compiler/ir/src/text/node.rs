@@ -6,13 +6,16 @@
 //! ```
 //!
 //! A dynamic launch gives its largest grid, then the grid's offset, axes and bytes for each axis. A payload gives
-//! its size and alignment. In a name, `%` and two hexadecimal digits stand for any byte that is not plain.
+//! its size and alignment.
 
 use std::fmt::{self, Display, Formatter};
 use std::str::FromStr;
 
+use super::spelling::{quoted, unquote};
 use crate::names::Named;
 use crate::node::{GridField, Launch, NodeInfo, NodeOp, Output, Payload};
+
+const SEPARATORS: &str = " ,=";
 
 impl Display for NodeOp {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
@@ -25,30 +28,6 @@ impl Display for NodeOp {
             Self::FinishWriting => f.write_str("finish_writing"),
         }
     }
-}
-
-struct Quoted<'a>(&'a str);
-
-impl Display for Quoted<'_> {
-    fn fmt(&self, f: &mut Formatter) -> fmt::Result {
-        f.write_str("\"")?;
-        self.0.bytes().try_for_each(|byte| match byte {
-            _ if byte.is_ascii_alphanumeric() || b"_.-".contains(&byte) => write!(f, "{}", char::from(byte)),
-            _ => write!(f, "%{byte:02x}"),
-        })?;
-        f.write_str("\"")
-    }
-}
-
-fn unquote(text: &str) -> Option<String> {
-    let mut parts = text.strip_prefix('"')?.strip_suffix('"')?.split('%');
-    let mut bytes = parts.next()?.as_bytes().to_vec();
-    for part in parts {
-        let (digits, rest) = part.split_at_checked(2)?;
-        bytes.push(u8::from_str_radix(digits, 16).ok()?);
-        bytes.extend(rest.bytes());
-    }
-    String::from_utf8(bytes).ok()
 }
 
 fn flag(is_set: bool, text: &str) -> &str {
@@ -73,9 +52,9 @@ impl Display for NodeInfo {
             Launch::Threads(count) => write!(f, "threads,{count}"),
         }?;
         write!(f, " {} recursions={}", self.input, self.recursions)?;
-        self.shares.iter().try_for_each(|(name, index)| write!(f, " shares={},{index}", Quoted(name)))?;
+        self.shares.iter().try_for_each(|(name, index)| write!(f, " shares={},{index}", quoted(name, SEPARATORS)))?;
         self.outputs.iter().try_for_each(|output| {
-            write!(f, "\nenqueues {} {} base={}", Quoted(&output.name), output.payload, output.base)?;
+            write!(f, "\nenqueues {} {} base={}", quoted(&output.name, SEPARATORS), output.payload, output.base)?;
             output.end.iter().try_for_each(|end| write!(f, " end={end}"))?;
             output.only.iter().try_for_each(|only| write!(f, " only={only}"))?;
             write!(f, "{} limit={}", flag(output.is_sparse, " sparse"), output.limit)?;

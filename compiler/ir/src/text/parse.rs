@@ -2,16 +2,16 @@
 
 use hashbrown::HashMap;
 
-use super::spelling::{all_user_data, input_named, type_named, user_data_name};
+use super::spelling::{input_named, type_named, unquote};
 use crate::builder::{Builder, Label, Variable};
 use crate::image::{Image, ImageOp};
 use crate::info::{FloatControls, Info};
 use crate::memory::{Access, AtomicOp, Barrier, Modes, Semantics};
 use crate::names::Named;
 use crate::node::{NodeInfo, NodeOp};
-use crate::op::{FloatOp, IntCmp, IntOp, LaneOp, Op};
+use crate::op::{FloatOp, Input, IntCmp, IntOp, LaneOp, Op};
 use crate::ray::RayOp;
-use crate::shader::{Hint, Inst, RegionKind, Shader, Type, Value};
+use crate::shader::{Flags, Hint, Inst, RegionKind, Shader, Type, Value};
 use crate::stage::{RasterOp, StageOp, Varying};
 use crate::verify::result_type;
 
@@ -45,9 +45,16 @@ pub fn parse(text: &str) -> Result<Shader, ParseError> {
     Ok(parser.b.finish())
 }
 
+fn require(condition: bool, rule: &str) -> Parsed<()> {
+    if condition { Ok(()) } else { Err(rule.into()) }
+}
+
 fn number<T: TryFrom<i64>>(word: &str) -> Parsed<T> {
     let parsed = word.strip_prefix("0x").map_or_else(|| word.parse(), |digits| i64::from_str_radix(digits, 16));
-    parsed.ok().and_then(|number| number.try_into().ok()).ok_or(format!("`{word}` is not a number that fits here"))
+    parsed
+        .ok()
+        .and_then(|number| number.try_into().ok())
+        .ok_or_else(|| format!("`{word}` is not a number that fits here"))
 }
 
 fn named<T: Named>(word: &str) -> Parsed<T> {
@@ -56,9 +63,10 @@ fn named<T: Named>(word: &str) -> Parsed<T> {
 }
 
 fn info(header: &str) -> Parsed<Info> {
-    let quoted = header.strip_prefix("shader \"").and_then(|rest| rest.rsplit_once('"'));
-    let (name, rest) = quoted.ok_or("the first line must start with `shader \"NAME\"`")?;
-    let mut info = Info::compute(name, [64, 1, 1], 64);
+    let parts = header.strip_prefix("shader ").and_then(|rest| Some(rest.split_at(rest.rfind('"')? + 1)));
+    let parts = parts.and_then(|(name, rest)| Some((unquote(name)?, rest)));
+    let (name, rest) = parts.ok_or("the first line must start with `shader \"NAME\"`")?;
+    let mut info = Info::compute(&name, [64, 1, 1], 64);
     for field in rest.split_whitespace() {
         let (key, text) = field.split_once('=').unwrap_or(("stage", field));
         let numbers = || text.split(',').map(number).collect::<Parsed<Vec<u32>>>();
@@ -66,7 +74,10 @@ fn info(header: &str) -> Parsed<Info> {
             let denormals = named(text.trim_end_matches(",rtz"))?;
             Ok(FloatControls { denormals, round_to_zero: text.ends_with(",rtz") })
         };
-        let user_data = |name| all_user_data().find(|&data| user_data_name(data) == name).ok_or("unknown user data");
+        let user_data = |name| match input_named(name) {
+            Some(Input::Driver(data)) => Ok(data),
+            _ => Err(format!("`{name}` is not user data")),
+        };
         match key {
             "stage" => info.stage = named(text)?,
             "wave" => info.wave_size = number(text)?,
@@ -88,6 +99,9 @@ fn info(header: &str) -> Parsed<Info> {
             _ => return Err(format!("unknown field `{key}`")),
         }
     }
+    let invocations = info.workgroup_size.into_iter().fold(1, u32::saturating_mul);
+    require(matches!(info.wave_size, 32 | 64), "a wave has 32 or 64 lanes")?;
+    require((1..=1024).contains(&invocations), "a workgroup has 1 to 1024 invocations")?;
     Ok(info)
 }
 
@@ -99,7 +113,7 @@ impl<'a> Words<'a> {
     }
 
     fn next(&mut self) -> Parsed<&'a str> {
-        self.0.pop_front().ok_or("the line ends too soon".into())
+        self.0.pop_front().ok_or_else(|| "the line ends too soon".into())
     }
 
     fn take<T>(&mut self, read: impl FnOnce(&'a str) -> Option<T>) -> Option<T> {
@@ -124,6 +138,10 @@ impl<'a> Words<'a> {
         let mut access = Access::new(self.named()?, self.byte()?);
         access.align = self.take(|word| word.strip_prefix("align=")).map_or(Ok(access.align), number)?;
         access.object = self.take(|word| word.strip_prefix("object=")).map_or(Ok(0), number)?;
+        let is_sized =
+            matches!(access.bytes, 1 | 2) || matches!(access.bytes, 4..=64 if access.bytes.is_multiple_of(4));
+        require(is_sized, "an access has 1 or 2 bytes, or up to 16 words")?;
+        require(access.align.is_power_of_two(), "an alignment is a power of two")?;
         Ok(access.with(self.flags()))
     }
 
@@ -145,6 +163,7 @@ impl<'a> Words<'a> {
             atomic => ImageOp::Atomic(named(atomic)?),
         };
         let (dim, level, channels) = (self.named()?, self.named()?, self.byte()?);
+        require((1..16).contains(&channels), "an image has four channels")?;
         Ok(Image { op, dim, level, channels, extras: self.flags(), flags: self.flags() })
     }
 
@@ -252,7 +271,7 @@ struct Parser<'a> {
 
 fn typed(word: &str) -> Parsed<(&str, Type)> {
     let (name, ty) = word.split_once(':').unwrap_or((word, "w1"));
-    Ok((name, type_named(ty).ok_or(format!("unknown type `{ty}`"))?))
+    Ok((name, type_named(ty).ok_or_else(|| format!("unknown type `{ty}`"))?))
 }
 
 impl<'a> Parser<'a> {
@@ -261,10 +280,11 @@ impl<'a> Parser<'a> {
         Ok(match name {
             "true" | "false" => self.b.bool(name == "true"),
             "undef" => self.b.undef(ty),
-            _ if name.starts_with('%') => *self.values.get(name).ok_or(format!("{name} is not defined"))?,
+            _ if name.starts_with('%') => *self.values.get(name).ok_or_else(|| format!("{name} is not defined"))?,
             _ if name.starts_with(char::is_alphabetic) => {
-                self.b.input(input_named(name).ok_or(format!("unknown input `{name}`"))?)
+                self.b.input(input_named(name).ok_or_else(|| format!("unknown input `{name}`"))?)
             }
+            _ if ty.words() > 2 => return Err("a constant has at most two words".into()),
             _ => self.b.typed_constant(ty, number::<i64>(name)? as u64),
         })
     }
@@ -298,7 +318,7 @@ impl<'a> Parser<'a> {
                     self.open.iter().enumerate().rev().find_map(|(depth, open)| {
                         open.label.filter(|label| label.0 == name).map(|label| (depth, label.1))
                     });
-                let (depth, label) = found.ok_or(format!("no open block is called {name}"))?;
+                let (depth, label) = found.ok_or_else(|| format!("no open block is called {name}"))?;
                 self.pass(depth, words)?;
                 self.b.exit(label);
             }
@@ -315,7 +335,11 @@ impl<'a> Parser<'a> {
         let operands = self.operands(words)?;
         let types: Vec<Type> = operands.iter().map(|&operand| self.b.ty(operand)).collect();
         let (name, declared) = result.unwrap_or(("", Type::Void));
-        let ty = result_type(&self.b.info, op, &types, declared).ok_or(format!("`{op}` does not take {types:?}"))?;
+        let ty =
+            result_type(&self.b.info, op, &types, declared).ok_or_else(|| format!("`{op}` does not take {types:?}"))?;
+        require(ty != Type::Void || result.is_none(), "this operation has no result")?;
+        require(ty != Type::Words(0) && ty.words() <= 16, "a value has 1 to 16 words")?;
+        require(!Flags::contains(&flags, Flags::UNREACHED), "only a region's end can be unreached")?;
         let value = self.b.emit(Inst { flags, ..Inst::new(op, ty, &operands) });
         self.values.insert(name, value);
         Ok(())

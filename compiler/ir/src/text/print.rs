@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Display, Formatter};
 
-use super::spelling::{flag_names, input_name, type_name, user_data_name};
+use super::spelling::{flag_names, input_name, quoted, type_name, user_data_name};
 use crate::analysis::Uses;
 use crate::image::{Image, ImageOp};
 use crate::info::{FloatControls, Info, Stage};
@@ -19,7 +19,7 @@ fn joined(items: impl IntoIterator<Item = impl ToString>, separator: &str) -> St
 impl Display for Info {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
         let size = joined(self.workgroup_size, ",");
-        write!(f, "shader {:?} {} wave={} size={size}", self.name, self.stage.name(), self.wave_size)?;
+        write!(f, "shader {} {} wave={} size={size}", quoted(&self.name, ""), self.stage.name(), self.wave_size)?;
         let controls = |c: FloatControls| match c {
             _ if c == FloatControls::default() => String::new(),
             _ => format!("{}{}", c.denormals.name(), if c.round_to_zero { ",rtz" } else { "" }),

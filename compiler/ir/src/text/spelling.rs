@@ -1,8 +1,37 @@
 //! Names shared by the printer and the parser.
 
+use std::fmt::{self, Display, Write};
+use std::sync::LazyLock;
+
+use hashbrown::HashMap;
+
 use crate::abi::{MAX_PUSH_CONSTANT_BYTES, MAX_SETS, UserData};
 use crate::op::Input;
 use crate::shader::Type;
+
+/// A name in quotes. `%` and two hexadecimal digits stand for each byte that is not printable ASCII, that would end the
+/// name or the line, or that is among `separators`.
+pub(super) fn quoted(name: &str, separators: &str) -> impl Display {
+    fmt::from_fn(move |f| {
+        f.write_char('"')?;
+        name.bytes().try_for_each(|byte| match char::from(byte) {
+            plain @ ' '..='~' if !"\"%;".contains(plain) && !separators.contains(plain) => f.write_char(plain),
+            _ => write!(f, "%{byte:02x}"),
+        })?;
+        f.write_char('"')
+    })
+}
+
+pub(super) fn unquote(text: &str) -> Option<String> {
+    let mut parts = text.strip_prefix('"')?.strip_suffix('"')?.split('%');
+    let mut bytes = parts.next()?.as_bytes().to_vec();
+    for part in parts {
+        let (digits, rest) = part.split_at_checked(2)?;
+        bytes.push(u8::from_str_radix(digits, 16).ok()?);
+        bytes.extend(rest.bytes());
+    }
+    String::from_utf8(bytes).ok()
+}
 
 pub(super) fn type_name(ty: Type) -> String {
     match ty {
@@ -14,7 +43,11 @@ pub(super) fn type_name(ty: Type) -> String {
 }
 
 pub(super) fn type_named(name: &str) -> Option<Type> {
-    [Type::Bool, Type::Half].into_iter().chain((1..=16).map(Type::Words)).find(|&ty| type_name(ty) == name)
+    match name {
+        "bool" => Some(Type::Bool),
+        "half" => Some(Type::Half),
+        _ => name.strip_prefix('w')?.parse().ok().filter(|count| (1..=16).contains(count)).map(Type::Words),
+    }
 }
 
 fn axis_name(axis: u8) -> char {
@@ -44,7 +77,7 @@ pub(super) fn user_data_name(data: UserData) -> String {
     }
 }
 
-pub(super) fn all_user_data() -> impl Iterator<Item = UserData> {
+fn all_user_data() -> impl Iterator<Item = UserData> {
     use UserData::*;
     [SetTable, DynamicBuffers, PushConstants, BaseVertex, BaseInstance, DrawIndex, TaskRingEntry, FirstTask]
         .into_iter()
@@ -72,12 +105,16 @@ pub(super) fn input_name(input: Input) -> String {
 }
 
 pub(super) fn input_named(name: &str) -> Option<Input> {
-    [Input::LaneId, Input::WaveId, Input::DataAddress, Input::Rotations]
-        .into_iter()
-        .chain((0..3).flat_map(|axis| [Input::LocalId(axis), Input::WorkgroupId(axis)]))
-        .chain((0..32).flat_map(|index| [Input::UserRegister(index), Input::Scalar(index), Input::Vector(index)]))
-        .chain(all_user_data().map(Input::Driver))
-        .find(|&input| input_name(input) == name)
+    static BY_NAME: LazyLock<HashMap<String, Input>> = LazyLock::new(|| {
+        [Input::LaneId, Input::WaveId, Input::DataAddress, Input::Rotations]
+            .into_iter()
+            .chain((0..3).flat_map(|axis| [Input::LocalId(axis), Input::WorkgroupId(axis)]))
+            .chain((0..32).flat_map(|index| [Input::UserRegister(index), Input::Scalar(index), Input::Vector(index)]))
+            .chain(all_user_data().map(Input::Driver))
+            .map(|input| (input_name(input), input))
+            .collect()
+    });
+    BY_NAME.get(name).copied()
 }
 
 /// The set flags' names in lower case, each after a space.

@@ -2,6 +2,6 @@
 
 mod errors;
 mod lowering;
-mod mutation;
 mod stages;
 mod support;
+mod truncation;

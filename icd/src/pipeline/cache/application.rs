@@ -32,12 +32,9 @@ fn header(device: &Device) -> Vec<u8> {
 
 /// `vkCreatePipelineCache`
 pub fn create(device: &Device, info: In<vk::PipelineCacheCreateInfo>) -> Result<PipelineCache> {
-    let mut data = info.initial_data().strip_prefix(&header(device)[..]).unwrap_or_default();
-    let mut entries = BTreeMap::new();
-    while let Some(entry) = device.caches.identity.try_open(data)? {
-        data = &data[entry.bytes().len()..];
-        entries.insert(entry.key(), entry);
-    }
+    let data = info.initial_data().strip_prefix(&header(device)[..]).unwrap_or_default();
+    let keyed = device.caches.identity.entries(data).map(|entry| Ok(entry.map(|entry| (entry.key(), entry))?));
+    let entries = keyed.collect::<Result<_>>()?;
     Ok(PipelineCache(RwLock::new(entries)))
 }
 

@@ -9,10 +9,9 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{LazyLock, Once};
 
+use ochre_cache::{Entry, Found, Identity, Key, MIN_CAPACITY, Ring};
 use ochre_hw::environment;
 
-use super::ring::{Found, MIN_CAPACITY, Ring};
-use super::{Entry, Identity, Key};
 use crate::error::report;
 
 const SIZE_VARIABLE: &str = "OCHRE_CACHE_SIZE";

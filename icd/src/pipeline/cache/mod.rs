@@ -6,13 +6,11 @@
 pub mod application;
 mod build_id;
 mod disk;
-mod entry;
-mod ring;
 
 use std::sync::OnceLock;
 
 pub use application::PipelineCache;
-pub use entry::{Entry, Identity, Key, Source};
+pub use ochre_cache::{Entry, Identity, Key, Source};
 use ochre_compiler::settings;
 use ochre_hw::Chip;
 
@@ -28,12 +26,16 @@ pub struct Caches {
 impl Caches {
     pub fn new(chip: Chip, wants_disk: bool) -> Self {
         let disk = if wants_disk && has_disk() { OnceLock::new() } else { OnceLock::from(None) };
-        Self { identity: Identity::new(chip), disk }
+        Self { identity: identity(chip), disk }
     }
 
     pub fn disk(&self) -> Option<&Disk> {
         self.disk.get_or_init(|| Disk::open(self.identity)).as_ref()
     }
+}
+
+pub fn identity(chip: Chip) -> Identity {
+    Identity::new(&(build_id::build_id(), chip))
 }
 
 /// Whether caches may be used at all. A hit would hide a dump.

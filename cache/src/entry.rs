@@ -3,17 +3,13 @@
 //! An entry is a checksum, a length, a key and a body. Keys and checksums are both BLAKE3 hashes that start from the
 //! build and the chip, so an entry of another driver fails its check just as a damaged one does.
 
+use std::collections::TryReserveError;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
-use ash::vk;
 use bytemuck::{Pod, Zeroable};
-use ochre_hw::Chip;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-
-use super::build_id::build_id;
-use crate::fallible;
 
 pub type Key = [u8; blake3::OUT_LEN];
 type Checksum = [u8; 16];
@@ -50,11 +46,11 @@ pub struct Source<Words = Box<[u32]>> {
 }
 
 impl Identity {
-    pub fn new(chip: Chip) -> Self {
-        Self(Self(Key::default()).key(&(build_id(), chip)))
+    pub fn new(build_and_chip: &impl Hash) -> Self {
+        Self(Self(Key::default()).key(build_and_chip))
     }
 
-    pub fn uuid(self) -> [u8; vk::UUID_SIZE] {
+    pub fn uuid(self) -> [u8; 16] {
         std::array::from_fn(|index| self.0[index])
     }
 
@@ -79,14 +75,26 @@ impl Identity {
         let mut bytes = postcard::to_extend(body, bytes).expect("derived serialisation into memory cannot fail");
         let length = (bytes.len() as u32).to_le_bytes();
         *bytemuck::from_bytes_mut(&mut bytes[..size_of::<Header>()]) = Header { checksum: [0; _], bytes: length, key };
-        let (checksum, rest) = bytes.split_at_mut(size_of::<Checksum>());
-        checksum.copy_from_slice(&self.checksum(rest));
+        self.sign(&mut bytes);
         Entry(Arc::new(bytes.into()))
     }
 
+    /// Gives the entry at the start of `data` its checksum, if it is whole, and returns its length.
+    pub fn sign(self, data: &mut [u8]) -> Option<usize> {
+        let length = whole_entry(data)?.len();
+        let (checksum, rest) = data[..length].split_at_mut(size_of::<Checksum>());
+        checksum.copy_from_slice(&self.checksum(rest));
+        Some(length)
+    }
+
     /// The entry at the start of `data`, if it is whole and this driver's.
-    pub fn try_open(self, data: &[u8]) -> crate::Result<Option<Entry>> {
-        self.find(data).map(|bytes| Ok(Entry(Arc::new(fallible::copy(bytes)?.into())))).transpose()
+    pub fn try_open(self, data: &[u8]) -> Result<Option<Entry>, TryReserveError> {
+        let is_ours = |bytes: &&[u8]| bytes.starts_with(&self.checksum(&bytes[size_of::<Checksum>()..]));
+        let Some(bytes) = whole_entry(data).filter(is_ours) else { return Ok(None) };
+        let mut copy = Vec::new();
+        copy.try_reserve_exact(bytes.len())?;
+        copy.extend_from_slice(bytes);
+        Ok(Some(Entry(Arc::new(copy.into()))))
     }
 
     /// Like [`Self::try_open`], for a cache in which lack of memory can pass for a miss.
@@ -94,17 +102,22 @@ impl Identity {
         self.try_open(data).ok()?
     }
 
-    fn find(self, data: &[u8]) -> Option<&[u8]> {
-        let header: &Header = bytemuck::from_bytes(data.get(..size_of::<Header>())?);
-        let bytes =
-            data.get(..u32::from_le_bytes(header.bytes) as usize).filter(|it| it.len() > size_of::<Header>())?;
-        (self.checksum(&bytes[size_of::<Checksum>()..]) == header.checksum).then_some(bytes)
+    /// The entries that follow one another in `data`, up to the first that is damaged. The caller stops at an error.
+    pub fn entries(self, mut data: &[u8]) -> impl Iterator<Item = Result<Entry, TryReserveError>> {
+        std::iter::from_fn(move || {
+            Some(self.try_open(data).transpose()?.inspect(|entry| data = &data[entry.bytes().len()..]))
+        })
     }
 
     fn checksum(self, bytes: &[u8]) -> Checksum {
         let hash = blake3::keyed_hash(&self.0, bytes);
         std::array::from_fn(|index| hash.as_bytes()[index])
     }
+}
+
+fn whole_entry(data: &[u8]) -> Option<&[u8]> {
+    let header: &Header = bytemuck::from_bytes(data.get(..size_of::<Header>())?);
+    data.get(..u32::from_le_bytes(header.bytes) as usize).filter(|bytes| bytes.len() > size_of::<Header>())
 }
 
 impl Entry {

@@ -13,7 +13,7 @@ use std::os::unix::fs::FileExt;
 use bytemuck::{Pod, Zeroable};
 use parking_lot::Mutex;
 
-use super::Key;
+use crate::Key;
 
 pub const MIN_CAPACITY: u64 = 64 << 10;
 /// The index has a slot for every so many bytes of the file, which is less than a typical value.

@@ -1,0 +1,3 @@
+#![no_main]
+
+ochre_fuzz::for_libfuzzer!(ochre_fuzz::SPIRV);
