@@ -3,6 +3,7 @@
 // Every unsafe block here is a Vulkan call, which the validation layer checks.
 #![allow(clippy::undocumented_unsafe_blocks)]
 
+mod producers;
 mod radv;
 #[allow(dead_code, reason = "the NV shaders are for Ochre alone")]
 mod stages;

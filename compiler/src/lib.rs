@@ -93,7 +93,7 @@ pub enum Error {
     #[error(transparent)]
     Spirv(#[from] ochre_spirv::Error),
     #[error(transparent)]
-    Ir(#[from] passes::InvalidIr),
+    Ir(#[from] passes::Error),
     #[error(transparent)]
     Link(#[from] ochre_stages::Error),
     #[error(transparent)]

@@ -93,18 +93,17 @@ fn loops(depth: u32, rounds: &str) -> Result<Vec<u32>> {
     module(COUNTER, &format!("%rounds = {rounds}  {down} {} {up} {COUNTED}", count(0)), "")
 }
 
-/// Each function adds one to the count, or squares it, and then calls the next so many times.
-fn calls(depth: u32, times: u32, squares: bool) -> Result<Vec<u32>> {
+/// Each function gives the count to `step` as its last operand, and then calls the next so many times.
+fn calls(depth: u32, times: u32, step: &str) -> Result<Vec<u32>> {
     let function = |i| {
         let call = |n| format!("%r{i}_{n} = OpFunctionCall %void %f{}", i + 1);
         let calls = lines(if i + 1 < depth { times } else { 0 }, call);
-        let step = if squares { format!("OpIMul %u32 %old{i} %old{i}") } else { format!("OpIAdd %u32 %old{i} %one") };
         format!(
             "%f{i} = OpFunction %void None %signature  %l{i} = OpLabel  %old{i} = OpLoad %u32 %count
-            %new{i} = {step}  OpStore %count %new{i}  {calls} OpReturn  OpFunctionEnd"
+            %new{i} = {step} %old{i}  OpStore %count %new{i}  {calls} OpReturn  OpFunctionEnd"
         )
     };
-    let declarations = format!("{COUNTER}  %one = OpConstant %u32 1");
+    let declarations = format!("{COUNTER}  %one = OpConstant %u32 1  %large = OpConstant %u32 1000000");
     module(
         &declarations,
         &format!("OpStore %count %x  %r = OpFunctionCall %void %f0  {COUNTED}"),
@@ -139,7 +138,7 @@ fn loops_nest_to_the_limit() -> Result<()> {
 
 #[test]
 fn calls_nest_to_the_limit() -> Result<()> {
-    runs(|| calls(4090, 1, false), |x| x + 4090)
+    runs(|| calls(4090, 1, "OpIAdd %u32 %one"), |x| x + 4090)
 }
 
 #[test]
@@ -187,7 +186,7 @@ fn deeper_types_are_refused() -> Result<()> {
 
 #[test]
 fn inlining_that_blows_up_is_refused() -> Result<()> {
-    refused(|| calls(40, 2, true), "with its calls inlined")
+    refused(|| calls(40, 2, "OpUMod %u32 %large"), "with its calls inlined")
 }
 
 #[test]
@@ -200,4 +199,83 @@ fn a_greater_id_bound_is_refused() -> Result<()> {
 fn a_longer_module_is_refused() -> Result<()> {
     const NOP: u32 = 1 << 16;
     refused(|| types(1).map(|words| [words, vec![NOP; 1 << 24]].concat()), "words long")
+}
+
+/// Each case adds its number and falls into the next.
+#[test]
+fn a_thousand_cases_fall_through() -> Result<()> {
+    let case = |i| {
+        format!(
+            "%a{i} = OpLabel  %old{i} = OpLoad %u32 %count  %sum{i} = OpIAdd %u32 %old{i} %_{i}
+            %new{i} = OpBitwiseXor %u32 %sum{i} %x  OpStore %count %new{i}  OpBranch %a{}",
+            i + 1
+        )
+    };
+    let (targets, cases) = (lines(1000, |i| format!("{i} %a{i}")), lines(1000, case));
+    let body =
+        format!("OpSelectionMerge %a1000 None  OpSwitch %x %a1000 {targets} {cases}  %a1000 = OpLabel  {COUNTED}");
+    runs(|| module(COUNTER, &body, ""), |x| (x..1000).fold(0, |count, i| (count + i) ^ x))
+}
+
+/// Declares `%v0` and so on, of 1,000 words each, and `%other`, a constant of their type. Then fills them with `%x`.
+fn arrays(count: u32) -> [String; 2] {
+    let variables = lines(count, |i| format!("%v{i} = OpVariable %array_ptr Private"));
+    let declarations = format!(
+        "%Array = OpTypeArray %u32 %_1000  %array_ptr = OpTypePointer Private %Array  %other = OpConstantNull %Array {variables}"
+    );
+    let fill = lines(count, |i| format!("OpStore %v{i} %filled"));
+    [declarations, format!("%filled = OpCompositeConstructReplicateEXT %Array %x  {fill}")]
+}
+
+fn skipped_if_zero(i: u32) -> String {
+    format!(
+        "%w{i} = OpLoad %u32 %slot  %c{i} = OpINotEqual %bool %w{i} %_0
+        OpSelectionMerge %m{i} None  OpBranchConditional %c{i} %a{i} %m{i}  %a{i} = OpLabel"
+    )
+}
+
+#[test]
+fn variables_that_nesting_multiplies_are_refused() -> Result<()> {
+    let ([declarations, fill], change) = (arrays(10), lines(10, |i| format!("OpStore %v{i} %other")));
+    let (down, up) =
+        (lines(2000, skipped_if_zero), lines(2000, |i| format!("OpBranch %m{0}  %m{0} = OpLabel", 1999 - i)));
+    let body = format!("{fill} {down} {change} {up}  %result = OpCopyObject %u32 %x");
+    refused(|| module(&declarations, &body, ""), "merged values")
+}
+
+#[test]
+fn values_that_live_across_too_many_branches_are_refused() -> Result<()> {
+    let load = |i| format!("%p{i} = OpAccessChain %word_ptr %out %_0 %_{i}  %l{i} = OpLoad %u32 %p{i}");
+    let branch = |i| format!("{}  OpStore %slot %x  OpBranch %m{i}  %m{i} = OpLabel", skipped_if_zero(i));
+    let (loads, stores) = (lines(5000, load), lines(5000, |i| format!("OpStore %p{} %l{i}", 4999 - i)));
+    let body = format!("{loads} {} {stores}  %result = OpCopyObject %u32 %x", lines(4000, branch));
+    refused(|| module("", &body, ""), "live values")
+}
+
+/// Each division becomes dozens of instructions, but only in a late pass.
+#[test]
+fn growth_in_a_pass_is_refused() -> Result<()> {
+    refused(|| calls(17, 2, "OpSDiv %u32 %large"), "`expand` makes more than")
+}
+
+#[test]
+fn more_live_values_than_sixteen_bits_count_are_refused() -> Result<()> {
+    let declarations = "%Array = OpTypeArray %u32 %_40000  %array_ptr = OpTypePointer Private %Array
+        %private_ptr = OpTypePointer Private %u32  %from = OpVariable %array_ptr Private  %to = OpVariable %array_ptr Private";
+    let body = "%in = OpAccessChain %private_ptr %from %x  OpStore %in %x  %all = OpLoad %Array %from  OpStore %to %all
+        %at = OpAccessChain %private_ptr %to %x  %result = OpLoad %u32 %at";
+    refused(|| module(declarations, body, ""), "private memory")
+}
+
+/// Each turn moves every variable to the one before it, so a lane's own value takes as many turns to reach the first.
+#[test]
+fn divergence_travels_through_hundreds_of_phis() -> Result<()> {
+    const PHIS: u32 = 500;
+    let phis = lines(PHIS, |i| format!("%v{i} = OpPhi %u32 %_0 %before %v{} %head", i + 1));
+    let body = format!(
+        "%v{PHIS} = OpCopyObject %u32 %x  OpBranch %before  %before = OpLabel  OpBranch %head  %head = OpLabel  {phis}
+        %turn = OpPhi %u32 %_0 %before %next %head  %next = OpIAdd %u32 %turn %_1  %more = OpULessThan %bool %turn %_{PHIS}
+        OpLoopMerge %end %head None  OpBranchConditional %more %head %end  %end = OpLabel  %result = OpCopyObject %u32 %v0"
+    );
+    runs(|| module("", &body, ""), |x| x)
 }

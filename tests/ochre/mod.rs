@@ -16,6 +16,7 @@ mod matrices;
 mod meshes;
 mod mutable;
 mod mutations;
+mod names;
 mod objects;
 mod random_shaders;
 mod rays;

@@ -7,10 +7,14 @@
 use std::ops::Range;
 
 use crate::mir::{Edge, File, Flags, Inst, Label, Op, PerFile, Program, Temp};
-use crate::refill;
+use crate::resources::{MAX_LIVE_ON_EDGES, at_most};
+use crate::{Error, refill};
 
 /// Registers needed at one point, in dwords.
 pub type Pressure = PerFile<u16>;
+
+/// Any more counts as this, which leaves the scheduler room to add to it in 16 signed bits.
+const MOST_PRESSURE: usize = 1 << 14;
 
 /// A set of temporaries with constant-time updates, and iteration in proportion to its size.
 #[derive(Default)]
@@ -57,7 +61,7 @@ impl LiveSet {
 
     #[inline]
     fn pressure(&self) -> Pressure {
-        PerFile::from_fn(|file| self.members[file].len().min(usize::from(u16::MAX / 2)) as u16)
+        PerFile::from_fn(|file| self.members[file].len().min(MOST_PRESSURE) as u16)
     }
 }
 
@@ -81,23 +85,28 @@ pub struct Liveness {
     header_ranges: Vec<Range<u32>>,
 }
 
+fn within_limit(count: usize) -> Result<(), Error> {
+    at_most("live values, summed over its branches", count as u64, MAX_LIVE_ON_EDGES)
+}
+
 impl Liveness {
     /// Analyses a newly selected program.
-    pub fn analyse(&mut self, program: &mut Program) {
+    pub fn analyse(&mut self, program: &mut Program) -> Result<(), Error> {
+        File::ALL.into_iter().for_each(|file| self.live.members[file].clear());
         refill(&mut self.live.position, program.temps.len(), 0);
         refill(&mut self.unread_param, program.temps.len(), false);
         self.header_values.clear();
         refill(&mut self.header_ranges, program.labels.len(), 0..0);
         if program.labels.iter().any(|label| label.is_loop) {
-            self.sweep(program);
-            self.record_headers(program);
+            self.sweep(program)?;
+            self.record_headers(program)?;
         }
-        self.sweep(program);
+        self.sweep(program)
     }
 
     /// Brings the results up to date after instructions moved between the same labels and edges.
-    pub fn refresh(&mut self, program: &mut Program) {
-        self.sweep(program);
+    pub fn refresh(&mut self, program: &mut Program) -> Result<(), Error> {
+        self.sweep(program)
     }
 
     /// The indices in [`Self::live_in`] of the values that are live at `label`.
@@ -110,18 +119,30 @@ impl Liveness {
         self.unread_param[param.index()]
     }
 
-    fn record_headers(&mut self, program: &Program) {
-        for (index, _) in program.labels.iter().enumerate().filter(|(_, label)| label.is_loop) {
+    /// An enclosing loop's header comes first, so its set is complete by the time that it is added.
+    fn record_headers(&mut self, program: &Program) -> Result<(), Error> {
+        for (index, label) in program.labels.iter().enumerate().filter(|(_, label)| label.is_loop) {
             let start = self.header_values.len() as u32;
             for file in File::ALL {
                 let range = self.range(Label(index as u32), file);
-                self.header_values.extend_from_slice(&self.live_in[range]);
+                self.live_in[range].iter().for_each(|&temp| _ = self.live.insert(file, temp));
+            }
+            for position in label.outer_loop.map_or(0..0, |outer| self.header_ranges[outer.index()].clone()) {
+                let temp = self.header_values[position as usize];
+                self.live.insert(program.file(temp), temp);
+            }
+            for file in File::ALL {
+                self.header_values.extend_from_slice(&self.live.members[file]);
+                self.live.clear(file);
             }
             self.header_ranges[index] = start..self.header_values.len() as u32;
+            within_limit(self.header_values.len())?;
         }
+        Ok(())
     }
 
-    fn sweep(&mut self, program: &mut Program) {
+    fn sweep(&mut self, program: &mut Program) -> Result<(), Error> {
+        let mut live_on_edges = 0;
         self.live_in.clear();
         self.edge_deaths.clear();
         refill(&mut self.label_ranges, program.labels.len(), PerFile::from_fn(|_| 0..0));
@@ -133,13 +154,19 @@ impl Liveness {
             let inst = program.insts[position];
             let pressure = match inst.op {
                 Op::Label(label) => self.visit_label(program, label),
-                Op::Edge(edge) => self.visit_edge(program, &inst, edge, position as u32),
+                Op::Edge(edge) => {
+                    let pressure = self.visit_edge(program, &inst, edge, position as u32);
+                    live_on_edges += File::ALL.map(|file| self.live.members[file].len()).iter().sum::<usize>();
+                    within_limit(live_on_edges.max(self.live_in.len() + 2 * self.edge_deaths.len()))?;
+                    pressure
+                }
                 _ => self.visit_inst(program, position),
             };
             self.pressure[position] = pressure;
             self.max_pressure = self.max_pressure.max(pressure);
         }
         debug_assert!(self.live.pressure() == Pressure::default(), "read before written: {:?}", self.live.members);
+        Ok(())
     }
 
     #[inline]
@@ -175,13 +202,9 @@ impl Liveness {
         self.is_scc_live |= inst.flags.contains(Flags::READS_SCC);
         if edge.is_backward {
             program.params(edge.target).for_each(|param| self.end[param.index()] = position);
-            let mut header = Some(edge.target);
-            while let Some(label) = header {
-                for index in self.header_ranges[label.index()].clone() {
-                    let temp = self.header_values[index as usize];
-                    reach(self, program.file(temp), temp);
-                }
-                header = program.labels[label.index()].outer_loop;
+            for index in self.header_ranges[edge.target.index()].clone() {
+                let temp = self.header_values[index as usize];
+                reach(self, program.file(temp), temp);
             }
         } else {
             for file in File::ALL.into_iter().filter(|&file| edge.kind.carries(file)) {

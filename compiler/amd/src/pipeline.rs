@@ -44,20 +44,20 @@ impl Workspace {
         observer.after("select", &self.program);
         validate(options, "select", || verify::verify(&self.program))?;
 
-        self.liveness.analyse(&mut self.program);
+        self.liveness.analyse(&mut self.program)?;
         let scalars = File::Scalar.capacity();
         if options.optimise
             && self.liveness.max_pressure[File::Scalar] > scalars
             && reload::run(&mut self.program, &self.liveness, scalars)
         {
-            self.liveness.analyse(&mut self.program);
+            self.liveness.analyse(&mut self.program)?;
         }
         let unscheduled = self.liveness.max_pressure;
         observer.after("liveness", &self.program);
 
         let limit = limits.scheduling_limit(&self.program, unscheduled);
         if options.optimise && self.scheduler.run(&mut self.program, &self.liveness, limit) {
-            self.liveness.refresh(&mut self.program);
+            self.liveness.refresh(&mut self.program)?;
         }
         observer.after("schedule", &self.program);
         validate(options, "schedule", || verify::verify(&self.program))?;

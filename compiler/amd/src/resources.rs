@@ -23,6 +23,11 @@ const FEW_WAVES: u32 = 10;
 /// The width of the `wavesize` field.
 const MAX_SCRATCH_GRANULES: u32 = (1 << 15) - 1;
 
+/// These two bound the back end's time and memory.
+pub const MAX_INSTRUCTIONS: u64 = 1 << 21;
+/// The sum over all edges of the values that are live there.
+pub const MAX_LIVE_ON_EDGES: u64 = 1 << 25;
+
 /// What limits a shader before any register is allocated.
 pub struct Limits<'a> {
     pub chip: Chip,
@@ -58,7 +63,8 @@ pub struct Frame {
     pub float_modes: [u32; 2],
 }
 
-fn at_most(what: &'static str, needed: u64, limit: u64) -> Result<(), Error> {
+#[inline]
+pub fn at_most(what: &'static str, needed: u64, limit: u64) -> Result<(), Error> {
     if needed <= limit { Ok(()) } else { Err(Error::TooLarge { what, needed, limit }) }
 }
 

@@ -43,6 +43,6 @@ pub use names::Named;
 pub use observer::Observer;
 pub use op::{Clock, Convert, Float, FloatCmp, FloatOp, Input, IntCmp, IntOp, LaneOp, MatrixFormat, Op, Reduction};
 pub use ray::RayOp;
-pub use shader::{Flags, Hint, Inst, Region, RegionData, RegionKind, Shader, Type, Value};
+pub use shader::{Flags, Hint, Inst, MAX_SIZE, Region, RegionData, RegionKind, Shader, Type, Value};
 pub use stage::{Builtin, FragmentModes, Interpolation, MeshInfo, RasterOp, Slot, Spot, StageOp, Topology, Varying};
 pub use verify::VerifyError;

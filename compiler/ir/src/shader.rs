@@ -69,6 +69,9 @@ bitflags::bitflags! {
     }
 }
 
+/// The greatest [`Shader::size`] that is compiled.
+pub const MAX_SIZE: usize = 1 << 21;
+
 pub(crate) const INLINE_OPERANDS: usize = 4;
 
 /// A run of [`Shader::lists`].
@@ -161,17 +164,40 @@ pub struct Shader {
     pub(crate) lists: Vec<Value>,
     /// Whether every value is used only in its own scope, as after any pass.
     pub(crate) scoped: bool,
+    /// How often the builder has looked at a variable on a path to a merge.
+    pub(crate) merge_work: usize,
 }
 
 impl Shader {
     pub(crate) fn new(info: Info, capacity: usize) -> Self {
         let (insts, bits) = (Vec::with_capacity(capacity), Vec::with_capacity(capacity));
-        Self { info, lines: Lines::default(), insts, bits, regions: Vec::new(), lists: Vec::new(), scoped: false }
+        Self {
+            info,
+            lines: Lines::default(),
+            insts,
+            bits,
+            regions: Vec::new(),
+            lists: Vec::new(),
+            scoped: false,
+            merge_work: 0,
+        }
     }
 
     /// Counts dead instructions too.
     pub fn value_count(&self) -> usize {
         self.insts.len()
+    }
+
+    /// Instructions, the arguments of regions, and a share of the work of finding those. Nesting multiplies the last two.
+    #[inline]
+    pub fn size(&self) -> usize {
+        self.insts.len() + self.lists.len() + self.merge_work / 4
+    }
+
+    /// The builder and the passes then stop short, to bound their time and memory. What they leave must not be used.
+    #[inline]
+    pub fn is_too_large(&self) -> bool {
+        self.size() > MAX_SIZE
     }
 
     pub fn region_count(&self) -> usize {

@@ -19,9 +19,19 @@ fn bad_text_names_its_line_and_cause() {
         ("%a = add true, 1", "line 2: `add` does not take [Bool, Words(1)]"),
         ("%a = frobnicate 1", "line 2: unknown operation `frobnicate`"),
         ("block @a\nexit @b", "line 3: no open block is called @b"),
+        ("%a = load buffer 3 undef:w4, 0", "line 2: an access has 1 or 2 bytes, or up to 16 words"),
+        ("%a = tuple 1:w3, 0", "line 2: a constant has at most two words"),
+        ("%a = barrier device device", "line 2: this operation has no result"),
         ("loop", "line 2: a region has no end"),
     ] {
         let error = text::parse(&format!("shader \"bad\" compute\n{body}")).unwrap_err();
         assert_eq!(error.to_string(), message);
     }
+}
+
+#[test]
+fn any_name_comes_back_the_same() {
+    let mut shader = text::parse("shader \"\" compute").unwrap();
+    shader.info.name = "a \"b\";\n%41\\\u{202e}".into();
+    assert_eq!(text::parse(&shader.to_string()).unwrap().info, shader.info);
 }

@@ -14,7 +14,7 @@ mod graph;
 mod lower;
 pub mod scheduler;
 
-pub use graph::{Graph, LinkError, MAX_DEPTH, Node, ScratchLayout, ScratchSizes};
+pub use graph::{Graph, LinkError, MAX_DEPTH, Node, ScratchLayout, ScratchSizes, plain};
 pub use lower::lower;
 
 /// The name under which lowered nodes are dumped.

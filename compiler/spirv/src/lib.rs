@@ -40,7 +40,7 @@ pub fn kernel_signature(words: &[u32], options: &Options) -> Result<Signature, E
 
 /// Lists a module's entry points, whether or not they can be translated.
 pub fn entry_points(words: &[u32]) -> Result<Vec<EntryPoint>, Error> {
-    let (mut found, mut nodes) = (Vec::new(), Vec::new());
+    let (mut found, mut nodes) = (Vec::new(), hashbrown::HashSet::new());
     let mut reader = reader::Header::read(words)?.instructions;
     while let Some(inst) = reader.next_inst()? {
         if inst.op == spirv::Op::EntryPoint {
@@ -49,7 +49,7 @@ pub fn entry_points(words: &[u32]) -> Result<Vec<EntryPoint>, Error> {
             (inst.op, inst.operands)
             && spirv::ExecutionMode::from_u32(mode).is_some_and(translate::is_node_mode)
         {
-            nodes.push(function);
+            nodes.insert(function);
         }
     }
     let describe = |entry: module::Entry| EntryPoint {

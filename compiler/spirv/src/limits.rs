@@ -14,8 +14,8 @@ pub const NESTING: usize = 4096;
 pub const VALUE_SCALARS: u32 = 1 << 18;
 /// Instructions read and scalars handled, counting a function again for each call.
 pub const STEPS: usize = 1 << 24;
-/// Instructions in the translated shader.
-pub const INSTRUCTIONS: usize = 1 << 22;
+/// Instructions and merged values in the translated shader.
+pub const IR_SIZE: usize = ochre_ir::MAX_SIZE;
 /// Invocations in a workgroup.
 pub const INVOCATIONS: u64 = 1024;
 pub const SHARED_BYTES: u32 = 64 << 10;

@@ -16,6 +16,8 @@ const MAX_CHARS: usize = 256;
 
 pub struct Source {
     pub name: String,
+    /// What was read for it.
+    pub bytes: usize,
     text: String,
     lines: BTreeMap<u32, Range<usize>>,
 }
@@ -35,7 +37,8 @@ impl Source {
                 }
             }
         }
-        Self { name: name.chars().take(MAX_CHARS).collect(), lines: lines.into_iter().collect(), text }
+        let bytes = name.len() + text.len();
+        Self { bytes, name: name.chars().take(MAX_CHARS).collect(), lines: lines.into_iter().collect(), text }
     }
 
     pub fn line(&self, number: u32) -> Option<String> {

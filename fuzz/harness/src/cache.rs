@@ -38,7 +38,9 @@ fn run(input: &[u8]) -> Outcome {
             | decodes::<Linked<Binary>>(&entry)
             | decodes::<RayCode>(&entry)
     };
-    Outcome::of(identity().entries(&data).map_while(Result::ok).map(decode).filter(|&is_decoded| is_decoded).count() > 0)
+    Outcome::of(
+        identity().entries(&data).map_while(Result::ok).map(decode).filter(|&is_decoded| is_decoded).count() > 0,
+    )
 }
 
 /// What is decoded must survive being kept again.

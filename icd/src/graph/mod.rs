@@ -13,7 +13,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use ochre_compiler::{NodeRequest, settings};
 use ochre_ir::node::NodeInfo;
-use ochre_nodes::{Graph, Node, ScratchSizes};
+use ochre_nodes::{Graph, Node, ScratchSizes, plain};
 use ochre_winsys::Block;
 
 use self::statistics::Statistics;
@@ -136,7 +136,7 @@ pub fn compile_node<'a, T: CreateInfo>(
     let name = name.unwrap_or_else(|| stage.request().entry.to_owned());
     let refuse = |cause: &dyn std::fmt::Display| {
         let index = request.index.map_or(String::new(), |index| format!("[{index}]"));
-        Error::UNKNOWN.because(format_args!("node {name}{index}: {cause}"))
+        Error::UNKNOWN.because(format_args!("node {}{index}: {cause}", plain(&name)))
     };
     if info.stage != vk::ShaderStageFlags::COMPUTE {
         return Err(refuse(&"a graph's own stages are compute shaders; a mesh node comes in a library"));
@@ -203,6 +203,7 @@ pub fn node_index(
 ) -> Result {
     let (name, index) = (info.name().unwrap_or_default().to_string_lossy(), info.index);
     let queue = pipeline.linked_graph()?.graph.first_queue(&name, index);
-    *out = queue.ok_or_else(|| Error::UNKNOWN.because(format_args!("the graph has no node {name}[{index}]")))?;
+    *out =
+        queue.ok_or_else(|| Error::UNKNOWN.because(format_args!("the graph has no node {}[{index}]", plain(&name))))?;
     Ok(())
 }

@@ -35,7 +35,7 @@ impl<'a> Guarded<'a> {
 }
 
 /// Links nodes, each given with its name and index, that use one storage buffer.
-fn link(gpu: &Gpu, nodes: &[(&std::ffi::CStr, u32, &Source)]) -> Result<Pipeline> {
+pub fn link(gpu: &Gpu, nodes: &[(&std::ffi::CStr, u32, &Source)]) -> Result<Pipeline> {
     let modules = nodes.iter().map(|node| node.2.assemble()).collect::<Result<Vec<_>>>()?;
     let describe = |(node, spirv): (&(_, _, _), _)| NodeInfo { index: Some(node.1), ..NodeInfo::new(spirv, node.0) };
     let nodes: Vec<_> = nodes.iter().zip(modules.iter().map(Vec::as_slice)).map(describe).collect();
@@ -47,7 +47,7 @@ fn link(gpu: &Gpu, nodes: &[(&std::ffi::CStr, u32, &Source)]) -> Result<Pipeline
 }
 
 /// A node that gets one payload of one word, `%n`, for its one invocation.
-fn thread() -> Source {
+pub fn thread() -> Source {
     let source = Source::compute(1).mode("CoalescingAMDX").payload("Word", &[("u32", 0)]).input("Word", 1);
     source.then(&source::read("n", "%in", "%_0", 0))
 }

@@ -245,7 +245,7 @@ mod tests {
             (Program::default(), Liveness::default(), Allocator::default());
         let shader = ochre_ir::text::parse(ROTATION).unwrap();
         crate::select::select(&shader, true, &mut Default::default(), &mut program).unwrap();
-        liveness.analyse(&mut program);
+        liveness.analyse(&mut program).unwrap();
         let limit = PerFile([8, 2]);
         allocator.run(
             &mut program,

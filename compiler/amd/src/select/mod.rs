@@ -27,6 +27,7 @@ use self::control::Frame;
 pub use self::launch::Launch;
 use crate::Error;
 use crate::mir::{File, Flags, Kind, Label, Op, Operand, Program};
+use crate::resources::{MAX_INSTRUCTIONS, at_most};
 
 /// A copy in the other register file is shared by uses within this many instructions. Beyond that, the register that
 /// it would hold is worth more than the move.
@@ -138,6 +139,8 @@ pub fn select(shader: &Shader, combine: bool, tables: &mut Tables, program: &mut
                 None => selector.instruction(value, inst)?,
             }
         }
+        // An exit costs an instruction for each region that it crosses, so the IR's size does not bound this.
+        at_most("machine instructions", selector.program.insts.len() as u64, MAX_INSTRUCTIONS)?;
         value = value.next();
     }
     selector.end_program();

@@ -1,13 +1,17 @@
 //! Finds the values that may differ between the active lanes of a wave, and the regions where lanes part.
 //!
 //! Needs every value that leaves a loop to do so through a parameter, as after any pass. One forward sweep, in which
-//! a loop is swept again if its back edge changed a parameter. Facts only ever turn divergent, so that is rare.
+//! a loop is swept again if its back edge changed a parameter. Facts only ever turn divergent, so that is rare. Where
+//! sweeps add up all the same, as along a chain of parameters, a worklist takes the facts the rest of the way.
 
 use crate::memory::Space;
 use crate::op::{Input, LaneOp, Op};
 use crate::ray::RayOp;
 use crate::shader::{Inst, Region, RegionKind, Shader, Value};
 use crate::stage::{Builtin, StageOp};
+
+/// How many sweeps' worth of instructions are visited before the worklist is worth its cost.
+const SWEEPS: usize = 16;
 
 pub struct Divergence {
     values: Vec<bool>,
@@ -32,7 +36,15 @@ impl Divergence {
         // By region: the latest exit that passed through it.
         let mut last_crossed = vec![Value(0); shader.region_count()];
         let mut position = Value(0);
+        let (mut visits, mut patience) = (0, SWEEPS * shader.value_count());
         while position.index() < shader.value_count() {
+            visits += 1;
+            if visits == patience {
+                facts.spread(shader);
+                // Only a sweep follows exits.
+                (position, patience) = (Value(0), 2 * patience);
+                open.clear();
+            }
             let inst = &shader[position];
             match inst.op {
                 Op::If(region) => {
@@ -87,6 +99,37 @@ impl Divergence {
     /// An if with a divergent condition, a block with a divergent exit, or a loop that a divergent exit leaves.
     pub fn is_region_divergent(&self, region: Region) -> bool {
         self.regions[region.index()]
+    }
+
+    /// Follows every divergent value to all that it reaches through operands, arguments and the conditions of ifs.
+    #[cold]
+    fn spread(&mut self, shader: &Shader) {
+        let mut flows: Vec<(Value, Value)> = Vec::new();
+        for (value, inst) in shader.iter() {
+            match inst.op {
+                Op::If(region) if Self::paths_mix(shader, region) => {
+                    flows.extend(shader.params(region).iter().map(|&param| (inst.args[0], param)));
+                }
+                Op::Else(region) | Op::Loop(region) | Op::End(region) | Op::Exit(region) => {
+                    flows.extend(shader.operands(value).iter().copied().zip(shader.params(region).iter().copied()));
+                }
+                op if op.is_marker() => {}
+                _ => flows.extend(inst.operands().iter().map(|&operand| (operand, value))),
+            }
+        }
+        flows.sort_unstable();
+        let mut pending =
+            Vec::from_iter(shader.iter().map(|(value, _)| value).filter(|&value| self.is_divergent(value)));
+        while let Some(source) = pending.pop() {
+            let first = flows.partition_point(|flow| flow.0 < source);
+            for &(_, user) in flows[first..].iter().take_while(|flow| flow.0 == source) {
+                let inst = &shader[user];
+                if !self.is_divergent(user) && (matches!(inst.op, Op::Param { .. }) || self.of_inst(shader, inst)) {
+                    self.values[user.index()] = true;
+                    pending.push(user);
+                }
+            }
+        }
     }
 
     /// An if with one arm that reaches its end gives all remaining lanes that arm's values.

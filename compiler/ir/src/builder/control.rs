@@ -65,7 +65,7 @@ impl Builder {
         if data.middle == data.begin {
             data.middle = marker;
         }
-        let edge = self.reachable.then(|| Edge { marker, writes: self.variables.writes_since(open.checkpoint) });
+        let edge = self.reachable.then(|| self.edge(open.checkpoint, marker));
         self.variables.undo(open.checkpoint);
         edge
     }
@@ -137,12 +137,14 @@ impl Builder {
             return;
         }
         let marker = Value(self.value_count() as u32);
-        let Frame::Block(open, edges) = &mut self.control.frames[label.0 as usize] else {
+        let Frame::Block(open, _) = self.control.frames[label.0 as usize] else {
             panic!("an exit from a closed block");
         };
-        edges.push(Edge { marker, writes: self.variables.writes_since(open.checkpoint) });
-        let op = Op::Exit(open.region);
-        self.marker(op, &[]);
+        let edge = self.edge(open.checkpoint, marker);
+        if let Frame::Block(_, edges) = &mut self.control.frames[label.0 as usize] {
+            edges.push(edge);
+        }
+        self.marker(Op::Exit(open.region), &[]);
         self.reachable = false;
     }
 
@@ -188,7 +190,10 @@ impl Builder {
         for frame in &mut self.control.frames {
             if let Frame::Block(_, edges) = frame {
                 let left_this_loop = edges.iter_mut().rev().take_while(|edge| edge.marker > begin);
-                left_this_loop.for_each(|edge| edge.writes.extend(&at_exits));
+                for edge in left_this_loop {
+                    self.shader.merge_work += 1 + at_exits.len();
+                    edge.writes.extend(if self.shader.is_too_large() { &[] } else { &at_exits[..] });
+                }
             }
         }
         if back_edge.is_none() {
@@ -210,6 +215,11 @@ impl Builder {
             Frame::Block(open, edges) => self.end_block(open, edges),
             Frame::Loop(open) => self.end_loop(open),
         }
+    }
+
+    /// How many ifs, blocks and loops are open.
+    pub(crate) fn depth(&self) -> usize {
+        self.control.frames.len()
     }
 
     pub fn if_then(&mut self, condition: Value, arm: impl FnOnce(&mut Self)) {

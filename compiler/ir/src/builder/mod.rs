@@ -104,6 +104,11 @@ impl Builder {
         self.shader
     }
 
+    /// Makes this shader too large, as it would be with all of another that is.
+    pub(crate) fn inherit_excess(&mut self, other: &Shader) {
+        self.shader.merge_work += 4 * other.size();
+    }
+
     pub fn info_mut(&mut self) -> &mut Info {
         &mut self.shader.info
     }

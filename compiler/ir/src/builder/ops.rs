@@ -324,7 +324,11 @@ impl Builder {
     /// Stores a constant table with the code, unless an equal one is there, and returns its offset in bytes.
     pub fn table(&mut self, words: &[u32]) -> u32 {
         let data = &mut self.shader.info.data;
-        let found = (0..data.len()).step_by(4).find(|&start| data[start..].starts_with(words));
+        // An unbounded search would take quadratic time, and only saves room.
+        let found = (0..data.len())
+            .step_by(4)
+            .take(1 + (1 << 15) / words.len().max(1))
+            .find(|&start| data[start..].starts_with(words));
         let start = found.unwrap_or_else(|| {
             let start = data.len();
             data.extend(words);

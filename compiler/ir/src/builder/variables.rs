@@ -93,7 +93,7 @@ impl Variables {
     }
 
     /// The variables written since `checkpoint`, with their current values.
-    pub fn writes_since(&self, checkpoint: Checkpoint) -> Vec<Write> {
+    fn writes_since(&self, checkpoint: Checkpoint) -> Vec<Write> {
         let positions: Range<usize> = checkpoint.start..self.log.len();
         let write = |position: usize| {
             let variable = self.log[position].0;
@@ -148,11 +148,23 @@ impl Builder {
         slot.state.loop_depth = variables.loops.len() as u32;
     }
 
+    /// Counts work that is about to be done, and tells whether the shader still has room for it.
+    pub(super) fn affords(&mut self, work: usize) -> bool {
+        self.shader.merge_work += work;
+        !self.is_too_large()
+    }
+
+    /// The path from `checkpoint` to here, which ends at `marker`.
+    pub(super) fn edge(&mut self, checkpoint: Checkpoint, marker: Value) -> Edge {
+        let is_afforded = self.affords(self.variables.log.len() - checkpoint.start);
+        Edge { marker, writes: if is_afforded { self.variables.writes_since(checkpoint) } else { Vec::new() } }
+    }
+
     pub fn get(&mut self, variable: Variable) -> Value {
         let Slot { mut state, ty, .. } = *self.variables.slot(variable);
         for depth in state.loop_depth as usize..self.variables.loops.len() {
             let open = &self.variables.loops[depth];
-            if variable < open.first_inner {
+            if variable < open.first_inner && (depth + 1 == self.variables.loops.len() || !self.is_too_large()) {
                 let op = Op::Param { region: open.region, index: 0 };
                 let param = self.append(Inst::new(op, ty, &[]));
                 self.variables.loops[depth].carried.push(Carried { variable, param, before: state });
@@ -173,6 +185,9 @@ impl Builder {
                 slot.column = Some(merged.len() as u32);
                 merged.push(write.variable);
             }
+        }
+        if !self.affords(merged.len() * edges.len()) {
+            merged.drain(..).for_each(|variable| self.variables.slot(variable).column = None);
         }
         let mut table: Vec<Option<Write>> = vec![None; merged.len() * edges.len()];
         for (row, edge) in edges.iter().enumerate() {

@@ -21,7 +21,7 @@ pub use self::rebuild::{Pass, Rebuild, rebuild, splice};
 use crate::info::Stage;
 use crate::observer::Observer;
 use crate::op::Op;
-use crate::shader::Shader;
+use crate::shader::{MAX_SIZE, Shader};
 use crate::verify::VerifyError;
 
 /// The passes, in order.
@@ -36,19 +36,24 @@ pub struct Options {
 }
 
 #[derive(Debug, thiserror::Error)]
-#[error("the IR is invalid after `{pass}`: {cause}")]
-pub struct InvalidIr {
-    pass: &'static str,
-    cause: VerifyError,
+pub enum Error {
+    /// A fault in the compiler, found by [`Options::validate`].
+    #[error("the IR is invalid after `{pass}`: {cause}")]
+    Invalid { pass: &'static str, cause: VerifyError },
+    #[error("the shader is too large: `{pass}` makes more than {MAX_SIZE} instructions and merged values of it")]
+    TooLarge { pass: &'static str },
 }
 
-type Outcome = Result<Shader, InvalidIr>;
+type Outcome = Result<Shader, Error>;
 
 /// Checks and reports the result of a pass.
 pub fn after(pass: &'static str, shader: Shader, options: Options, observer: &mut dyn Observer) -> Outcome {
+    if shader.is_too_large() {
+        return Err(Error::TooLarge { pass });
+    }
     if options.validate {
         let checked = if shader.scoped { shader.verify() } else { shader.verify_types() };
-        checked.map_err(|cause| InvalidIr { pass, cause })?;
+        checked.map_err(|cause| Error::Invalid { pass, cause })?;
     }
     observer.after(pass, &shader);
     Ok(shader)

@@ -96,6 +96,10 @@ pub fn rebuild(old: &Shader, uses: &Uses, simplifies: bool, pass: &mut impl Pass
 /// The same sweep, into the middle of another shader. The pass must translate inputs, local arrays and tables.
 pub fn splice(mut b: Builder, old: &Shader, uses: &Uses, pass: &mut impl Pass) -> Builder {
     let (outer_line, lines) = (b.lines.latest(), b.lines_mut().adopt(&old.lines));
+    if old.is_too_large() {
+        b.inherit_excess(old);
+        return b;
+    }
     let mut escapes = Vec::new();
     for (value, last_use) in if old.scoped { Vec::new() } else { uses_out_of_scope(old, uses) } {
         escapes.resize(old.value_count(), None);
@@ -105,7 +109,12 @@ pub fn splice(mut b: Builder, old: &Shader, uses: &Uses, pass: &mut impl Pass) -
     let mut r = Rebuild { old, uses, b, new_values, open: Vec::new(), targets, escapes, escaping: Vec::new() };
     pass.begin(&mut r);
     let mut position = Value(0);
+    let depth = r.b.depth();
     while position.index() < old.value_count() {
+        if r.b.is_too_large() {
+            (depth..r.b.depth()).for_each(|_| r.b.end());
+            break;
+        }
         if !uses.is_live(position) {
             position = position.next();
             continue;

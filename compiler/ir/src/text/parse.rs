@@ -101,7 +101,7 @@ fn info(header: &str) -> Parsed<Info> {
     }
     let invocations = info.workgroup_size.into_iter().fold(1, u32::saturating_mul);
     require(matches!(info.wave_size, 32 | 64), "a wave has 32 or 64 lanes")?;
-    require((1..=1024).contains(&invocations), "a workgroup has 1 to 1024 invocations")?;
+    require((1..=1 << 16).contains(&invocations), "a workgroup has 1 to 65,536 invocations")?;
     Ok(info)
 }
 

@@ -20,7 +20,7 @@ impl Display for Graph {
         let ScratchSizes { min, max, granularity } = self.scratch_sizes();
         writeln!(f, "digraph {{\n  label=\"scratch: {min} to {max} bytes, in steps of {granularity}\"")?;
         for (position, (node, queues)) in self.nodes().enumerate() {
-            let name = node.to_string().replace('\\', "\\\\").replace('"', "\\\"");
+            let name = node.to_string().replace('\\', "\\\\").replace('"', "\\\"").replace('&', "&amp;");
             let levels = match self.queues[queues[0] as usize].level {
                 first if queues.len() > 1 => format!("levels {first} to {}", first as usize + queues.len() - 1),
                 only => format!("level {only}"),

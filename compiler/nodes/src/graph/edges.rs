@@ -28,7 +28,7 @@ pub fn find(nodes: &[Node], name: &str, index: u32) -> Option<usize> {
 }
 
 fn missing(node: &Node, relation: &'static str, name: &str, index: u32) -> LinkError {
-    LinkError::Missing { node: node.to_string(), relation, missing: format!("{name}[{index}]") }
+    LinkError::Missing { node: node.to_string(), relation, missing: format!("{}[{index}]", super::plain(name)) }
 }
 
 fn describe(payload: Payload) -> String {

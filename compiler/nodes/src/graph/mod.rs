@@ -36,8 +36,15 @@ impl Node {
 
 impl fmt::Display for Node {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "{}[{}]", self.name, self.info.index)
+        write!(f, "{}[{}]", plain(&self.name), self.info.index)
     }
+}
+
+/// A node's name for a message: on one line, and cut short before Graphviz would refuse it.
+pub fn plain(name: &str) -> String {
+    const MOST_CHARACTERS: usize = 200;
+    let end = name.char_indices().nth(MOST_CHARACTERS).map_or(name.len(), |(end, _)| end);
+    format!("{}{}", name[..end].escape_debug(), if end < name.len() { "..." } else { "" })
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

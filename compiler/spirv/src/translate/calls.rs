@@ -53,8 +53,8 @@ impl Translator<'_> {
 
     pub(super) fn begin_call(&mut self, id: Id, arguments: &[Id], caller: Option<Caller>) -> Result<()> {
         let function = self.module.function(id)?;
-        self.budget.spend(self.flow.calls.len())?;
-        ensure!(self.flow.calls.iter().all(|call| call.blocks != function.blocks), "function %{id} is recursive");
+        let is_called = &mut self.flow.blocks[function.blocks.start as usize].is_called;
+        ensure!(!std::mem::replace(is_called, true), "function %{id} is recursive");
         let result_type = self.ty(function.result_type)?;
         if let Some(caller) = caller {
             self.expect_type(result_type, caller.target.ty)?;
@@ -115,6 +115,7 @@ impl Translator<'_> {
 
     pub(super) fn end_call(&mut self) -> Result<()> {
         let call = self.flow.calls.pop().expect("each return step has its call");
+        self.flow.blocks[call.blocks.start as usize].is_called = false;
         call.variables.into_iter().for_each(|variable| self.forget_registers(variable));
         self.end_region();
         let Some(caller) = call.caller.filter(|_| self.b.is_reachable()) else { return Ok(()) };

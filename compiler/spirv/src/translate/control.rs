@@ -67,6 +67,8 @@ pub struct BlockState {
     phis: Option<Registers>,
     /// The serial number of the last search for fall-throughs that saw it.
     pub searched_in: u32,
+    /// It is the first block of a function that is being called.
+    pub is_called: bool,
 }
 
 pub struct Flow {
@@ -133,6 +135,19 @@ impl Translator<'_> {
                 }
                 Step::Return => self.end_call()?,
             }
+            self.check_size()?;
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn check_size(&self) -> Result<()> {
+        if self.b.is_too_large() {
+            bail!(
+                TooLarge,
+                "it has more than {} instructions and merged values, with its calls inlined",
+                limits::IR_SIZE
+            );
         }
         Ok(())
     }
@@ -328,9 +343,7 @@ impl Translator<'_> {
         loop {
             let inst = reader.inst()?;
             self.budget.spend(1 + inst.operands.len() / 8)?;
-            if self.b.value_count() > limits::INSTRUCTIONS {
-                bail!(TooLarge, "it has more than {} instructions, with its calls inlined", limits::INSTRUCTIONS);
-            }
+            self.check_size()?;
             let origin = Origin { block, node: self.dominance.current() };
             if inst.position == terminator {
                 return self.terminate(inst, origin, next).map_err(|error| inst.blame(error));

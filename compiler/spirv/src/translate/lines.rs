@@ -16,6 +16,8 @@ pub struct Files {
     /// By the id of an `OpString` or a `DebugSource`.
     opened: HashMap<Id, Option<(FileId, Source)>>,
     lines: HashMap<(Id, u32), LineId>,
+    /// Of all that are open.
+    bytes: usize,
 }
 
 impl Translator<'_> {
@@ -38,11 +40,17 @@ impl Translator<'_> {
     }
 
     fn line(&mut self, file: Id, line: u32) -> Option<LineId> {
-        let (Files { opened, lines }, known) = (&mut self.files, self.b.lines_mut());
+        let (Files { opened, lines, bytes }, known) = (&mut self.files, self.b.lines_mut());
         if let Some(&id) = lines.get(&(file, line)) {
             return Some(id);
         }
-        let open = || self.module.source(file).map(|source| (known.add_file(&source.name), source));
+        // Any number of files can share their text, so the module's size does not bound the sum by itself.
+        let has_room = *bytes < 16 * self.module.reader.word_count();
+        let open = || {
+            let source = has_room.then(|| self.module.source(file))??;
+            *bytes += source.bytes;
+            Some((known.add_file(&source.name), source))
+        };
         let (file_id, source) = opened.entry(file).or_insert_with(open).as_ref().filter(|_| line > 0)?;
         let id = known.add_line(*file_id, line, source.line(line).as_deref());
         lines.insert((file, line), id);

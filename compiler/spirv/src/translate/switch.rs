@@ -172,9 +172,12 @@ fn chain_steps(steps: &mut Vec<Step>, origin: Origin, cases: &[(BlockId, Test)],
     if let [(only, _)] = *cases {
         return steps.push(Step::Edge(origin, only, next));
     }
-    steps.extend(cases.iter().rev().map(|&(block, _)| Step::Open(block)));
-    for (_, &(block, test)) in cases.iter().enumerate().filter(|&(position, _)| position != untested) {
-        steps.extend([Step::If(test), Step::Edge(origin, block, Next::Nowhere), Step::End]);
+    // Each test stands directly in its own case's block. An exit costs an instruction for every block that it crosses.
+    for (position, &(block, test)) in cases.iter().enumerate().rev() {
+        steps.push(Step::Open(block));
+        if position != untested {
+            steps.extend([Step::If(test), Step::Edge(origin, block, Next::Nowhere), Step::End]);
+        }
     }
     steps.push(Step::Edge(origin, cases[untested].0, Next::Block(cases[0].0)));
     let after = cases[1..].iter().map(|&(block, _)| Next::Block(block)).chain([next]);

@@ -133,6 +133,10 @@ impl Translator<'_> {
     pub(super) fn place_global(&mut self, position: u32) -> Result<Pointer> {
         let variable = self.declaration(self.module.reader.at(position).inst()?)?;
         let Declaration { target: Target { id, ty }, class, .. } = variable;
+        // A chain of these would recurse without bound. Only a `Private` variable may start as a pointer.
+        let is_unplaced = |id| matches!(self.meaning(id), Meaning::Unplaced(_));
+        let is_sound = class == StorageClass::Private || !variable.initializer.is_some_and(is_unplaced);
+        ensure!(is_sound, "the initializer of %{id} is not a constant");
         // Its initializer must not find it again.
         self.assign(id, Meaning::None)?;
         let mut pointer = match class {
@@ -180,6 +184,8 @@ impl Translator<'_> {
         {
             return Ok(Pointer::new(Place::Table { start, bytes }, Layout::Words, variable.ty, BUFFER_ALIGN));
         } else {
+            // The passes keep a word for each of its words.
+            self.budget.spend(bytes as usize / 4)?;
             Pointer::new(Place::Memory(Space::Local, self.b.local(bytes)), Layout::Words, variable.ty, BUFFER_ALIGN)
         };
         if let Some(initializer) = variable.initializer {
@@ -198,7 +204,7 @@ impl Translator<'_> {
         if let Some(&known) = self.storage.tables.get(&constant) {
             return Ok(known);
         }
-        self.budget.spend(self.range(value).len() + self.b.info.data.len() / 4)?;
+        self.budget.spend(self.range(value).len())?;
         let words = self.slots[self.range(value)].iter().try_fold(Vec::new(), |mut words, &slot| {
             let bits = self.b.wide_constant(slot)?;
             words.extend(&[bits as u32, (bits >> 32) as u32][..self.b.ty(slot).words().into()]);

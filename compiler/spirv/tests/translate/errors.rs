@@ -98,6 +98,16 @@ fn options_that_do_not_fit_say_what_the_module_has() {
     assert!(message(Options { layout, ..Options::new("main", Stage::Compute) }).contains("set 0, binding 0"));
 }
 
+/// Each would be placed when the next asks for its value, by a recursion as deep as the chain is long.
+#[test]
+fn initializers_cannot_form_a_chain() {
+    let chain = repeat(3, |i| format!("%v{} = OpVariable %p Output %v{i}", i + 1));
+    let header = "OpDecorate %v3 BuiltIn Layer";
+    let declarations = &format!("%p = OpTypePointer Output %u32  %v0 = OpVariable %p Output {chain}");
+    let words = Source { header, declarations, ..body("OpStore %v3 %x") }.words();
+    refused(&words, ErrorKind::Invalid, "is not a constant");
+}
+
 #[test]
 fn absurd_sizes() {
     let array = "%n = OpConstant %u32 0x7fffffff  %a = OpTypeArray %u32 %n  %b = OpTypeArray %a %n";

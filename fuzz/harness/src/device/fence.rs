@@ -69,3 +69,20 @@ unsafe impl GlobalAlloc for FencingAllocator {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::os::fd::AsRawFd;
+
+    use super::*;
+
+    /// The kernel tells whether a byte can be read, where reading it would end the test.
+    #[test]
+    fn nothing_beside_a_block_can_be_read() {
+        let (block, pipe) = (Fenced::new(LDS_GRANULE).unwrap(), std::io::pipe().unwrap());
+        // SAFETY: the kernel checks the address.
+        let is_readable =
+            |offset| unsafe { libc::write(pipe.1.as_raw_fd(), block.start.wrapping_offset(offset).cast(), 1) } == 1;
+        assert_eq!([-4096, 0, 511, 512, u32::MAX as isize].map(is_readable), [false, true, true, false, false]);
+    }
+}

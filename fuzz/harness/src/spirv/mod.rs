@@ -12,7 +12,7 @@ use ochre_compiler::stages::{ColorTarget, Rate};
 use ochre_compiler::{Error, RayRequest, Request, Robustness, Stages, State, Switches};
 use ochre_hw::regs::ExportFormat;
 use ochre_hw::{Chip, WaveSize};
-use ochre_ir::Stage;
+use ochre_ir::{Stage, passes};
 use ochre_rays::link::{HitGroup, Joining};
 
 pub use self::arithmetic::arithmetic;
@@ -54,7 +54,9 @@ fn run(input: &[u8]) -> Outcome {
     let words = words_of(input);
     let mut rng = Rng::with_seed(words.get(OPTIONS_WORD).map_or(0, |&word| word.into()));
     match with_request(&words, &mut rng, compile) {
-        Some(Err(error @ (Error::Ir(_) | Error::BackEnd(ochre_amd::Error::Invalid { .. })))) => panic!("{error}"),
+        Some(Err(
+            error @ (Error::Ir(passes::Error::Invalid { .. }) | Error::BackEnd(ochre_amd::Error::Invalid { .. })),
+        )) => panic!("{error}"),
         outcome => Outcome::of(matches!(outcome, Some(Ok(())))),
     }
 }
