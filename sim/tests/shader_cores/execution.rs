@@ -168,3 +168,12 @@ fn the_bvh_stack_visits_children_in_order() {
         assert_eq!(rig.lanes(&code), rig.each(|_| next));
     }
 }
+
+/// It has a result and no size, so as a load it would pass any check of its bounds.
+#[test]
+fn an_instruction_of_the_global_data_share_is_no_load() {
+    let mut rig = Rig::new(WaveSize::Wave32);
+    rig.settings.strict = false;
+    let fault = rig.run(&[lds(DsOrderedCount, 2, 1, 1024)]).unwrap_err();
+    assert!(fault.to_string().contains("GDS is not modelled"), "{fault}");
+}

@@ -9,7 +9,7 @@ use std::sync::LazyLock;
 
 use fastrand::Rng;
 use ochre_compiler::stages::{ColorTarget, Rate};
-use ochre_compiler::{Error, RayRequest, Request, Robustness, Stages, State, Switches};
+use ochre_compiler::{Bounds, Error, RayRequest, Request, Robustness, Stages, State, Switches};
 use ochre_hw::regs::ExportFormat;
 use ochre_hw::{Chip, WaveSize};
 use ochre_ir::{Stage, passes};
@@ -38,12 +38,14 @@ pub fn with_request<T>(words: &[u32], rng: &mut Rng, work: impl FnOnce(Request, 
     let switches = Switches {
         validate: true,
         no_optimisation: rng.u32(..8) == 0,
+        guard: rng.u32(..8) == 0,
         force_spill: rng.u32(..8) == 0,
         preferred_wave: rng.choice([None, Some(WaveSize::Wave32), Some(WaveSize::Wave64)])?,
     };
+    let bounds = [Bounds::Unchecked, Bounds::Contained, Bounds::Exact];
     let request = Request {
         switches,
-        robustness: Robustness { uniform_buffers: rng.bool(), storage_buffers: rng.bool() },
+        robustness: Robustness { uniform_buffers: rng.choice(bounds)?, storage_buffers: rng.choice(bounds)? },
         node: entry.is_node.then(Default::default),
         ..Request::new(Chip::NAVI31, words, &entry.name, entry.stage?)
     };

@@ -14,7 +14,7 @@ impl Unit<'_, '_> {
     pub(in crate::shader) fn data_share(&mut self, inst: &Ds, transfer: &Transfer) -> Result<()> {
         match inst.op {
             DsAddGsRegRtn | DsSubGsRegRtn => return self.geometry_register(inst),
-            _ => ensure!(!inst.gds, "GDS is not modelled"),
+            _ => ensure!(!inst.gds && !inst.op.has(Flags::GDS_ONLY), "GDS is not modelled"),
         }
         if matches!(inst.op, DsAppend | DsConsume) {
             return self.append(inst);

@@ -8,7 +8,7 @@ use super::elements::Elements;
 use crate::fault::{Result, ensure};
 use crate::memory::{Access, Port};
 use crate::shader::alu::simd::widely;
-use crate::shader::control::Unit;
+use crate::shader::control::{Unit, not_modelled};
 use crate::shader::wave::{ROW_LANES, Row, Wave, lanes_of};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -154,7 +154,8 @@ impl Unit<'_, '_> {
                 4 => memory.read::<1>(rows, step),
                 8 => memory.read::<2>(rows, step),
                 12 => memory.read::<3>(rows, step),
-                _ => memory.read::<4>(rows, step),
+                16 => memory.read::<4>(rows, step),
+                _ => return Err(not_modelled()),
             }
         }
         if let Some(rows) = &staged {
@@ -207,7 +208,8 @@ impl Unit<'_, '_> {
                 4 => memory.write::<1>(rows),
                 8 => memory.write::<2>(rows),
                 12 => memory.write::<3>(rows),
-                _ => memory.write::<4>(rows),
+                16 => memory.write::<4>(rows),
+                _ => return Err(not_modelled()),
             }
         }
         Ok(())
