@@ -47,6 +47,7 @@ pub fn with_request<T>(words: &[u32], rng: &mut Rng, work: impl FnOnce(Request, 
         switches,
         robustness: Robustness { uniform_buffers: rng.choice(bounds)?, storage_buffers: rng.choice(bounds)? },
         node: entry.is_node.then(Default::default),
+        kernel: entry.is_kernel.then(Default::default),
         ..Request::new(Chip::NAVI31, words, &entry.name, entry.stage?)
     };
     Some(work(request, rng))
