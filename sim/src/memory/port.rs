@@ -71,7 +71,7 @@ impl View {
     /// Whether L2 keeps what is read at `address`.
     pub(crate) fn is_cached(&self, address: u64) -> bool {
         let flags = self.space.at_or_below(address & ADDRESS_MASK).map_or(0, |mapping| mapping.flags);
-        flags & va_flag::MTYPE_UNCACHED == 0
+        flags & va_flag::MTYPE_UC == 0
     }
 
     pub fn uses(&self, buffer: &Buffer) -> bool {
