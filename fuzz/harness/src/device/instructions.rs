@@ -79,7 +79,16 @@ pub fn dispatch(input: &[u32]) -> Option<Recording> {
     set(ComputePgmLo::REG, &[(CODE >> 8) as u32, 0]);
     set(ComputeDispatchScratchBaseLo::REG, &[(SCRATCH >> 8) as u32, 0]);
     set(ComputePgmRsrc1::REG, &[rsrc1.bits(), rsrc2.bits()]);
-    set(ComputePgmRsrc3::REG, &[0]);
+    // Strict mode wants these too.
+    for reg in
+        [ComputePgmRsrc3::REG, ComputeResourceLimits::REG, ComputeDispatchInterleave::REG, ComputeDispatchTunnel::REG]
+    {
+        set(reg, &[0]);
+    }
+    set(ComputeUserAccum::REG, &[0; 4]);
+    set(ComputeStaticThreadMgmtSe01::REG, &[u32::MAX; 2]);
+    set(ComputeStaticThreadMgmtSe23::REG, &[0; 2]);
+    set(ComputeStaticThreadMgmtSe47::REG, &[0; 4]);
     set(ComputeTmpringSize::REG, &[ComputeTmpringSize { waves: 1, wavesize: 16 }.bits()]);
     set(ComputeNumThread::REG, &[if mode.contains(Mode::WIDE) { 96 } else { 20 }, 1, 1]);
     set(ComputeUserData::REG, sgprs);
@@ -186,4 +195,15 @@ fn mutate(input: &[u8], donor: &[u8], rng: &mut Rng) -> Vec<u8> {
         word.into_iter().for_each(|word| *word = other_word(*word, rng));
     }
     bytes_of(&[header, code.concat()].concat())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Otherwise half the inputs would be refused before their first instruction.
+    #[test]
+    fn strict_mode_accepts_the_dispatch_around_the_code() {
+        assert_eq!(replay(&dispatch(&seed(&[])).unwrap(), true), Outcome::Accepted);
+    }
 }
