@@ -12,9 +12,9 @@ use crate::support::{gpu, in_child};
 const THREADS: u64 = 8;
 /// How long to go on after the shortest run.
 const SECONDS: &str = "OCHRE_TEST_SOAK_SECONDS";
-const ROUNDS_PER_SAMPLE: usize = 8 * CONCURRENT.len();
-/// The simulator's caches of decoded code, and the compiler's buffers on each thread, fill up to about this.
-const HEAP_SLACK: usize = 8 << 20;
+const ROUNDS_PER_SAMPLE: usize = 6 * CONCURRENT.len();
+/// A short run ends while each thread's buffers are still growing to suit the largest shader.
+const HEAP_SLACK: usize = 3 << 20;
 /// Each of the driver's three heaps may or may not be keeping a spare buffer, and each queue a ring of scratch memory.
 const DESCRIPTOR_SLACK: usize = 5;
 
@@ -46,6 +46,20 @@ impl fmt::Display for Footprint {
     }
 }
 
+/// The simulator's caches of decoded code fill up and are emptied, over and over. So the heap has grown only if the last
+/// quarter of the run never comes down to the most that the first half held.
+fn assert_flat(samples: &[Footprint]) {
+    let heap = |it: &&Footprint| it.heap_bytes;
+    let extremes =
+        |part: &[Footprint]| [part.iter().min_by_key(heap), part.iter().max_by_key(heap)].map(|it| *it.unwrap());
+    let quarters =
+        [0, 1, 2, 3].map(|index| extremes(&samples[index * samples.len() / 4..(index + 1) * samples.len() / 4]));
+    quarters.iter().for_each(|[least, most]| println!("ran a quarter between {least} and {most}"));
+    let [[_, first], [_, second], _, [last, _]] = quarters;
+    assert!(last.heap_bytes <= first.heap_bytes.max(second.heap_bytes) + HEAP_SLACK, "the heap grows");
+    assert!(samples.iter().all(|it| it.descriptors <= samples[0].descriptors + DESCRIPTOR_SLACK), "buffers pile up");
+}
+
 fn soak(length: Duration) -> Result<()> {
     let (gpu, start, pause) = (&gpu()?, Instant::now(), &RwLock::new(()));
     let (sender, rounds) = mpsc::sync_channel(0);
@@ -64,18 +78,12 @@ fn soak(length: Duration) -> Result<()> {
             let _between_rounds = pause.write();
             Footprint::now()
         };
-        let warm = sample()?;
-        for samples in 2usize.. {
-            let (now, is_last) = (sample()?, start.elapsed() >= length);
-            if samples.is_power_of_two() || is_last {
-                println!("after {} rounds and {:.0?}: {now}", samples * ROUNDS_PER_SAMPLE, start.elapsed());
-            }
-            assert!(now.heap_bytes <= warm.heap_bytes + HEAP_SLACK, "{warm} became {now}");
-            assert!(now.descriptors <= warm.descriptors + DESCRIPTOR_SLACK, "{warm} became {now}");
-            if is_last {
-                break;
-            }
+        let mut samples = Vec::new();
+        while samples.len() < 4 || start.elapsed() < length {
+            samples.push(sample()?);
         }
+        println!("ran {} rounds in {:.0?}", samples.len() * ROUNDS_PER_SAMPLE, start.elapsed());
+        assert_flat(&samples);
         Ok(())
     })
 }
@@ -89,7 +97,7 @@ fn eight_threads_get_right_results_in_flat_memory() -> Result<()> {
         || soak(Duration::from_secs(seconds)),
         |output| {
             assert!(!output.contains("leaked"), "{output}");
-            output.lines().filter(|line| line.starts_with("after")).for_each(|line| println!("{line}"));
+            output.lines().filter(|line| line.starts_with("ran ")).for_each(|line| println!("{line}"));
         },
     )
 }
