@@ -67,8 +67,8 @@ impl Queue {
         let most = |hint: (usize, Option<usize>)| hint.1.unwrap_or(hint.0);
         submission.waits.try_reserve(most(waits.size_hint()))?;
         submission.commands.try_reserve(most(buffers.size_hint()))?;
-        // The fence and the queue's own count are signals too.
-        submission.signals.try_reserve(most(signals.size_hint()) + 2)?;
+        // The queue adds a signal of its own.
+        submission.signals.try_reserve(most(signals.size_hint()) + usize::from(fence.is_some()) + 1)?;
         for (semaphore, value) in waits {
             submission.waits.push(semaphore.wait_point(value).map_err(|_| self.fail_midway())?);
         }

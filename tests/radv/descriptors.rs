@@ -8,9 +8,9 @@ use ochre_hw::descriptor::{BufferDescriptor, ImageDescriptor, SamplerDescriptor}
 
 use super::differences::Differences;
 use super::trace::fields;
+use crate::simulator;
 use crate::suite::sampling::{sampler, view};
 use crate::support::in_child;
-use crate::{RADV_MANIFEST, simulator};
 
 /// The kind of descriptor, what it describes, and its fields as text.
 type Described = (&'static str, String, String);
@@ -119,6 +119,5 @@ fn descriptors_differ_only_as_explained() -> Result<()> {
         differences.assert_explained();
         Ok(())
     };
-    let radv = [("VK_DRIVER_FILES", RADV_MANIFEST), ("LD_PRELOAD", &simulator()?), ("RADV_DEBUG", "nodcc,nohiz")];
-    in_child(&radv, body, |output| print!("{output}"))
+    in_child(&super::radv_settings(&simulator()?), body, |output| print!("{output}"))
 }

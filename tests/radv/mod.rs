@@ -31,16 +31,17 @@ const LEFT_OUT: [&str; 7] = [
     "ycbcr::",
 ];
 
+/// Puts RADV on the simulator, with the optimisations off that Ochre lacks.
+fn radv_settings(simulator: &str) -> [(&str, &str); 3] {
+    [("VK_DRIVER_FILES", RADV_MANIFEST), ("LD_PRELOAD", simulator), ("RADV_DEBUG", "nodcc,nohiz,nobinning")]
+}
+
 /// What the simulator and the test harness print while the suite runs, in order.
 fn log_of(driver: Driver) -> Result<String> {
-    let (simulator, trace) = (simulator()?, ("OCHRE_SIM", "trace,stats"));
-    let radv = [
-        trace,
-        ("VK_DRIVER_FILES", RADV_MANIFEST),
-        ("LD_PRELOAD", &simulator),
-        ("RADV_DEBUG", "nodcc,nohiz,nobinning"),
-    ];
-    let mut command = tests_command(SUITE, driver, if driver == Driver::Loader { &radv } else { &radv[..1] })?;
+    let mut command = tests_command(SUITE, driver, &[("OCHRE_SIM", "trace,stats")])?;
+    if driver == Driver::Loader {
+        command.envs(radv_settings(&simulator()?));
+    }
     command.arg("--test-threads=1").args(LEFT_OUT.iter().flat_map(|filter| ["--skip", filter]));
     let ((mut reader, writer), mut log) = (std::io::pipe()?, String::new());
     let mut child = command.stdout(writer.try_clone()?).stderr(writer).spawn()?;

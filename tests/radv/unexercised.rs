@@ -70,7 +70,8 @@ fn the_manual_lists_each_packet_and_register_that_radv_never_uses() -> Result<()
     let more = [more(MORE[0])?, more(MORE[1])?];
     let [ours, theirs] = [0, 1].map(|it| &Trace::read(&super::logs()[it]).seen | &Trace::read(&more[it]).seen);
     let new = &traits(&ours) - &traits(&theirs);
-    println!("{new:#?}\n{:#?}\n{:?}", numbers(&ours, &theirs), &opcodes(&more[0]) - &opcodes(&more[1]));
+    println!("Packets, registers and flags: {new:#?}\nNumbers: {:#?}", numbers(&ours, &theirs));
+    println!("Opcodes: {:?}", &opcodes(&more[0]) - &opcodes(&more[1]));
     let unlisted =
         Vec::from_iter(new.iter().filter(|name| !name.contains('.') && !MANUAL.contains(&format!("`{name}`"))));
     assert!(unlisted.is_empty(), "docs/hardware.md does not list {unlisted:?}");

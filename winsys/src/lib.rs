@@ -1,5 +1,8 @@
 //! Buffers, GPU addresses, timelines and submission, over the ioctls of Linux's amdgpu driver.
 //!
+//! [`adapters`] finds the devices, and opening one gives a [`Gpu`]. A [`Buffer`] is one of its kernel buffers, and a
+//! [`Heap`] cuts small blocks from those. A [`Queue`] runs commands, in an order given by points on a [`Timeline`].
+//!
 //! Only the `Kernel` trait's two implementations know whether the device is real or simulated. Every kernel object
 //! frees itself when dropped, and keeps its [`Gpu`] open until then.
 
@@ -15,6 +18,8 @@ mod queue;
 mod ranges;
 mod selection;
 mod sharing;
+mod simulator;
+mod span;
 mod timeline;
 mod versions;
 
@@ -23,11 +28,12 @@ pub use address::Address;
 pub use alias::Alias;
 pub use buffer::{Buffer, Placement};
 pub use gpu::{Gpu, PageFault};
-pub use heap::{Block, Heap, Span};
+pub use heap::{Block, Heap};
 pub use kernel::Errno;
 pub use ochre_hw::amdgpu::PAGE_SIZE as PAGE_BYTES;
 pub use queue::{Commands, Engine, Priority, Queue, Streams, Submission};
 pub use ranges::Ranges;
+pub use span::Span;
 pub use timeline::{Point, Timeline, Until, clock_ns};
 pub use versions::Versions;
 
