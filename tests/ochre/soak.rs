@@ -46,8 +46,8 @@ impl fmt::Display for Footprint {
     }
 }
 
-/// The simulator's caches of decoded code fill up and are emptied, over and over. So the heap has grown only if the last
-/// quarter of the run never comes down to the most that the first half held.
+/// The simulator's caches of decoded code take thousands of rounds to fill, and are then emptied. So the heap has grown
+/// only if the last quarter of the run never comes down to the most that the first half held.
 fn assert_flat(samples: &[Footprint]) {
     let heap = |it: &&Footprint| it.heap_bytes;
     let extremes =

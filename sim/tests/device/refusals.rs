@@ -8,8 +8,11 @@ use crate::harness::*;
 
 const UNUSED_HANDLE: u32 = 999;
 
+/// An error number, and a change to an argument that causes it.
+type Edit<'a, T> = (i32, &'a dyn Fn(&mut T));
+
 /// Checks that each edit makes `valid` fail in its way, and that it then succeeds as it is.
-fn refuses<T: Ioctl + std::fmt::Debug>(device: &Device, valid: T, edits: &[(i32, &dyn Fn(&mut T))]) -> T {
+fn refuses<T: Ioctl + std::fmt::Debug>(device: &Device, valid: T, edits: &[Edit<T>]) -> T {
     for (errno, edit) in edits {
         let mut edited = valid;
         edit(&mut edited);
@@ -23,7 +26,7 @@ fn buffers_and_mappings() {
     let device = Device::open();
     let create = GemCreate { size: PAGE_SIZE, domains: domain::VRAM, ..Default::default() };
     let (encrypted, contiguous) = (1 << 10, 1 << 5);
-    let edits: [(_, &dyn Fn(&mut GemCreate)); _] = [
+    let edits: [Edit<GemCreate>; _] = [
         (EINVAL, &|it| it.flags = encrypted),
         (EINVAL, &|it| it.flags = contiguous),
         (EINVAL, &|it| it.domains |= domain::GDS),
@@ -34,7 +37,7 @@ fn buffers_and_mappings() {
 
     let (operation, address, size) = (va_op::MAP, 0xffff_ffff_ffbe_f000, PAGE_SIZE);
     let map = GemVa { handle, operation, flags: va_flag::READABLE, address, size, ..Default::default() };
-    let edits: [(_, &dyn Fn(&mut GemVa)); _] = [
+    let edits: [Edit<GemVa>; _] = [
         (EINVAL, &|it| it.address += PAGE_SIZE),
         (EINVAL, &|it| it.address = 0xf000),
         (EINVAL, &|it| it.address = 1 << 47),
@@ -61,7 +64,7 @@ fn host_memory() {
         unsafe { libc::mmap(std::ptr::null_mut(), 4096, libc::PROT_READ, sharing | libc::MAP_ANONYMOUS, -1, 0) as u64 }
     };
     let flags = userptr_flag::ANONONLY | userptr_flag::REGISTER | userptr_flag::VALIDATE;
-    let edits: [(_, &dyn Fn(&mut GemUserptr)); _] = [
+    let edits: [Edit<GemUserptr>; _] = [
         (EINVAL, &|it| it.flags |= 1 << 4),
         (EACCES, &|it| it.flags = userptr_flag::ANONONLY),
         // Shared memory has a file behind it.
