@@ -8,6 +8,7 @@ mod radv;
 #[allow(dead_code, reason = "the NV shaders are for Ochre alone")]
 mod stages;
 mod suite;
+#[allow(dead_code, reason = "shaders with source lines are for Ochre alone")]
 mod support;
 mod validation;
 mod windows;
