@@ -3,9 +3,9 @@
 //! Components are floats, as bits, unless the format is `UINT` or `SINT`. They are in memory order: descriptors and
 //! colour targets apply their own swizzles. An element is a little-endian `u128`.
 
+pub mod access;
 pub mod rows;
-
-use std::sync::LazyLock;
+mod srgb;
 
 use half::f16;
 use ochre_hw::format::{Encoding, FormatInfo};
@@ -13,7 +13,7 @@ use ochre_hw::regs::NumberType;
 
 use crate::fault::{Result, fault};
 use crate::memory::Port;
-use crate::shader::from_half;
+use crate::shader::{Rounding, from_half, round_to_half};
 
 pub type Texel = [u32; 4];
 
@@ -82,7 +82,8 @@ pub fn encode(format: FormatInfo, texel: Texel) -> Result<u128> {
 }
 
 /// Alpha is never in sRGB.
-fn number_of(number: NumberType, component: usize) -> NumberType {
+#[inline(always)]
+pub fn number_of(number: NumberType, component: usize) -> NumberType {
     if number == NumberType::SRGB && component == 3 { NumberType::UNORM } else { number }
 }
 
@@ -149,7 +150,7 @@ pub fn decode_component(bits: u32, width: u32, number: NumberType) -> u32 {
         NumberType::SNORM => normalise(signed, width - 1).max(-1.0),
         NumberType::USCALED => bits as f32,
         NumberType::SSCALED => signed as f32,
-        NumberType::SRGB => SRGB_TO_LINEAR[bits as usize % 256],
+        NumberType::SRGB => srgb::decode(bits),
         _ if width == 32 => return bits,
         // The narrower floats are halves without a sign, and with fewer mantissa bits.
         _ => from_half(bits << 15u32.saturating_sub(width), false),
@@ -171,9 +172,9 @@ pub fn encode_component(component: u32, width: u32, number: NumberType) -> u32 {
         NumberType::SNORM => scaled(value.clamp(-1.0, 1.0), signed_max as u32),
         NumberType::USCALED => (value as u32).min(unsigned_max),
         NumberType::SSCALED => (value as i32).clamp(-signed_max - 1, signed_max) as u32,
-        NumberType::SRGB => scaled(linear_to_srgb(value.clamp(0.0, 1.0)), unsigned_max),
+        NumberType::SRGB => srgb::encode(value),
         _ if width == 32 => component,
-        _ if width == 16 => f16::from_f32(value).to_bits().into(),
+        _ if width == 16 => round_to_half(value, Rounding::NearestEven),
         _ if value.is_nan() => unsigned_max,
         _ if value.is_sign_negative() => 0,
         _ => {
@@ -182,17 +183,6 @@ pub fn encode_component(component: u32, width: u32, number: NumberType) -> u32 {
             u32::from(nearest.to_bits() - u16::from(nearest.to_f32() > value)) >> (15 - width)
         }
     }
-}
-
-static SRGB_TO_LINEAR: LazyLock<[f32; 256]> = LazyLock::new(|| {
-    std::array::from_fn(|byte| match byte as f64 / 255.0 {
-        dark @ ..=0.04045 => dark / 12.92,
-        value => ((value + 0.055) / 1.055).powf(2.4),
-    } as f32)
-});
-
-fn linear_to_srgb(value: f32) -> f32 {
-    if value < 0.003_130_8 { value * 12.92 } else { 1.055 * value.powf(1.0 / 2.4) - 0.055 }
 }
 
 fn encode_shared_exponent(texel: Texel) -> u32 {

@@ -4,7 +4,7 @@ use ochre_hw::Chip;
 use ochre_hw::format::{Encoding, FormatInfo};
 use ochre_hw::regs::*;
 
-use super::coverage::{Pixels, samples_in};
+use super::coverage::{Pixels, lanes_with};
 use super::target::Target;
 use crate::fault::{Result, ensure, fault};
 use crate::memory::Port;
@@ -13,6 +13,7 @@ use crate::registers::Registers;
 use crate::shader::{Lanes, ROW_LANES, Row, each, vectorised};
 use crate::surface::{NO_COMPRESSION, Surface};
 use crate::texel;
+use crate::texel::access::Near;
 use crate::texel::rows::{self, Stored, Texels};
 
 const ALPHA: usize = 3;
@@ -32,11 +33,11 @@ pub struct ColorTarget {
 }
 
 /// What half a wave puts into one target.
-#[expect(clippy::large_enum_variant, reason = "it lives on the stack, for one wave")]
+#[derive(Clone, Copy)]
 pub enum Paint<'a> {
-    Encoded(Stored),
+    Encoded(&'a Stored),
     /// The shader's colour, and its second for dual-source blending.
-    Blended(&'a Blend, [Color; 2]),
+    Blended(&'a Blend, [&'a Color; 2]),
 }
 
 type Color = [Lanes<f32>; 4];
@@ -107,39 +108,49 @@ impl ColorTarget {
         })
     }
 
-    pub fn paint(&self, color: &Texels, second: impl FnOnce() -> Option<Texels>) -> Result<Paint<'_>> {
-        Ok(match &self.blend {
-            Some(blend) => Paint::Blended(blend, bytemuck::cast([*color, second().unwrap_or(rows::ZEROS)])),
-            None => Paint::Encoded(self.encode(color)?),
-        })
+    /// `second` fills in the second colour if there is one. The result may lie in `spare`.
+    #[inline(always)]
+    pub fn paint<'a>(
+        &'a self,
+        color: &'a Texels,
+        spare: &'a mut Texels,
+        second: impl FnOnce(&mut Texels) -> bool,
+    ) -> Result<Paint<'a>> {
+        let Some(blend) = &self.blend else { return self.encode(color, spare).map(|()| Paint::Encoded(spare)) };
+        let second = if second(spare) { spare } else { &rows::ZEROS };
+        Ok(Paint::Blended(blend, [bytemuck::cast_ref(color), bytemuck::cast_ref(second)]))
     }
 
     /// `masks` has each pixel's samples.
     #[inline(always)]
-    pub fn write(&self, port: &mut Port, pixels: &Pixels, layer: u32, masks: &Row, paint: &Paint) -> Result<()> {
+    pub fn write(&self, port: &mut Port, pixels: &Pixels, layer: u32, masks: &Row, paint: Paint) -> Result<()> {
         port.act_as(Client::COLOR);
-        for (sample, lanes) in samples_in(masks) {
-            let addresses = self.target.addresses(pixels, layer, sample, lanes)?;
+        for sample in 0..self.target.samples {
+            let lanes = lanes_with(masks, sample);
+            if lanes == 0 {
+                continue;
+            }
+            let places = self.target.locate(pixels, layer, sample, lanes)?;
             let elements = match paint {
                 Paint::Encoded(elements) if self.rop == ROP_COPY && self.kept_bits == 0 => elements,
-                _ => &self.combine(port, &addresses, lanes, paint)?,
+                _ => &self.combine(port, &places, lanes, paint)?,
             };
-            rows::write(port, &addresses, lanes, self.format.bytes(), elements)?;
+            places.write(port, lanes, self.format.bytes(), elements)?;
         }
         Ok(())
     }
 
     /// What to store, where that depends on what is stored.
     #[inline(never)]
-    fn combine(&self, port: &mut Port, addresses: &Lanes<u64>, lanes: u32, paint: &Paint) -> Result<Stored> {
-        let mut stored = rows::ZEROS;
-        rows::read(port, addresses, lanes, self.format.bytes(), &mut stored)?;
-        let mut elements = match paint {
-            Paint::Encoded(elements) => *elements,
+    fn combine(&self, port: &mut Port, places: &Near, lanes: u32, paint: Paint) -> Result<Stored> {
+        let (mut stored, mut elements) = (rows::ZEROS, rows::ZEROS);
+        places.read(port, lanes, self.format.bytes(), &mut stored)?;
+        match paint {
+            Paint::Encoded(encoded) => elements = *encoded,
             Paint::Blended(blend, sources) => {
-                self.encode(&blend.apply(sources, bytemuck::cast(self.decode(&stored))))?
+                self.encode(&blend.apply(&sources, bytemuck::cast(self.decode(&stored))), &mut elements)?
             }
-        };
+        }
         if self.rop != ROP_COPY || self.kept_bits != 0 {
             for ((new, old), kept) in
                 elements.iter_mut().zip(&stored).zip(bytemuck::cast::<_, [u32; 4]>(self.kept_bits))
@@ -150,12 +161,10 @@ impl ColorTarget {
         Ok(elements)
     }
 
-    fn encode(&self, color: &Texels) -> Result<Stored> {
-        if self.channels.iter().copied().eq(0..self.channels.len()) {
-            return rows::encode(self.format, color);
-        }
-        let stored = |component: usize| self.channels.get(component).map_or(Row::ZERO, |&channel| color[channel]);
-        rows::encode(self.format, &std::array::from_fn(stored))
+    #[inline(always)]
+    fn encode(&self, color: &Texels, elements: &mut Stored) -> Result<()> {
+        let stored = |component: usize| self.channels.get(component).map_or(&Row::ZERO, |&channel| &color[channel]);
+        rows::encode(self.format, [stored(0), stored(1), stored(2), stored(3)], elements)
     }
 
     fn decode(&self, elements: &Stored) -> Texels {
@@ -211,7 +220,7 @@ impl Blend {
         Ok(Self { equations, constant, range, destination_is_opaque: attrib.force_dst_alpha_1 })
     }
 
-    fn apply(&self, sources: &[Color; 2], mut destination: Color) -> Texels {
+    fn apply(&self, sources: &[&Color; 2], mut destination: Color) -> Texels {
         if self.destination_is_opaque {
             destination[ALPHA] = [1.0; ROW_LANES];
         }
@@ -230,7 +239,7 @@ impl Blend {
     }
 
     #[inline(always)]
-    fn channel(&self, channel: usize, sources: &[Color; 2], destination: &Color) -> Lanes<f32> {
+    fn channel(&self, channel: usize, sources: &[&Color; 2], destination: &Color) -> Lanes<f32> {
         let (function, source_factor, destination_factor) = self.equations[usize::from(channel == ALPHA)];
         let (source, stored) = (&self.clamped(&sources[0][channel]), &destination[channel]);
         let mut terms = [*source, *stored];
@@ -260,7 +269,7 @@ impl Blend {
         &self,
         factor: BlendFactor,
         channel: usize,
-        [source, second]: &[Color; 2],
+        [source, second]: &[&Color; 2],
         destination: &Color,
     ) -> Lanes<f32> {
         use BlendFactor as F;

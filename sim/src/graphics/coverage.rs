@@ -1,27 +1,22 @@
 //! Which samples of its pixels a shape covers.
 
 use ochre_hw::regs::*;
-use smallvec::SmallVec;
 
 use super::rate::{Fragment, FragmentMask};
 use super::shape::{PIXEL, Point, Points, Rect, Shape};
 use crate::fault::{Result, ensure};
 use crate::registers::Registers;
-use crate::shader::{Lanes, Row, each, lanes_of, mask_where};
+use crate::shader::{Row, each, mask_where};
 
 pub const MAX_SAMPLES: usize = 8;
 
 /// One bit for each sample of a pixel.
 pub type SampleMask = u8;
 
-/// Each sample that is in any of 32 [`SampleMask`]s, with the lanes that have it.
+/// The lanes whose [`SampleMask`]s have a sample.
 #[inline(always)]
-pub fn samples_in(masks: &Row) -> SmallVec<[(usize, u32); MAX_SAMPLES]> {
-    let (any, mut samples) = (masks.0.iter().fold(0, |any, mask| any | mask), SmallVec::new());
-    for sample in lanes_of(any & u32::from(SampleMask::MAX)) {
-        samples.push((sample, mask_where(|lane| masks.0[lane] >> sample & 1 != 0)));
-    }
-    samples
+pub fn lanes_with(masks: &Row, sample: usize) -> u32 {
+    masks.lanes_where(|mask| mask & 1 << sample != 0)
 }
 
 /// One pixel of the screen.
@@ -41,23 +36,19 @@ impl Pixel {
     }
 }
 
-/// The column and the row of a pixel for each lane.
-pub struct Pixels(pub [Lanes<i32>; 2]);
+/// The column and the row of a pixel for each lane. Both are signed.
+#[derive(Clone, Copy)]
+pub struct Pixels(pub [Row; 2]);
 
 impl Pixels {
     #[inline(always)]
-    pub fn from_fn(pixel: impl Fn(usize) -> Pixel) -> Self {
-        Self([each(|lane| pixel(lane).0[0]), each(|lane| pixel(lane).0[1])])
-    }
-
-    #[inline(always)]
     pub fn at(&self, lane: usize) -> Pixel {
-        Pixel([self.0[0][lane], self.0[1][lane]])
+        Pixel([self.0[0].0[lane] as i32, self.0[1].0[lane] as i32])
     }
 
     #[inline(always)]
     pub fn moved(&self, [right, down]: [i32; 2]) -> Self {
-        Self([each(|lane| self.0[0][lane] + right), each(|lane| self.0[1][lane] + down)])
+        Self([self.0[0].opaque().plus(right as u32), self.0[1].opaque().plus(down as u32)])
     }
 
     #[inline(always)]
@@ -112,6 +103,7 @@ impl Sampling {
         Ok(sampling)
     }
 
+    #[inline(always)]
     pub fn all(&self) -> SampleMask {
         SampleMask::MAX >> (MAX_SAMPLES - self.samples)
     }
@@ -122,10 +114,20 @@ impl Sampling {
         [centre[0] + offset[0], centre[1] + offset[1]]
     }
 
-    /// The targets' samples that stand for these of the rasteriser.
+    /// How many samples a pixel of the targets has.
     #[inline(always)]
-    pub fn stored(&self, mask: SampleMask) -> SampleMask {
-        self.whole_pixel.map_or(mask, |all| if mask & self.all() == 0 { 0 } else { all })
+    pub fn stored_samples(&self) -> usize {
+        self.whole_pixel.map_or(self.samples, |all| all.count_ones() as usize)
+    }
+
+    /// The targets' samples that stand for these [`SampleMask`]s of the rasteriser.
+    #[inline(always)]
+    pub fn stored(&self, masks: &Row) -> Row {
+        let (masks, own) = (masks.opaque(), u32::from(self.all()));
+        match self.whole_pixel.map(u32::from) {
+            Some(all) => Row::from_fn(|lane| if masks.0[lane] & own == 0 { 0 } else { all }),
+            None => Row::from_fn(|lane| masks.0[lane] & own),
+        }
     }
 
     #[inline(always)]
@@ -155,20 +157,30 @@ impl Sampling {
         nearest.map_or(pixel.centre(), |sample| self.position(pixel, sample))
     }
 
-    /// A [`SampleMask`] for each pixel. Only those within `area` have any.
+    /// A [`SampleMask`] for each pixel. Only those within `area` have any. Without one, all are inside the outline.
     #[inline(always)]
-    pub fn coverage(&self, shape: &Shape, pixels: &Pixels, area: Rect) -> Row {
-        let mut lit = mask_where(|lane| area.contains(pixels.at(lane).0));
+    pub fn coverage(&self, shape: &Shape, pixels: &Pixels, area: Option<Rect>) -> Row {
+        let mut masks = Row([self.all().into(); _]);
+        if let Some(area) = area {
+            let inside = mask_where(|lane| area.contains(pixels.at(lane).0));
+            for sample in 0..self.samples {
+                let missed = Row::of_mask(!(inside & shape.outline.covers(&self.positions(pixels, sample))));
+                masks = Row::from_fn(|lane| masks.0[lane] & !(missed.0[lane] & 1 << sample));
+            }
+        }
+        if shape.stipple.is_some() || self.enabled != [self.all(); 4] {
+            self.apply_patterns(shape, pixels, &mut masks);
+        }
+        masks
+    }
+
+    /// Applies a line's stipple and the sample mask.
+    #[inline(never)]
+    fn apply_patterns(&self, shape: &Shape, pixels: &Pixels, masks: &mut Row) {
+        *masks = Row::from_fn(|lane| masks.0[lane] & u32::from(self.enabled[pixels.at(lane).lane()]));
         if let Some(stipple) = shape.stipple {
             let bits = shape.values(stipple.bit, &pixels.centres());
-            lit &= mask_where(|lane| stipple.pattern >> (bits[lane] as u32 % 16) & 1 != 0);
+            masks.blend(&Row::ZERO, mask_where(|lane| stipple.pattern >> (bits[lane] as u32 % 16) & 1 == 0));
         }
-        let mut masks = Row::ZERO;
-        for sample in 0..self.samples {
-            let covered = Row::of_mask(lit & shape.outline.covers(&self.positions(pixels, sample)));
-            masks = Row::from_fn(|lane| masks.0[lane] | covered.0[lane] & 1 << sample);
-        }
-        let enabled = u32::from_le_bytes(self.enabled);
-        Row::from_fn(|lane| masks.0[lane] & enabled >> (8 * pixels.at(lane).lane()))
     }
 }

@@ -14,7 +14,8 @@ use crate::registers::Registers;
 use crate::shader::{Lanes, Row, each, mask_where};
 use crate::surface::{NO_COMPRESSION, Surface};
 use crate::texel;
-use crate::texel::rows::{self, passing};
+use crate::texel::access::Near;
+use crate::texel::rows::passing;
 
 pub struct DepthStencil {
     depth: Option<Depth>,
@@ -51,8 +52,8 @@ pub struct Candidates<'a> {
 
 impl Candidates<'_> {
     #[inline(always)]
-    fn addresses(&self, target: &Target) -> Result<Lanes<u64>> {
-        target.addresses(self.pixels, self.source.layer, self.sample, self.lanes)
+    fn locate(&self, target: &Target) -> Result<Near> {
+        target.locate(self.pixels, self.source.layer, self.sample, self.lanes)
     }
 }
 
@@ -129,10 +130,9 @@ impl DepthStencil {
     pub fn test(&self, port: &mut Port, candidates: &Candidates) -> Result<u32> {
         port.act_as(Client::DEPTH);
         let Some(depth) = &self.depth else { return self.test_stencil(port, candidates, candidates.lanes, u32::MAX) };
-        let (addresses, bytes, mut lanes) =
-            (candidates.addresses(&depth.target)?, depth.format.bytes(), candidates.lanes);
-        let mut elements = rows::ZEROS;
-        rows::read(port, &addresses, lanes, bytes, &mut elements)?;
+        let (places, bytes, mut lanes) = (candidates.locate(&depth.target)?, depth.format.bytes(), candidates.lanes);
+        let mut elements = [Row::ZERO];
+        places.read(port, lanes, bytes, &mut elements)?;
         let stored = depth.values(&elements[0]);
         if let Some([min, max]) = depth.bounds {
             lanes &= !mask_where(|lane| (stored[lane] < min) | (stored[lane] > max));
@@ -142,7 +142,7 @@ impl DepthStencil {
         elements[0] = depth.bits(&clamped);
         let own = depth.values(&elements[0]);
         let passed = self.test_stencil(port, candidates, lanes, passing(depth.test, &own, &stored))?;
-        rows::write(port, &addresses, if depth.writes { passed } else { 0 }, bytes, &elements)?;
+        places.write(port, if depth.writes { passed } else { 0 }, bytes, &elements)?;
         Ok(passed)
     }
 
@@ -152,7 +152,7 @@ impl DepthStencil {
         let Some((target, faces)) = &self.stencil else { return Ok(lanes & depth_passed) };
         faces[usize::from(!candidates.source.is_front)].test(
             port,
-            &candidates.addresses(target)?,
+            &candidates.locate(target)?,
             candidates.stencil_references,
             lanes,
             depth_passed,
@@ -179,14 +179,14 @@ impl StencilFace {
     fn test(
         &self,
         port: &mut Port,
-        addresses: &Lanes<u64>,
+        places: &Near,
         references: Option<&Row>,
         lanes: u32,
         depth_passed: u32,
     ) -> Result<u32> {
         let Self { test, ops, values } = *self;
-        let mut elements = rows::ZEROS;
-        rows::read(port, addresses, lanes, 1, &mut elements)?;
+        let mut elements = [Row::ZERO];
+        places.read(port, lanes, 1, &mut elements)?;
         let stored = each(|lane| elements[0].0[lane] as u8);
         let references = each(|lane| references.map_or(values.test_value, |row| row.0[lane]) as u8);
         let masked = |bytes: &Lanes<u8>| each(|lane| bytes[lane] & values.mask as u8);
@@ -201,7 +201,7 @@ impl StencilFace {
                 changed |= lanes & outcome & mask_where(|lane| elements[0].0[lane] as u8 != stored[lane]);
             }
         }
-        rows::write(port, addresses, changed, 1, &elements)?;
+        places.write(port, changed, 1, &elements)?;
         Ok(lanes & passed & depth_passed)
     }
 }

@@ -60,50 +60,56 @@ impl ExportFormats {
 
 /// Each method is about one half of the wave.
 impl PixelExports<'_> {
-    /// `None` if the shader exported no such colour.
-    pub fn color(&self, index: usize, half: usize) -> Option<Texels> {
-        self.dual_source(index, half, 0).or_else(|| {
-            let (format, export) = (self.formats.colors[index], self.colors[index]?);
-            (format != ExportFormat::ZERO && !export.is_empty).then(|| unpack(format, &export.halves[half]))
-        })
+    /// False if the shader exported no such colour.
+    #[inline(always)]
+    pub fn color(&self, index: usize, half: usize, color: &mut Texels) -> bool {
+        if self.dual_source(index, half, 0, color) {
+            return true;
+        }
+        let format = self.formats.colors[index];
+        let export = self.colors[index].filter(|export| format != ExportFormat::ZERO && !export.is_empty);
+        export.map(|export| unpack(format, &export.halves[half], color)).is_some()
     }
 
     /// Each dual-source export serves every other pixel, with its two colours in neighbouring lanes.
-    pub fn dual_source(&self, index: usize, half: usize, source: usize) -> Option<Texels> {
-        let (0, [Some(even), Some(odd)]) = (index, self.dual_source) else { return None };
+    #[inline(never)]
+    pub fn dual_source(&self, index: usize, half: usize, source: usize, color: &mut Texels) -> bool {
+        let (0, [Some(even), Some(odd)]) = (index, self.dual_source) else { return false };
         let component =
             |index: usize| Row::from_fn(|lane| [even, odd][lane % 2].halves[half][index].0[lane & !1 | source]);
-        Some(unpack(self.formats.colors[0], &std::array::from_fn(component)))
+        unpack(self.formats.colors[0], &std::array::from_fn(component), color);
+        true
     }
 
     /// Depth, stencil reference, sample mask, and the alpha for coverage.
     pub fn depth(&self, half: usize) -> Result<Texels> {
         let export =
             self.depth.ok_or_else(|| fault!("DB_SHADER_CONTROL expects a depth export, but the shader made none"))?;
-        Ok(unpack(self.formats.depth, &export.halves[half]))
+        let mut values = rows::ZEROS;
+        unpack(self.formats.depth, &export.halves[half], &mut values);
+        Ok(values)
     }
 
     /// It travels with the depth export if that has room for it.
     pub fn coverage_alpha(&self, half: usize) -> Row {
         let has_room = matches!(self.formats.depth, ExportFormat::AR32 | ExportFormat::ABGR32);
-        self.color(0, half).filter(|_| !has_room).or_else(|| self.depth(half).ok()).map_or(ONES, |texels| texels[3])
+        let mut color = rows::ZEROS;
+        if !has_room && self.color(0, half, &mut color) { color[3] } else { self.depth(half).map_or(ONES, |it| it[3]) }
     }
 }
 
 #[inline]
-fn unpack(format: ExportFormat, exported: &Texels) -> Texels {
+fn unpack(format: ExportFormat, exported: &Texels, texels: &mut Texels) {
     let number = match format {
-        ExportFormat::R32 => return [exported[0], Row::ZERO, Row::ZERO, ONES],
-        ExportFormat::GR32 => return [exported[0], exported[1], Row::ZERO, ONES],
-        ExportFormat::AR32 => return [exported[0], Row::ZERO, Row::ZERO, exported[1]],
+        ExportFormat::R32 => return *texels = [exported[0], Row::ZERO, Row::ZERO, ONES],
+        ExportFormat::GR32 => return *texels = [exported[0], exported[1], Row::ZERO, ONES],
+        ExportFormat::AR32 => return *texels = [exported[0], Row::ZERO, Row::ZERO, exported[1]],
         ExportFormat::FP16 => NumberType::FLOAT,
         ExportFormat::UNORM16 => NumberType::UNORM,
         ExportFormat::SNORM16 => NumberType::SNORM,
         ExportFormat::UINT16 => NumberType::UINT,
         ExportFormat::SINT16 => NumberType::SINT,
-        _ => return *exported,
+        _ => return *texels = *exported,
     };
-    let mut texels = rows::ZEROS;
-    rows::decode(FormatInfo { encoding: Encoding::Plain([16; 4]), number }, exported, [&Row::ZERO; 2], &mut texels);
-    texels
+    rows::decode(FormatInfo { encoding: Encoding::Plain([16; 4]), number }, exported, [&Row::ZERO; 2], texels);
 }

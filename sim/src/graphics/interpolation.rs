@@ -141,7 +141,7 @@ impl Interpolation {
                 Row::from_fn(|lane| source.layer << 16 | samples.0[lane] << 8 | rate << 2 | self.primitive_type)
             }
             P::SAMPLE_COVERAGE => *covered,
-            P::POS_FIXED => Row::from_fn(|lane| (corners.0[1][lane] << 16 | corners.0[0][lane]) as u32),
+            P::POS_FIXED => Row::from_fn(|lane| corners.0[1].0[lane] << 16 | corners.0[0].0[lane]),
             _ => {
                 let planes: &[_] = match input {
                     P::PERSP_PULL_MODEL => &[(i, 1.0), (j, 1.0), (inverse_w, 1.0)],

@@ -13,11 +13,14 @@ mod geometry;
 mod interpolation;
 mod meshlet;
 mod pixel;
+mod quads;
 mod rate;
 mod setup;
+mod shading;
 mod shape;
 mod stage;
 mod target;
+mod tile;
 mod viewport;
 
 use assembly::Assembler;
@@ -105,7 +108,7 @@ impl<'j> Pipeline<'j> {
                 self.statistics.primitives_before_clipping += meshlet.primitives.len() as u64;
                 self.statistics.primitives_after_clipping += setup.add(registers, meshlet, number, &mut shapes)?;
             }
-            self.statistics += pixels.draw(&meshlets, &shapes)?;
+            self.statistics += tile::draw(pixels, &meshlets, &shapes)?;
         }
         Ok(self.statistics)
     }

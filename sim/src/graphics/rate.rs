@@ -8,7 +8,7 @@ use super::coverage::{Pixel, Pixels, SampleMask};
 use super::shape::{PIXEL, Point, Points, Shape};
 use crate::fault::{Result, ensure};
 use crate::registers::Registers;
-use crate::shader::each;
+use crate::shader::{Row, each};
 
 /// The base 2 logarithms of a fragment's width and height in pixels. Neither is over 1.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -101,6 +101,19 @@ impl Combiners {
 /// A [`SampleMask`] for each pixel of a fragment, a byte each, row by row.
 pub type FragmentMask = u32;
 
+/// One pixel's [`SampleMask`] from each [`FragmentMask`] in `lanes`.
+#[inline(always)]
+pub fn of_pixel(masks: &Row, shift: i32, lanes: u32) -> Row {
+    let active = Row::of_mask(lanes);
+    Row::from_fn(|lane| masks.0[lane] >> shift & u32::from(SampleMask::MAX) & active.0[lane])
+}
+
+/// The reverse of [`of_pixel`], into masks that lack that pixel.
+#[inline(always)]
+pub fn add_pixel(masks: &mut Row, shift: i32, samples: &Row) {
+    *masks = Row::from_fn(|lane| masks.0[lane] | samples.0[lane] << shift);
+}
+
 /// The pixels that one lane shades.
 #[derive(Clone, Copy)]
 pub struct Fragment {
@@ -109,13 +122,6 @@ pub struct Fragment {
 }
 
 impl Fragment {
-    /// The fragment that a lane shades in the quad whose top left this is.
-    #[inline(always)]
-    pub fn in_quad(self, lane: usize) -> Pixel {
-        let (Pixel([x, y]), Rate([width, height])) = (self.corner, self.rate);
-        Pixel([x + ((lane as i32 & 1) << width), y + ((lane as i32 >> 1 & 1) << height)])
-    }
-
     #[inline(always)]
     pub fn centre(self) -> Point {
         let along = |axis: usize| i64::from(self.corner.0[axis]) * PIXEL + ((PIXEL / 2) << self.rate.0[axis]);

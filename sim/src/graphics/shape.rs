@@ -22,10 +22,19 @@ pub struct Rect {
 }
 
 impl Rect {
+    #[inline(always)]
     pub fn intersect(self, other: Self) -> Self {
         Self {
-            min: [0, 1].map(|axis| self.min[axis].max(other.min[axis])),
-            max: [0, 1].map(|axis| self.max[axis].min(other.max[axis])),
+            min: [self.min[0].max(other.min[0]), self.min[1].max(other.min[1])],
+            max: [self.max[0].min(other.max[0]), self.max[1].min(other.max[1])],
+        }
+    }
+
+    /// The least that holds both.
+    pub fn union(self, other: Self) -> Self {
+        Self {
+            min: [self.min[0].min(other.min[0]), self.min[1].min(other.min[1])],
+            max: [self.max[0].max(other.max[0]), self.max[1].max(other.max[1])],
         }
     }
 
@@ -96,13 +105,31 @@ impl Outline {
         mask_where(|lane| signs[lane] >= 0)
     }
 
-    /// False only if no sample in `rect` is covered.
-    #[inline]
-    pub fn may_touch(&self, rect: Rect) -> bool {
-        let corner =
-            |slope: i64, axis: usize| i64::from(if slope > 0 { rect.max[axis] } else { rect.min[axis] }) * PIXEL;
-        self.edges.iter().all(|edge| edge.at([corner(edge.x, 0), corner(edge.y, 1)]) >= 0)
+    #[inline(always)]
+    pub fn overlap(&self, rect: Rect) -> Overlap {
+        let first = [i64::from(rect.min[0]) * PIXEL, i64::from(rect.min[1]) * PIXEL];
+        let reach = |axis: usize| i64::from(rect.max[axis] - rect.min[axis]) * PIXEL - 1;
+        let (mut least, mut greatest) = (0, 0);
+        for edge in &self.edges {
+            let (corner, across, down) = (edge.at(first), edge.x * reach(0), edge.y * reach(1));
+            // Only the signs matter.
+            least |= corner + across.min(0) + down.min(0);
+            greatest |= corner + across.max(0) + down.max(0);
+        }
+        match (least >= 0, greatest >= 0) {
+            (true, _) => Overlap::Whole,
+            (false, true) => Overlap::Unknown,
+            (false, false) => Overlap::None,
+        }
     }
+}
+
+/// How many of a rectangle's samples an outline covers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Overlap {
+    None,
+    Unknown,
+    Whole,
 }
 
 /// A value that is linear across the screen.
@@ -166,6 +193,22 @@ impl Shape {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn an_overlap_agrees_with_the_points_in_its_rectangle() {
+        let mut random = fastrand::Rng::with_seed(10);
+        let (screen, rect) = (Rect { min: [0; 2], max: [64; 2] }, Rect { min: [24, 28], max: [32; 2] });
+        let corners = [0, 1].map(|axis| {
+            each(|lane| if lane >> axis & 1 == 0 { rect.min[axis] << 8 } else { (rect.max[axis] << 8) - 1 })
+        });
+        for _ in 0..1000 {
+            let points = [(); 3].map(|()| [(); 2].map(|()| random.i64(0..16) * 4 * PIXEL));
+            let Some(outline) = Outline::new(&points, screen) else { continue };
+            let (overlap, covered) = (outline.overlap(rect), outline.covers(&corners));
+            assert_eq!(overlap == Overlap::Whole, covered == u32::MAX, "{points:?}");
+            assert!(overlap != Overlap::None || covered == 0, "{points:?}");
+        }
+    }
 
     #[test]
     fn a_fan_covers_every_sample_of_its_square_once() {

@@ -55,20 +55,19 @@ impl shader::Outputs for Record {
     fn export(&mut self, export: &shader::Export) -> Result<()> {
         const MOST_EXPORTS: usize = 1024;
         ensure!(self.exports.len() < MOST_EXPORTS, "hang: the workgroup exports more than any buffer holds");
-        let mut halves = [ZEROS; 2];
-        for index in 0..4 {
-            let rows = export.component(index).unwrap_or_default().as_chunks().0;
-            halves.iter_mut().zip(rows).for_each(|(half, &row)| half[index].0 = row);
-        }
-        self.exports.push(Export {
+        let record = self.exports.push_mut(Export {
             target: export.target,
             row: export.row.map_or(export.wave_index, |m0| m0 as usize % 256),
             exec: export.exec,
             done: export.done,
-            is_empty: (0..4).all(|index| export.component(index).is_none()),
+            is_empty: true,
             stores_pending: export.stores_pending,
-            halves,
+            halves: [ZEROS; 2],
         });
+        for (index, rows) in (0..4).filter_map(|index| Some((index, export.component(index)?))) {
+            record.halves.iter_mut().zip(rows.as_chunks().0).for_each(|(half, &row)| half[index].0 = row);
+            record.is_empty = false;
+        }
         Ok(())
     }
 
@@ -115,6 +114,7 @@ impl<'j> Stage<'j> {
         Ok(Self { launch: Launch::new(environment, program), parameter_offset })
     }
 
+    #[inline]
     pub fn lanes(&self) -> usize {
         self.launch.program.wave.lanes() as usize
     }

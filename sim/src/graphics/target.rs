@@ -3,9 +3,12 @@
 use ochre_hw::Chip;
 
 use super::coverage::Pixels;
+use super::shape::Rect;
 use crate::fault::{Result, fault};
-use crate::shader::{Lanes, Row, lanes_of, mask_where};
+use crate::memory::{Access, Port};
+use crate::shader::{Row, lanes_of, simd, vectorised};
 use crate::surface::{Level, Surface};
+use crate::texel::access::Near;
 
 pub struct Target {
     pub samples: usize,
@@ -27,15 +30,46 @@ impl Target {
         })
     }
 
-    /// Layers past the view's last go to the last. The scissor must keep pixels inside, as nothing else does.
+    /// The pixels must be in one tile. The scissor must keep them inside the target, as nothing else does.
     #[inline(always)]
-    pub fn addresses(&self, pixels: &Pixels, layer: u32, sample: usize, lanes: u32) -> Result<Lanes<u64>> {
-        let ([x, y], [width, height]): ([Row; 2], _) = (bytemuck::cast(pixels.0), self.size);
-        if let Some(lane) = lanes_of(lanes & mask_where(|lane| (x.0[lane] >= width) | (y.0[lane] >= height))).next() {
-            let [x, y] = pixels.at(lane).0;
+    pub fn locate(&self, Pixels([x, y]): &Pixels, layer: u32, sample: usize, lanes: u32) -> Result<Near> {
+        let [width, height] = self.size;
+        if let Some(lane) = lanes_of(lanes & (x.lanes_where(|x| x >= width) | y.lanes_where(|y| y >= height))).next() {
+            let [x, y] = [x, y].map(|row| row.0[lane] as i32);
             return Err(fault!("pixel {x}, {y} passed the scissors, but its target is {width} by {height}"));
         }
-        let layers = Row([(self.first_layer + layer).min(self.last_layer); _]);
-        Ok(self.level.addresses([&x, &y, &layers], &Row([sample as u32; _])))
+        let slice = self.level.slice_around([x.first_of(lanes), y.first_of(lanes), self.layer(layer)], sample as u32);
+        Ok(Near { base: slice.base, offsets: slice.offsets(x, y) })
+    }
+
+    /// Layers past the view's last go to the last.
+    #[inline(always)]
+    fn layer(&self, layer: u32) -> u32 {
+        (self.first_layer + layer).min(self.last_layer)
+    }
+
+    /// Asks the host to fetch an area of a tile into its cache. A tile is too scattered for it to foresee that.
+    pub fn prefetch(&self, port: &mut Port, area: Rect, layer: u32) {
+        // In the usual tiling, a cache line of dwords is a square of this side.
+        const SIDE: u32 = 4;
+        let ([left, top], [right, bottom]) = (area.min.map(|it| it as u32 / SIDE * SIDE), area.max.map(|it| it as u32));
+        let Ok(window) = port.window(self.level.address(left, top, self.layer(layer), 0), Access::Read) else { return };
+        vectorised(
+            &self.level.slice_around([left, top, self.layer(layer)], 0),
+            window,
+            #[inline(always)]
+            |slice, window| {
+                let x = Row::from_fn(|lane| left + SIDE * (lane as u32 % 8));
+                for top in (top..bottom).step_by(4 * SIDE as usize) {
+                    let y = Row::from_fn(|lane| top + SIDE * (lane as u32 / 8));
+                    let offsets = slice.offsets(&x, &y);
+                    for lane in lanes_of(x.lanes_where(|x| x < right) & y.lanes_where(|y| y < bottom)) {
+                        if let Some(line) = window.host(slice.base.wrapping_add(offsets.0[lane].into()), 1) {
+                            simd::prefetch(line);
+                        }
+                    }
+                }
+            },
+        );
     }
 }

@@ -167,6 +167,8 @@ fn is_hint(op: Opcode) -> bool {
 pub struct CodeCache {
     blocks: Vec<Block>,
     indices: HashMap<Key, usize>,
+    /// The block with which a wave last started.
+    entry: usize,
     dwords: usize,
     scratch: Vec<u32>,
 }
@@ -187,15 +189,20 @@ impl CodeCache {
     /// The index of the block for `key`, which follows block `previous`, and whether it is new to this launch.
     #[inline(always)]
     pub fn find(&mut self, key: Key, previous: Option<usize>, launch: u64, port: &mut Port) -> (usize, bool) {
-        let Some(previous) = previous else { return self.look_up(key, launch, port) };
-        let way = usize::from(key.address != self.blocks[previous].end());
-        let guess = self.blocks[previous].successors[way];
-        if self.blocks[guess].key == key && self.blocks[guess].launch == launch {
+        let guess = *self.successor(previous, key.address);
+        if self.blocks.get(guess).is_some_and(|block| block.key == key && block.launch == launch) {
             return (guess, false);
         }
         let found = self.look_up(key, launch, port);
-        self.blocks[previous].successors[way] = found.0;
+        *self.successor(previous, key.address) = found.0;
         found
+    }
+
+    #[inline(always)]
+    fn successor(&mut self, previous: Option<usize>, address: u64) -> &mut usize {
+        let Some(previous) = previous.map(|index| &mut self.blocks[index]) else { return &mut self.entry };
+        let way = usize::from(address != previous.end());
+        &mut previous.successors[way]
     }
 
     fn look_up(&mut self, key: Key, launch: u64, port: &mut Port) -> (usize, bool) {

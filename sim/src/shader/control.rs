@@ -59,7 +59,7 @@ impl Unit<'_, '_> {
             Inst::Smem(inst) => self.scalar_memory(inst),
             Inst::Valu(inst) => self.indexed_vector_move(inst),
             Inst::Dual(_) => Err(fault!("dual issue needs wave32")),
-            Inst::LdsDir(inst) => self.lds_direct(inst),
+            Inst::LdsDir(inst) => widely!(|unit = self, inst| unit.lds_direct(inst)),
             Inst::Ds(inst) => widely!(|unit = self, inst| unit.data_share(inst, transfer)),
             Inst::Buffer(inst) => widely!(|unit = self, inst| unit.buffer(inst, transfer)),
             Inst::Flat(inst) => widely!(|unit = self, inst| unit.flat(inst, transfer)),

@@ -66,16 +66,15 @@ impl Unit<'_, '_> {
     }
 
     /// Both loads write whole quads.
+    #[inline(always)]
     pub(super) fn lds_direct(&mut self, inst: &LdsDir) -> Result<()> {
         let m0 = self.wave.sgpr(slot::M0);
-        let dword = |address: u32| match self.lds.get(address as usize..).and_then(|rest| rest.first_chunk()) {
-            Some(&bytes) => Ok(u32::from_le_bytes(bytes)),
-            None => Err(fault!("M0 is {m0:#x}, which puts the value past the {} bytes of LDS", self.lds.len())),
-        };
+        let lds = &*self.lds;
+        let beyond = || fault!("M0 is {m0:#x}, which puts the value past the {} bytes of LDS", lds.len());
         for (half, exec) in self.wave.active_halves() {
             let (quads, mut row) = (whole_quads(exec.into()) as u32, Row::ZERO);
             if inst.op == Opcode::LdsDirectLoad {
-                let value = dword(m0 & 0xffff)?;
+                let value = u32::from_le_bytes(*bytes_at(lds, m0 & 0xffff).ok_or_else(beyond)?);
                 let extended = [value & 0xff, value & 0xffff, value, 0, value as i8 as u32, value as i16 as u32];
                 ensure!(matches!(m0 >> 16 & 7, 0..=2 | 4 | 5), "M0 is {m0:#x}, which names a reserved type");
                 row.0.fill(extended[m0 as usize >> 16 & 7]);
@@ -84,11 +83,16 @@ impl Unit<'_, '_> {
                 // attribute: the four channels of P0, then of P1 - P0, then of P2 - P0.
                 let starts = m0 >> 16 & 0x7fff;
                 let attribute = u32::from(inst.attribute) * (starts.count_ones() + 1);
-                for quad in (0..ROW_LANES / 4).filter(|quad| quads >> (4 * quad) & 1 != 0) {
+                let first = |quad: usize| {
                     let primitive = (starts & !(u32::MAX << (8 * half + quad))).count_ones();
-                    let first = (m0 & 0xffff) + 4 * (12 * (attribute + primitive) + u32::from(inst.channel));
-                    for (vertex, value) in (0..3).zip(&mut row.0[4 * quad..]) {
-                        *value = dword(first + 16 * vertex)?;
+                    (m0 & 0xffff) + 4 * (12 * (attribute + primitive) + u32::from(inst.channel))
+                };
+                if starts >> (8 * half) & 0x7f == 0 {
+                    let values = parameters(lds, first(0)).ok_or_else(beyond)?;
+                    row = bytemuck::cast([values; ROW_LANES / 4]);
+                } else {
+                    for (quad, values) in row.0.as_chunks_mut().0.iter_mut().enumerate() {
+                        *values = parameters(lds, first(quad)).ok_or_else(beyond)?;
                     }
                 }
             }
@@ -96,4 +100,16 @@ impl Unit<'_, '_> {
         }
         Ok(())
     }
+}
+
+#[inline(always)]
+fn bytes_at<const COUNT: usize>(lds: &[u8], address: u32) -> Option<&[u8; COUNT]> {
+    lds.get(address as usize..)?.first_chunk()
+}
+
+/// What the lanes of a quad get.
+#[inline(always)]
+fn parameters(lds: &[u8], first: u32) -> Option<[u32; 4]> {
+    let dwords: [u32; 9] = bytemuck::cast(*bytes_at::<36>(lds, first)?);
+    Some([dwords[0], dwords[4], dwords[8], 0])
 }

@@ -19,7 +19,7 @@ mod workgroup;
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
-pub(crate) use alu::float::from_half;
+pub(crate) use alu::float::{from_half, round_to_half};
 pub(crate) use alu::simd::{self, vectorised};
 pub(crate) use alu::transcendental::log2;
 pub use dispatch::ComputeDispatch;
@@ -28,7 +28,7 @@ pub(crate) use memory::Elements;
 pub use memory::Scratch;
 use memory::ScratchSlots;
 use ochre_hw::{Chip, WaveSize};
-pub use wave::{FloatMode, Lanes, ROW_LANES, Row, each, lanes_of, mask_where, whole_quads};
+pub use wave::{FloatMode, Lanes, ROW_LANES, Rounding, Row, each, lanes_of, mask_where, whole_quads};
 pub use workgroup::{Core, WaveStart, Workgroup};
 
 use crate::fault::{Result, ensure};

@@ -62,6 +62,15 @@ impl WaveStart<'_> {
         }
         self.checker.undefined.define(RegFile::Vector, index.into()..usize::from(index) + 1);
     }
+
+    /// Every half of the wave must be set.
+    #[inline(always)]
+    pub fn set_vgpr_half(&mut self, index: u8, half: usize, values: &Row) {
+        *self.wave.vgpr_mut(Vgpr(index), 0, half) = *values;
+        if half == 0 {
+            self.checker.undefined.define(RegFile::Vector, index.into()..usize::from(index) + 1);
+        }
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]

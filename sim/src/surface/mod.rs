@@ -3,6 +3,7 @@
 //! A slice holds a whole mip chain, smallest level first. In large blocks the smallest levels share one block, the tail.
 //! None of this is shared with the driver's layout code, so that a mistake cannot hide on both sides.
 
+mod slice;
 mod swizzle;
 
 use ochre_hw::Chip;
@@ -11,7 +12,7 @@ use ochre_hw::regs::SwizzleMode;
 use swizzle::{Equation, SAMPLE, Tiling};
 
 use crate::fault::{Result, ensure, fault};
-use crate::shader::{Lanes, Row, each, mask_where};
+use crate::shader::{Lanes, Row, each};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Surface {
@@ -72,22 +73,16 @@ impl Level {
     /// [`Self::address`] for each lane.
     #[inline(always)]
     pub fn addresses(&self, [x, y, z]: [&Row; 3], samples: &Row) -> Lanes<u64> {
-        let mut slices = self.terms(2, z);
-        if *samples != Row::ZERO {
-            slices.within = Row::from_fn(|lane| slices.within.0[lane] ^ self.equation.term(SAMPLE, samples.0[lane]));
-        }
+        let (mut slices, samples) = (self.terms(2, z), self.equation.terms(SAMPLE, samples));
+        slices.within = Row::from_fn(|lane| slices.within.0[lane] ^ samples.0[lane]);
         self.join([&self.terms(0, x), &self.terms(1, y), &slices])
     }
 
     #[inline(always)]
     pub fn terms(&self, axis: usize, coordinates: &Row) -> Terms {
-        let first = coordinates.0[0];
-        if mask_where(|lane| coordinates.0[lane] != first) == 0 {
-            return Terms { blocks: [self.blocks(axis, first); _], within: Row([self.within(axis, first); _]) };
-        }
         Terms {
             blocks: each(|lane| self.blocks(axis, coordinates.0[lane])),
-            within: Row::from_fn(|lane| self.within(axis, coordinates.0[lane])),
+            within: self.equation.terms(axis, &coordinates.plus(self.origin[axis])),
         }
     }
 

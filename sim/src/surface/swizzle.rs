@@ -1,6 +1,6 @@
 //! Where an element lies within a block of a tiled surface.
 //!
-//! Each address bit is the XOR of some coordinate bits, so the offset is the XOR of one table entry per coordinate.
+//! Each address bit is the XOR of some coordinate bits, so the offset is the XOR of one term per coordinate.
 //! Coordinate bits beyond the block take part too: that is what spreads neighbouring blocks over the memory pipes.
 
 use std::sync::OnceLock;
@@ -8,14 +8,16 @@ use std::sync::OnceLock;
 use ochre_hw::regs::SwizzleMode;
 
 use crate::fault::{Result, ensure, fault};
+use crate::shader::Row;
+use crate::shader::simd::shuffled;
 
 const X: usize = 0;
 const Y: usize = 1;
 const Z: usize = 2;
 pub const SAMPLE: usize = 3;
 
-/// No equation uses a coordinate bit beyond these.
-const TABLE_SIZE: usize = 1 << 11;
+/// No equation uses a coordinate bit after this one.
+const LAST_BIT: u32 = 10;
 
 /// The first 256 bytes of a block, above the bits of the element, by the logarithm of the element's size.
 const THIN_START: [&str; 5] =
@@ -47,16 +49,40 @@ pub struct Tiling {
     pub samples: u32,
 }
 
-pub struct Equation([[u32; TABLE_SIZE]; 4]);
+pub struct Equation([Table; 4]);
+
+/// What one coordinate gives: by its first five bits, by the next five, and for the last. Tables this small fit in the
+/// host's vector registers.
+#[derive(Clone, Copy)]
+struct Table {
+    low: Row,
+    high: Row,
+    last: u32,
+}
 
 /// A linear surface has nothing within a block.
-pub static LINEAR: Equation = Equation([[0; TABLE_SIZE]; 4]);
+pub static LINEAR: Equation = Equation([Table { low: Row::ZERO, high: Row::ZERO, last: 0 }; 4]);
 
 impl Equation {
     #[inline(always)]
     pub fn term(&self, axis: usize, coordinate: u32) -> u32 {
-        self.0[axis][coordinate as usize % TABLE_SIZE]
+        let Table { low, high, last } = &self.0[axis];
+        low.0[coordinate as usize % 32] ^ high.0[coordinate as usize / 32 % 32] ^ if_last(coordinate, *last)
     }
+
+    /// [`Self::term`] for each lane.
+    #[inline(always)]
+    pub fn terms(&self, axis: usize, coordinates: &Row) -> Row {
+        let Table { low, high, last } = &self.0[axis];
+        let coordinates = coordinates.opaque();
+        let (low, high) = (shuffled(low, coordinates), shuffled(high, &Row::from_fn(|lane| coordinates.0[lane] / 32)));
+        Row::from_fn(|lane| low.0[lane] ^ high.0[lane] ^ if_last(coordinates.0[lane], *last))
+    }
+}
+
+#[inline(always)]
+fn if_last(coordinate: u32, term: u32) -> u32 {
+    if coordinate & 1 << LAST_BIT == 0 { 0 } else { term }
 }
 
 /// The coordinate bits in one address bit: a mask for each axis.
@@ -129,7 +155,11 @@ impl Tiling {
                 let is_set = |bit: &Bit| (bit[axis] & coordinate as u32).count_ones() & 1;
                 bits.iter().rev().fold(0, |high, bit| high << 1 | is_set(bit)) << element
             };
-            Box::new(Equation(std::array::from_fn(|axis| std::array::from_fn(|coordinate| entry(axis, coordinate)))))
+            Box::new(Equation(std::array::from_fn(|axis| Table {
+                low: Row::from_fn(|low| entry(axis, low)),
+                high: Row::from_fn(|high| entry(axis, 32 * high)),
+                last: entry(axis, 1 << LAST_BIT),
+            })))
         })
     }
 

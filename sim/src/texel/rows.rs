@@ -1,13 +1,12 @@
-//! Elements and texels in 32 lanes at once.
+//! Converts between elements and texels in 32 lanes at once.
 
 use ochre_hw::descriptor::Select;
 use ochre_hw::format::{Encoding, FormatInfo};
 use ochre_hw::regs::{CompareFunction, NumberType};
 
-use super::{Block, decode_component, encode_component, mask, number_of, one, read_element, write_element};
+use super::{Block, decode_component, encode_component, mask, number_of, one};
 use crate::fault::Result;
-use crate::memory::{Access, Port};
-use crate::shader::{Elements, Lanes, ROW_LANES, Row, each, lanes_of, mask_where, vectorised};
+use crate::shader::{Lanes, ROW_LANES, Row, mask_where, vectorised};
 
 /// A row for each component.
 pub type Texels = [Row; 4];
@@ -59,111 +58,18 @@ pub fn select(selects: [Select; 4], number: NumberType, texels: &mut Texels) {
 
 /// The reverse of [`select`], for stores. The first channel to name a stored component supplies it.
 #[inline(always)]
-pub fn unselect(selects: [Select; 4], colors: &Texels) -> Texels {
-    Select::IDENTITY
-        .map(|stored| selects.iter().position(|&select| select == stored).map_or(Row::ZERO, |channel| colors[channel]))
+pub fn unselect(selects: [Select; 4], colors: &Texels) -> [&Row; 4] {
+    Select::IDENTITY.map(|stored| {
+        selects.iter().position(|&select| select == stored).map_or(&Row::ZERO, |channel| &colors[channel])
+    })
 }
 
-/// The elements in host memory, if they all lie in one mapping. There must be an active lane.
-#[inline(always)]
-fn find<'m, 'v: 'm>(
-    port: &mut Port<'v>,
-    (addresses, access): (&Lanes<u64>, Access),
-    offsets: &'m mut Row,
-    lanes: u32,
-    bytes: u32,
-) -> Result<Option<Elements<'m>>> {
-    let base = std::hint::black_box(addresses)[lanes.trailing_zeros() as usize % ROW_LANES].wrapping_sub(1 << 31);
-    let distances = each(|lane| addresses[lane].wrapping_sub(base));
-    if lanes & mask_where(|lane| distances[lane] > u32::MAX.into()) != 0 {
-        return Ok(None);
-    }
-    *offsets = Row::from_fn(|lane| distances[lane] as u32);
-    Elements::in_gpu_memory(port, (base, access), offsets, lanes, bytes)
-}
-
-fn element_of(elements: &Stored, lane: usize) -> u128 {
+pub(super) fn element_of(elements: &[Row], lane: usize) -> u128 {
     elements.iter().rev().fold(0, |high, row| high << 32 | u128::from(row.0[lane]))
 }
 
-fn set_lane(rows: &mut [Row; 4], lane: usize, values: [u32; 4]) {
+pub(super) fn set_lane(rows: &mut [Row], lane: usize, values: [u32; 4]) {
     rows.iter_mut().zip(values).for_each(|(row, value)| row.0[lane] = value);
-}
-
-/// What is left in the other lanes and dwords means nothing.
-pub fn read(port: &mut Port, addresses: &Lanes<u64>, lanes: u32, bytes: u32, elements: &mut Stored) -> Result<()> {
-    if lanes == 0 {
-        return Ok(());
-    }
-    vectorised(
-        port,
-        elements,
-        #[inline(always)]
-        |port, elements| {
-            let mut offsets = Row::ZERO;
-            let Some(memory) = find(port, (addresses, Access::Read), &mut offsets, lanes, bytes)? else {
-                return read_each(port, addresses, lanes, bytes, elements);
-            };
-            // SAFETY: the elements have `bytes` bytes.
-            unsafe {
-                match bytes {
-                    1 => elements[0] = memory.read_narrow::<u8>(),
-                    2 => elements[0] = memory.read_narrow::<u16>(),
-                    4 => memory.read::<1>(elements, 1),
-                    8 => memory.read::<2>(elements, 1),
-                    12 => memory.read::<3>(elements, 1),
-                    16 => memory.read::<4>(elements, 1),
-                    _ => unreachable!("no format has {bytes} bytes"),
-                }
-            }
-            Ok(())
-        },
-    )
-}
-
-#[cold]
-fn read_each(port: &mut Port, addresses: &Lanes<u64>, lanes: u32, bytes: u32, elements: &mut Stored) -> Result<()> {
-    for lane in lanes_of(lanes) {
-        set_lane(elements, lane, bytemuck::cast(read_element(port, addresses[lane], bytes)?));
-    }
-    Ok(())
-}
-
-/// Where lanes have the same address, the last wins.
-pub fn write(port: &mut Port, addresses: &Lanes<u64>, lanes: u32, bytes: u32, elements: &Stored) -> Result<()> {
-    if lanes == 0 {
-        return Ok(());
-    }
-    vectorised(
-        port,
-        elements,
-        #[inline(always)]
-        |port, elements| {
-            let mut offsets = Row::ZERO;
-            let Some(memory) = find(port, (addresses, Access::Write), &mut offsets, lanes, bytes)? else {
-                return write_each(port, addresses, lanes, bytes, elements);
-            };
-            let rows @ [first, ..] = elements.each_ref();
-            // SAFETY: the elements were found for writing, and have `bytes` bytes.
-            unsafe {
-                match bytes {
-                    1 => memory.write_each(|lane| first.0[lane] as u8),
-                    2 => memory.write_each(|lane| first.0[lane] as u16),
-                    4 => memory.write::<1>(rows),
-                    8 => memory.write::<2>(rows),
-                    12 => memory.write::<3>(rows),
-                    16 => memory.write::<4>(rows),
-                    _ => unreachable!("no format has {bytes} bytes"),
-                }
-            }
-            Ok(())
-        },
-    )
-}
-
-#[cold]
-fn write_each(port: &mut Port, addresses: &Lanes<u64>, lanes: u32, bytes: u32, elements: &Stored) -> Result<()> {
-    lanes_of(lanes).try_for_each(|lane| write_element(port, addresses[lane], bytes, element_of(elements, lane)))
 }
 
 /// Makes a row, with `$number` as a constant. Each type then has a loop of its own, which vectorises.
@@ -204,17 +110,25 @@ pub fn decode(format: FormatInfo, elements: &Stored, pixels: [&Row; 2], texels: 
         elements,
         texels,
         #[inline(always)]
-        |elements, texels| {
-            if widths[3] == 0 {
-                *texels = splat([0, 0, 0, one(format.number)]);
-            }
-            for (index, width, dword, shift) in components(widths) {
-                let bits = Row::from_fn(|lane| elements[dword].0[lane] >> shift & mask(width));
-                let number = number_of(format.number, index);
-                texels[index] = converted!(number, |lane| decode_component(bits.0[lane], width, number));
-            }
+        // The commonest formats get code of their own, in which the widths and the type are constants.
+        |elements, texels| match (widths, format.number) {
+            ([8, 8, 8, 8], NumberType::UNORM) => decode_plain([8; 4], NumberType::UNORM, elements, texels),
+            ([16, 16, 16, 16], NumberType::FLOAT) => decode_plain([16; 4], NumberType::FLOAT, elements, texels),
+            (_, number) => decode_plain(widths, number, elements, texels),
         },
     )
+}
+
+#[inline(always)]
+fn decode_plain(widths: [u8; 4], number: NumberType, elements: &Stored, texels: &mut Texels) {
+    if widths[3] == 0 {
+        *texels = splat([0, 0, 0, one(number)]);
+    }
+    for (index, width, dword, shift) in components(widths) {
+        let bits = Row::from_fn(|lane| elements[dword].0[lane] >> shift & mask(width));
+        let number = number_of(number, index);
+        texels[index] = converted!(number, |lane| decode_component(bits.0[lane], width, number));
+    }
 }
 
 fn decode_each(format: FormatInfo, elements: &Stored, [xs, ys]: [&Row; 2], texels: &mut Texels) {
@@ -234,31 +148,33 @@ fn decode_each(format: FormatInfo, elements: &Stored, [xs, ys]: [&Row; 2], texel
     }
 }
 
-pub fn encode(format: FormatInfo, texels: &Texels) -> Result<Stored> {
-    let mut elements = ZEROS;
+pub fn encode(format: FormatInfo, texels: [&Row; 4], elements: &mut Stored) -> Result<()> {
     let Encoding::Plain(widths) = format.encoding else {
         for lane in 0..ROW_LANES {
-            set_lane(
-                &mut elements,
-                lane,
-                bytemuck::cast(super::encode(format, texels.each_ref().map(|row| row.0[lane]))?),
-            );
+            set_lane(elements, lane, bytemuck::cast(super::encode(format, texels.map(|row| row.0[lane]))?));
         }
-        return Ok(elements);
+        return Ok(());
     };
     vectorised(
-        texels,
-        &mut elements,
+        &texels,
+        elements,
         #[inline(always)]
-        |texels, elements| {
-            for (index, width, dword, shift) in components(widths) {
-                let (number, values) = (number_of(format.number, index), &texels[index]);
-                let bits = converted!(number, |lane| encode_component(values.0[lane], width, number));
-                elements[dword] = Row::from_fn(|lane| elements[dword].0[lane] | (bits.0[lane] & mask(width)) << shift);
-            }
+        |texels, elements| match (widths, format.number) {
+            ([8, 8, 8, 8], NumberType::UNORM) => encode_plain([8; 4], NumberType::UNORM, texels, elements),
+            (_, number) => encode_plain(widths, number, texels, elements),
         },
     );
-    Ok(elements)
+    Ok(())
+}
+
+#[inline(always)]
+fn encode_plain(widths: [u8; 4], number: NumberType, texels: &[&Row; 4], elements: &mut Stored) {
+    *elements = ZEROS;
+    for (index, width, dword, shift) in components(widths) {
+        let (number, values) = (number_of(number, index), texels[index]);
+        let bits = converted!(number, |lane| encode_component(values.0[lane], width, number));
+        elements[dword] = Row::from_fn(|lane| elements[dword].0[lane] | (bits.0[lane] & mask(width)) << shift);
+    }
 }
 
 #[cfg(test)]
@@ -267,6 +183,8 @@ mod tests {
 
     use super::*;
     use crate::memory::View;
+    use crate::shader::{each, lanes_of};
+    use crate::texel::access::{read, write};
 
     #[test]
     fn rows_are_stored_loaded_and_converted_as_single_texels_are() {
@@ -285,7 +203,7 @@ mod tests {
             for lane in lanes_of(lanes) {
                 let texel = super::super::decode(format, element_of(&stored, lane), xs.0[lane], ys.0[lane]);
                 assert_eq!(texels.map(|row| row.0[lane]), texel, "{format:?}");
-                let encoded = encode(format, &texels).map(|elements| element_of(&elements, lane));
+                let encoded = encode(format, texels.each_ref(), &mut elements).map(|()| element_of(&elements, lane));
                 assert_eq!(encoded, super::super::encode(format, texel), "{format:?}");
             }
         }

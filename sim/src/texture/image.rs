@@ -1,5 +1,7 @@
 //! An image descriptor, ready for access. Out-of-range loads give zero, and such stores are dropped.
 
+use std::cell::RefCell;
+
 use ochre_hw::descriptor::{ImageDescriptor, ImageKind};
 use ochre_hw::format::FormatInfo;
 use ochre_hw::{Chip, Layout};
@@ -8,8 +10,8 @@ use crate::fault::{Result, ensure, fault};
 use crate::memory::Port;
 use crate::shader::{Lanes, ROW_LANES, Row, each, lanes_of, mask_where, vectorised};
 use crate::surface::{Level, Surface};
-use crate::texel::Texel;
 use crate::texel::rows::{self, Texels};
+use crate::texel::{Texel, access};
 
 /// A texel within a view, for each lane.
 #[derive(Clone, Copy)]
@@ -31,8 +33,24 @@ pub struct Image {
 }
 
 impl Image {
+    /// As [`Self::new`], but each thread keeps its latest images, with the levels that they have located.
+    pub fn with<R>(chip: Chip, words: &[u32; 8], work: impl FnOnce(Option<&mut Self>) -> Result<R>) -> Result<R> {
+        const KEPT: usize = 16;
+        thread_local!(static RECENT: RefCell<Vec<([u32; 8], Image)>> = const { RefCell::new(Vec::new()) });
+        RECENT.with_borrow_mut(|recent| {
+            if let Some((_, image)) = recent.iter_mut().find(|(known, image)| known == words && image.chip == chip) {
+                return work(Some(image));
+            }
+            let Some(image) = Self::new(chip, words)? else { return work(None) };
+            if recent.len() == KEPT {
+                recent.clear();
+            }
+            work(Some(&mut recent.push_mut((*words, image)).1))
+        })
+    }
+
     /// `None` for the null descriptor, from which everything reads as zero.
-    pub fn new(chip: Chip, words: &[u32; 8]) -> Result<Option<Self>> {
+    pub(super) fn new(chip: Chip, words: &[u32; 8]) -> Result<Option<Self>> {
         let descriptor = ImageDescriptor::unpack(words);
         if words[..4] == [0; 4] {
             return Ok(None);
@@ -96,6 +114,7 @@ impl Image {
     }
 
     /// Where one of the view's levels lies.
+    #[inline]
     pub(super) fn level(&mut self, level: u32) -> Result<Level> {
         let number = self.descriptor.base_level + level;
         Ok(match &mut self.recent[number as usize % 2] {
@@ -107,11 +126,15 @@ impl Image {
     /// Turns the view's coordinates along an axis into the surface's.
     #[inline(always)]
     pub(super) fn in_surface(&self, axis: usize, coordinates: &Row) -> Row {
-        let (shift, first) = match self.format.block().get(axis) {
-            Some(pixels) => (pixels.trailing_zeros(), 0),
-            None => (0, if self.is_volume() { 0 } else { self.descriptor.base_array }),
-        };
-        Row::from_fn(|lane| (coordinates.0[lane] >> shift).wrapping_add(first))
+        match self.format.block().get(axis) {
+            Some(pixels) => Row::from_fn(|lane| coordinates.0[lane] >> (pixels.trailing_zeros() % 32)),
+            None => coordinates.plus(self.first_slice()),
+        }
+    }
+
+    #[inline]
+    pub(super) fn first_slice(&self) -> u32 {
+        if self.is_volume() { 0 } else { self.descriptor.base_array }
     }
 
     /// The addresses of the elements that hold texels, and those of `lanes` that are in range.
@@ -153,7 +176,7 @@ impl Image {
             *absent |= port.absent(addresses, lanes)?;
         }
         let mut elements = rows::ZEROS;
-        rows::read(port, addresses, lanes, self.format.bytes(), &mut elements)?;
+        access::read(port, addresses, lanes, self.format.bytes(), &mut elements)?;
         rows::decode(self.format, &elements, pixels, texels);
         Ok(())
     }
@@ -179,7 +202,8 @@ impl Image {
     /// Stores apply the descriptor's swizzle in reverse.
     pub fn store(&mut self, port: &mut Port, at: &Coordinates, lanes: u32, colors: &Texels) -> Result<()> {
         let (addresses, found) = self.addresses(at, lanes)?;
-        let elements = rows::encode(self.format, &rows::unselect(self.descriptor.select, colors))?;
-        rows::write(port, &addresses, found, self.format.bytes(), &elements)
+        let mut elements = rows::ZEROS;
+        rows::encode(self.format, rows::unselect(self.descriptor.select, colors), &mut elements)?;
+        access::write(port, &addresses, found, self.format.bytes(), &elements)
     }
 }

@@ -2,6 +2,7 @@
 
 use ochre_hw::Layout;
 use ochre_hw::descriptor::*;
+use ochre_hw::format::Encoding;
 use ochre_hw::regs::NumberType;
 
 use super::detail::Footprint;
@@ -38,15 +39,17 @@ pub struct Sampler {
 type Steps = [Option<(Step, Floats, u32)>; 2];
 
 /// Weighted texels, combined by a sampler's reduction.
-struct Mix {
+struct Mix<'r> {
     reduction: Reduction,
     number: NumberType,
-    result: Texels,
+    /// Whether the image is flat, and has four bytes that stand for fractions and are simply blended.
+    is_plain: bool,
+    result: &'r mut Texels,
     /// The lanes that have had a texel.
     started: u32,
 }
 
-impl Mix {
+impl Mix<'_> {
     #[inline(always)]
     fn add(&mut self, texels: &Texels, weights: &Floats, lanes: u32) {
         if self.reduction != Reduction::BLEND {
@@ -78,7 +81,69 @@ impl Mix {
     }
 
     /// Adds the texels around one position. `linear` has the lanes that are interpolated along each axis.
+    #[inline(never)]
     fn probe(
+        &mut self,
+        taps: &mut Taps,
+        position: &[Floats; 3],
+        linear: [u32; 3],
+        weights: &Floats,
+        lanes: u32,
+    ) -> Result<()> {
+        let is_done = self.is_plain
+            && vectorised(
+                &mut *self,
+                &mut *taps,
+                #[inline(always)]
+                |mix, taps| mix.add_square(taps, position, (linear[0], lanes), weights),
+            )?;
+        if is_done { Ok(()) } else { self.add_each_tap(taps, position, linear, weights, lanes) }
+    }
+
+    /// Gives what [`Self::add_each_tap`] does, without unpacking each texel on its own. As they are finite, texels of
+    /// no weight need not be left out. False if it does not apply.
+    #[inline(always)]
+    fn add_square(
+        &mut self,
+        taps: &mut Taps,
+        position: &[Floats; 3],
+        lanes: (u32, u32),
+        scale: &Floats,
+    ) -> Result<bool> {
+        let (mut square, mut fractions) = (rows::ZEROS, [[0.0; ROW_LANES]; 2]);
+        if !taps.read_square(position, lanes, &mut square, &mut fractions)? {
+            return Ok(false);
+        }
+        let [across, down] = &fractions;
+        let weights = [
+            each(|lane| (1.0 - across[lane]) * (1.0 - down[lane]) * scale[lane]),
+            each(|lane| across[lane] * (1.0 - down[lane]) * scale[lane]),
+            each(|lane| (1.0 - across[lane]) * down[lane] * scale[lane]),
+            each(|lane| across[lane] * down[lane] * scale[lane]),
+        ];
+        #[inline(always)]
+        fn add(sum: &Row, square: &[Row; 4], weights: &[Floats; 4], shift: usize, number: NumberType) -> Row {
+            let mut sum = *sum;
+            for (texels, weights) in square.iter().zip(weights) {
+                for lane in 0..ROW_LANES {
+                    let value = f32::from_bits(texel::decode_component(texels.0[lane] >> shift & 0xff, 8, number));
+                    sum.0[lane] = (value * weights[lane] + f32::from_bits(sum.0[lane])).to_bits();
+                }
+            }
+            sum
+        }
+        for (component, sum) in self.result.iter_mut().enumerate() {
+            let added = match texel::number_of(self.number, component) {
+                NumberType::SRGB => add(sum, &square, &weights, 8 * component, NumberType::SRGB),
+                _ => add(sum, &square, &weights, 8 * component, NumberType::UNORM),
+            };
+            sum.blend(&added, lanes.1);
+        }
+        Ok(true)
+    }
+
+    #[inline(never)]
+    fn add_each_tap(
         &mut self,
         taps: &mut Taps,
         position: &[Floats; 3],
@@ -148,23 +213,34 @@ impl Sampler {
         Self { descriptor: SamplerDescriptor { unnormalized: true, ..self.descriptor }, ..self }
     }
 
-    pub fn sample(&self, port: &mut Port, image: &mut Image, lookup: &Lookup) -> Result<Texels> {
+    pub fn sample(&self, port: &mut Port, image: &mut Image, lookup: &Lookup, result: &mut Texels) -> Result<()> {
+        const BASE: Footprint = Footprint { level: [0.0; ROW_LANES], spread: None };
         ensure!(!image.descriptor.kind.is_multisampled(), "a multisampled image cannot be sampled");
-        let footprint = match self.ignores_detail(image) {
-            true => Footprint { level: [0.0; ROW_LANES], spread: None },
-            false => self.footprint(image, lookup),
-        };
-        // Negative zero is the one number that adding changes nothing by.
-        let result = rows::splat([(-0f32).to_bits(); 4]);
-        let mut mix = Mix { reduction: self.descriptor.reduction, number: image.format.number, result, started: 0 };
+        let footprint = if self.ignores_detail(image) { &BASE } else { &self.footprint(image, lookup) };
+        let (reduction, number) = (self.descriptor.reduction, image.format.number);
+        let is_plain = image.format.encoding == Encoding::Plain([8; 4])
+            && matches!(number, NumberType::UNORM | NumberType::SRGB)
+            && (image.dimensions(), reduction) == (2, Reduction::BLEND)
+            && lookup.reference.is_none()
+            && image.met_absent.is_none();
         vectorised(
-            port,
             &mut *image,
+            result,
             #[inline(always)]
-            |port, image| self.filter(port, image, lookup, &footprint, &mut mix),
-        )?;
-        finish(image, lookup, &mut mix.result);
-        Ok(mix.result)
+            |image, result| {
+                // Negative zero is the one number that adding changes nothing by.
+                *result = rows::splat([(-0f32).to_bits(); 4]);
+                self.filter(
+                    port,
+                    image,
+                    lookup,
+                    footprint,
+                    &mut Mix { reduction, number, is_plain, result, started: 0 },
+                )?;
+                finish(image, lookup, result);
+                Ok(())
+            },
+        )
     }
 
     #[inline(always)]
@@ -176,6 +252,10 @@ impl Sampler {
         footprint: &Footprint,
         mix: &mut Mix,
     ) -> Result<()> {
+        if self.ignores_detail(image) && !texel::is_integer(image.format.number) {
+            let mut taps = Taps::new(self, image, port, lookup, 0)?;
+            return mix.probe(&mut taps, lookup.position, self.linear_lanes(0), &[1.0; _], lookup.lanes);
+        }
         let clamped = self.clamp_level(lookup, &footprint.level);
         let (mut levels, mut spread) = (self.choose_level(image, &clamped), footprint.spread.as_ref());
         let mut linear = self.linear_lanes(mask_where(|lane| clamped[lane] > 0.0));
@@ -264,6 +344,7 @@ impl Sampler {
     }
 }
 
+#[inline(always)]
 fn finish(image: &Image, lookup: &Lookup, texels: &mut Texels) {
     // The result of a comparison is a float, whatever was compared.
     let number = if lookup.reference.is_some() { NumberType::FLOAT } else { image.format.number };
@@ -305,7 +386,9 @@ mod tests {
         let sampler = Sampler::new(port, &SamplerDescriptor { max_lod: 0xf00, ..sampler }.pack(), None).unwrap();
         let position = &[x, y, ZEROS];
         let lookup = Lookup { lanes, position, detail, min_level: &ZEROS, offsets: &Row::ZERO, reference: None };
-        sampler.sample(port, &mut image, &lookup).unwrap()[0].0.map(f32::from_bits)
+        let mut result = rows::ZEROS;
+        sampler.sample(port, &mut image, &lookup, &mut result).unwrap();
+        result[0].0.map(f32::from_bits)
     }
 
     fn sample(sampler: SamplerDescriptor, x: f32, y: f32, detail: Detail) -> f32 {

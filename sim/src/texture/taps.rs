@@ -11,6 +11,7 @@ use crate::fault::Result;
 use crate::memory::Port;
 use crate::shader::{ROW_LANES, Row, each, lanes_of, mask_where, vectorised};
 use crate::surface::{Level, Terms};
+use crate::texel::access::Near;
 use crate::texel::rows::{self, Texels};
 use crate::texel::{self, round_to_integer};
 
@@ -47,6 +48,7 @@ impl<'a, 'v> Taps<'a, 'v> {
         Ok(Self { level: image.level(number)?, size: image.size(number), sampler, image, port, lookup, number })
     }
 
+    #[inline]
     fn is_seamless(&self) -> bool {
         self.image.is_cube() && !self.sampler.descriptor.disable_cube_wrap
     }
@@ -67,20 +69,82 @@ impl<'a, 'v> Taps<'a, 'v> {
         )
     }
 
+    /// The four texels of a bilinear filter as they are stored, row by row, and the weights of the second column and
+    /// row. Texels must be dwords, in a 2D image. False if a lane reaches a border or another face.
+    #[inline(always)]
+    pub fn read_square(
+        &mut self,
+        position: &[Floats; 3],
+        (linear, lanes): (u32, u32),
+        square: &mut [Row; 4],
+        [across, down]: &mut [Floats; 2],
+    ) -> Result<bool> {
+        let (x, y) = (
+            self.locate_filtered(0, &position[0], linear, across),
+            self.locate_filtered(1, &position[1], linear, down),
+        );
+        let [right, lower] = [mask_where(|lane| across[lane] > 0.0), mask_where(|lane| down[lane] > 0.0)];
+        let (left, next_column) = (self.wrapped(0, &x), self.wrapped(0, &x.plus(1)));
+        let (top, next_row) = (self.wrapped(1, &y), self.wrapped(1, &y.plus(1)));
+        let layers = if self.size[2] > 1 { &self.locate(2, &position[2], 0, &mut [0.0; _]) } else { &Row::ZERO };
+        let outside = self.outside(0, &left) | self.outside(1, &top) | self.outside(2, layers);
+        if lanes & (outside | self.outside(0, &next_column) & right | self.outside(1, &next_row) & lower) != 0 {
+            return Ok(false);
+        }
+        let level = &self.level;
+        let columns = [level.near_terms(0, &left), level.near_terms(0, &next_column)];
+        let rows = [level.near_terms(1, &top), level.near_terms(1, &next_row)];
+        let mut pending = lanes;
+        while pending != 0 {
+            let layer = layers.first_of(pending);
+            let own = pending & layers.lanes_where(|other| other == layer);
+            // The largest slice of dwords has 1 GiB.
+            let slice = level.slice_around([0, 0, self.image.first_slice() + layer], 0);
+            for (tap, texels) in square.iter_mut().enumerate() {
+                let places = Near { base: slice.base, offsets: slice.join(&columns[tap % 2], &rows[tap / 2]) };
+                let lanes_read = own & [u32::MAX, right, lower, right & lower][tap];
+                let earlier = (pending != lanes).then_some(*texels);
+                places.read(self.port, lanes_read, 4, std::slice::from_mut(texels))?;
+                earlier.inspect(|earlier| texels.blend(earlier, !own));
+            }
+            pending &= !own;
+        }
+        Ok(true)
+    }
+
+    /// Applies the sampler's addressing mode, if the axis has one.
+    #[inline(always)]
+    fn wrapped(&self, axis: usize, coordinates: &Row) -> Row {
+        match axis < self.image.dimensions() && !self.is_seamless() {
+            true => address(self.sampler.descriptor.address_modes[axis], coordinates.opaque(), self.size[axis] as i32),
+            false => *coordinates,
+        }
+    }
+
+    #[inline(always)]
+    fn outside(&self, axis: usize, coordinates: &Row) -> u32 {
+        coordinates.lanes_where(|coordinate| coordinate >= self.size[axis])
+    }
+
     #[inline(always)]
     fn locate_filtered(&self, axis: usize, position: &Floats, linear: u32, fractions: &mut Floats) -> Row {
         let (sampler, size, is_cube) = (&self.sampler.descriptor, f64::from(self.size[axis]), self.image.is_cube());
         let (start, scale) = (f64::from(u8::from(is_cube)), if sampler.unnormalized { 1.0 } else { size });
-        let (is_linear, truncates) = (Row::of_mask(linear), sampler.trunc_coord);
-        let texels = each(|lane| {
-            let exact = (f64::from(position[lane]) - start) * scale;
-            let exact = if exact.is_nan() { 0.0 } else { exact.clamp(-FARTHEST_TEXEL, FARTHEST_TEXEL) };
-            let rounded = (exact * f64::from(FRACTIONS)).round() / f64::from(FRACTIONS);
-            let point = (if truncates { exact } else { rounded }).floor();
-            // A point sample of a cube never leaves its face.
-            let point = if is_cube { point.min(size - 1.0).max(0.0) } else { point };
-            if is_linear.0[lane] != 0 { rounded - 0.5 } else { point }
-        });
+        let (mut exact, mut texels) = ([0.0; ROW_LANES], [0.0; ROW_LANES]);
+        for lane in 0..ROW_LANES {
+            let scaled = (f64::from(position[lane]) - start) * scale;
+            exact[lane] = if scaled.is_nan() { 0.0 } else { scaled.clamp(-FARTHEST_TEXEL, FARTHEST_TEXEL) };
+            texels[lane] = (exact[lane] * f64::from(FRACTIONS)).round() / f64::from(FRACTIONS) - 0.5;
+        }
+        if linear != u32::MAX {
+            let (is_linear, truncates) = (Row::of_mask(linear), sampler.trunc_coord);
+            for lane in 0..ROW_LANES {
+                let point = (if truncates { exact[lane] } else { texels[lane] + 0.5 }).floor();
+                // A point sample of a cube never leaves its face.
+                let point = if is_cube { point.min(size - 1.0).max(0.0) } else { point };
+                texels[lane] = if is_linear.0[lane] != 0 { texels[lane] } else { point };
+            }
+        }
         *fractions = each(|lane| (texels[lane] - texels[lane].floor()) as f32);
         Row::from_fn(|lane| {
             let offset = (self.lookup.offsets.0[lane] << (26 - 8 * axis)) as i32 >> 26;
@@ -105,13 +169,9 @@ impl<'a, 'v> Taps<'a, 'v> {
             distance,
             #[inline(always)]
             |first, distance| {
-                let (size, mut coordinates) =
-                    (self.size[axis], Row::from_fn(|lane| first.0[lane].wrapping_add(distance)));
-                if axis < self.image.dimensions() && !self.is_seamless() {
-                    coordinates = address(self.sampler.descriptor.address_modes[axis], &coordinates, size as i32);
-                }
+                let coordinates = self.wrapped(axis, &first.plus(distance));
                 let terms = self.level.terms(axis, &self.image.in_surface(axis, &coordinates));
-                Step { inside: mask_where(|lane| coordinates.0[lane] < size), coordinates, terms }
+                Step { inside: !self.outside(axis, &coordinates), coordinates, terms }
             },
         )
     }
@@ -189,6 +249,7 @@ fn address(mode: AddressMode, coordinates: &Row, size: i32) -> Row {
     }
     let mirrored = |coordinate: i32| coordinate ^ coordinate >> 31;
     match mode {
+        AddressMode::WRAP if size.count_ones() == 1 => map(coordinates, |coordinate| coordinate & (size - 1)),
         AddressMode::WRAP => map(coordinates, |coordinate| remainder(coordinate, size)),
         AddressMode::MIRROR => {
             map(coordinates, |coordinate| size - 1 - mirrored(remainder(coordinate, 2 * size) - size))

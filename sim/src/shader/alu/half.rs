@@ -90,6 +90,16 @@ pub fn join() -> Kernel {
     fast!(cx, |a: u32, b: u32| flushed(cx, a) | flushed(cx, b) << 16)
 }
 
+/// `v_cvt_pk_rtz_f16_f32`, which nearly every pixel shader ends with.
+pub fn pack_toward_zero() -> Kernel {
+    #[inline(always)]
+    fn narrowed(cx: Context, bits: u32) -> u32 {
+        let precision = Precision { rounding: Rounding::TowardZero, ..cx.mode.half_and_double() };
+        to_half(f32::from_bits(bits), precision, cx.mode.saturates_halves())
+    }
+    fast!(cx, |a: u32, b: u32| narrowed(cx, a) | narrowed(cx, b) << 16)
+}
+
 /// Narrows both sources into one register.
 pub fn pack(float: bool) -> Kernel {
     match float {

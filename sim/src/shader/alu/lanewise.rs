@@ -5,6 +5,7 @@
 
 use super::Step;
 use super::float::Float;
+use super::simd::shuffled;
 use crate::shader::wave::{FloatMode, ROW_LANES, Row, Wave, mask_where, slot};
 
 /// What a lane function may know beside its operands.
@@ -72,6 +73,24 @@ lane_types! {
         |value| value.flushed_if(mode.single().flush_results).to_bits().into();
     f64, 2, |bits, mode| f64::from_bits(bits).flushed_if(mode.half_and_double().flush_inputs),
         |value| value.flushed_if(mode.half_and_double().flush_results).to_bits();
+}
+
+/// The float in one lane of the reader's quad, whether that lane is active or not.
+#[derive(Clone, Copy)]
+pub struct InQuad<const LANE: usize>(pub f32);
+
+impl<const LANE: usize> Source for InQuad<LANE> {
+    type Place<'w> = Row;
+
+    #[inline(always)]
+    fn locate(wave: &Wave, operand: u16, half: usize) -> Row {
+        shuffled(&wave.rows[usize::from(operand) + half], &Row::from_fn(|lane| (lane & !3 | LANE) as u32))
+    }
+
+    #[inline(always)]
+    fn read(row: &Row, lane: usize, mode: FloatMode) -> Self {
+        Self(f32::read(&[row], lane, mode))
+    }
 }
 
 impl Source for () {

@@ -203,6 +203,11 @@ impl<'s> Lowering<'s> {
             *ty = if inst.opsel_hi >> index & 1 != 0 { Type::F16 } else { Type::F32 };
         }
         let mut values = [0, 1, 2].map(|index| self.operand(operands[index], types[index]));
+        if let Some(kernel) = real::interpolation(inst.op, self.mode).filter(|_| inst.neg == 0) {
+            self.emit(kernel, dst, &values, 0);
+            self.output_modifiers(inst, dst, Type::F32);
+            return Some(());
+        }
         let permutation = self.permute_sources(inst, &mut values);
         match inst.op {
             _ if inst.op.has(Flags::WMMA) => self.wmma(inst, dst, values),
@@ -322,7 +327,7 @@ impl<'s> Lowering<'s> {
         match op {
             _ if op.condition().is_some() => Some(integer::comparison(op.info().src[0])),
             VDivFmasF32 | VDivFmasF64 => Some(real::division_fma_kernel(op)),
-            VCvtPkRtzF16F32 => Some(half::pack(true)),
+            VCvtPkRtzF16F32 => Some(half::pack_toward_zero()),
             VPackB32F16 => Some(half::join()),
             _ => real::kernel(op, self.mode).or_else(|| integer::kernel(op, clamp)),
         }
@@ -372,7 +377,6 @@ impl<'s> Lowering<'s> {
         let option = match op {
             VDot4I32Iu8 | VDot8I32Iu4 => inst.neg.into(),
             VCvtF32Ubyte1 | VCvtF32Ubyte2 | VCvtF32Ubyte3 => op as u32 - VCvtF32Ubyte0 as u32,
-            VCvtPkRtzF16F32 => option::TOWARD_ZERO,
             _ => op.condition().map_or(0, |condition| condition.bits().into()),
         };
         let (kernel, option) = perturbed::kernel(op).zip(self.seed).unwrap_or((kernel, option));

@@ -6,7 +6,7 @@ use ochre_hw::isa::Opcode::{self, *};
 
 use super::Kernel;
 use super::float::{Float, from_half, product, scale, scaled_fma, sum_to_odd, to_bfloat};
-use super::lanewise::{Context, fast, plain};
+use super::lanewise::{Context, InQuad, fast, plain};
 use super::transcendental::{exp2, log2, sine};
 use crate::shader::wave::{FloatMode, Rounding};
 
@@ -15,6 +15,16 @@ pub fn kernel(op: Opcode, mode: FloatMode) -> Option<Kernel> {
     let single = (mode.single().rounding != Rounding::NearestEven).then(|| directed_single(op));
     let double = (mode.half_and_double().rounding != Rounding::NearestEven).then(|| directed_double(op));
     single.flatten().or(double.flatten()).or_else(|| arithmetic(op)).or_else(|| conversion(op))
+}
+
+/// One kernel for an interpolation and its choice of lanes, which most of a pixel shader's inputs need twice.
+pub fn interpolation(op: Opcode, mode: FloatMode) -> Option<Kernel> {
+    match op {
+        _ if mode.single().rounding != Rounding::NearestEven => None,
+        VInterpP10F32 => Some(fast!(|a: InQuad<1>, b: f32, c: InQuad<0>| a.0.mul_add(b, c.0))),
+        VInterpP2F32 => Some(fast!(|a: InQuad<2>, b: f32, c: f32| a.0.mul_add(b, c))),
+        _ => None,
+    }
 }
 
 fn directed_single(op: Opcode) -> Option<Kernel> {

@@ -3,7 +3,7 @@
 //! The code to vectorise must be `#[inline(always)]` all the way down, so that it is compiled inside these wrappers.
 
 use super::{Kernel, Step};
-use crate::shader::wave::{ROW_LANES, Row, Wave};
+use crate::shader::wave::{ROW_LANES, Row, Wave, lanes_of};
 
 /// A kernel that is worth compiling once for each instruction set.
 pub trait WideKernel {
@@ -66,6 +66,19 @@ mod x86 {
         }
     }
 
+    /// # Safety
+    /// As for [`super::store_lanes`].
+    #[inline]
+    #[target_feature(enable = "avx512f")]
+    pub unsafe fn store_lanes(first: *mut u32, values: &Row, lanes: u32) {
+        // SAFETY: both types are 128 bytes, and a masked store does not touch the other lanes.
+        unsafe {
+            let [low, high] = transmute::<Row, [__m512i; 2]>(*values);
+            _mm512_mask_storeu_epi32(first.cast(), lanes as u16, low);
+            _mm512_mask_storeu_epi32(first.wrapping_add(16).cast(), (lanes >> 16) as u16, high);
+        }
+    }
+
     #[inline]
     #[target_feature(enable = "sse2")]
     pub fn transposed([a, b, c, d]: [__m128i; 4]) -> [__m128i; 4] {
@@ -85,6 +98,33 @@ pub fn shuffled(values: &Row, sources: &Row) -> Row {
         return unsafe { x86::shuffled(values, sources) };
     }
     Row::from_fn(|lane| values.0[sources.0[lane] as usize % ROW_LANES])
+}
+
+/// Writes some lanes of a row to memory, at any alignment.
+///
+/// # Safety
+/// A row of dwords from `first` on must be writable.
+#[inline(always)]
+pub unsafe fn store_lanes(first: *mut u32, values: &Row, lanes: u32) {
+    // SAFETY: as the caller promises, and the host has the features.
+    unsafe {
+        match () {
+            () if lanes == u32::MAX => first.cast::<Row>().write_unaligned(*values),
+            #[cfg(target_arch = "x86_64")]
+            () if *x86::LEVEL == x86::Level::Avx512 => x86::store_lanes(first, values, lanes),
+            () => lanes_of(lanes).for_each(|lane| first.add(lane).write_unaligned(values.0[lane])),
+        }
+    }
+}
+
+/// A hint that the host will soon use this address.
+#[inline(always)]
+pub fn prefetch(address: *mut u8) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every x86-64 processor has SSE, and a prefetch never faults.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address.cast())
+    };
 }
 
 #[inline(always)]

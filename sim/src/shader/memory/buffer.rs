@@ -12,6 +12,7 @@ use super::transfer::{Places, Space, Transfer};
 use crate::fault::{Result, ensure, fault};
 use crate::shader::control::Unit;
 use crate::shader::wave::{ROW_LANES, Row, Scalar, each, mask_where};
+use crate::texel::access;
 use crate::texel::rows;
 
 /// The operands of half a wave.
@@ -182,11 +183,12 @@ impl Unit<'_, '_> {
             );
         }
         if !inst.op.has(Flags::LOAD) {
-            let elements = rows::encode(info, &rows::unselect(select, &components.read(self.wave, half)))?;
-            return rows::write(self.port, &addresses, places.lanes, info.bytes(), &elements);
+            let mut elements = rows::ZEROS;
+            rows::encode(info, rows::unselect(select, &components.read(self.wave, half)), &mut elements)?;
+            return access::write(self.port, &addresses, places.lanes, info.bytes(), &elements);
         }
         let (mut elements, mut texels) = (rows::ZEROS, rows::ZEROS);
-        rows::read(self.port, &addresses, places.lanes, info.bytes(), &mut elements)?;
+        access::read(self.port, &addresses, places.lanes, info.bytes(), &mut elements)?;
         rows::decode(info, &elements, [&Row::ZERO; 2], &mut texels);
         if beyond != 0 {
             rows::blend(&mut texels, &rows::ZEROS, beyond);

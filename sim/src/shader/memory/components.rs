@@ -32,6 +32,7 @@ impl Components {
         })
     }
 
+    #[inline(always)]
     pub fn write(self, wave: &mut Wave, half: usize, lanes: u32, texels: &Texels) {
         for (component, dword, shift) in self.places() {
             let (register, values) = (wave.vgpr_mut(self.first, dword, half), &texels[component]);
@@ -47,6 +48,7 @@ impl Components {
     }
 
     /// Floats are truncated, other formats rounded, and integers saturate.
+    #[inline(always)]
     fn narrowed(self, value: u32) -> u32 {
         match self.number {
             NumberType::UINT => value.min(0xffff),

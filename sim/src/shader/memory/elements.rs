@@ -6,10 +6,10 @@ use std::marker::PhantomData;
 
 use crate::fault::Result;
 use crate::memory::{Access, Port};
-use crate::shader::alu::simd::transposed;
+use crate::shader::alu::simd::{store_lanes, transposed};
 use crate::shader::wave::{ROW_LANES, Row, lanes_of};
 
-/// Finding them points the offsets of inactive lanes at the element of an active one.
+/// Finding them points the offsets of inactive lanes at the element of an active one, unless all are one run of dwords.
 pub struct Elements<'m> {
     /// What the offsets count from. It need not itself be in the memory.
     origin: *mut u8,
@@ -50,23 +50,10 @@ impl<'m> Elements<'m> {
 
     #[inline(always)]
     fn within(origin: *mut u8, [least, greatest]: [u32; 2], offsets: &'m mut Row, lanes: u32) -> Option<Self> {
-        if lanes != u32::MAX {
+        if !(lanes == u32::MAX || has_stride(offsets, 4) && are_within(offsets, [least, greatest])) {
             offsets.blend(Row([offsets.first_of(lanes); _]).opaque(), !lanes);
         }
-        let outside = offsets.lanes_where(|offset| offset.wrapping_sub(least) > greatest - least);
-        (outside == 0).then_some(Self { origin, offsets, lanes, memory: PhantomData })
-    }
-
-    /// Whether each lane's element is `stride` bytes after that of the lane before.
-    #[inline(always)]
-    fn has_stride(&self, stride: u32) -> bool {
-        let offsets = self.offsets.opaque();
-        let (first, last) = (offsets.0[0], offsets.0[ROW_LANES - 1]);
-        if u64::from(last) != u64::from(first) + u64::from(stride) * (ROW_LANES as u64 - 1) {
-            return false;
-        }
-        let offsets = offsets.opaque();
-        Row::from_fn(|lane| offsets.0[lane].wrapping_sub(lane as u32 * stride)).lanes_where(|start| start != first) == 0
+        are_within(offsets, [least, greatest]).then_some(Self { origin, offsets, lanes, memory: PhantomData })
     }
 
     /// The address of each lane's element.
@@ -102,9 +89,9 @@ impl<'m> Elements<'m> {
             padded[..DWORDS].copy_from_slice(&unsafe { pointer(lane).read_unaligned() });
             padded
         };
-        if self.has_stride(0) {
+        if has_stride(self.offsets, 0) {
             rows.iter_mut().zip(element(0)).for_each(|(row, dword)| **row = Row([dword; _]));
-        } else if DWORDS == 1 && self.has_stride(4) {
+        } else if DWORDS == 1 && has_stride(self.offsets, 4) {
             // SAFETY: the lanes' elements are exactly these bytes.
             *rows[0] = unsafe { pointer(0).cast::<Row>().read_unaligned() };
         } else {
@@ -123,10 +110,11 @@ impl<'m> Elements<'m> {
     #[inline(always)]
     pub unsafe fn write_each<T>(&self, element: impl Fn(usize) -> T) {
         // Lanes that all set one flag make one write. With more, a late one could undo another thread's answer.
-        let lanes = if self.has_stride(0) { 1 << self.lanes.ilog2() } else { self.lanes };
+        let lanes = if has_stride(self.offsets, 0) { 1 << self.lanes.ilog2() } else { self.lanes };
         let pointer = self.pointers::<T>();
         // SAFETY: every lane points at a checked element.
-        lanes_of(lanes).for_each(|lane| unsafe { pointer(lane).write_unaligned(element(lane)) });
+        let write = |lane| unsafe { pointer(lane).write_unaligned(element(lane)) };
+        if lanes == u32::MAX { (0..ROW_LANES).for_each(write) } else { lanes_of(lanes).for_each(write) }
     }
 
     /// Writes elements from the first `DWORDS` of `rows`.
@@ -135,9 +123,9 @@ impl<'m> Elements<'m> {
     /// The elements must have been found for writing, and have that many dwords.
     #[inline(always)]
     pub unsafe fn write<const DWORDS: usize>(&self, rows: [&Row; 4]) {
-        if DWORDS == 1 && self.lanes == u32::MAX && self.has_stride(4) {
+        if DWORDS == 1 && has_stride(self.offsets, 4) {
             // SAFETY: the lanes' elements are exactly these bytes.
-            return unsafe { self.pointers::<Row>()(0).write_unaligned(*rows[0]) };
+            return unsafe { store_lanes(self.pointers()(0), rows[0], self.lanes) };
         } else if DWORDS == 1 {
             // SAFETY: as the caller promises.
             return unsafe { self.write_each(|lane| rows[0].0[lane]) };
@@ -151,4 +139,21 @@ impl<'m> Elements<'m> {
         // SAFETY: as the caller promises.
         unsafe { self.write_each(|lane| std::array::from_fn::<u32, DWORDS, _>(|dword| elements[lane][dword])) }
     }
+}
+
+#[inline(always)]
+fn are_within(offsets: &Row, [least, greatest]: [u32; 2]) -> bool {
+    offsets.lanes_where(|offset| offset.wrapping_sub(least) > greatest - least) == 0
+}
+
+/// Whether each lane's element is `stride` bytes after that of the lane before.
+#[inline(always)]
+fn has_stride(offsets: &Row, stride: u32) -> bool {
+    let offsets = offsets.opaque();
+    let (first, last) = (offsets.0[0], offsets.0[ROW_LANES - 1]);
+    if u64::from(last) != u64::from(first) + u64::from(stride) * (ROW_LANES as u64 - 1) {
+        return false;
+    }
+    let offsets = offsets.opaque();
+    Row::from_fn(|lane| offsets.0[lane].wrapping_sub(lane as u32 * stride)).lanes_where(|start| start != first) == 0
 }

@@ -9,6 +9,7 @@ use crate::fault::{Result, ensure};
 use crate::memory::Port;
 use crate::shader::alu::float::from_half;
 use crate::shader::control::{Unit, not_modelled};
+use crate::shader::simd::widely;
 use crate::shader::wave::{ROW_LANES, Row, Wave, has_lane, lanes_of};
 use crate::texel::rows::{Texels, ZEROS};
 use crate::texture::{Coordinates, Detail, Floats, Image, Lookup, Sampler};
@@ -25,8 +26,10 @@ struct Address<'w> {
 impl<'w> Address<'w> {
     fn of(inst: &isa::Image, wave: &'w Wave, half: usize) -> Self {
         let mut rows = [&Row::ZERO; ADDRESS_DWORDS];
-        let registers = inst.addr_runs().flat_map(|(first, count)| (0..count).map(move |dword| (first, dword.into())));
-        rows.iter_mut().zip(registers).for_each(|(row, (first, dword))| *row = wave.vgpr(first, dword, half));
+        let mut free = rows.iter_mut();
+        for (first, count) in inst.addr_runs() {
+            (0..count.into()).zip(&mut free).for_each(|(dword, row)| *row = wave.vgpr(first, dword, half));
+        }
         Self { rows, next: 0 }
     }
 
@@ -63,6 +66,7 @@ impl<'w> Address<'w> {
         }
     }
 
+    #[inline(always)]
     fn with_lookup<R>(mut self, inst: &isa::Image, lanes: u32, work: impl FnOnce(&Lookup) -> R) -> R {
         let (has, dim, zeros) = (|flags| u8::from(inst.op.has(flags)), inst.dim, &[0.0; ROW_LANES]);
         let [offsets] = &self.take(has(Flags::OFFSET), false);
@@ -103,7 +107,12 @@ impl Unit<'_, '_> {
         } else if op.has(Flags::PACKED) || op == Opcode::ImageGather4h || inst.lwe || inst.r128 {
             return Err(not_modelled());
         }
-        let mut image = Image::new(self.launch.environment.chip, &wave.sgprs_from(inst.resource).as_chunks().0[0])?;
+        let words = wave.sgprs_from(inst.resource).as_chunks().0[0];
+        Image::with(self.launch.environment.chip, &words, |image| self.access_image(inst, image))
+    }
+
+    fn access_image(&mut self, inst: &isa::Image, mut image: Option<&mut Image>) -> Result<()> {
+        let (op, wave) = (inst.op, &*self.wave);
         let words = &wave.sgprs_from(inst.sampler).as_chunks().0[0];
         let sampler = (op.has(Flags::SAMPLER) && image.is_some())
             .then(|| Sampler::new(self.port, words, self.launch.program.border_colors));
@@ -117,24 +126,27 @@ impl Unit<'_, '_> {
         let components = Components { first: inst.data, mask, d16: inst.d16, high: false, number };
 
         for (half, exec) in self.wave.active_halves() {
-            let address = Address::of(inst, self.wave, half);
+            let coordinates = |wave| Address::of(inst, wave, half).coordinates(inst);
             if op.has(Flags::ATOMIC) {
-                self.image_atomics(inst, image.as_mut(), &address.coordinates(inst), half, exec)?;
+                self.image_atomics(inst, image.as_deref_mut(), &coordinates(self.wave), half, exec)?;
                 continue;
             } else if op.has(Flags::STORE) {
-                let (at, colors) = (address.coordinates(inst), components.read(self.wave, half));
+                let (at, colors) = (coordinates(self.wave), components.read(self.wave, half));
                 image.as_mut().map_or(Ok(()), |image| image.store(self.port, &at, exec, &colors))?;
                 continue;
             }
             image.iter_mut().for_each(|image| image.met_absent = inst.tfe.then_some(0));
-            let texels = match (&mut image, &sampler) {
-                (None, _) => ZEROS,
-                (Some(image), None) => fetch(self.port, inst, image, address, exec)?,
-                (Some(image), Some(sampler)) => {
-                    address.with_lookup(inst, exec, |lookup| filter(self.port, inst, image, sampler, lookup))?
+            widely!(|unit = &mut *self, half| {
+                let (address, mut texels) = (Address::of(inst, unit.wave, half), ZEROS);
+                match (&mut image, &sampler) {
+                    (None, _) => {}
+                    (Some(image), None) => texels = fetch(unit.port, inst, image, address, exec)?,
+                    (Some(image), Some(sampler)) => address
+                        .with_lookup(inst, exec, |lookup| filter(unit.port, inst, image, sampler, lookup, &mut texels))?,
                 }
-            };
-            components.write(self.wave, half, exec, &texels);
+                components.write(unit.wave, half, exec, &texels);
+                Result::<()>::Ok(())
+            })?;
             if inst.tfe {
                 let absent = image.as_ref().and_then(|image| image.met_absent);
                 components.write_absence(self.wave, half, exec, absent.unwrap_or(0));
@@ -172,6 +184,7 @@ impl Unit<'_, '_> {
     }
 }
 
+#[inline(never)]
 fn fetch(port: &mut Port, inst: &isa::Image, image: &mut Image, mut address: Address, lanes: u32) -> Result<Texels> {
     if inst.op == Opcode::ImageGetResinfo {
         let [levels] = address.take(1, inst.a16);
@@ -190,15 +203,20 @@ fn fetch(port: &mut Port, inst: &isa::Image, image: &mut Image, mut address: Add
     Ok(samples)
 }
 
-fn filter(port: &mut Port, inst: &isa::Image, image: &mut Image, sampler: &Sampler, lookup: &Lookup) -> Result<Texels> {
+fn filter(
+    port: &mut Port,
+    inst: &isa::Image,
+    image: &mut Image,
+    sampler: &Sampler,
+    lookup: &Lookup,
+    texels: &mut Texels,
+) -> Result<()> {
     match inst.op {
-        Opcode::ImageGetLod => {
-            let [clamped, raw] = bytemuck::cast(sampler.query_level(image, lookup));
-            Ok([clamped, raw, Row::ZERO, Row::ZERO])
-        }
-        op if op.has(Flags::GATHER) => sampler.gather(port, image, lookup, gathered_channel(inst)),
-        _ => sampler.sample(port, image, lookup),
+        Opcode::ImageGetLod => [texels[0], texels[1]] = bytemuck::cast(sampler.query_level(image, lookup)),
+        op if op.has(Flags::GATHER) => *texels = sampler.gather(port, image, lookup, gathered_channel(inst))?,
+        _ => sampler.sample(port, image, lookup, texels)?,
     }
+    Ok(())
 }
 
 fn gathered_channel(inst: &isa::Image) -> usize {
