@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use ochre_hw::isa::ExportTarget;
 use ochre_hw::regs::*;
 
 use super::assembly::Subgroup;
@@ -14,7 +15,6 @@ use crate::parallel;
 use crate::registers::Registers;
 use crate::shader::{Environment, WaveStart};
 use crate::statistics::Statistics;
-use ochre_hw::isa::ExportTarget;
 
 /// The most vertices, primitives or threads that a workgroup can have.
 const MAX_ROWS: usize = 256;

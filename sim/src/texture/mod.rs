@@ -6,6 +6,7 @@
 mod cube;
 mod detail;
 mod image;
+mod mix;
 mod sampler;
 mod taps;
 

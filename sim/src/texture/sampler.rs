@@ -1,12 +1,12 @@
-//! Filtering: the weights of a lookup's texels, and how they are combined. Weights are applied in floating point.
+//! A sampler descriptor, and the levels and positions that it probes for a lookup.
 
 use ochre_hw::Layout;
 use ochre_hw::descriptor::*;
-use ochre_hw::format::Encoding;
 use ochre_hw::regs::NumberType;
 
 use super::detail::Footprint;
-use super::taps::{Step, Taps};
+use super::mix::Mix;
+use super::taps::Taps;
 use super::{Detail, Floats, Image};
 use crate::fault::{Result, ensure, fault};
 use crate::memory::Port;
@@ -35,163 +35,6 @@ pub struct Sampler {
     custom_border: Option<Texel>,
 }
 
-/// One or two along an axis, each with its weights and the lanes that take it.
-type Steps = [Option<(Step, Floats, u32)>; 2];
-
-/// Weighted texels, combined by a sampler's reduction.
-struct Mix<'r> {
-    reduction: Reduction,
-    number: NumberType,
-    /// Whether the image is flat, and has four bytes that stand for fractions and are simply blended.
-    is_plain: bool,
-    result: &'r mut Texels,
-    /// The lanes that have had a texel.
-    started: u32,
-}
-
-impl Mix<'_> {
-    #[inline(always)]
-    fn add(&mut self, texels: &Texels, weights: &Floats, lanes: u32) {
-        if self.reduction != Reduction::BLEND {
-            return self.keep_extremes(texels, lanes);
-        }
-        for (sum, texels) in self.result.iter_mut().zip(texels) {
-            let added = Row::from_fn(|lane| {
-                let mixed = f32::from_bits(texels.0[lane]) * weights[lane] + f32::from_bits(sum.0[lane]);
-                // A lone texel keeps its bits, and may be an integer.
-                if weights[lane] == 1.0 { texels.0[lane] } else { mixed.to_bits() }
-            });
-            sum.blend(&added, lanes);
-        }
-    }
-
-    #[inline(never)]
-    fn keep_extremes(&mut self, texels: &Texels, lanes: u32) {
-        let is_less = |a: u32, b: u32| match self.number {
-            NumberType::UINT => a < b,
-            NumberType::SINT => (a as i32) < b as i32,
-            _ => f32::from_bits(a) < f32::from_bits(b),
-        };
-        for (old, new) in self.result.iter_mut().zip(texels) {
-            let (low, high) = if self.reduction == Reduction::MIN { (&*old, new) } else { (new, &*old) };
-            let kept = self.started & mask_where(|lane| is_less(low.0[lane], high.0[lane]));
-            old.blend(new, lanes & !kept);
-        }
-        self.started |= lanes;
-    }
-
-    /// Adds the texels around one position. `linear` has the lanes that are interpolated along each axis.
-    #[inline(never)]
-    fn probe(
-        &mut self,
-        taps: &mut Taps,
-        position: &[Floats; 3],
-        linear: [u32; 3],
-        weights: &Floats,
-        lanes: u32,
-    ) -> Result<()> {
-        let is_done = self.is_plain
-            && vectorised(
-                &mut *self,
-                &mut *taps,
-                #[inline(always)]
-                |mix, taps| mix.add_square(taps, position, (linear[0], lanes), weights),
-            )?;
-        if is_done { Ok(()) } else { self.add_each_tap(taps, position, linear, weights, lanes) }
-    }
-
-    /// Gives what [`Self::add_each_tap`] does, without unpacking each texel on its own. As they are finite, texels of
-    /// no weight need not be left out. False if it does not apply.
-    #[inline(always)]
-    fn add_square(
-        &mut self,
-        taps: &mut Taps,
-        position: &[Floats; 3],
-        lanes: (u32, u32),
-        scale: &Floats,
-    ) -> Result<bool> {
-        let (mut square, mut fractions) = (rows::ZEROS, [[0.0; ROW_LANES]; 2]);
-        if !taps.read_square(position, lanes, &mut square, &mut fractions)? {
-            return Ok(false);
-        }
-        let [across, down] = &fractions;
-        let weights = [
-            each(|lane| (1.0 - across[lane]) * (1.0 - down[lane]) * scale[lane]),
-            each(|lane| across[lane] * (1.0 - down[lane]) * scale[lane]),
-            each(|lane| (1.0 - across[lane]) * down[lane] * scale[lane]),
-            each(|lane| across[lane] * down[lane] * scale[lane]),
-        ];
-        #[inline(always)]
-        fn add(sum: &Row, square: &[Row; 4], weights: &[Floats; 4], shift: usize, number: NumberType) -> Row {
-            let mut sum = *sum;
-            for (texels, weights) in square.iter().zip(weights) {
-                for lane in 0..ROW_LANES {
-                    let value = f32::from_bits(texel::decode_component(texels.0[lane] >> shift & 0xff, 8, number));
-                    sum.0[lane] = (value * weights[lane] + f32::from_bits(sum.0[lane])).to_bits();
-                }
-            }
-            sum
-        }
-        for (component, sum) in self.result.iter_mut().enumerate() {
-            let added = match texel::number_of(self.number, component) {
-                NumberType::SRGB => add(sum, &square, &weights, 8 * component, NumberType::SRGB),
-                _ => add(sum, &square, &weights, 8 * component, NumberType::UNORM),
-            };
-            sum.blend(&added, lanes.1);
-        }
-        Ok(true)
-    }
-
-    #[inline(never)]
-    fn add_each_tap(
-        &mut self,
-        taps: &mut Taps,
-        position: &[Floats; 3],
-        linear: [u32; 3],
-        weights: &Floats,
-        lanes: u32,
-    ) -> Result<()> {
-        let mut fractions = [[0.0; ROW_LANES]; 3];
-        let first = [0, 1, 2].map(|axis| taps.locate(axis, &position[axis], linear[axis], &mut fractions[axis]));
-        vectorised(
-            self,
-            taps,
-            #[inline(always)]
-            |mix, taps| {
-                let (mut x, mut y, mut z) = ([None, None], [None, None], [None, None]);
-                for (axis, steps) in [&mut x, &mut y, &mut z].into_iter().enumerate() {
-                    let fractions = &fractions[axis];
-                    steps[0] = Some((taps.step(axis, &first[axis], 0), each(|lane| 1.0 - fractions[lane]), lanes));
-                    let with_second = lanes & mask_where(|lane| fractions[lane] > 0.0);
-                    if with_second != 0 {
-                        steps[1] = Some((taps.step(axis, &first[axis], 1), *fractions, with_second));
-                    }
-                }
-                mix.add_taps(taps, [&x, &y, &z], weights)
-            },
-        )
-    }
-
-    #[inline(always)]
-    fn add_taps(&mut self, taps: &mut Taps, [x, y, z]: [&Steps; 3], weights: &Floats) -> Result<()> {
-        let mut texels = rows::ZEROS;
-        for (z, z_weights, z_lanes) in z.iter().flatten() {
-            for (y, y_weights, y_lanes) in y.iter().flatten() {
-                for (x, x_weights, x_lanes) in x.iter().flatten() {
-                    let lanes = x_lanes & y_lanes & z_lanes;
-                    taps.read([x, y, z], lanes, &mut texels)?;
-                    self.add(
-                        &texels,
-                        &each(|lane| x_weights[lane] * y_weights[lane] * z_weights[lane] * weights[lane]),
-                        lanes,
-                    );
-                }
-            }
-        }
-        Ok(())
-    }
-}
-
 impl Sampler {
     /// `border_table` is the address in the stage's border colour base register, if that has been written.
     pub fn new(port: &mut Port, words: &[u32; 4], border_table: Option<u64>) -> Result<Self> {
@@ -217,26 +60,13 @@ impl Sampler {
         const BASE: Footprint = Footprint { level: [0.0; ROW_LANES], spread: None };
         ensure!(!image.descriptor.kind.is_multisampled(), "a multisampled image cannot be sampled");
         let footprint = if self.ignores_detail(image) { &BASE } else { &self.footprint(image, lookup) };
-        let (reduction, number) = (self.descriptor.reduction, image.format.number);
-        let is_plain = image.format.encoding == Encoding::Plain([8; 4])
-            && matches!(number, NumberType::UNORM | NumberType::SRGB)
-            && (image.dimensions(), reduction) == (2, Reduction::BLEND)
-            && lookup.reference.is_none()
-            && image.met_absent.is_none();
         vectorised(
             &mut *image,
             result,
             #[inline(always)]
             |image, result| {
-                // Negative zero is the one number that adding changes nothing by.
-                *result = rows::splat([(-0f32).to_bits(); 4]);
-                self.filter(
-                    port,
-                    image,
-                    lookup,
-                    footprint,
-                    &mut Mix { reduction, number, is_plain, result, started: 0 },
-                )?;
+                let mix = &mut Mix::new(self.descriptor.reduction, image, lookup, result);
+                self.filter(port, image, lookup, footprint, mix)?;
                 finish(image, lookup, result);
                 Ok(())
             },
@@ -260,7 +90,7 @@ impl Sampler {
         let (mut levels, mut spread) = (self.choose_level(image, &clamped), footprint.spread.as_ref());
         let mut linear = self.linear_lanes(mask_where(|lane| clamped[lane] > 0.0));
         // Integers cannot be blended.
-        if texel::is_integer(image.format.number) && mix.reduction == Reduction::BLEND {
+        if texel::is_integer(image.format.number) && self.descriptor.reduction == Reduction::BLEND {
             (levels, spread, linear) = (each(|lane| levels[lane].floor()), None, [0; 3]);
         }
         for number in 0..image.levels() {
@@ -395,6 +225,18 @@ mod tests {
         sample_lanes(sampler, [[x; _], [y; _]], detail, 1)[0]
     }
 
+    fn random_sampler(random: &mut fastrand::Rng) -> SamplerDescriptor {
+        SamplerDescriptor {
+            address_modes: [(); 3].map(|()| AddressMode([0, 1, 2, 3, 6][random.usize(..5)])),
+            mag_filter: Filter(random.u8(..4)),
+            min_filter: Filter(random.u8(..4)),
+            mip_filter: LevelFilter(random.u8(..3)),
+            reduction: Reduction(random.u8(..3)),
+            max_aniso_ratio: random.u32(..5),
+            ..Default::default()
+        }
+    }
+
     #[test]
     fn filters_mix_texels_and_levels() {
         let (filter, mip_filter) = (Filter::BILINEAR, LevelFilter::LINEAR);
@@ -410,18 +252,46 @@ mod tests {
     }
 
     #[test]
+    fn the_path_for_bytes_gives_the_same_bits_as_the_general_one() {
+        let (view, mut random) = (View::of_zeros(0x1000, 1 << 16).unwrap(), fastrand::Rng::with_seed(12));
+        let port = &mut view.port();
+        port.write_bytes(0x1000, &Vec::from_iter((0..1 << 16).map(|_| random.u8(..)))).unwrap();
+        for _ in 0..300 {
+            let descriptor = ImageDescriptor {
+                base: 0x10,
+                width: random.u32(3..9),
+                height: random.u32(3..9),
+                depth: random.u32(..3),
+                max_mip: 2,
+                last_level: random.u32(..3),
+                format: [Format::RGBA8_UNORM, Format::RGBA8_SRGB][random.usize(..2)],
+                select: Select::IDENTITY,
+                kind: ImageKind::D2_ARRAY,
+                ..Default::default()
+            };
+            let sampler =
+                SamplerDescriptor { max_lod: 0xf00, reduction: Reduction::BLEND, ..random_sampler(&mut random) };
+            let sampler = Sampler::new(port, &sampler.pack(), None).unwrap();
+            let mut noise = || each(|_| 4.0 * random.f32().powi(3) - 1.0);
+            let (position, gradients) = (&[noise(), noise(), noise()], [(); 2].map(|()| [noise(), noise(), ZEROS]));
+            let (detail, offsets) = (Detail::Gradients(&gradients), &Row::ZERO);
+            let lookup = Lookup { lanes: u32::MAX, position, detail, min_level: &ZEROS, offsets, reference: None };
+            // Asking for residency takes the general path.
+            let [plain, general] = [None, Some(0)].map(|met_absent| {
+                let (mut image, mut result) =
+                    (Image::new(Chip::NAVI31, &descriptor.pack()).unwrap().unwrap(), rows::ZEROS);
+                image.met_absent = met_absent;
+                sampler.sample(port, &mut image, &lookup, &mut result).map(|()| result).unwrap()
+            });
+            assert_eq!(plain, general, "{descriptor:?} {:?}", sampler.descriptor);
+        }
+    }
+
+    #[test]
     fn a_sample_does_not_depend_on_the_other_lanes() {
         let mut random = fastrand::Rng::with_seed(8);
         for _ in 0..50 {
-            let sampler = SamplerDescriptor {
-                address_modes: [(); 3].map(|()| AddressMode([0, 1, 2, 3, 6][random.usize(..5)])),
-                mag_filter: Filter(random.u8(..4)),
-                min_filter: Filter(random.u8(..4)),
-                mip_filter: LevelFilter(random.u8(..3)),
-                reduction: Reduction(random.u8(..3)),
-                max_aniso_ratio: random.u32(..5),
-                ..Default::default()
-            };
+            let sampler = random_sampler(&mut random);
             let mut noise = || each(|_| 4.0 * random.f32().powi(3) - 1.0);
             let (position, gradients) = ([noise(), noise()], [(); 2].map(|()| [noise(), noise(), ZEROS]));
             let sample = |lanes| sample_lanes(sampler, position, Detail::Gradients(&gradients), lanes);

@@ -10,7 +10,7 @@ use std::ops::Range;
 use anyhow::{Result, ensure};
 use ash::vk::{self, DescriptorType as Type, Format, ImageUsageFlags, ImageViewType as ViewType};
 use half::f16;
-use rspirv::spirv::{Dim, ImageFormat};
+use spirv::{Dim, ImageFormat};
 
 use crate::objects::Shape;
 use crate::pipeline::{DEPTH_FORMAT, Pipeline};

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use rspirv::spirv::{Dim, ImageFormat};
+use spirv::{Dim, ImageFormat};
 
 use super::Scalar;
 

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use anyhow::{Context, Result, bail};
 use ash::vk::DescriptorType as Type;
-use rspirv::spirv::{Decoration, Dim, ImageFormat, Op, StorageClass as Class};
+use spirv::{Decoration, Dim, ImageFormat, Op, StorageClass as Class};
 
 use super::{Contents, Data, ImageType, Number, Scalar, Slot};
 

@@ -94,6 +94,8 @@ impl Report<'_> {
             print!("| {:.2} | {:.2} | {} ", size.mean(), size.greatest(), size.count_over(OVERSIZE));
             println!("| {:.2} | {spills} against {baseline_spills} |", waves.mean());
         }
+        let built = table::read(&self.folder.join("pipelines-radv.tsv"))?.iter().filter(|row| row.ok()).count();
+        println!("\nOchre builds {} of the {built} pipelines that RADV builds.", all.0.len());
         outliers("instructions", &all.ratios("Instructions"));
         for (kind, pairs) in all.by(|row| &row.kind) {
             let [time, size, waves] = ["cpu_us", "Instructions", WAVES].map(|column| pairs.ratios(column).mean());

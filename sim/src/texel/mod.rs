@@ -127,10 +127,6 @@ fn decode_plain(widths: [u8; 4], number: NumberType, mut element: u128) -> Texel
 
 #[inline]
 fn encode_plain(widths: [u8; 4], number: NumberType, texel: Texel) -> u128 {
-    if widths == [8; 4] && number == NumberType::UNORM {
-        return u32::from_le_bytes(texel.map(|component| encode_component(component, 8, NumberType::UNORM) as u8))
-            .into();
-    }
     let mut element = 0;
     for index in (0..4).rev().filter(|&index| widths[index] > 0) {
         let width = widths[index].into();
