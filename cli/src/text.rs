@@ -23,6 +23,11 @@ macro_rules! say {
     };
 }
 
+/// Writes one line to standard error, if that still has a reader.
+pub fn complain(text: &str) {
+    _ = writeln!(io::stderr(), "{}", printable(text));
+}
+
 /// UTF-8, unless a byte order mark says otherwise.
 pub fn decode(bytes: &[u8]) -> Cow<'_, str> {
     encoding_rs::UTF_8.decode(bytes).0

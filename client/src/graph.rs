@@ -6,6 +6,7 @@ use anyhow::{Context, Result};
 use ash::vk;
 use bytemuck::Pod;
 
+use crate::pipeline::{required_subgroup_size, word_constants};
 use crate::{Buffer, Canvas, Commands, Gpu, GraphicsInfo, Pipeline};
 
 /// Makes a compute or graphics pipeline a library of one node.
@@ -52,21 +53,17 @@ impl<'a> NodeInfo<'a> {
 
     /// Gives `create` a stage for each node.
     pub fn with_stages<R>(nodes: &[Self], create: impl FnOnce(&[vk::PipelineShaderStageCreateInfo]) -> R) -> R {
-        let most = nodes.iter().map(|node| node.constants.len() as u32).max().unwrap_or(0);
-        let entries =
-            Vec::from_iter((0..most).map(|id| vk::SpecializationMapEntry { constant_id: id, offset: 4 * id, size: 4 }));
+        let entries = word_constants(nodes.iter().map(|node| node.constants.len()).max().unwrap_or(0));
         let mut parts = Vec::from_iter(nodes.iter().map(|node| {
             let constants = vk::SpecializationInfo::default().map_entries(&entries[..node.constants.len()]);
             let label = vk::PipelineShaderStageNodeCreateInfoAMDX::default();
-            let require =
-                |size| vk::PipelineShaderStageRequiredSubgroupSizeCreateInfo::default().required_subgroup_size(size);
             (
                 vk::ShaderModuleCreateInfo::default().code(node.spirv),
                 constants.data(bytemuck::cast_slice(node.constants)),
                 node.name
                     .map_or(label, |name| label.name(name))
                     .index(node.index.unwrap_or(vk::SHADER_INDEX_UNUSED_AMDX)),
-                node.subgroup_size.map(require),
+                node.subgroup_size.map(required_subgroup_size),
             )
         }));
         create(&Vec::from_iter(nodes.iter().zip(&mut parts).map(|(node, (module, constants, label, subgroup))| {

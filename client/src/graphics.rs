@@ -87,13 +87,7 @@ impl Gpu {
     pub fn graphics_pipeline(&self, canvas: &Canvas, info: GraphicsInfo) -> Result<Pipeline> {
         let layout = self.pipeline_layout(info.sets)?;
         let stage = |&(stage, spirv, entry)| -> Result<_> {
-            // SAFETY: the call is valid if the shader is, and Ochre checks the shader.
-            let module = unsafe {
-                let module =
-                    self.device.create_shader_module(&vk::ShaderModuleCreateInfo::default().code(spirv), None)?;
-                self.own(module, ash::Device::destroy_shader_module)
-            };
-            Ok(vk::PipelineShaderStageCreateInfo::default().stage(stage).module(module).name(entry))
+            Ok(vk::PipelineShaderStageCreateInfo::default().stage(stage).module(self.module(spirv)?).name(entry))
         };
         let stages = info.stages.iter().map(stage).collect::<Result<Vec<_>>>()?;
         self.graphics_pipeline_from(

@@ -1,6 +1,7 @@
 //! A small Vulkan client, for the demos and the tests. It makes only public calls, so it works with any driver.
 //!
-//! Whatever a [`Gpu`] creates lives until the `Gpu` is dropped.
+//! A [`Driver`] is opened as a [`Gpu`], to which each module adds the methods for one kind of object, as it does to
+//! [`Commands`] for recording. Whatever a `Gpu` creates lives until the `Gpu` is dropped.
 
 mod buffer;
 mod commands;

@@ -1,4 +1,4 @@
-//! Compute pipelines.
+//! Compute pipelines, and the layouts and modules that every kind of pipeline takes.
 
 use std::ffi::CStr;
 
@@ -39,6 +39,15 @@ impl<'a> PipelineInfo<'a> {
 pub struct Pipeline {
     pub handle: vk::Pipeline,
     pub layout: vk::PipelineLayout,
+}
+
+/// The map of specialization constants 0, 1 and so on, each of one word.
+pub(crate) fn word_constants(count: usize) -> Vec<vk::SpecializationMapEntry> {
+    (0..count as u32).map(|id| vk::SpecializationMapEntry { constant_id: id, offset: 4 * id, size: 4 }).collect()
+}
+
+pub(crate) fn required_subgroup_size(lanes: u32) -> vk::PipelineShaderStageRequiredSubgroupSizeCreateInfo<'static> {
+    vk::PipelineShaderStageRequiredSubgroupSizeCreateInfo::default().required_subgroup_size(lanes)
 }
 
 impl Gpu {
@@ -82,15 +91,18 @@ impl Gpu {
         unsafe { Ok(self.own(self.device.create_pipeline_layout(&info, None)?, ash::Device::destroy_pipeline_layout)) }
     }
 
+    pub(crate) fn module(&self, spirv: &[u32]) -> Result<vk::ShaderModule> {
+        let info = vk::ShaderModuleCreateInfo::default().code(spirv);
+        // SAFETY: the call is valid if the shader is, and Ochre checks the shader.
+        unsafe { Ok(self.own(self.device.create_shader_module(&info, None)?, ash::Device::destroy_shader_module)) }
+    }
+
     pub fn pipeline(&self, info: PipelineInfo) -> Result<Pipeline> {
         let layout = self.pipeline_layout(info.sets)?;
-        let entry = |id| vk::SpecializationMapEntry { constant_id: id, offset: 4 * id, size: 4 };
-        let entries: Vec<_> = (0..info.constants.len() as u32).map(entry).collect();
+        let entries = word_constants(info.constants.len());
         let constants =
             vk::SpecializationInfo::default().map_entries(&entries).data(bytemuck::cast_slice(info.constants));
-        let require =
-            |size| vk::PipelineShaderStageRequiredSubgroupSizeCreateInfo::default().required_subgroup_size(size);
-        let mut subgroup = info.subgroup_size.map(require);
+        let mut subgroup = info.subgroup_size.map(required_subgroup_size);
         // SAFETY: the calls are valid if the shader is, and Ochre checks the shader.
         unsafe {
             let module =

@@ -57,20 +57,14 @@ impl Gpu {
     }
 
     pub fn ray_pipeline(&self, info: RayPipelineInfo) -> Result<Pipeline> {
-        let push = [vk::PushConstantRange { stage_flags: Stages::ALL, offset: 0, size: 128 }];
-        let layout = vk::PipelineLayoutCreateInfo::default().push_constant_ranges(&push);
+        let layout = self.pipeline_layout(&[])?;
+        let stage = vk::PipelineShaderStageCreateInfo::default().module(self.module(info.spirv)?);
         let libraries = vk::PipelineLibraryCreateInfoKHR::default().libraries(info.libraries);
         let interface = vk::RayTracingPipelineInterfaceCreateInfoKHR::default()
             .max_pipeline_ray_payload_size(PAYLOAD_BYTES)
             .max_pipeline_ray_hit_attribute_size(32);
         // SAFETY: the calls are valid if the shaders are, and Ochre checks the shaders.
         unsafe {
-            let layout =
-                self.own(self.device.create_pipeline_layout(&layout, None)?, ash::Device::destroy_pipeline_layout);
-            let module =
-                self.device.create_shader_module(&vk::ShaderModuleCreateInfo::default().code(info.spirv), None)?;
-            let stage = vk::PipelineShaderStageCreateInfo::default()
-                .module(self.own(module, ash::Device::destroy_shader_module));
             let (mut stages, mut groups) = (Vec::new(), Vec::new());
             for &group in info.groups {
                 groups.push(describe(group, stages.len()));
@@ -134,12 +128,8 @@ impl Gpu {
 
 impl Commands<'_> {
     pub fn bind_rays<T: Pod>(&self, pipeline: Pipeline, constants: &T) {
-        let device = &self.gpu.device;
-        // SAFETY: the buffer is being recorded.
-        unsafe {
-            device.cmd_bind_pipeline(self.handle, vk::PipelineBindPoint::RAY_TRACING_KHR, pipeline.handle);
-            device.cmd_push_constants(self.handle, pipeline.layout, Stages::ALL, 0, bytemuck::bytes_of(constants));
-        }
+        self.bind_at(vk::PipelineBindPoint::RAY_TRACING_KHR, pipeline, &[]);
+        self.push(pipeline, &[*constants]);
     }
 
     pub fn trace(&self, [generation, miss, hit, callable]: &Tables, [x, y, z]: [u32; 3]) {

@@ -1,6 +1,7 @@
 //! Writes what `OCHRE_DUMP` asks for, to stderr or to files.
 
-use std::fmt::{Display, Write};
+use std::fmt::{Display, Write as _};
+use std::io::{self, Write as _};
 use std::time::{Duration, Instant};
 
 use ochre_amd::Binary;
@@ -12,8 +13,8 @@ use crate::settings::settings;
 /// Writes one dump. `name` must be safe as a file name.
 pub fn dump(name: &str, text: &dyn Display) {
     let Some(dir) = &settings().dump_dir else {
-        // One write, so that threads do not interleave.
-        return eprint!("{}", format_args!("; {name}\n{text}\n").to_string().as_str());
+        // One write, so that threads do not interleave. A reader that has gone must not fail the compilation.
+        return _ = io::stderr().write_all(format!("; {name}\n{text}\n").as_bytes());
     };
     let path = dir.join(name);
     if let Err(error) = std::fs::create_dir_all(dir).and_then(|()| std::fs::write(&path, text.to_string())) {

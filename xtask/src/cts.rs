@@ -3,7 +3,7 @@
 use std::fmt;
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::Command;
 
 use anyhow::{Context, Result, bail, ensure};
 
@@ -142,12 +142,9 @@ impl Options {
     }
 
     fn cases_of(&self, group: &str) -> Result<Vec<String>> {
-        let listing = (self.on_simulator(absolute(&self.deqp)?)?.current_dir(&self.output))
-            .args([&self.data_argument()?, "--deqp-runmode=stdout-caselist", &format!("--deqp-case=dEQP-VK.{group}.*")])
-            .stderr(Stdio::inherit())
-            .output()?;
-        ensure!(listing.status.success(), "{} cannot list its cases", self.deqp.display());
-        let text = String::from_utf8_lossy(&listing.stdout);
+        let mut deqp = self.on_simulator(absolute(&self.deqp)?)?;
+        deqp.current_dir(&self.output).args([&self.data_argument()?, "--deqp-runmode=stdout-caselist"]);
+        let text = crate::output_of(deqp.arg(format!("--deqp-case=dEQP-VK.{group}.*")))?;
         let cases: Vec<_> = text.lines().filter_map(|line| line.strip_prefix("TEST: ")).map(String::from).collect();
         ensure!(!cases.is_empty(), "the CTS has no group `{group}`");
         Ok(cases)

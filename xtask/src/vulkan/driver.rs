@@ -39,6 +39,7 @@ impl Driver {
             match &*path.file_stem().unwrap_or_default().to_string_lossy() {
                 "generated" => {}
                 name if path.is_dir() => self.scan_folder(&path, &format!("{module}::{name}"))?,
+                _ if path.extension() != Some("rs".as_ref()) => {}
                 "lib" | "mod" => self.scan_source(&fs::read_to_string(&path)?, module)?,
                 name => self.scan_source(&fs::read_to_string(&path)?, &format!("{module}::{name}"))?,
             }
