@@ -55,7 +55,7 @@ fn completions(shell: Shell) -> Vec<u8> {
 }
 
 fn report(error: &anyhow::Error) {
-    eprintln!("ochre: {}", text::printable(&format!("{error:#}")));
+    text::complain(&format!("ochre: {error:#}"));
 }
 
 fn main() -> ExitCode {

@@ -96,6 +96,10 @@ fn a_closed_pipe_is_quiet() {
         let (_, writer) = std::io::pipe().unwrap();
         assert_eq!(expect(user.command(OCHRE, arguments).stdout(writer), 0, ""), "");
     }
+    user.write("bad.spv", "");
+    let (_, writer) = std::io::pipe().unwrap();
+    let mut command = user.command(OCHRE, &["compile", "."]);
+    expect(command.env("OCHRE_DUMP", "passes").stderr(writer), 1, "Total of 1");
 }
 
 #[test]

@@ -14,7 +14,8 @@ use crate::settings::settings;
 pub fn dump(name: &str, text: &dyn Display) {
     let Some(dir) = &settings().dump_dir else {
         // One write, so that threads do not interleave. A reader that has gone must not fail the compilation.
-        return _ = io::stderr().write_all(format!("; {name}\n{text}\n").as_bytes());
+        _ = io::stderr().write_all(format!("; {name}\n{text}\n").as_bytes());
+        return;
     };
     let path = dir.join(name);
     if let Err(error) = std::fs::create_dir_all(dir).and_then(|()| std::fs::write(&path, text.to_string())) {

@@ -154,7 +154,7 @@ fn many(emit: Emit, options: &Options) -> Result<()> {
     options.write(render(&run)?)?;
     let mut failures = 0;
     for (shader, cause) in run.failures() {
-        eprintln!("{}", text::printable(&format!("{shader}: {cause}")));
+        text::complain(&format!("{shader}: {cause}"));
         failures += 1;
     }
     ensure!(failures == 0, "{failures} of {} shaders did not compile", run.rows.len());
