@@ -117,8 +117,8 @@ fn a_folder_is_compiled_past_its_bad_files_and_runs_are_compared() {
     user.expect(&["compile", "old", "-o", "old.csv"], 0, "");
     user.expect(&["compile", "new", "-o", "new.csv", "--spec", "2=true"], 1, "1 of 5 shaders did not compile");
 
-    user.expect(&["compare", "old.csv", "old.csv"], 0, "5 shaders compiled in both runs. No statistic changed.");
-    let report = user.expect(&["compare", "old.csv", "new.csv", "--by", "vmem"], 0, "4 shaders compiled in both");
+    user.expect(&["compare", "old.csv", "old.csv"], 0, "both runs: 5. No statistic changed.");
+    let report = user.expect(&["compare", "old.csv", "new.csv", "--by", "vmem"], 0, "both runs: 4.");
     let words = Vec::from_iter(report.split_whitespace()).join(" ");
     assert!(words.contains("deep/a.SPV, </script><b> (compute) 1 2 +100.00%"), "{report}");
     assert!(words.contains("first run (1): \\u{1b}[2J.spv, </script><b> (compute): it is empty"), "{report}");

@@ -46,7 +46,7 @@ pub fn run(options: &Options) -> Result<()> {
     ensure!(!ranked.is_empty(), "no shader compiled in both runs under the same file, entry point and stage");
 
     let totals = statistics.iter().filter_map(|(name, changes)| total(name, changes));
-    let mut report = format!("{} shaders compiled in both runs.", ranked.len());
+    let mut report = format!("Shaders that compiled in both runs: {}.", ranked.len());
     report += &match Vec::from_iter(totals) {
         rows if rows.is_empty() => " No statistic changed.\n".into(),
         rows => format!("\n\n{}", text::table(1, &["Total", "Before", "After", "Change", "Fell in", "Rose in"], rows)),
