@@ -10,9 +10,9 @@ use serde_json::Value;
 use walkdir::WalkDir;
 
 /// The folders whose code ends up in the driver's library.
-const DRIVER: [&str; 4] = ["hw", "compiler", "winsys", "icd"];
-/// The libraries that are only ever loaded.
-const LOADED: [(&str, &str); 2] = [("ochre-icd", "vulkan_ochre"), ("ochre-sim", "ochre_sim")];
+const DRIVER: [&str; 5] = ["hw", "compiler", "winsys", "cache", "icd"];
+/// Packages whose libraries are loaded at run time. Depending on one makes Cargo build it.
+const LOADED: [&str; 3] = ["ochre-icd", "ochre-sim", "ochre-mutator"];
 /// Dependencies that only the expansion of a macro names.
 const IN_MACROS: [&str; 1] = ["bytemuck in ochre-rays"];
 
@@ -95,11 +95,10 @@ fn crates_depend_only_on_what_the_table_allows() {
 }
 
 #[test]
-fn nothing_links_the_driver_or_the_simulator() {
-    for (package, library) in LOADED {
-        for it in CRATES.iter().filter(|it| it.name != package) {
-            assert!(!it.mentions(library), "{} links {package}", it.name);
-        }
+fn the_driver_and_the_simulator_are_loaded_and_not_linked() {
+    for it in CRATES.iter() {
+        assert!(it.folder == "icd" || !it.mentions("vulkan_ochre"), "{} links the driver", it.name);
+        assert!(["sim", "fuzz"].contains(&&*it.folder) || !it.mentions("ochre_sim"), "{} links the simulator", it.name);
     }
 }
 
@@ -116,7 +115,7 @@ fn outside_crates_keep_to_their_places() {
         for dependency in it.needs() {
             let is_barred = match dependency.name.as_str() {
                 "rayon" | "libm" | "bcdec_rs" => DRIVER.contains(&it.folder.as_str()),
-                "ash" => ["hw", "compiler", "winsys", "sim"].contains(&it.folder.as_str()),
+                "ash" => ["hw", "compiler", "winsys", "cache", "sim"].contains(&it.folder.as_str()),
                 _ => false,
             };
             assert!(!is_barred, "{} may not depend on {}", it.name, dependency.name);
@@ -136,7 +135,7 @@ fn every_dependency_is_used() {
     let mut unused = Vec::new();
     for it in CRATES.iter() {
         let names = it.dependencies.iter().map(|dependency| dependency.name.as_str());
-        let linked = names.filter(|name| !LOADED.iter().any(|(package, _)| package == name));
+        let linked = names.filter(|name| !LOADED.contains(name));
         unused.extend(linked.filter(|name| !it.mentions(name)).map(|name| format!("{name} in {}", it.name)));
     }
     let manifest = fs::read_to_string(root().join("Cargo.toml")).unwrap();
