@@ -8,6 +8,7 @@ const WORDS: WordList = WordList {
     variable: "OCHRE_SIM",
     words: &[
         ("strict", "lose the device on a missing barrier or wait, a hazard, or use of undeclared or unwritten state"),
+        ("warm", "with strict: demand an invalidation even of a cache that has not read the line"),
         ("stats", "print what each submission executed"),
         ("trace", "print each packet as it executes, and the shader code that it reaches"),
         ("instructions", "print each shader instruction as it executes, with its result"),
@@ -22,6 +23,7 @@ const WORDS: WordList = WordList {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Settings {
     pub strict: bool,
+    pub warm: bool,
     pub stats: bool,
     pub trace: bool,
     pub instructions: bool,
@@ -46,6 +48,7 @@ impl Settings {
         let limit = |text: &str| text.parse().inspect_err(|why| eprintln!("OCHRE_SIM: watchdog \"{text}\" {why}")).ok();
         Self {
             strict: words.has("strict"),
+            warm: words.has("warm"),
             stats: words.has("stats"),
             trace: words.has("trace"),
             instructions: words.has("instructions"),

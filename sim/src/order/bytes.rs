@@ -53,6 +53,11 @@ impl Bytes {
         }
     }
 
+    /// Adds each cache line, of 128 bytes, of which `other` has any part.
+    pub fn add_lines(&mut self, other: &Self) {
+        ones(other.used).for_each(|word| self.insert(word / 2 * 128..word / 2 * 128 + 128));
+    }
+
     pub fn within(&self, other: &Self) -> Self {
         let (mut inside, mut outside) = (self.clone(), self.clone());
         outside.remove(other);

@@ -6,7 +6,7 @@ use hashbrown::HashMap;
 
 use super::bytes::Bytes;
 use super::client::Use;
-use super::knowledge::Knowledge;
+use super::knowledge::{Cache, Knowledge};
 use super::rules::{Access, Missing};
 
 struct Record {
@@ -22,6 +22,18 @@ pub struct Ledger {
     swept: usize,
 }
 
+/// The lines that these accesses may have left in a cache.
+fn lines_in(cache: Cache, records: &[Record], known: &Knowledge) -> Bytes {
+    let mut lines = Bytes::NONE;
+    for Record { access, bytes } in records {
+        let fills = access.reads() && Cache::on(access.client.path).contains(&cache);
+        if fills && !known.is_visible(cache, access.client.unit, access.command.moment) {
+            lines.add_lines(bytes);
+        }
+    }
+    lines
+}
+
 impl Ledger {
     /// Visits each earlier access to `page` that `later` may not follow, with the bytes concerned.
     pub fn conflicts(
@@ -29,13 +41,23 @@ impl Ledger {
         page: usize,
         later: &Access,
         known: &Knowledge,
+        is_warm: bool,
         mut visit: impl FnMut(&Access, &Bytes, Missing),
     ) {
         // What a backend has read stays in its cache until that is flushed, whoever writes it meanwhile.
         let mut cached: Option<Bytes> = None;
-        for Record { access, bytes } in self.pages.get(&page).into_iter().flatten() {
+        let records = self.pages.get(&page).map_or(&[][..], Vec::as_slice);
+        for (index, Record { access, bytes }) in records.iter().enumerate() {
             if let Some(missing) = later.lacks(access, known) {
-                visit(access, bytes, missing);
+                match missing {
+                    Missing::Invalidation(_) if !is_warm => {
+                        for cache in later.stale_caches(access, known) {
+                            let stale = bytes.within(&lines_in(cache, &records[..index], known));
+                            visit(access, &stale, Missing::Invalidation(cache));
+                        }
+                    }
+                    _ => visit(access, bytes, missing),
+                }
             } else if later.client.unit.is_backend() && later.has_unit_of(access) {
                 if !known.has_finished(access.client.unit, access.command.moment) {
                     cached.get_or_insert(Bytes::NONE).add(bytes);
@@ -60,7 +82,8 @@ impl Ledger {
             |other: &Access| other.has_unit_of(&access) && (other.client, other.usage) == (access.client, access.usage);
         let overwrites = access.usage == Use::Write && !access.is_coherent();
         records.retain_mut(|Record { access: older, bytes: own }| {
-            let stays_cached = older.client.unit.is_backend() && !older.writes();
+            let stays_cached =
+                !older.writes() && (older.client.unit.is_backend() || !Cache::on(older.client.path).is_empty());
             if !older.is_of(&access) && (is_like(older) || overwrites && !stays_cached) {
                 own.remove(&bytes);
             }

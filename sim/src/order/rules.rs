@@ -97,8 +97,13 @@ impl Access {
         if !known.has_finished(unit, moment) {
             return Some(Missing::Wait(unit));
         }
+        self.stale_caches(earlier, known).next().map(Missing::Invalidation)
+    }
+
+    /// The caches that this reads through, and that have not been invalidated since `earlier` wrote.
+    pub fn stale_caches(&self, earlier: &Self, known: &Knowledge) -> impl Iterator<Item = Cache> {
         let caches = if self.reads() && earlier.writes() { Cache::on(self.client.path) } else { &[] };
-        caches.iter().find(|&&cache| !known.is_visible(cache, unit, moment)).copied().map(Missing::Invalidation)
+        caches.iter().copied().filter(|&cache| !known.is_visible(cache, earlier.client.unit, earlier.command.moment))
     }
 
     /// The cache in which this may find what memory held before the host wrote it, up to the moment `submitted`.

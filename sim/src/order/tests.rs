@@ -43,7 +43,7 @@ fn assert_says(outcome: Result<()>, part: &str) {
 
 impl Rig {
     fn new() -> Self {
-        Self { tracker: Arc::default(), view: View::of_zeros(DATA, 8192).unwrap() }
+        Self { tracker: Tracker::new(true), view: View::of_zeros(DATA, 8192).unwrap() }
     }
 
     fn submit(&self, ring: RingId, is_held_back: bool) -> Submission {
@@ -111,6 +111,19 @@ fn an_invalidation_counts_only_after_the_wait() {
     assert_says(rig.read(ring, shader(), 0), "the vector cache");
     invalidate_all(ring);
     rig.read(ring, shader(), 0).unwrap();
+}
+
+#[test]
+fn a_cache_that_is_not_taken_to_be_warm_is_stale_only_in_the_lines_that_were_read() {
+    let rig = Rig { tracker: Tracker::new(false), ..Rig::new() };
+    let job = rig.submit(COMPUTE, false);
+    let ring = job.start(COMPUTE).unwrap();
+    invalidate_all(ring);
+    rig.read(ring, shader(), 0).unwrap();
+    [126, 128].into_iter().for_each(|offset| rig.write(ring, shader(), offset).unwrap());
+    ring.event(Event::CS_PARTIAL_FLUSH);
+    rig.read(ring, shader(), 128).unwrap();
+    assert_says(rig.read(ring, shader(), 126), "is not invalidated");
 }
 
 #[test]

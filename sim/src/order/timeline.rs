@@ -128,7 +128,7 @@ pub struct Timeline<'t> {
 
 impl Timeline<'_> {
     fn pipeline(&self) -> MappedMutexGuard<'_, Pipeline> {
-        MutexGuard::map(self.tracker.0.lock(), |state| state.pipeline(self.ring))
+        MutexGuard::map(self.tracker.state.lock(), |state| state.pipeline(self.ring))
     }
 
     /// Comes before each packet that may touch memory or wait.
@@ -219,7 +219,7 @@ impl Timeline<'_> {
 
     /// Comes before the packet writes `words` from `gate`. Whoever sees them knows that `units` have finished.
     pub fn signal(&self, words: impl Iterator<Item = (u64, u32)>, gate: Gate, units: &[Unit]) {
-        let state = &mut *self.tracker.0.lock();
+        let state = &mut *self.tracker.state.lock();
         let pipeline = state.pipeline(self.ring);
         let mut known = pipeline.known_at(gate).clone();
         known.finish(units, pipeline.command.moment);
@@ -230,7 +230,7 @@ impl Timeline<'_> {
 
     /// `gate` has waited until it saw `word` at `address`. If no packet wrote that, the host may have.
     pub fn observe(&self, address: u64, word: u32, gate: Gate) {
-        let state = &mut *self.tracker.0.lock();
+        let state = &mut *self.tracker.state.lock();
         let signal = state.signals.get(&(address & ADDRESS_MASK)).filter(|(written, _)| *written == word);
         let known = signal.map_or(&state.host, |(_, known)| known).clone();
         state.pipeline(self.ring).hold(gate, &known);
@@ -238,7 +238,7 @@ impl Timeline<'_> {
 
     /// The engine has waited for whatever was last signalled at `address`, if anything was.
     pub fn take_over(&self, address: u64) {
-        let state = &mut *self.tracker.0.lock();
+        let state = &mut *self.tracker.state.lock();
         if let Some((_, known)) = state.signals.remove(&(address & ADDRESS_MASK)) {
             state.pipeline(self.ring).hold(Gate::Engine, &known);
         }

@@ -17,8 +17,11 @@ use super::timeline::{Pipeline, Timeline};
 use crate::command::RingId;
 use crate::fault::Result;
 
-#[derive(Default)]
-pub struct Tracker(pub(super) Mutex<State>);
+pub struct Tracker {
+    pub(super) state: Mutex<State>,
+    /// Takes every cache to hold every line, and not only those that were read through it.
+    pub(super) is_warm: bool,
+}
 
 /// All of it is dropped whenever the device is idle.
 #[derive(Default)]
@@ -53,13 +56,17 @@ pub struct Submission {
 }
 
 impl Tracker {
+    pub fn new(is_warm: bool) -> Arc<Self> {
+        Arc::new(Self { state: Mutex::default(), is_warm })
+    }
+
     pub fn submit(
         self: &Arc<Self>,
         (context, leader): (u32, RingId),
         gang: impl Iterator<Item = RingId>,
         is_held_back: bool,
     ) -> Submission {
-        let state = &mut *self.0.lock();
+        let state = &mut *self.state.lock();
         state.submissions += 1;
         let moment = Moment { ring: Moment::HOST_RING, time: state.submissions };
         state.host.finish(&[Unit::Engine], moment);
@@ -76,7 +83,7 @@ impl Submission {
     /// Starts one of its rings, which goes on from where the queue's last job left off.
     pub fn start(&self, ring: RingId) -> Option<Timeline<'_>> {
         let &(_, number) = self.rings.iter().find(|(own, _)| *own == ring)?;
-        let state = &mut *self.tracker.0.lock();
+        let state = &mut *self.tracker.state.lock();
         let known = if self.is_held_back { &state.host } else { &state.pending[&self.moment.time] };
         state.pipelines.entry(number).or_insert_with(|| Pipeline::new(ring, number)).start(known);
         Some(Timeline { tracker: &self.tracker, ring: number, submitted: self.moment })
@@ -84,7 +91,7 @@ impl Submission {
 
     /// Follows each ring's packets with the kernel's fence. The leader's is the one that signals, so it must cover all.
     pub fn finish(&self) -> Result<()> {
-        let state = &mut *self.tracker.0.lock();
+        let state = &mut *self.tracker.state.lock();
         let (mut signalled, mut unfinished) = (None, None);
         for (_, number) in &self.rings {
             let Some(pipeline) = state.pipelines.get_mut(number) else { continue };
@@ -98,7 +105,7 @@ impl Submission {
 
 impl Drop for Submission {
     fn drop(&mut self) {
-        let state = &mut *self.tracker.0.lock();
+        let state = &mut *self.tracker.state.lock();
         state.pending.remove(&self.moment.time);
         // What a lost job leaves unfinished must not be held against the jobs of other contexts.
         let own = self.rings.iter().filter_map(|(_, number)| state.pipelines.get(number));

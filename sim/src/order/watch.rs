@@ -84,15 +84,19 @@ impl<'j> Watch<'j> {
 
     #[cold]
     fn open(&self, (number, client, usage): Key, address: u64) -> Page {
-        let state = &mut *self.timeline.tracker.0.lock();
+        let state = &mut *self.timeline.tracker.state.lock();
         let pipeline = &state.pipelines[&self.timeline.ring];
         let access = Access { command: pipeline.command, client, usage, instruction: self.instruction };
         let is_checked =
             !pipeline.managed.contains(&(address & ADDRESS_MASK)) && self.view.is_backed(number * PAGE_BYTES);
         let (known, mut suspect) = (pipeline.known_at(client.gate), None);
         if is_checked {
-            let mut add = |bytes: &Bytes| suspect.get_or_insert_with(|| Box::new(Bytes::NONE)).add(bytes);
-            state.ledger.conflicts(number, &access, known, |_, bytes, _| add(bytes));
+            let mut add = |bytes: &Bytes| {
+                if !bytes.is_empty() {
+                    suspect.get_or_insert_with(|| Box::new(Bytes::NONE)).add(bytes);
+                }
+            };
+            state.ledger.conflicts(number, &access, known, self.timeline.tracker.is_warm, |_, bytes, _| add(bytes));
             if access.stale_since(self.timeline.submitted, known, || self.view.is_cached(address)).is_some() {
                 add(&Bytes::ALL);
             }
@@ -111,10 +115,10 @@ impl<'j> Watch<'j> {
             if access.usage == Use::Read && self.has_written(*number, access.client, byte) {
                 continue;
             }
-            let state = self.timeline.tracker.0.lock();
+            let state = self.timeline.tracker.state.lock();
             let pipeline = &state.pipelines[&self.timeline.ring];
             let (known, mut fault) = (pipeline.known_at(access.client.gate), None);
-            state.ledger.conflicts(*number, access, known, |earlier, bytes, missing| {
+            state.ledger.conflicts(*number, access, known, self.timeline.tracker.is_warm, |earlier, bytes, missing| {
                 let is_own_affair =
                     pipeline.synchronises_itself && access.client.is_shader() && earlier.client.is_shader();
                 if bytes.contains(byte) && !(is_own_affair && matches!(missing, Missing::Wait(_))) {
@@ -135,7 +139,7 @@ impl<'j> Watch<'j> {
 
 impl Drop for Watch<'_> {
     fn drop(&mut self) {
-        let state = &mut *self.timeline.tracker.0.lock();
+        let state = &mut *self.timeline.tracker.state.lock();
         for Page { number, access, touched, .. } in self.pages.drain(..).filter(|page| page.is_checked) {
             state.pipeline(self.timeline.ring).latest[access.awaited_as() as usize] = Some(access);
             state.ledger.record(number, access, touched);

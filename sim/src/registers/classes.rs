@@ -79,7 +79,7 @@ static TABLE: &[Classes] = classes! {
         SpiShaderPgmLoEs, SpiShaderPgmHiEs, TaBcBaseAddr, TaBcBaseAddrHi, VgtMultiPrimIbResetIndx, SpiVsOutConfig,
         SpiTmpringSize, SpiGfxScratchBaseLo, SpiGfxScratchBaseHi, GeMaxOutputPerSubgroup, VgtPrimitiveType,
         GeMinVtxIndx, GeIndxOffset, VgtNumInstances, GeMaxVtxIndx, GeStereoCntl!, GeVrsRate, VgtGsOutPrimType,
-        SpiAttributeRingBase, VgtDrawPayloadCntl!, VgtDrawInitiator { not_eop: Harmless },
+        SpiAttributeRingBase, VgtDrawPayloadCntl, VgtDrawInitiator { not_eop: Harmless },
         SpiShaderPgmRsrc1Gs { sgprs: Harmless, priority: [0], mem_ordered: [1], fwd_progress: [0], wgp_mode: Unchecked },
         SpiShaderPgmRsrc2Gs { oc_lds_en: [0], shared_vgpr_cnt: [0] },
         VgtPrimitiveidEn { primitiveid_en: Unchecked, disable_reset_on_eoi: [0] },
@@ -137,9 +137,9 @@ static TABLE: &[Classes] = classes! {
         PaScAaConfig { aa_mask_centroid_dtmn: [0], max_sample_dist: [0..=8], msaa_exposed_samples: [0..=3] };
     Harmless:
         SpiShaderPgmRsrc4Ps, SpiShaderPgmRsrc3Ps! { cu_en: [1..] }, SpiShaderReqCtrlPs!, PaScCliprectTl, PaScCliprectBr,
-        PaSuHardwareScreenOffset!, PaScVrsRateCacheCntl, PaScVrsRateBase, PaScVrsRateBaseExt, PaScVrsRateSizeXy,
-        PaSuPrimFilterCntl, PaSuSmallPrimFilterCntl!, PaScBinnerCntl0!, PaScBinnerCntl1!, PaScBinnerCntl2!,
-        PaScNggModeCntl!, PaScModeCntl1! { ps_iter_sample: Modelled, out_of_order_primitive_enable: [0] };
+        PaSuHardwareScreenOffset, PaScVrsRateCacheCntl, PaScVrsRateBase, PaScVrsRateBaseExt, PaScVrsRateSizeXy,
+        PaSuPrimFilterCntl, PaSuSmallPrimFilterCntl!, PaScBinnerCntl0, PaScBinnerCntl1!, PaScBinnerCntl2!,
+        PaScNggModeCntl!, PaScModeCntl1 { ps_iter_sample: Modelled, out_of_order_primitive_enable: [0] };
     [0]:
         SpiShaderUserAccumPs!, PaScTileSteeringOverride!, SpiBarycSsaaCntl!, PaClPointXRad!, PaClPointYRad!,
         PaClPointSize!, PaClPointCullRad!, PaClNaninfCntl!, PaSuLineStippleCntl!, PaSuOverRasterizationCntl!,
@@ -152,7 +152,7 @@ static TABLE: &[Classes] = classes! {
     Modelled:
         DbDepthView, DbDepthSizeXy, DbDepthBoundsMin, DbDepthBoundsMax, DbZReadBase, DbStencilReadBase, DbZWriteBase,
         DbStencilWriteBase, DbZReadBaseHi, DbStencilReadBaseHi, DbZWriteBaseHi, DbStencilWriteBaseHi, CbTargetMask,
-        CbShaderMask, CbBlendConstant, DbStencilControl, DbStencilrefmask, CbBlendControl, DbDepthControl, DbAlphaToMask!,
+        CbShaderMask, CbBlendConstant, DbStencilControl, DbStencilrefmask, CbBlendControl, DbDepthControl, DbAlphaToMask,
         CbColorBase, CbColorView, CbColorAttrib, CbColorBaseExt, CbColorAttrib2,
         DbRenderControl {
             stencil_compress_disable: Harmless, depth_compress_disable: Harmless, oreo_mode: Harmless,
