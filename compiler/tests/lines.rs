@@ -46,7 +46,7 @@ fn both_kinds_of_debug_information_give_lines_through_a_call() {
     let (head, tail) = TEXT.split_at(40);
     let core = format!("%file = OpString \"a.comp\" OpSource GLSL 450 %file \"{head}\" OpSourceContinued \"{tail}\"");
     let extended = format!(
-        "%debug = OpExtInstImport \"NonSemantic.Shader.DebugInfo.100\"
+        "%debug = OpExtInstImport \"NonSemantic.Shader.DebugInfo.102\"
         %name = OpString \"a.comp\"  %head = OpString \"{head}\"  %tail = OpString \"{tail}\""
     );
     let source = "%file = OpExtInst %void %debug 35 %name %head  %more = OpExtInst %void %debug 102 %tail";

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-/// Instructions of `NonSemantic.Shader.DebugInfo.100`.
+/// Instructions of `NonSemantic.Shader.DebugInfo`.
 pub mod debug {
     pub const SOURCE: u32 = 35;
     pub const SOURCE_CONTINUED: u32 = 102;

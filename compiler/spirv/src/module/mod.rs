@@ -141,7 +141,8 @@ impl<'a> Module<'a> {
                     name if name == "GLSL.std.450" && !self.is_kernel => Role::GlslSet,
                     name if name == "OpenCL.std" && self.is_kernel => Role::OpenclSet,
                     name if name == "OpenCL.DebugInfo.100" && self.is_kernel => Role::NonSemanticSet,
-                    name if name == "NonSemantic.Shader.DebugInfo.100" => Role::DebugSet,
+                    // Each version only adds to the last, and glslang names the latest.
+                    name if name.starts_with("NonSemantic.Shader.DebugInfo.") => Role::DebugSet,
                     name if name.starts_with("NonSemantic.") => Role::NonSemanticSet,
                     name => bail!(Unsupported, "the extended instruction set {name:?}"),
                 };
