@@ -22,8 +22,8 @@ fn report_with(user: &User, parts: &[&str]) -> String {
 #[test]
 fn every_step_passes_under_the_checker() {
     let user = User::new();
-    user.expect(&["run", "--strict", "--", OCHRE, "selftest"], 0, "All 16 steps passed");
-    report_with(&user, &["Linux ", "PCI id 1002:744c", "amdgpu 3.", "MEC ", "graph: passed"]);
+    user.expect(&["run", "--strict", "--", OCHRE, "selftest"], 0, "No real card is being tested");
+    report_with(&user, &["Linux ", "PCI id 1002:744c", "amdgpu 3.", "MEC ", "16 of 16 steps passed"]);
     assert_eq!(user.belongings(), ["ochre-selftest.txt"]);
 }
 

@@ -8,7 +8,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use ochre_hw::isa::{Flags, Inst};
+use ochre_hw::isa::Inst;
 
 use crate::fault::{Result, ensure};
 
@@ -18,6 +18,8 @@ const DEFAULT: u64 = 2_000_000_000;
 const WHOLE_GPU: u64 = 1000;
 /// Of starting a workgroup.
 pub const LAUNCH_WORK: u64 = 64;
+/// Of each lane of an atomic, beside the instruction. A wave that waits for another usually polls with one lane.
+pub const ATOMIC_LANE_WORK: u64 = 2;
 /// Of moving to another command buffer.
 const JUMP_WORK: u64 = 256;
 
@@ -29,7 +31,6 @@ pub struct Limit(pub u64);
 pub fn work_of(inst: &Inst) -> u64 {
     match inst {
         Inst::Image(_) => 128,
-        _ if inst.op().has(Flags::ATOMIC) => 128,
         Inst::Salu(_) | Inst::Valu(_) | Inst::Dual(_) => 1,
         _ => 16,
     }

@@ -14,6 +14,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use clap::builder::{PossibleValue, PossibleValuesParser};
 use ochre_cli::say;
+use ochre_cli::text::printable;
 use ochre_client::{Driver, Gpu};
 
 use self::attempt::{Attempt, Outcome};
@@ -51,12 +52,15 @@ pub fn run(options: &Options) -> Result<()> {
 
     let mut report = Report::create(&options.output)?;
     let (mut passed, mut all) = (0, 0);
-    // A report always says what the device is.
+    // The first step says what the device is, so it always runs and is always shown.
     for step in LADDER[..1].iter().chain(chosen.filter(|step| step.name != LADDER[0].name)) {
         report.begin(step.name)?;
         let first = Attempt::of(&mut command(step)?, options.time_limit)?;
         report.end(&first)?;
         say!("{:14}{first}", step.name)?;
+        if all == 0 {
+            first.output.lines().try_for_each(|line| say!("  {}", printable(line)))?;
+        }
         (passed, all) = (passed + usize::from(first.outcome == Outcome::Passed), all + 1);
         if first.outcome != Outcome::Passed {
             report.begin(&format!("{}, again with OCHRE_DEBUG=hang", step.name))?;

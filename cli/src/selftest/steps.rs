@@ -69,10 +69,13 @@ fn describe(gpu: &Gpu) -> Result<()> {
         gpu.instance.get_physical_device_properties2(gpu.physical, &mut chain);
         gpu.instance.get_physical_device_memory_properties(gpu.physical)
     };
-    let vk::PhysicalDeviceProperties { vendor_id, device_id, .. } = gpu.properties();
+    let vk::PhysicalDeviceProperties { vendor_id, device_id, device_type, .. } = gpu.properties();
     let heaps = Vec::from_iter(memory.memory_heaps_as_slice().iter().map(|heap| heap.size >> 20));
     say!("{}, PCI id {vendor_id:04x}:{device_id:04x}", gpu.name())?;
     say!("{}", driver.driver_info_as_c_str()?.to_string_lossy())?;
+    if device_type == vk::PhysicalDeviceType::CPU {
+        say!("No real card is being tested. That needs a Radeon RX 7000, and the right to open its render node.")?;
+    }
     say!("Heaps of {heaps:?} MiB")
 }
 

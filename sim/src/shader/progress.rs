@@ -8,7 +8,7 @@ use ochre_hw::isa::{Flags, Inst, Opcode};
 
 use super::wave::Wave;
 use crate::fault::{Result, ensure};
-use crate::watchdog::{self, LAUNCH_WORK, Limit};
+use crate::watchdog::{self, ATOMIC_LANE_WORK, LAUNCH_WORK, Limit};
 
 const FIRST_PROBE: u64 = 1 << 20;
 /// How many turns a probe waits for its wave to come back.
@@ -69,8 +69,8 @@ impl Progress {
 
     /// `index` is the wave's place in the workgroup.
     #[inline(always)]
-    pub fn after_turn(&mut self, limit: Limit, index: usize, wave: &Wave, effort: Effort) -> Result<()> {
-        self.work += effort.work;
+    pub fn after_turn(&mut self, limit: Limit, index: usize, wave: &mut Wave, effort: Effort) -> Result<()> {
+        self.work += effort.work + ATOMIC_LANE_WORK * std::mem::take(&mut wave.atomic_lanes);
         if self.work < self.alarm { Ok(()) } else { self.check(limit, index, wave, effort.has_input) }
     }
 

@@ -272,12 +272,23 @@ pub struct Wave {
     pub scratch: u64,
     /// Instructions executed, which also serves as the wave's clock.
     pub instructions: u64,
+    /// The lanes of its atomics since the watchdog last looked.
+    pub atomic_lanes: u64,
 }
 
 impl Wave {
     pub fn new() -> Box<Wave> {
         let (rows, sgprs) = ([Row::ZERO; _], [0; _]);
-        Box::new(Wave { rows, sgprs, halves: 1, mode: FloatMode(0), pc: 0, scratch: 0, instructions: 0 })
+        Box::new(Wave {
+            rows,
+            sgprs,
+            halves: 1,
+            mode: FloatMode(0),
+            pc: 0,
+            scratch: 0,
+            instructions: 0,
+            atomic_lanes: 0,
+        })
     }
 
     pub fn size(&self) -> WaveSize {

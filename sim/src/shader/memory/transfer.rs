@@ -236,6 +236,7 @@ impl Unit<'_, '_> {
         let (bytes, half) = (transfer.bytes, places.half);
         let atomic = Atomic::new(transfer.op, bytes, self.wave.mode, places.space == Space::Lds)?;
         let mut rows = [Row::ZERO; 2];
+        self.wave.atomic_lanes += u64::from(places.lanes.count_ones());
         for lane in lanes_of(places.lanes) {
             let operands = transfer.data.map(|first| self.lane_value(first, bytes, half, lane));
             let offset = places.offsets.0[lane];
