@@ -19,7 +19,7 @@ fn blank(graph: &Graph) -> Vec<abi::Statistics> {
 impl Statistics {
     pub fn if_asked(device: &Device, graph: &Graph) -> Result<Option<Self>> {
         let words = ochre_hw::environment::variable("OCHRE_SIM");
-        let is_asked = words.to_string_lossy().split([',', ' ']).any(|word| word.eq_ignore_ascii_case("stats"));
+        let is_asked = words.to_string_lossy().split([',', ' ', '\t']).any(|word| word.eq_ignore_ascii_case("stats"));
         let totals = (is_asked && !graph.queues().is_empty()).then(|| device.heaps.watched.upload(&blank(graph)));
         Ok(totals.transpose()?.map(Self))
     }

@@ -5,10 +5,9 @@ pub mod cache;
 pub mod compute;
 mod creation;
 pub mod executable;
+mod parallel;
 pub mod program;
 pub mod stage;
-
-use std::sync::atomic::{AtomicUsize, Ordering};
 
 use ash::vk::{self, PipelineCreateFlags2KHR as Flags, TaggedStructure};
 
@@ -24,9 +23,7 @@ use cache::{Entry, PipelineCache};
 pub use compute::ComputePipeline;
 pub use creation::Creation;
 use executable::Executable;
-
-/// Another thread is worth starting for about this much SPIR-V.
-pub const WORDS_PER_THREAD: usize = 4096;
+pub use parallel::{WORDS_PER_THREAD, in_parallel};
 
 pub struct Pipeline {
     pub kind: Kind,
@@ -75,32 +72,6 @@ create_infos!(
     vk::GraphicsPipelineCreateInfo<'_>,
     vk::RayTracingPipelineCreateInfoKHR<'_>
 );
-
-/// Applies `work` to every item on up to `threads` threads, this one included, and returns the results in order.
-pub fn in_parallel<T: Copy + Sync, R: Send>(items: &[T], threads: usize, work: impl Fn(T) -> R + Sync) -> Vec<R> {
-    // Counting the processors reads several files.
-    if threads <= 1 {
-        return items.iter().copied().map(work).collect();
-    }
-    let threads = threads.min(std::thread::available_parallelism().map_or(1, usize::from));
-    let next = AtomicUsize::new(0);
-    let take_turns = || {
-        let indices = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
-        indices.map_while(|index| Some((index, work(*items.get(index)?)))).collect::<Vec<_>>()
-    };
-    let mut results = std::thread::scope(|scope| {
-        // If a thread cannot be had, the others do its share.
-        let start = |_| std::thread::Builder::new().spawn_scoped(scope, take_turns).ok();
-        let helpers: Vec<_> = (1..threads).map_while(start).collect();
-        let mut results = take_turns();
-        for helper in helpers {
-            results.extend(helper.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
-        }
-        results
-    });
-    results.sort_by_key(|&(index, _)| index);
-    results.into_iter().map(|(_, result)| result).collect()
-}
 
 /// The flags in a create info's chain, or else its own.
 pub fn flags<T: CreateInfo>(info: In<T>) -> Flags {

@@ -12,13 +12,14 @@ pub mod surface;
 pub mod swapchain;
 mod window;
 
+use ash::vk;
+use ochre_winsys::Placement;
+
 use crate::Result;
 use crate::boundary::In;
 use crate::device::Device;
 use crate::memory::DeviceMemory;
 use crate::physical::memory::MEMORY_TYPES;
-use ash::vk;
-use ochre_winsys::Placement;
 
 /// Memory that counts against the application's budget, as it would if the application had allocated it.
 fn allocate(device: &Device, bytes: u64, placement: Placement) -> Result<DeviceMemory> {

@@ -76,6 +76,17 @@ pub struct Launcher {
     pub own_stack_bytes: u32,
 }
 
+/// Where a pipeline's code must go, if its handles are to come out the same in another run.
+fn replayable_address(info: Info, flags: Flags) -> Option<Address> {
+    let captured = |group: In<vk::RayTracingShaderGroupCreateInfoKHR>| {
+        // SAFETY: in a valid input that allows replay, this is null or points to a replay handle.
+        let bytes = unsafe { group.p_shader_group_capture_replay_handle.cast::<[u8; 8]>().as_ref() }?;
+        Some(Address::Exactly(ReplayHandle::from_ne_bytes(*bytes)))
+    };
+    let allows_replay = flags.contains(Flags::RAY_TRACING_SHADER_GROUP_HANDLE_CAPTURE_REPLAY);
+    allows_replay.then(|| info.groups().iter().find_map(captured).unwrap_or(Address::ReplayableWindow))
+}
+
 impl Contents {
     fn new(
         device: &Device,
@@ -94,15 +105,7 @@ impl Contents {
                 STAGES.map(|own| u32::from(own == stage.stage) * frame_bytes(binary)),
             );
         }
-        let replayed = |group: In<vk::RayTracingShaderGroupCreateInfoKHR>| {
-            // SAFETY: in a valid input that allows replay, this is null or points to a replay handle.
-            unsafe { group.p_shader_group_capture_replay_handle.cast::<[u8; 8]>().as_ref() }
-                .map(|&it| ReplayHandle::from_ne_bytes(it))
-        };
-        let replayable = (flags.contains(Flags::RAY_TRACING_SHADER_GROUP_HANDLE_CAPTURE_REPLAY)
-            && !binaries.is_empty())
-        .then(|| info.groups().iter().find_map(replayed).map_or(Address::ReplayableWindow, Address::Exactly));
-        let code = Code::new(device, &binaries, replayable)?;
+        let code = Code::new(device, &binaries, replayable_address(info, flags).filter(|_| !binaries.is_empty()))?;
 
         let replay = code.start();
         let mut entries = code.entries();
