@@ -19,14 +19,10 @@ use anyhow::{Result, ensure};
 use ash::vk;
 use ochre_client::{Driver, Gpu, PipelineInfo, SIMULATOR_FILE, find_library};
 
-use support::{gpu, in_child, multiply_add, run_tests};
+use support::{gpu, in_child, multiply_add, run_tests, simulator};
 
 const SUITE: &str = "suite::";
 const RADV_MANIFEST: &str = "/usr/share/vulkan/icd.d/radeon_icd.json";
-
-fn simulator() -> Result<String> {
-    Ok(find_library(SIMULATOR_FILE)?.display().to_string())
-}
 
 #[test]
 fn radv_passes_on_the_simulator() -> Result<()> {

@@ -4,7 +4,7 @@ use std::process::Command;
 use std::sync::Once;
 
 use anyhow::{Result, ensure};
-use ochre_client::{Driver, Gpu};
+use ochre_client::{Driver, Gpu, SIMULATOR_FILE, find_library};
 
 /// Set for a child process, whose environment is then left as its parent made it. `loader` picks [`Driver::Loader`].
 const CHILD: &str = "OCHRE_TEST_CHILD";
@@ -25,6 +25,11 @@ pub fn driver() -> Driver {
         }
     });
     if std::env::var(CHILD).is_ok_and(|kind| kind == "loader") { Driver::Loader } else { Driver::Ochre }
+}
+
+/// The library's path, for `LD_PRELOAD`.
+pub fn simulator() -> Result<String> {
+    Ok(find_library(SIMULATOR_FILE)?.display().to_string())
 }
 
 /// A device with every extension and feature. A test that uses it counts for none of them.
@@ -108,12 +113,6 @@ pub struct Shader<'a> {
 impl Shader<'_> {
     pub fn assemble(&self) -> Result<Vec<u32>> {
         Ok(ochre_spirv_asm::assemble(&self.text())?)
-    }
-
-    /// With the GLSL that the shader stands for, whose lines the body names with `OpLine %file N 0`.
-    pub fn assemble_as(&self, glsl: &str) -> Result<Vec<u32>> {
-        let source = format!("%file = OpString \"test.comp\"  OpSource GLSL 460 %file \"{glsl}\"  OpDecorate");
-        Ok(ochre_spirv_asm::assemble(&self.text().replacen("OpDecorate", &source, 1))?)
     }
 
     pub fn text(&self) -> String {

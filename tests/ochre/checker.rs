@@ -4,7 +4,7 @@ use anyhow::Result;
 use ash::vk::{self, BufferUsageFlags as Usage};
 use ochre_client::{Family, Gpu, PipelineInfo};
 
-use super::losses::{Scribbler, USES, assert_lost, name, says};
+use super::losses::{Scribbler, USES, assert_lost, name, says, with_source};
 use crate::support::{Shader, Uses, in_child};
 
 const CHECKING: [(&str, &str); 1] = [("OCHRE_DEBUG", "guard")];
@@ -83,6 +83,27 @@ fn a_pointer_into_freed_memory() -> Result<()> {
     finds_pointer(mistake, "is not mapped any more: its memory was freed")
 }
 
+#[test]
+fn a_missing_barrier_names_both_commands() -> Result<()> {
+    let write_twice = |has_barrier| {
+        let gpu = USES.gpu()?;
+        let (writers, target) = ([Scribbler::new(&gpu)?, Scribbler::new(&gpu)?], gpu.buffer(&[0u32; 4])?);
+        name(&gpu, target.handle, c"target")?;
+        gpu.run(Family::Compute, |commands| {
+            writers[0].write_to(commands, target.address + 8);
+            if has_barrier {
+                commands.barrier();
+            }
+            writers[1].write_to(commands, target.address + 8);
+        })
+    };
+    let account = r#"memory: byte 8 of buffer "target"
+  command: vkCmdDispatch, action 2 of a command buffer
+  source: test.comp:2: *far = x;
+  earlier command: vkCmdDispatch, action 1 of a command buffer"#;
+    finds(true, false, write_twice, &["ochre: device lost: missing barrier", account])
+}
+
 /// Runs one workgroup.
 fn run(
     gpu: &Gpu,
@@ -119,7 +140,7 @@ fn read_one_of_two_buffers([index, decoration]: [&str; 2]) -> Result<()> {
     let buffers = [gpu.buffer(&[1u32])?.whole(), gpu.buffer(&[2u32])?.whole()];
     let write = vk::WriteDescriptorSet::default().dst_set(sets[0]).buffer_info(&buffers);
     unsafe { gpu.device.update_descriptor_sets(&[write.descriptor_type(vk::DescriptorType::STORAGE_BUFFER)], &[]) };
-    run(&gpu, &shader.assemble_as(glsl)?, &layouts, |commands, layout| unsafe {
+    run(&gpu, &with_source(&shader, glsl)?, &layouts, |commands, layout| unsafe {
         gpu.device.cmd_bind_descriptor_sets(commands, vk::PipelineBindPoint::COMPUTE, layout, 1, &sets, &[]);
     })
 }
@@ -156,7 +177,7 @@ fn use_shared_memory((count, rest): (u32, &str)) -> Result<()> {
         ),
         ..Shader::default()
     };
-    run(&USES.gpu()?, &shader.assemble_as(glsl)?, &[], |_, _| {})
+    run(&USES.gpu()?, &with_source(&shader, glsl)?, &[], |_, _| {})
 }
 
 const UNWRITTEN: &[&str] = &[

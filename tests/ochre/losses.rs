@@ -5,11 +5,11 @@ use std::ffi::CStr;
 use anyhow::Result;
 use ash::ext::{debug_utils, device_fault};
 use ash::vk::{self, DeviceFaultAddressTypeEXT as AddressType, Handle};
-use ochre_client::{Buffer, Commands, Family, Gpu, Pipeline, PipelineInfo, SIMULATOR_FILE, find_library};
+use ochre_client::{Buffer, Commands, Family, Gpu, Pipeline, PipelineInfo};
 
 use crate::suite::pipelines::{constant, first_word};
 use crate::suite::sync::{fence, semaphore};
-use crate::support::{Shader, Uses, in_child};
+use crate::support::{Shader, Uses, in_child, simulator};
 
 pub const USES: Uses = Uses("VK_EXT_debug_utils VK_EXT_device_fault deviceFault timelineSemaphore");
 const LOST: vk::Result = vk::Result::ERROR_DEVICE_LOST;
@@ -17,6 +17,12 @@ const LOST: vk::Result = vk::Result::ERROR_DEVICE_LOST;
 pub fn name(gpu: &Gpu, handle: impl Handle, name: &CStr) -> Result<()> {
     let info = vk::DebugUtilsObjectNameInfoEXT::default().object_handle(handle).object_name(name);
     unsafe { Ok(debug_utils::Device::new(&gpu.instance, &gpu.device).set_debug_utils_object_name(&info)?) }
+}
+
+/// Assembles a shader with the GLSL that it stands for, whose lines its body names with `OpLine %file N 0`.
+pub fn with_source(shader: &Shader, glsl: &str) -> Result<Vec<u32>> {
+    let source = format!("%file = OpString \"test.comp\"  OpSource GLSL 460 %file \"{glsl}\"  OpDecorate");
+    Ok(ochre_spirv_asm::assemble(&shader.text().replacen("OpDecorate", &source, 1))?)
 }
 
 /// A pipeline that writes to the address in its push constants, and its other buffer.
@@ -34,7 +40,7 @@ impl<'a> Scribbler<'a> {
                 OpLine %file 2 0  OpStore %far %x Aligned 4  OpNoLine",
             ..Shader::default()
         };
-        let pipeline = gpu.pipeline(PipelineInfo::new(&shader.assemble_as(glsl)?, &[gpu.storage_layout(1)?]))?;
+        let pipeline = gpu.pipeline(PipelineInfo::new(&with_source(&shader, glsl)?, &[gpu.storage_layout(1)?]))?;
         Ok(Self(pipeline, gpu.buffer(&[0u32; 64])?))
     }
 
@@ -114,14 +120,13 @@ fn a_kernel_traces_an_overrun_to_its_command_and_page_when_asked() -> Result<()>
         assert_eq!((addresses.len(), details.len()), (1, 2));
         Ok(())
     };
-    let simulator = find_library(SIMULATOR_FILE)?.display().to_string();
     let parts = [
         r#"96 bytes past the end of buffer "small\n\u{1b}[2J""#,
         &format!("running: {OVERRUN}\n"),
         r#"finished: vkCmdWriteBufferMarkerAMD, action 1 of command buffer "frame", under "post" > "start""#,
         "s_endpgm",
     ];
-    in_child(&[("OCHRE_DEBUG", "hang"), ("OCHRE_DEVICE", "drm"), ("LD_PRELOAD", &simulator)], body, says(&parts))
+    in_child(&[("OCHRE_DEBUG", "hang"), ("OCHRE_DEVICE", "drm"), ("LD_PRELOAD", &simulator()?)], body, says(&parts))
 }
 
 #[test]
@@ -161,7 +166,7 @@ fn an_endless_shader_is_traced_to_its_loop() -> Result<()> {
                 OpLoopMerge %done %head None  OpBranchConditional %stays %head %done  %done = OpLabel",
             ..Shader::default()
         };
-        let pipeline = gpu.pipeline(PipelineInfo::new(&shader.assemble_as(glsl)?, &[gpu.storage_layout(1)?]))?;
+        let pipeline = gpu.pipeline(PipelineInfo::new(&with_source(&shader, glsl)?, &[gpu.storage_layout(1)?]))?;
         let run = |word: u32| {
             let words = gpu.buffer(&[word; 64])?;
             gpu.run(Family::Compute, |commands| {
@@ -192,7 +197,7 @@ fn a_write_to_freed_memory_names_it() -> Result<()> {
         assert_lost(gpu.run(Family::Graphics, |commands| scribbler.write_to(commands, address + 5000)));
         Ok(())
     };
-    in_child(&[], body, |output| assert!(output.contains(r#"in memory "staging", which no longer exists"#), "{output}"))
+    in_child(&[], body, says(&[r#"in memory "staging", which no longer exists"#]))
 }
 
 #[test]

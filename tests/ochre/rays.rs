@@ -5,6 +5,7 @@ use ash::vk::{self, BuildAccelerationStructureFlagsKHR as Flags, ShaderStageFlag
 use fastrand::Rng;
 use ochre_client::{Driver, Family, Geometry, Gpu, Instance};
 
+use super::losses::{assert_lost, says};
 use crate::suite::rays::scene::{FAR, Scene, random_ray};
 use crate::suite::rays::terrain::build_and_trace;
 use crate::suite::rays::{GROUPS, Linking, Push, Tracer, build, check_random_scenes, top_of};
@@ -36,12 +37,7 @@ fn shaders_are_inlined_as_far_as_the_pipeline_allows() -> Result<()> {
 }
 
 fn loses_the_device(body: impl FnOnce(&Gpu) -> Result<()>, address: &str) -> Result<()> {
-    let body = || {
-        let code = body(&gpu()?).err().and_then(|error| error.downcast().ok());
-        assert_eq!(code, Some(vk::Result::ERROR_DEVICE_LOST));
-        Ok(())
-    };
-    in_child(&[], body, |output| assert!(output.contains(address), "{output}"))
+    in_child(&[], || gpu().map(|gpu| assert_lost(body(&gpu))), says(&[address]))
 }
 
 #[test]

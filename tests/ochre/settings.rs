@@ -35,7 +35,7 @@ fn the_suite_passes_on_the_smallest_chip_with_the_debug_switches_on() -> Result<
     run_tests(
         "suite::",
         Driver::Ochre,
-        &[("OCHRE_DEVICE", "sim:navi33"), ("OCHRE_DEBUG", "validate,noopt,spill,hang,sync")],
+        &[("OCHRE_DEVICE", "sim:navi33"), ("OCHRE_DEBUG", "validate,noopt,spill,guard,hang,sync")],
     )
     .map(drop)
 }
