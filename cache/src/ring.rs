@@ -77,9 +77,11 @@ impl<F: FileExt> Ring<F> {
 
         let (bucket_at, tag) = self.place(key);
         let bucket: Bucket = self.read(bucket_at)?;
-        let dispensability = |slot: &Slot| (slot.tag == tag, slot.bytes == 0, position.wrapping_sub(slot.position));
-        // Among equals this takes the first, which is the one that `get` finds.
-        let index = (0..bucket.len()).rev().max_by_key(|&index| dispensability(&bucket[index])).unwrap_or_default();
+        let dispensability = |slot: &Slot| (slot.bytes == 0, position.wrapping_sub(slot.position));
+        // Damage or a race can give several slots one tag, and `get` finds the first.
+        let own = bucket.iter().position(|slot| slot.tag == tag);
+        let spare = || (0..bucket.len()).rev().max_by_key(|&index| dispensability(&bucket[index]));
+        let index = own.or_else(spare).unwrap_or_default();
         let slot = Slot { position, tag, bytes: value.len() as u32 };
         self.file.write_all_at(bytemuck::bytes_of(&slot), bucket_at + (index * size_of::<Slot>()) as u64)
     }
@@ -172,6 +174,17 @@ mod tests {
             }
             assert!(ring.file.bytes.borrow().len() as u64 <= MIN_CAPACITY && !holds(&ring, &items[0]));
         }
+    }
+
+    #[test]
+    fn a_value_is_found_although_older_slots_have_its_tag() {
+        let (ring, item) = (ring(Vec::new()), item(1, 100));
+        let (bucket_at, tag) = ring.place(&item.0);
+        let slots = [2, 1].map(|position| Slot { position, tag, bytes: 1 });
+        ring.file.write_all_at(bytemuck::bytes_of(&slots), bucket_at).unwrap();
+        ring.file.write_all_at(&1000u64.to_ne_bytes(), 0).unwrap();
+        ring.insert(&item.0, &item.1).unwrap();
+        assert!(holds(&ring, &item));
     }
 
     #[test]
