@@ -92,6 +92,15 @@ pub fn dispatch(input: &[u32]) -> Option<Recording> {
     set(ComputeTmpringSize::REG, &[ComputeTmpringSize { waves: 1, wavesize: 16 }.bits()]);
     set(ComputeNumThread::REG, &[if mode.contains(Mode::WIDE) { 96 } else { 20 }, 1, 1]);
     set(ComputeUserData::REG, sgprs);
+    let caches = pm4::CacheControl {
+        gli_inv: 1,
+        glk_inv: true,
+        glv_inv: true,
+        gl1_inv: true,
+        gl2_inv: true,
+        ..Default::default()
+    };
+    stream.extend(pm4::AcquireMem::everywhere(caches).encode());
     let (compute_shader_en, force_start_at_000, cs_w32_en) = (true, true, mode.contains(Mode::WAVE32));
     let initiator = ComputeDispatchInitiator { compute_shader_en, force_start_at_000, cs_w32_en, ..Default::default() };
     stream.extend(pm4::DispatchDirect { groups: [1; 3], initiator }.encode());
