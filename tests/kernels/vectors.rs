@@ -84,6 +84,22 @@ fn shuffles_and_casts() -> Result<()> {
 }
 
 #[test]
+fn booleans_are_cast_to_masks_and_back() -> Result<()> {
+    let (mut device, bytes) = (Device::open()?, Vec::from_iter((0..32u8).map(|index| index.wrapping_mul(77))));
+    for n in [8, 16] {
+        let body = format!(
+            "%a = OpExtInst %i8x{n} %cl vloadn %i64_0 %in {n} %b = OpExtInst %i8x{n} %cl vloadn %i64_1 %in {n}
+            %less = OpULessThan %boolx{n} %a %b %mask = OpBitcast %i{n} %less
+            %shifted = OpShiftLeftLogical %i{n} %mask %i{n}_1 %flags = OpBitcast %boolx{n} %shifted
+            %r = OpSelect %i8x{n} %flags %a %b %done = OpExtInst %void %cl vstoren %r %i64_0 %out"
+        );
+        let chosen = |i: usize| if i > 0 && bytes[i - 1] < bytes[n + i - 1] { bytes[i] } else { bytes[n + i] };
+        assert_eq!(run::<u8, u8>(&mut device, ["i8"; 2], &body, &bytes)?, placed(0, (0..n).map(chosen)), "{n}");
+    }
+    Ok(())
+}
+
+#[test]
 fn geometry_neither_overflows_nor_vanishes() -> Result<()> {
     let mut device = Device::open()?;
     for (prefix, scale) in [("", 1.0), ("", 1e30), ("", 1e-30), ("fast_", 1.0)] {

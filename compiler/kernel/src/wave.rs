@@ -2,7 +2,7 @@
 
 use ochre_ir::{Barrier, Input, IntOp, LaneOp, Modes, Reduction, Scope, Semantics};
 
-use crate::{Bool, Data, Word, emit};
+use crate::{Bool, Data, Word, emit, repeat, when};
 
 pub fn input(input: Input) -> Word {
     Word(emit(|b| b.input(input)))
@@ -39,6 +39,17 @@ impl Word {
     /// The value in the first active lane.
     pub fn first(self) -> Self {
         Self(across_lanes(LaneOp::ReadFirst, &[self.0]))
+    }
+
+    /// Runs `work` once for each distinct value, in the lanes that hold it.
+    pub fn for_each_distinct(self, work: impl FnOnce(Self)) {
+        repeat(|served| {
+            let turn = self.first();
+            when(turn.eq(self), || {
+                work(turn);
+                served.take();
+            });
+        });
     }
 
     /// The value in a lane on which all agree.

@@ -6,7 +6,7 @@
 use ochre_ir::analysis::Uses;
 use ochre_ir::passes::{Pass, Rebuild, splice};
 use ochre_ir::{Access, AccessFlags, Builder, Input, Inst, Op, RayOp, Shader, Space, Value, abi};
-use ochre_kernel::{Data, Var, Word, emit, extend, lend, repeat, when, when_else};
+use ochre_kernel::{Data, Var, Word, emit, extend, lend, when, when_else};
 
 use crate::function::{ACCEPTED, Arguments, Context};
 use crate::link::MOST_SHADERS;
@@ -37,13 +37,7 @@ impl Callees<'_> {
     pub fn run(self, context: Context, code: Word, arguments: Arguments, results: u8, receive: &dyn Fn(Vec<Word>)) {
         match self {
             Self::Separate => when(code.ne(0), || {
-                repeat(|served| {
-                    let first = code.first();
-                    when(first.eq(code), || {
-                        receive(context.call(first, arguments, results));
-                        served.take();
-                    });
-                });
+                code.for_each_distinct(|callee| receive(context.call(callee, arguments, results)));
             }),
             Self::Inlined([]) => {}
             Self::Inlined([body, others @ ..]) => when_else(

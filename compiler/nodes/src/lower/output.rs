@@ -5,7 +5,7 @@
 
 use ochre_ir::node::{NodeInfo, Output};
 use ochre_ir::{AtomicOp, Builder, Reduction, Scope};
-use ochre_kernel::{Bool, Place, Var, Word, emit, repeat, synchronise, when};
+use ochre_kernel::{Bool, Place, Var, Word, emit, synchronise, when};
 
 use super::{in_scratch, once_for_wave, once_for_workgroup, user_data};
 use crate::abi::{self, Route};
@@ -102,7 +102,13 @@ impl<'a> Producer<'a> {
             let [before, total] = sums(share);
             once_for_wave(|| [advance(cursor, total)])[0] + before * payload.stride()
         };
-        let start = if only.is_some() { together(cursor) } else { for_each_distinct(cursor, together) };
+        let start = if only.is_some() {
+            together(cursor)
+        } else {
+            let start = Var::<Word>::new(0);
+            cursor.for_each_distinct(|cursor| start.set(together(cursor)));
+            start.get()
+        };
         [or_sink(start, granted), granted]
     }
 }
@@ -127,17 +133,4 @@ fn count_lanes(condition: Bool) -> [Word; 2] {
         });
         [b.lanes(ochre_ir::LaneOp::CountBelow, &[mask]), total].map(Word)
     })
-}
-
-/// Runs `work` once for each value of `key`, in the lanes that hold it.
-fn for_each_distinct(key: Word, work: impl FnOnce(Word) -> Word) -> Word {
-    let result = Var::<Word>::new(0);
-    repeat(|done| {
-        let turn = key.first();
-        when(key.eq(turn), || {
-            result.set(work(turn));
-            done.take();
-        });
-    });
-    result.get()
 }

@@ -6,7 +6,7 @@ use spirv::Op;
 use super::memory::{Runs, runs};
 use super::pointers::Address;
 use crate::error::Result;
-use crate::reader::Inst;
+use crate::reader::{Id, Inst};
 use crate::translate::Translator;
 use crate::types::Scalar;
 
@@ -86,7 +86,7 @@ impl Translator<'_> {
     }
 
     /// An unsigned integer of any width, as a Pair.
-    pub(super) fn size_operand(&mut self, id: crate::reader::Id) -> Result<Value> {
+    pub(super) fn size_operand(&mut self, id: Id) -> Result<Value> {
         let (size, bits) = self.integer(id)?;
         Ok(self.int_formula(size, |size| size.resize(bits, 64, false)))
     }

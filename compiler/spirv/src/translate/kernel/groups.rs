@@ -3,8 +3,7 @@
 use ochre_ir::{Barrier, FloatOp, Hint, Input, IntOp, Modes, Scope, Semantics, Value};
 use spirv::{GroupOperation, Op};
 
-use super::memory::runs;
-use super::pointers::{Address, SHARED_HIGH_WORD, origin};
+use super::pointers::{Address, Region, SHARED_HIGH_WORD, origin};
 use super::types::in_memory;
 use crate::error::{Result, bail, ensure};
 use crate::math::precise::STRICT;
@@ -161,20 +160,13 @@ impl Translator<'_> {
         let (count, stride, shape) =
             (self.size_operand(count)?, self.size_operand(stride)?, self.expect_vector(element)?);
         ensure!(in_memory(shape.scalar) == shape.scalar, "a copy of {shape}");
-        let (bytes, runs) = (
-            self.c_type(element).bytes,
-            Vec::from_iter(runs(0, shape.scalar, u32::from(shape.count).next_power_of_two())),
-        );
+        let bytes = self.c_type(element).bytes;
         let first = self.b.local_index();
         let first = self.b.pair(first, 0);
         self.count([first, count], self.b.info.invocations(), |this, index| {
             let spread = this.b.mul(index, stride);
-            let [to, from] = [to, from].map(|address| {
-                let is_shared = address.region == Some(super::pointers::Region::Shared);
-                this.displaced(address, if is_shared { index } else { spread }, bytes)
-            });
-            let data = this.read(from, &runs)?;
-            this.write(to, &runs, &data)
+            let piece = |side: Address| (side, if side.region == Some(Region::Shared) { index } else { spread });
+            this.move_piece(piece(to), Some(piece(from)), bytes)
         })?;
         self.copy_object(target, event)
     }

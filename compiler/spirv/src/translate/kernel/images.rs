@@ -44,7 +44,7 @@ impl Translator<'_> {
         self.define_slots(target, &slots)
     }
 
-    pub(super) fn to_format(&mut self, components: &mut [Value], from: Number, format: Float, rounding: Rounding) {
+    pub(super) fn convert_all(&mut self, components: &mut [Value], from: Number, format: Float, rounding: Rounding) {
         let conversion = Conversion { from, to: Number::Float(format), rounding, saturates: false };
         self.b.float_flags = precise::STRICT;
         math::with(&mut self.b, |e| components.iter_mut().for_each(|x| *x = conversion.apply(e, *x)));
@@ -54,7 +54,7 @@ impl Translator<'_> {
     fn widen_operand(&mut self, id: &mut Id, scalar: Scalar) -> Result<()> {
         let (mut components, shape) = self.any_components(*id)?;
         if shape.scalar == scalar {
-            self.to_format(&mut components, scalar.as_number(true)?, Float::F32, Rounding::Default);
+            self.convert_all(&mut components, scalar.as_number(true)?, Float::F32, Rounding::Default);
             *id = self.spare_numbers(0, &components, shape.of(Scalar::F32))?;
         }
         Ok(())
@@ -79,7 +79,7 @@ impl Translator<'_> {
         self.execute(Inst { operands: &operands, ..inst })?;
         let (mut channels, _) = self.vector(target.id)?;
         if shape.scalar == Scalar::F16 {
-            self.to_format(&mut channels, Number::Float(Float::F32), Float::F16, Rounding::Default);
+            self.convert_all(&mut channels, Number::Float(Float::F32), Float::F16, Rounding::Default);
         }
         self.define_vector(target, &channels[..shape.len()], shape.scalar)
     }

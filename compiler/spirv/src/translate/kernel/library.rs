@@ -412,7 +412,7 @@ impl Translator<'_> {
         let (address, runs) = self.vector_place(inst, stored, function == vloada_halfn)?;
         let mut components = self.read(address, &runs)?;
         if function != vloadn {
-            self.to_format(&mut components, Number::Float(Float::F16), shape.format()?, Rounding::Default);
+            self.convert_all(&mut components, Number::Float(Float::F16), shape.format()?, Rounding::Default);
         }
         self.define_vector(target, &components, shape.scalar)
     }
@@ -421,7 +421,7 @@ impl Translator<'_> {
         let (mut components, mut shape) = self.vector(inst.first::<1>()?[0])?;
         if function != vstoren {
             let rounding = inst.operands.get(3).map_or(Ok(Rounding::Default), |&mode| self.rounding_mode(mode))?;
-            self.to_format(&mut components, Number::Float(shape.format()?), Float::F16, rounding);
+            self.convert_all(&mut components, Number::Float(shape.format()?), Float::F16, rounding);
             shape = shape.of(Scalar::F16);
         }
         let (address, runs) =

@@ -211,6 +211,7 @@ impl Translator<'_> {
     /// A pointer under one set of memory operands, with its pointee and the words after that set.
     pub(super) fn accessed<'w>(&mut self, id: Id, operands: &'w [u32]) -> Result<(Address, TypeId, &'w [u32])> {
         let (mut address, pointee) = self.address(id)?;
+        // The operands mean what they do on a shader's pointer, whose place plays no part.
         let mut pointer = Pointer::new(Place::PushConstants, Layout::Explicit, pointee, 1);
         let rest = self.apply_memory_operands(&mut pointer, operands)?;
         if operands.first().is_some_and(|&mask| mask & MemoryAccess::ALIGNED.bits() != 0) {

@@ -10,7 +10,7 @@ use spirv::{MemorySemantics, Op, StorageClass};
 
 use crate::error::{Result, bail, ensure};
 use crate::few::Few;
-use crate::math::Int;
+use crate::math::{self, Int};
 use crate::reader::{Id, Inst};
 use crate::translate::Translator;
 use crate::translate::values::Target;
@@ -185,7 +185,7 @@ impl Translator<'_> {
                 let distance = |a: Int<'_>| {
                     (a - a.with(b.value)).quotient(a.like(stride.into()), true).resize(64, bits, true).value
                 };
-                (crate::math::with(&mut self.b, |e| distance(Int::new(e, a.value))), shape)
+                (math::with(&mut self.b, |e| distance(Int::new(e, a.value))), shape)
             }
         };
         self.define_components(target, Few::one(result), shape)

@@ -154,8 +154,22 @@ impl Translator<'_> {
         self.define_vector(target, &components, scalar)
     }
 
-    /// The same bits as another shape. Each is a whole number of words.
+    /// The same bits as another shape. Each is a whole number of words, or else one is Booleans and the other their
+    /// mask. SPIR-V has no such cast, but llvm-spirv passes LLVM's on.
     pub(super) fn recast(&mut self, components: &[Value], from: Shape, to: Shape) -> Result<Components> {
+        let is_mask_of =
+            |mask: Shape, flags: Shape| flags.scalar == Scalar::Bool && mask == Scalar::Int(flags.count).times(1);
+        let bits = (0..from.count.max(to.count)).map(|index| 1u32 << index);
+        if is_mask_of(to, from) {
+            let mask = bits.zip(components).fold(self.b.word(0), |mask, (bit, &flag)| {
+                let own = self.b.select(flag, bit, 0);
+                self.b.or(mask, own)
+            });
+            return Ok(smallvec::smallvec![mask]);
+        }
+        if is_mask_of(from, to) {
+            return Ok(bits.map(|bit| self.int_formula(components[0], |x| (x & i64::from(bit)).differs(0))).collect());
+        }
         let fits = from.bytes() == to.bytes() && from.scalar != Scalar::Bool && to.scalar != Scalar::Bool;
         ensure!(fits, "the bits of {from} do not make {to}");
         let (mut words, mut results) = (Components::new(), Components::new());
