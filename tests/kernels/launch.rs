@@ -65,7 +65,7 @@ impl Device {
     pub fn open() -> Result<Self> {
         static ENVIRONMENT: Once = Once::new();
         ENVIRONMENT.call_once(|| {
-            for (name, value) in [("OCHRE_DEVICE", "sim"), ("OCHRE_SIM", "strict")] {
+            for (name, value) in [("OCHRE_DEVICE", "sim"), ("OCHRE_SIM", "strict,seed=1")] {
                 // SAFETY: the tests read the environment only through the standard library, which locks it.
                 unsafe { std::env::set_var(name, value) }
             }

@@ -33,7 +33,7 @@ pub(super) fn refined<'e>(rough: Real<'e>, step: impl Fn(Real<'e>) -> Real<'e>) 
     fine.when(fine.compare(FloatCmp::LessOrGreater, 0.0), rough)
 }
 
-fn reciprocal(x: Real) -> Real {
+pub(super) fn reciprocal(x: Real) -> Real {
     if x.format != Float::F64 {
         return lifted(x, FloatOp::Rcp, LIFT);
     }

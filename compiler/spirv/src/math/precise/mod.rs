@@ -86,9 +86,19 @@ fn ratio<'e>(a: Real<'e>, b: Real<'e>) -> Real<'e> {
     refined(a * reciprocal, |rough| (-b).fma(rough, a).fma(reciprocal, rough))
 }
 
+/// The nearest f64 to a quotient of mantissas. By Markstein's theorem, that takes the nearest to the reciprocal, which
+/// Newton's method finds for every divisor but the one whose bits are all set.
+fn nearest_ratio<'e>(a: Real<'e>, b: Real<'e>) -> Real<'e> {
+    let found = refined(elementary::reciprocal(b), |r| (-b).fma(r, 1.0).fma(r, r));
+    let reciprocal = b.like(1f64.next_up()).with_sign_of(b).when(b.abs().equals(1f64.next_down()), found);
+    let step = |quotient| (-b).fma(quotient, a).fma(reciprocal, quotient);
+    refined(a * reciprocal, |rough| step(step(rough)))
+}
+
 pub fn divide<'e>(a: Real<'e>, b: Real<'e>) -> Real<'e> {
     let ((a, up), (b, down)) = (a.frexp(), b.frexp());
-    ratio(a, b).scale(up - down)
+    let quotient = if a.format == Float::F64 { nearest_ratio(a, b) } else { ratio(a, b) };
+    quotient.scale(up - down)
 }
 
 /// Applies `root` to the mantissa alone, and returns half the exponent with it.
