@@ -194,6 +194,10 @@ impl Port<'_> {
         }
     }
 
+    pub fn note_invalidation(&mut self) {
+        self.watch.iter_mut().for_each(|watch| watch.has_invalidated = true);
+    }
+
     #[inline(always)]
     pub fn note(&mut self, address: u64, host: *mut u8, bytes: usize, usage: Use) -> Result<()> {
         if self.is_watched() { self.note_each(address, host, &Row::ZERO, 1, bytes, usage) } else { Ok(()) }

@@ -8,7 +8,7 @@ use std::ops::Range;
 use hashbrown::HashMap;
 
 use super::bytes::{Bytes, PAGE_BYTES};
-use super::client::{Client, Use};
+use super::client::{Client, Path, Use};
 use super::rules::{Access, Missing};
 use super::timeline::Timeline;
 use crate::fault::Result;
@@ -32,6 +32,8 @@ pub struct Watch<'j> {
     /// Who makes the next accesses, unless those need no barriers.
     pub client: Option<Client>,
     pub instruction: Option<u64>,
+    /// Whether a shader has invalidated its own vector caches, as it does to make earlier writes visible.
+    pub has_invalidated: bool,
     pages: Vec<Page>,
     indices: HashMap<Key, usize>,
     latest: Option<(Key, usize)>,
@@ -40,7 +42,7 @@ pub struct Watch<'j> {
 impl<'j> Watch<'j> {
     pub fn new(timeline: Timeline<'j>, view: &'j View, client: Client) -> Self {
         let (instruction, pages, indices, latest) = Default::default();
-        Self { timeline, view, client: Some(client), instruction, pages, indices, latest }
+        Self { timeline, view, client: Some(client), instruction, has_invalidated: false, pages, indices, latest }
     }
 
     /// Checks an access to the addresses `host`, which start at `address` for the GPU.
@@ -121,7 +123,12 @@ impl<'j> Watch<'j> {
             state.ledger.conflicts(*number, access, known, self.timeline.tracker.is_warm, |earlier, bytes, missing| {
                 let is_own_affair =
                     pipeline.synchronises_itself && access.client.is_shader() && earlier.client.is_shader();
-                if bytes.contains(byte) && !(is_own_affair && matches!(missing, Missing::Wait(_))) {
+                let is_seen_to = match missing {
+                    Missing::Wait(_) => is_own_affair,
+                    Missing::Invalidation(_) => self.has_invalidated && access.client.path == Path::Vector,
+                    Missing::BackendFlush => false,
+                };
+                if bytes.contains(byte) && !is_seen_to {
                     fault = Some(access.conflict(address, earlier, missing));
                 }
             });

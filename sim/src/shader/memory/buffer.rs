@@ -5,7 +5,7 @@ use std::sync::atomic::{Ordering, fence};
 use ochre_hw::Layout;
 use ochre_hw::descriptor::{BoundsCheck, BufferDescriptor, Select};
 use ochre_hw::format::Format;
-use ochre_hw::isa::{Buffer, Encoding, Flags, Smem, Type};
+use ochre_hw::isa::{Buffer, Encoding, Flags, Opcode, Smem, Type};
 
 use super::components::Components;
 use super::transfer::{Places, Space, Transfer};
@@ -101,6 +101,9 @@ impl Unit<'_, '_> {
     #[inline(always)]
     pub(in crate::shader) fn buffer(&mut self, inst: &Buffer, transfer: &Transfer) -> Result<()> {
         if !inst.op.has(Flags::LOAD | Flags::STORE | Flags::ATOMIC) {
+            if inst.op == Opcode::BufferGl1Inv {
+                self.port.note_invalidation();
+            }
             fence(Ordering::SeqCst);
             return Ok(());
         }
