@@ -9,6 +9,7 @@ use ochre_hw::surface::Dimensions;
 use ochre_ir::Dim;
 
 use super::CommandBuffer;
+use super::flush::Flush;
 use crate::boundary::In;
 use crate::buffer::Buffer;
 use crate::format::Format;
@@ -159,6 +160,17 @@ impl CommandBuffer {
         self.write_texels(Read::Load, from, to, size, Arguments::default());
     }
 
+    fn download(&mut self, image: &Image, buffer: &Buffer, regions: impl Iterator<Item = vk::BufferImageCopy>) {
+        let mut last_offset = None;
+        for region in regions {
+            // Amber reads every level back to the same place, and no barrier can come between regions.
+            if last_offset.replace(region.buffer_offset) == Some(region.buffer_offset) {
+                self.pending |= Flush::WAIT_COMPUTE;
+            }
+            self.copy_rows(buffer, image, region, false);
+        }
+    }
+
     fn copy_image(&mut self, from: &Image, to: &Image, region: vk::ImageCopy) {
         for ([from, to], size) in region::between(from, to, region) {
             self.write_texels(Read::Load, Operand::raw(from), Operand::raw(to), size, Arguments::default());
@@ -270,14 +282,12 @@ pub fn download(
     buffer: &Buffer,
     regions: &[vk::BufferImageCopy],
 ) {
-    regions.iter().for_each(|&region| cmd.copy_rows(buffer, image, region, false));
+    cmd.download(image, buffer, regions.iter().copied());
 }
 
 /// `vkCmdCopyImageToBuffer2`
 pub fn download2(cmd: &mut CommandBuffer, info: In<vk::CopyImageToBufferInfo2>) {
-    info.regions()
-        .iter()
-        .for_each(|region| cmd.copy_rows(info.dst_buffer(), info.src_image(), rows_from_version_2(&region), false));
+    cmd.download(info.src_image(), info.dst_buffer(), info.regions().iter().map(|region| rows_from_version_2(&region)));
 }
 
 /// `vkCmdCopyImage`
