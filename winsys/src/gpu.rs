@@ -80,7 +80,8 @@ impl Gpu {
         self.alive()?;
         for &id in self.contexts.read().iter() {
             match self.kernel.request(Ctx { op: ctx_op::QUERY_STATE2, id, ..Default::default() }) {
-                Ok(reply) if reply.state() & LOSSES == 0 => {}
+                // Linux clears the id. Mesa's no-op shim leaves the request, whose operation would read as guilt.
+                Ok(reply) if reply.state() & LOSSES == 0 || reply.id == id => {}
                 Err(Error::OutOfMemory) => return Err(Error::OutOfMemory),
                 _ => return Err(self.lose()),
             }
