@@ -30,8 +30,8 @@ fn bad_text_names_its_line_and_cause() {
 }
 
 #[test]
-fn any_name_comes_back_the_same() {
-    let mut shader = text::parse("shader \"\" compute").unwrap();
+fn any_header_comes_back_the_same() {
+    let mut shader = text::parse("shader \"\" compute topology=points").unwrap();
     shader.info.name = "a \"b\";\n%41\\\u{202e}".into();
     assert_eq!(text::parse(&shader.to_string()).unwrap().info, shader.info);
 }

@@ -25,12 +25,13 @@ impl Display for Info {
             _ => format!("{}{}", c.denormals.name(), if c.round_to_zero { ",rtz" } else { "" }),
         };
         let bytes = |count: u32| joined(Some(count).filter(|&count| count > 0), "");
+        let has_topology = self.stage == Stage::Mesh || self.mesh.topology != Default::default();
         let fields = [
             ("f32", controls(self.float_mode.f32)),
             ("f16_f64", controls(self.float_mode.f16_f64)),
             ("nv", bytes(self.mesh.is_nv.into())),
             ("payload", bytes(self.mesh.payload_bytes)),
-            ("topology", joined((self.stage == Stage::Mesh).then(|| self.mesh.topology.name()), "")),
+            ("topology", joined(has_topology.then(|| self.mesh.topology.name()), "")),
             ("vertices", bytes(self.mesh.max_vertices)),
             ("primitives", bytes(self.mesh.max_primitives)),
             ("modes", joined(flag_names(self.fragment).split_whitespace(), ",")),
