@@ -5,7 +5,7 @@
 
 pub mod access;
 pub mod rows;
-mod srgb;
+pub mod srgb;
 
 use half::f16;
 use ochre_hw::format::{Encoding, FormatInfo};
@@ -146,7 +146,7 @@ pub fn decode_component(bits: u32, width: u32, number: NumberType) -> u32 {
         NumberType::SNORM => normalise(signed, width - 1).max(-1.0),
         NumberType::USCALED => bits as f32,
         NumberType::SSCALED => signed as f32,
-        NumberType::SRGB => srgb::decode(bits),
+        NumberType::SRGB => srgb::decoder()(bits),
         _ if width == 32 => return bits,
         // The narrower floats are halves without a sign, and with fewer mantissa bits.
         _ => from_half(bits << 15u32.saturating_sub(width), false),

@@ -31,9 +31,11 @@ fn by_formula(value: f32) -> u32 {
     super::round_to_integer(f64::from(curved) * 255.0)
 }
 
+/// Takes the low byte. One decoder serves many values, with a single check that the table has been made.
 #[inline(always)]
-pub fn decode(byte: u32) -> f32 {
-    DECODED[byte as usize % 256]
+pub fn decoder() -> impl Fn(u32) -> f32 + Copy {
+    let table = &*DECODED;
+    move |byte| table[byte as usize % 256]
 }
 
 /// Out-of-range values saturate, and NaN is zero.
@@ -54,6 +56,6 @@ mod tests {
             assert_eq!(encode(value), by_formula(value), "{value}");
         }
         assert_eq!([-1.0, f32::NAN, 1.0, 7.0].map(encode), [0, 0, 255, 255]);
-        assert!((0..256).all(|byte| encode(decode(byte)) == byte));
+        assert!((0..256).all(|byte| encode(decoder()(byte)) == byte));
     }
 }

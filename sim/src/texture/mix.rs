@@ -111,20 +111,24 @@ impl<'r> Mix<'r> {
             each(|lane| across[lane] * down[lane] * scale[lane]),
         ];
         #[inline(always)]
-        fn add(sum: &Row, square: &[Row; 4], weights: &[Floats; 4], shift: usize, number: NumberType) -> Row {
+        fn add(sum: &Row, square: &[Row; 4], weights: &[Floats; 4], shift: usize, decode: impl Fn(u32) -> f32) -> Row {
             let mut sum = *sum;
             for (texels, weights) in square.iter().zip(weights) {
                 for lane in 0..ROW_LANES {
-                    let value = f32::from_bits(texel::decode_component(texels.0[lane] >> shift & 0xff, 8, number));
+                    let value = decode(texels.0[lane] >> shift & 0xff);
                     sum.0[lane] = (value * weights[lane] + f32::from_bits(sum.0[lane])).to_bits();
                 }
             }
             sum
         }
+        #[inline(always)]
+        fn unorm(byte: u32) -> f32 {
+            f32::from_bits(texel::decode_component(byte, 8, NumberType::UNORM))
+        }
         for (component, sum) in self.result.iter_mut().enumerate() {
             let added = match texel::number_of(self.number, component) {
-                NumberType::SRGB => add(sum, &square, &weights, 8 * component, NumberType::SRGB),
-                _ => add(sum, &square, &weights, 8 * component, NumberType::UNORM),
+                NumberType::SRGB => add(sum, &square, &weights, 8 * component, texel::srgb::decoder()),
+                _ => add(sum, &square, &weights, 8 * component, unorm),
             };
             sum.blend(&added, lanes.1);
         }
