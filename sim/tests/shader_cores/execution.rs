@@ -174,6 +174,6 @@ fn the_bvh_stack_visits_children_in_order() {
 fn an_instruction_of_the_global_data_share_is_no_load() {
     let mut rig = Rig::new(WaveSize::Wave32);
     rig.settings.strict = false;
-    let fault = rig.run(&[lds(DsOrderedCount, 2, 1, 1024)]).unwrap_err();
+    let fault = rig.run(&[Ds { gds: false, ..Ds::new(DsOrderedCount, Vgpr(1), 1024) }.into()]).unwrap_err();
     assert!(fault.to_string().contains("GDS is not modelled"), "{fault}");
 }
