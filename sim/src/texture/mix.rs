@@ -114,9 +114,9 @@ impl<'r> Mix<'r> {
         fn add(sum: &Row, square: &[Row; 4], weights: &[Floats; 4], shift: usize, decode: impl Fn(u32) -> f32) -> Row {
             let mut sum = *sum;
             for (texels, weights) in square.iter().zip(weights) {
-                for lane in 0..ROW_LANES {
+                for (lane, weight) in weights.iter().enumerate() {
                     let value = decode(texels.0[lane] >> shift & 0xff);
-                    sum.0[lane] = (value * weights[lane] + f32::from_bits(sum.0[lane])).to_bits();
+                    sum.0[lane] = (value * weight + f32::from_bits(sum.0[lane])).to_bits();
                 }
             }
             sum
