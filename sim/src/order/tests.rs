@@ -104,7 +104,7 @@ fn an_invalidation_counts_only_after_the_wait() {
     let rig = Rig::new();
     let job = rig.submit(GRAPHICS, false);
     let ring = job.start(GRAPHICS).unwrap();
-    assert_says(rig.read(ring, shader(), 0), "may miss what the host wrote");
+    assert_says(rig.read(ring, shader(), 4096), "may miss what the host wrote");
     rig.write(ring, shader(), 0).unwrap();
     invalidate_all(ring);
     ring.event(Event::CS_PARTIAL_FLUSH);
