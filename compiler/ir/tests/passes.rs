@@ -22,6 +22,7 @@ fn bad_text_names_its_line_and_cause() {
         ("%a = load buffer 3 undef:w4, 0", "line 2: an access has 1 or 2 bytes, or up to 16 words"),
         ("%a = tuple 1:w3, 0", "line 2: a constant has at most two words"),
         ("%a = barrier device device", "line 2: this operation has no result"),
+        ("return 0, 0, 0, 0, 0", "line 2: an operation has at most four operands"),
         ("loop", "line 2: a region has no end"),
     ] {
         let error = text::parse(&format!("shader \"bad\" compute\n{body}")).unwrap_err();

@@ -333,6 +333,7 @@ impl<'a> Parser<'a> {
     fn inst(&mut self, word: &str, result: Option<(&'a str, Type)>, mut words: Words) -> Parsed<()> {
         let (op, flags) = (words.op(word)?, words.flags());
         let operands = self.operands(words)?;
+        require(operands.len() <= crate::shader::INLINE_OPERANDS, "an operation has at most four operands")?;
         let types: Vec<Type> = operands.iter().map(|&operand| self.b.ty(operand)).collect();
         let (name, declared) = result.unwrap_or(("", Type::Void));
         let ty =
