@@ -5,7 +5,7 @@ use ash::vk::{self, QueryPipelineStatisticFlags as Statistics};
 use ochre_client::{Commands, GraphicsInfo};
 
 use crate::stages::Flavour::{Ext, Nv};
-use crate::stages::{PIXELS, SIDE, Stage, marks, pipeline, query_pool, set_vertex};
+use crate::stages::{PIXELS, Payload, SIDE, Stage, marks, pipeline, query_pool, set_vertex};
 use crate::suite::meshes::{check_payloads, drawn, relay};
 use crate::support::{Uses, gpu, in_child};
 
@@ -26,6 +26,18 @@ fn eight_vertices() -> String {
 #[test]
 fn payloads_of_any_size_and_type_reach_the_mesh_shader() -> Result<()> {
     check_payloads(Nv, draw)
+}
+
+#[test]
+fn a_payload_in_shared_memory_need_not_be_written_whole() -> Result<()> {
+    let payload = Some(Payload { bits: 8, count: 64 });
+    let at = "%at = OpAccessChain %item %payload %_0 %_1";
+    let task = format!("{at}  %narrow = OpUConvert %u8 %_9  OpStore %at %narrow  %groups = OpCopyObject %u32 %_1");
+    let mesh =
+        format!("{at}  %narrow = OpLoad %u8 %at  %value = OpUConvert %u32 %narrow  %pixel = OpCopyObject %u32 %_0");
+    let stages = [Nv.task(1, payload, &task), Nv.point(payload, &mesh)];
+    assert_eq!(drawn(&Nv.uses().gpu()?, &stages, |commands| draw(commands, 1))?, [(0, 9)]);
+    Ok(())
 }
 
 #[test]

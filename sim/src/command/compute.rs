@@ -66,6 +66,7 @@ impl Ring<'_> {
             lds_bytes: rsrc2.lds_size * chip.lds_encoding_granule(),
             scratch: rsrc2.scratch_en.then(scratch).transpose()?,
             border_colors: registers.address::<TaCsBcBaseAddr, TaCsBcBaseAddrHi>(0).ok(),
+            has_payload: initiator.amp_shader_en,
         })
     }
 

@@ -92,6 +92,7 @@ impl<'j> Stage<'j> {
             lds_bytes: second.lds_size * environment.chip.lds_encoding_granule(),
             scratch: second.scratch_en.then(|| scratch(environment, registers)).transpose()?,
             border_colors: border_colors(registers),
+            has_payload: false,
         };
         Ok(Self { launch: Launch::new(environment, program), parameter_offset: 0 })
     }
@@ -110,6 +111,7 @@ impl<'j> Stage<'j> {
             lds_bytes: parameter_offset + attributes as u32 * PARAMETER_BYTES,
             scratch: second.scratch_en.then(|| scratch(environment, registers)).transpose()?,
             border_colors: border_colors(registers),
+            has_payload: false,
         };
         Ok(Self { launch: Launch::new(environment, program), parameter_offset })
     }

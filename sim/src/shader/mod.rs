@@ -51,6 +51,8 @@ pub struct Program {
     pub scratch: Option<Scratch>,
     /// The table of custom border colours, if the job has named one.
     pub border_colors: Option<u64>,
+    /// Whether it is a task shader, which may copy its payload out of LDS.
+    pub has_payload: bool,
 }
 
 impl Program {

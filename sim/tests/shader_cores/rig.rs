@@ -83,6 +83,7 @@ impl Rig {
                 lds_bytes: 1024,
                 scratch,
                 border_colors: None,
+                has_payload: false,
             },
             settings: Settings { strict: true, ..Settings::default() },
             threads: wave.lanes(),

@@ -31,7 +31,7 @@ pub struct Checker {
 impl Checker {
     /// Readies it for a new wave.
     pub fn reset(&mut self, program: &Program, transitions: &mut Transitions) {
-        self.undefined.reset(program.wave);
+        self.undefined.reset(program);
         self.timing = transitions.start(program.vgprs as usize);
     }
 }

@@ -8,11 +8,12 @@ use std::ops::Range;
 
 use ochre_hw::crash;
 use ochre_hw::isa::Opcode::{self, *};
-use ochre_hw::isa::{Dpp, Encoding, Flags, Inst, RegFile, RegUse, Role, Sgpr, WaveSize};
+use ochre_hw::isa::{Dpp, Encoding, Flags, Inst, RegFile, RegUse, Role, Sgpr};
 
 use super::Verdict;
 use super::registers::{Listed, REGISTERS, RegisterSet, name, numbers, numbers_of};
 use crate::fault::{Result, fault};
+use crate::shader::Program;
 
 /// The lanes in which a value is undefined, and the register that is to blame. A scalar has all lanes or none.
 #[derive(Clone, Copy)]
@@ -91,6 +92,7 @@ pub struct Undefined {
     scc: Taint,
     /// The lanes that the wave has.
     lanes: u64,
+    has_payload: bool,
     /// That of the memory instruction that is running.
     pub address: u64,
 }
@@ -103,15 +105,17 @@ impl Default for Undefined {
             partial: [CLEAN; _],
             scc: CLEAN,
             lanes: 0,
+            has_payload: false,
             address: 0,
         }
     }
 }
 
 impl Undefined {
-    pub(super) fn reset(&mut self, wave: WaveSize) {
+    pub(super) fn reset(&mut self, program: &Program) {
         (self.tainted, self.untouched) = (RegisterSet::ALL, RegisterSet::ALL);
-        (self.scc, self.lanes) = (CLEAN, u64::MAX >> (64 - wave.lanes()));
+        (self.scc, self.lanes) = (CLEAN, u64::MAX >> (64 - program.wave.lanes()));
+        self.has_payload = program.has_payload;
         self.define(RegFile::Scalar, Sgpr::EXEC.0.into()..128);
     }
 
@@ -241,6 +245,11 @@ impl Undefined {
             Encoding::Scratch => reads.clone().count() - op.info().sources(),
             _ if matches!(inst, Inst::Buffer(store) if store.idxen && op.has(Flags::STORE)) => {
                 reads.clone().count() - 1
+            }
+            // A payload is copied whole, with its padding and the members that were not set.
+            _ if self.has_payload && matches!(inst, Inst::Buffer(_)) && op.has(Flags::STORE) => {
+                let is_copy = reads.clone().next_back().is_some_and(|data| self.of(data).origin >= UNWRITTEN_LDS);
+                reads.clone().count() - usize::from(is_copy)
             }
             _ => usize::MAX,
         };
