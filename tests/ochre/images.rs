@@ -20,6 +20,24 @@ fn packed_and_padded_formats_are_converted_exactly_with_a_filter_for_chroma_alon
     check_conversions(gpu, &layouts, Some(Filter::NEAREST), 1e-5)
 }
 
+#[test]
+fn regions_that_overlap_in_the_buffer_land_in_order() -> Result<()> {
+    let gpu = gpu()?;
+    let usage = Usage::TRANSFER_SRC | Usage::TRANSFER_DST;
+    let image = gpu.image(Image::info(Format::R32_UINT, 2, 2).mip_levels(2).usage(usage))?;
+    let (source, target) = (gpu.buffer(&[1u32, 2, 3, 4, 5])?, gpu.buffer(&[0u32; 5])?);
+    gpu.run(Family::Compute, |commands| {
+        commands.copy_to_image(source, image, image.level(0));
+        commands.copy_to_image(source, image, image.level(1).buffer_offset(16));
+        commands.barrier();
+        let regions = [image.level(0), image.level(1).buffer_offset(16), image.level(1).buffer_offset(12)];
+        let layout = vk::ImageLayout::GENERAL;
+        unsafe { gpu.device.cmd_copy_image_to_buffer(commands.handle, image.handle, layout, target.handle, &regions) };
+    })?;
+    assert_eq!(target.read::<u32>(), [1, 2, 3, 5, 5]);
+    Ok(())
+}
+
 /// Each last level is 2 by 2 blocks, where halving the first level's blocks would give 1 by 1.
 fn check_views_of_blocks(cases: &[(vk::ImageType, u32, u32)]) -> Result<()> {
     let gpu = gpu()?;

@@ -149,9 +149,7 @@ impl CommandBuffer {
     }
 
     fn copy_rows(&mut self, buffer: &Buffer, image: &Image, region: vk::BufferImageCopy, to_image: bool) {
-        let spacing = [region.buffer_row_length, region.buffer_image_height];
-        let Rows { corner, size, pitches } =
-            Rows::new(image, region.image_subresource, region.image_offset, region.image_extent, spacing);
+        let Rows { corner, size, pitches } = rows_of(image, region);
         let format = corner.plane.format.raw();
         let pitches = pitches.map(|texels| texels * u64::from(format.parts()));
         let (rows, image) =
@@ -160,13 +158,17 @@ impl CommandBuffer {
         self.write_texels(Read::Load, from, to, size, Arguments::default());
     }
 
+    /// Regions that overlap in the buffer land in order, as a program cannot put a barrier between them.
     fn download(&mut self, image: &Image, buffer: &Buffer, regions: impl Iterator<Item = vk::BufferImageCopy>) {
-        let mut last_offset = None;
+        let (mut busy_start, mut busy_end) = (u64::MAX, 0);
         for region in regions {
-            // Amber reads every level back to the same place, and no barrier can come between regions.
-            if last_offset.replace(region.buffer_offset) == Some(region.buffer_offset) {
+            let (start, end) = (region.buffer_offset, region.buffer_offset + rows_of(image, region).bytes());
+            (busy_start, busy_end) = if start < busy_end && busy_start < end {
                 self.pending |= Flush::WAIT_COMPUTE;
-            }
+                (start, end)
+            } else {
+                (start.min(busy_start), end.max(busy_end))
+            };
             self.copy_rows(buffer, image, region, false);
         }
     }
@@ -234,6 +236,11 @@ impl CommandBuffer {
             self.convert_texels(Read::Filter, source, target, size, arguments);
         }
     }
+}
+
+fn rows_of(image: &Image, region: vk::BufferImageCopy) -> Rows<'_> {
+    let spacing = [region.buffer_row_length, region.buffer_image_height];
+    Rows::new(image, region.image_subresource, region.image_offset, region.image_extent, spacing)
 }
 
 fn rows_from_version_2(region: &vk::BufferImageCopy2) -> vk::BufferImageCopy {

@@ -57,6 +57,13 @@ impl<'a> Rows<'a> {
             .map(u64::from);
         Self { corner, size: corner.size(part, extent), pitches: [across, across * down] }
     }
+
+    /// From the first element in memory to the end of the last.
+    pub fn bytes(&self) -> u64 {
+        let [width, height, depth] = self.size.map(u64::from);
+        let elements = depth.saturating_sub(1) * self.pitches[1] + height.saturating_sub(1) * self.pitches[0] + width;
+        elements * u64::from(self.corner.plane.format.bytes())
+    }
 }
 
 /// The corners and size of a copy between images, for each plane that it covers.
