@@ -110,13 +110,17 @@ fn what_cannot_be_compiled_is_named() {
     for (source, message) in [
         ("compute size=2048,1,1", "the shader needs 2048 invocations in a workgroup, but the limit is 1024"),
         ("compute shared=70000", "the shader needs 70000 bytes of shared memory, but the limit is 65536"),
-        ("compute wave=16", "the AMD back end cannot compile waves of 16 lanes"),
         ("compute\n%q = div.u lane_id, local_id.x\nstore shared 4 0, 0, %q", "cannot compile `Int(DivU)`"),
     ] {
         let shader = parse(&format!("shader \"bad\" {source}"));
         let error: Error = ochre_amd::compile(&shader, &Options::new(Chip::NAVI31), &mut ()).unwrap_err();
         assert!(error.to_string().contains(message), "{error}");
     }
+    // The IR's text cannot say this.
+    let mut narrow = parse("shader \"bad\" compute");
+    narrow.info.wave_size = 16;
+    let error = ochre_amd::compile(&narrow, &Options::new(Chip::NAVI31), &mut ()).unwrap_err();
+    assert_eq!(error.to_string(), "the AMD back end cannot compile waves of 16 lanes");
 }
 
 /// Eight matrices, each needed at the start and again at the end, do not fit in the scalar registers.
