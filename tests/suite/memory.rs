@@ -94,8 +94,13 @@ fn the_budget_counts_what_is_allocated() -> Result<()> {
         unsafe { gpu.instance.get_physical_device_memory_properties2(gpu.physical, &mut properties) };
         budget.heap_usage.iter().sum::<u64>()
     };
-    let before = usage();
-    gpu.memory(vk::MemoryRequirements::default().size(64 << 20).memory_type_bits(1), Default::default())?;
-    assert!(usage() >= before + (64 << 20));
-    Ok(())
+    // Usage is the whole process's, so another test can hide a rise by freeing memory at that moment.
+    for _ in 0..8 {
+        let before = usage();
+        gpu.memory(vk::MemoryRequirements::default().size(64 << 20).memory_type_bits(1), Default::default())?;
+        if usage() >= before + (64 << 20) {
+            return Ok(());
+        }
+    }
+    anyhow::bail!("allocations do not raise the usage")
 }
