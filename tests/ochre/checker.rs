@@ -199,6 +199,14 @@ fn unwritten_shared_memory_may_be_read_and_discarded() -> Result<()> {
 }
 
 #[test]
+fn a_load_at_an_unwritten_index_may_be_discarded() -> Result<()> {
+    let load =
+        "%index = OpLoad %u32 %other  %from = OpAccessChain %word_ptr %out %_0 %index  %value = OpLoad %u32 %from";
+    let discard = format!("{load}  %is_bad = OpIEqual %bool %x %_0  %result = OpSelect %u32 %is_bad %_0 %value");
+    finds((63, &*discard), (63, &format!("{load}  %result = OpCopyObject %u32 %value")), use_shared_memory, UNWRITTEN)
+}
+
+#[test]
 fn shared_memory_stays_unwritten_through_a_copy_and_an_atomic_sum() -> Result<()> {
     let passed_on = "%value = OpLoad %u32 %other  OpControlBarrier %_2 %_2 %_264  OpStore %own %value
         OpControlBarrier %_2 %_2 %_264  %old = OpAtomicIAdd %u32 %other %_2 %_0 %_1

@@ -209,6 +209,7 @@ impl Undefined {
                 Inst::Salu(_) | Inst::Valu(_) if merges(op) => sources.reduce(Taint::and).unwrap_or(CLEAN),
                 Inst::Salu(_) | Inst::Valu(_) if !is_opaque(op) => taint,
                 Inst::Salu(_) | Inst::Valu(_) | Inst::Dual(_) | Inst::Export(_) => CLEAN,
+                Inst::Buffer(_) if op.has(Flags::LOAD) && self.only_strays_in_range(registers) => taint,
                 _ => self.memory(inst, registers, exec).map(|()| CLEAN)?,
             };
         }
@@ -232,6 +233,15 @@ impl Undefined {
             self.scc = taint.uniform(self.lanes);
         }
         Ok(())
+    }
+
+    /// Whether all that is undefined in a buffer load is an offset from unwritten LDS. The descriptor's range makes that
+    /// safe, and kernels fill the unused rows of a tile so. What is loaded is then undefined in its turn.
+    fn only_strays_in_range(&self, registers: &[RegUse]) -> bool {
+        registers.iter().filter(|used| used.role != Role::Write).all(|used| {
+            let taint = self.of(used);
+            taint.lanes == 0 || used.file == RegFile::Vector && taint.origin >= UNWRITTEN_LDS
+        })
     }
 
     /// Spills, shared memory and the indexed attribute ring may hold undefined values, so there only the address counts.
