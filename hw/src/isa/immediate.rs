@@ -134,10 +134,7 @@ pub struct HwRegField {
 
 impl HwRegField {
     pub const MODE: u8 = 1;
-    pub const STATUS: u8 = 2;
     pub const SH_MEM_BASES: u8 = 15;
-    pub const HW_ID1: u8 = 23;
-    pub const HW_ID2: u8 = 24;
     pub const SHADER_CYCLES: u8 = 29;
 
     #[inline]
@@ -156,7 +153,6 @@ impl HwRegField {
 pub struct Message(pub u16);
 
 impl Message {
-    pub const HS_TESSFACTOR: Message = Message(2);
     pub const DEALLOC_VGPRS: Message = Message(3);
     pub const GS_ALLOC_REQ: Message = Message(9);
     pub const GET_REALTIME: Message = Message(131);

@@ -317,10 +317,6 @@ impl Opcode {
         *BY_NUMBER[encoding as usize].get(number as usize)?
     }
 
-    pub fn from_mnemonic(mnemonic: &str) -> Option<Opcode> {
-        ALL.iter().copied().find(|op| op.mnemonic() == mnemonic)
-    }
-
     /// Whether the opcode can be combined with a DPP lane selection.
     pub fn allows_dpp(self) -> bool {
         let info = self.info();

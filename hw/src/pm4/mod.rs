@@ -39,9 +39,6 @@ layout!(
 );
 
 impl Header {
-    /// The longest body that a header can announce.
-    pub const MAX_BODY: usize = 0x3fff;
-
     #[inline]
     pub fn new(opcode: Opcode, body_dwords: usize) -> Self {
         use Opcode as O;
