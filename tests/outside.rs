@@ -27,7 +27,9 @@ const RADV_MANIFEST: &str = "/usr/share/vulkan/icd.d/radeon_icd.json";
 #[test]
 fn radv_passes_on_the_simulator() -> Result<()> {
     ensure!(Path::new(RADV_MANIFEST).exists(), "RADV is not installed");
-    let variables = [("VK_DRIVER_FILES", RADV_MANIFEST), ("LD_PRELOAD", &simulator()?), ("RADV_DEBUG", "nodcc,nohiz")];
+    let (simulator, checks) = (simulator()?, ("OCHRE_SIM", "strict,warm"));
+    let variables =
+        [("VK_DRIVER_FILES", RADV_MANIFEST), ("LD_PRELOAD", &simulator), ("RADV_DEBUG", "nodcc,nohiz"), checks];
     run_tests(SUITE, Driver::Loader, &variables).map(drop)
 }
 

@@ -11,7 +11,7 @@ const CHILD: &str = "OCHRE_TEST_CHILD";
 /// Tests must compile what they ask for, and must leave the user's own caches alone.
 const SETTINGS: [(&str, &str); 4] = [
     ("OCHRE_DEVICE", "sim"),
-    ("OCHRE_SIM", "strict,warm"),
+    ("OCHRE_SIM", "strict,warm,pedantic"),
     ("OCHRE_CACHE_SIZE", "0"),
     ("MESA_SHADER_CACHE_DISABLE", "true"),
 ];

@@ -9,6 +9,7 @@ const WORDS: WordList = WordList {
     words: &[
         ("strict", "lose the device on a missing barrier or wait, a hazard, or use of undeclared or unwritten state"),
         ("warm", "with strict: demand an invalidation even of a cache that has not read the line"),
+        ("pedantic", "with strict: also demand two waits that valid programs on other drivers may leave out"),
         ("stats", "print what each submission executed"),
         ("trace", "print each packet as it executes, and the shader code that it reaches"),
         ("instructions", "print each shader instruction as it executes, with its result"),
@@ -24,6 +25,7 @@ const WORDS: WordList = WordList {
 pub struct Settings {
     pub strict: bool,
     pub warm: bool,
+    pub pedantic: bool,
     pub stats: bool,
     pub trace: bool,
     pub instructions: bool,
@@ -49,6 +51,7 @@ impl Settings {
         Self {
             strict: words.has("strict"),
             warm: words.has("warm"),
+            pedantic: words.has("pedantic"),
             stats: words.has("stats"),
             trace: words.has("trace"),
             instructions: words.has("instructions"),

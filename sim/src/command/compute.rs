@@ -8,9 +8,8 @@ use ochre_hw::regs::*;
 
 use super::ring::Ring;
 use crate::fault::{Result, ensure};
-use crate::order::Unit;
 use crate::registers::Work;
-use crate::shader::{ComputeDispatch, FloatMode, Launch, Program, Scratch};
+use crate::shader::{ComputeDispatch, FloatMode, Launch, Program, Scratch, Stage};
 
 impl Ring<'_> {
     pub fn dispatch_indirect(&mut self, packet: RawPacket) -> Result<()> {
@@ -57,8 +56,7 @@ impl Ring<'_> {
             })
         };
         Ok(Program {
-            stage: if initiator.amp_shader_en { "task" } else { "compute" },
-            unit: Unit::Compute,
+            stage: if initiator.amp_shader_en { Stage::Task } else { Stage::Compute },
             address: registers.address::<ComputePgmLo, ComputePgmHi>(0)?,
             wave,
             vgprs: (rsrc1.vgprs + 1) * wave.vgpr_encoding_granule(),
@@ -66,7 +64,7 @@ impl Ring<'_> {
             lds_bytes: rsrc2.lds_size * chip.lds_encoding_granule(),
             scratch: rsrc2.scratch_en.then(scratch).transpose()?,
             border_colors: registers.address::<TaCsBcBaseAddr, TaCsBcBaseAddrHi>(0).ok(),
-            has_payload: initiator.amp_shader_en,
+            spans_compute_units: rsrc1.wgp_mode,
         })
     }
 

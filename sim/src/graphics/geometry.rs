@@ -8,7 +8,7 @@ use ochre_hw::regs::*;
 use super::assembly::Subgroup;
 use super::meshlet::{Meshlet, Primitive, RING_INTERLEAVE, Target, Vertex};
 use super::rate::{ExportedRates, Rate};
-use super::stage::{Record, Stage};
+use super::stage::{Export, Record, Stage};
 use crate::fault::{Result, ensure, fault};
 use crate::memory::Port;
 use crate::parallel;
@@ -221,6 +221,18 @@ impl<'j> GeometryStage<'j> {
         Ok(counts)
     }
 
+    /// If all primitives are culled, the attribute ring's entry goes to the next workgroup right after the last export
+    /// (Mesa's `has_attr_ring_wait_bug`). RADV's own mesh shaders mostly do not wait.
+    fn check_attribute_wait(&self, export: &Export, input: &Input) -> Result<()> {
+        let must_wait = match input {
+            Input::Vertices(_) => export.target != ExportTarget::PRIMITIVE && self.slots > 0,
+            _ => self.environment.settings.pedantic,
+        };
+        let is_early = must_wait && export.done && export.stores_pending;
+        ensure!(!is_early, "the last export comes before the attribute stores are waited for");
+        Ok(())
+    }
+
     fn gather(&self, record: &Record, input: &Input) -> Result<Meshlet> {
         let [vertex_count, primitive_count] = self.allocation(record, input)?;
         let mut vertices = vec![Vertex::default(); vertex_count];
@@ -240,6 +252,7 @@ impl<'j> GeometryStage<'j> {
                     .map(move |lane| (first + lane, export.values(lane)))
                     .filter(move |(row, _)| *row < count)
             };
+            self.check_attribute_wait(export, input)?;
             if export.target == ExportTarget::PRIMITIVE {
                 rows(primitive_count).for_each(|(row, values)| primitives[row] = Some([values[0], values[1]]));
                 continue;
@@ -251,10 +264,6 @@ impl<'j> GeometryStage<'j> {
                 .and_then(|index| (0..4).filter(|&meaning| present[meaning]).nth(index.into()));
             let meaning =
                 meaning.ok_or_else(|| fault!("PA_CL_VS_OUT_CNTL expects no export to target {}", export.target.0))?;
-            // Pixel waves may start at once. RADV's mesh shaders do not wait, so only vertex shaders are held to this.
-            let is_early =
-                export.done && export.stores_pending && self.slots > 0 && matches!(input, Input::Vertices(_));
-            ensure!(!is_early, "the last position is exported before the attribute stores are waited for");
             for (row, values) in rows(vertex_count) {
                 let (vertex, floats) = (&mut vertices[row], values.map(f32::from_bits));
                 match meaning {

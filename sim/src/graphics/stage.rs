@@ -6,7 +6,6 @@ use ochre_hw::regs::*;
 
 use crate::fault::{Result, ensure};
 use crate::memory::Port;
-use crate::order::Unit;
 use crate::registers::Registers;
 use crate::shader::{self, Core, Environment, FloatMode, Launch, Program, ROW_LANES, Scratch, WaveStart, Workgroup};
 use crate::statistics::Statistics;
@@ -83,8 +82,7 @@ impl<'j> Stage<'j> {
         let stages = registers.get::<VgtShaderStagesEn>()?;
         let wave = wave_size(stages.gs_w32_en);
         let program = Program {
-            stage: if stages.gs_fast_launch == 0 { "vertex" } else { "mesh" },
-            unit: Unit::Geometry,
+            stage: if stages.gs_fast_launch == 0 { shader::Stage::Vertex } else { shader::Stage::Mesh },
             address: registers.address::<SpiShaderPgmLoEs, SpiShaderPgmHiEs>(0)?,
             wave,
             vgprs: (first.vgprs + 1) * wave.vgpr_encoding_granule(),
@@ -92,7 +90,7 @@ impl<'j> Stage<'j> {
             lds_bytes: second.lds_size * environment.chip.lds_encoding_granule(),
             scratch: second.scratch_en.then(|| scratch(environment, registers)).transpose()?,
             border_colors: border_colors(registers),
-            has_payload: false,
+            spans_compute_units: first.wgp_mode,
         };
         Ok(Self { launch: Launch::new(environment, program), parameter_offset: 0 })
     }
@@ -102,8 +100,7 @@ impl<'j> Stage<'j> {
         let wave = wave_size(registers.get::<SpiPsInControl>()?.ps_w32_en);
         let parameter_offset = second.extra_lds_size * environment.chip.lds_allocation_granule();
         let program = Program {
-            stage: "pixel",
-            unit: Unit::Pixel,
+            stage: shader::Stage::Pixel,
             address: registers.address::<SpiShaderPgmLoPs, SpiShaderPgmHiPs>(0)?,
             wave,
             vgprs: (first.vgprs + 1) * wave.vgpr_encoding_granule(),
@@ -111,7 +108,7 @@ impl<'j> Stage<'j> {
             lds_bytes: parameter_offset + attributes as u32 * PARAMETER_BYTES,
             scratch: second.scratch_en.then(|| scratch(environment, registers)).transpose()?,
             border_colors: border_colors(registers),
-            has_payload: false,
+            spans_compute_units: false,
         };
         Ok(Self { launch: Launch::new(environment, program), parameter_offset })
     }

@@ -2,6 +2,7 @@
 
 use std::cell::UnsafeCell;
 use std::marker::PhantomData;
+use std::ops::Range;
 use std::ptr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, AtomicU64};
@@ -183,15 +184,22 @@ impl Port<'_> {
     /// Says who makes the next accesses, or with `None` that they need no barriers.
     #[inline(always)]
     pub fn act_as(&mut self, client: impl Into<Option<Client>>) {
-        self.act_for(client.into(), None);
+        if let Some(watch) = &mut self.watch {
+            (watch.client, watch.instruction, watch.keeps_accesses) = (client.into(), None, false);
+        }
     }
 
-    /// As [`Self::act_as`], for the shader instruction at an address.
+    /// As [`Self::act_as`], for the shader instruction at an address. It may ask to have its [accesses](Self::accesses).
     #[inline(always)]
-    pub fn act_for(&mut self, client: Option<Client>, instruction: Option<u64>) {
+    pub fn act_for(&mut self, client: Client, instruction: u64, keeps_accesses: bool) {
         if let Some(watch) = &mut self.watch {
-            (watch.client, watch.instruction) = (client, instruction);
+            (watch.client, watch.instruction, watch.keeps_accesses) = (Some(client), Some(instruction), keeps_accesses);
+            watch.accesses.clear();
         }
+    }
+
+    pub fn accesses(&self) -> &[(Range<u64>, Use)] {
+        self.watch.as_ref().map_or(&[], |watch| &watch.accesses)
     }
 
     pub fn note_invalidation(&mut self) {
@@ -217,12 +225,7 @@ impl Port<'_> {
         let Some(watch) = &mut self.watch else { return Ok(()) };
         let Some(client) = watch.client else { return Ok(()) };
         let client = if usage == Use::Atomic { Client { path: Path::Coherent, ..client } } else { client };
-        let mut starts = lanes_of(lanes).map(|lane| offsets.0[lane] as usize).peekable();
-        while let Some(start) = starts.next() {
-            let mut end = start + bytes;
-            while let Some(next) = starts.next_if(|next| (start..=end).contains(next)) {
-                end = end.max(next + bytes);
-            }
+        for Range { start, end } in offsets.runs(lanes, bytes) {
             let run = host.addr().wrapping_add(start)..host.addr().wrapping_add(end);
             watch.touch(address.wrapping_add(start as u64), run, client, usage)?;
         }
@@ -326,7 +329,7 @@ impl<'v> Port<'v> {
         address: u64,
         length: usize,
         access: Access,
-        mut visit: impl FnMut(*mut u8, std::ops::Range<usize>),
+        mut visit: impl FnMut(*mut u8, Range<usize>),
     ) -> Result<()> {
         let mut done = 0;
         while done < length {

@@ -13,7 +13,7 @@
 //! | `rules` | Which pairs of accesses need what between them |
 //! | `watch` | One thread's accesses, checked as they happen |
 //!
-//! The accesses of one packet are not compared with each other: that is the shader's own affair.
+//! The accesses of one packet are not compared here: the shader cores check a shader's own fences.
 
 mod bytes;
 mod client;
@@ -30,3 +30,5 @@ pub use client::{Client, Gate, Path, Unit, Use};
 pub use timeline::Timeline;
 pub use tracker::{Submission, Tracker};
 pub use watch::Watch;
+
+pub use crate::command::RingId;

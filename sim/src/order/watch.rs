@@ -32,6 +32,9 @@ pub struct Watch<'j> {
     /// Who makes the next accesses, unless those need no barriers.
     pub client: Option<Client>,
     pub instruction: Option<u64>,
+    /// If asked for, the GPU addresses that the instruction has touched.
+    pub accesses: Vec<(Range<u64>, Use)>,
+    pub keeps_accesses: bool,
     /// Whether a shader has invalidated its own vector caches, as it does to make earlier writes visible.
     pub has_invalidated: bool,
     pages: Vec<Page>,
@@ -41,8 +44,9 @@ pub struct Watch<'j> {
 
 impl<'j> Watch<'j> {
     pub fn new(timeline: Timeline<'j>, view: &'j View, client: Client) -> Self {
-        let (instruction, pages, indices, latest) = Default::default();
-        Self { timeline, view, client: Some(client), instruction, has_invalidated: false, pages, indices, latest }
+        let (instruction, accesses, keeps_accesses, has_invalidated, pages, indices, latest) = Default::default();
+        let client = Some(client);
+        Self { timeline, view, client, instruction, accesses, keeps_accesses, has_invalidated, pages, indices, latest }
     }
 
     /// Checks an access to the addresses `host`, which start at `address` for the GPU.
@@ -65,6 +69,10 @@ impl<'j> Watch<'j> {
             page.touched.insert(bytes.clone());
             if page.access.instruction != self.instruction {
                 page.access.instruction = None;
+            }
+            if self.keeps_accesses && page.is_checked {
+                let first = address & ADDRESS_MASK;
+                self.accesses.push((first..first + bytes.len() as u64, usage));
             }
             if page.suspect.is_some() {
                 self.examine(index, address, bytes.clone())?;

@@ -63,7 +63,7 @@ static TABLE: &[Classes] = classes! {
         ComputeStart, ComputeNumThread, ComputePgmLo, ComputePgmHi, ComputeDispatchScratchBaseLo,
         ComputeDispatchScratchBaseHi, ComputePgmRsrc2, ComputeTmpringSize, ComputeUserData, TaCsBcBaseAddr,
         TaCsBcBaseAddrHi,
-        ComputePgmRsrc1 { sgprs: Harmless, priority: [0], wgp_mode: Unchecked, mem_ordered: [1], fwd_progress: [0] };
+        ComputePgmRsrc1 { sgprs: Harmless, priority: [0], mem_ordered: [1], fwd_progress: [0] };
     Harmless:
         ComputePerfcountEnable, ComputeResourceLimits!, ComputeDispatchInterleave!, ComputeDispatchTunnel!,
         SqThreadTraceUserdata, ComputePgmRsrc3! { shared_vgpr_cnt: [0] };
@@ -80,7 +80,7 @@ static TABLE: &[Classes] = classes! {
         SpiTmpringSize, SpiGfxScratchBaseLo, SpiGfxScratchBaseHi, GeMaxOutputPerSubgroup, VgtPrimitiveType,
         GeMinVtxIndx, GeIndxOffset, VgtNumInstances, GeMaxVtxIndx, GeStereoCntl!, GeVrsRate, VgtGsOutPrimType,
         SpiAttributeRingBase, VgtDrawPayloadCntl, VgtDrawInitiator { not_eop: Harmless },
-        SpiShaderPgmRsrc1Gs { sgprs: Harmless, priority: [0], mem_ordered: [1], fwd_progress: [0], wgp_mode: Unchecked },
+        SpiShaderPgmRsrc1Gs { sgprs: Harmless, priority: [0], mem_ordered: [1], fwd_progress: [0] },
         SpiShaderPgmRsrc2Gs { oc_lds_en: [0], shared_vgpr_cnt: [0] },
         VgtPrimitiveidEn { primitiveid_en: Unchecked, disable_reset_on_eoi: [0] },
         VgtShaderStagesEn {

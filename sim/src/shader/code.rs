@@ -13,7 +13,7 @@ use ochre_hw::isa::{self, Flags, Inst, Opcode};
 use super::alu::{Lowering, Step};
 use super::memory::Transfer;
 use super::progress::Effort;
-use super::strict::{Footprint, Listed};
+use super::strict::{Footprint, Listed, Waits};
 use super::wave::FloatMode;
 use crate::fault::{Fault, Result};
 use crate::memory::{Access, Port};
@@ -48,6 +48,8 @@ pub struct Op {
     pub next: u64,
     /// Whether `inst` remains to be executed after the steps.
     pub has_effect: bool,
+    /// Those of all its instructions.
+    pub waits: Waits,
 }
 
 /// Straight-line code. Only its last instruction can branch, wait at a barrier, or change the float mode.
@@ -134,11 +136,12 @@ impl Block {
             self.footprints.resize_with(self.ops.len() + 1, Footprint::default);
             self.footprints[self.ops.len()].extend(index, &self.listing[index]);
         }
+        let waits = Waits::of(&inst).and(merged.as_ref().map_or(Waits::NONE, |op| op.waits));
         let first_step = merged.map_or(self.steps.len(), |op| op.steps.start);
         let has_effect =
             !is_hint(inst.op()) && !Lowering::new(&mut self.steps, wave, self.key.mode, self.key.seed).lower(&inst);
         let (steps, transfer) = (first_step..self.steps.len(), Transfer::of(&inst));
-        self.ops.push(Op { steps, inst, transfer, address, next: self.end(), has_effect });
+        self.ops.push(Op { steps, inst, transfer, address, next: self.end(), has_effect, waits });
         Ok(inst)
     }
 

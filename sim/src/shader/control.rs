@@ -8,7 +8,7 @@ use ochre_hw::isa::{CachePolicy, Flags, HwRegField, Inst, Message, Operand, RegF
 
 use super::code::Op;
 use super::simd::widely;
-use super::strict::{Checker, WrittenLds};
+use super::strict::{Checker, Fences, WrittenLds};
 use super::wave::{FloatMode, PRIVATE_APERTURE, Row, SHARED_APERTURE, Scalar, Wave, slot};
 use super::{Launch, Outputs};
 use crate::clock;
@@ -33,8 +33,9 @@ pub struct Unit<'a, 'v> {
     /// Present in strict mode.
     pub checker: Option<&'a mut Checker>,
     pub lds: &'a mut [u8],
-    /// Only strict mode reads it.
+    /// Only strict mode reads these two.
     pub written_lds: &'a mut WrittenLds,
+    pub fences: &'a mut Fences,
     pub port: &'a mut Port<'v>,
     pub launch: &'a Launch<'a>,
     pub outputs: &'a mut dyn Outputs,
@@ -48,12 +49,21 @@ pub fn not_modelled() -> Fault {
 }
 
 impl Unit<'_, '_> {
+    /// Executes in strict mode, telling its checks what is accessed.
+    pub fn execute_watched(&mut self, op: &Op) -> Result<Flow> {
+        let path = path(&op.inst);
+        let is_followed = self.fences.begin(self.launch, self.index, &op.inst, op.address, path);
+        self.port.act_for(self.launch.program.client(path), op.address, is_followed);
+        let flow = self.execute(op)?;
+        if is_followed {
+            self.fences.follow_memory(self.launch, self.port.accesses(), path)?;
+        }
+        Ok(flow)
+    }
+
     #[inline(always)]
     pub fn execute(&mut self, op: &Op) -> Result<Flow> {
         let transfer = &op.transfer;
-        if self.port.is_watched() {
-            self.port.act_for(Some(self.launch.program.client(path(&op.inst))), Some(op.address));
-        }
         match &op.inst {
             Inst::Salu(inst) => return self.control(inst, op.next),
             Inst::Smem(inst) => self.scalar_memory(inst),

@@ -17,6 +17,7 @@ mod strict;
 mod wave;
 mod workgroup;
 
+use std::fmt;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 pub(crate) use alu::float::{from_half, round_to_half};
@@ -36,12 +37,25 @@ use crate::memory::{ADDRESS_MASK, Port, View};
 use crate::order::{Client, Path, Timeline, Unit};
 use crate::settings::Settings;
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stage {
+    Compute,
+    Task,
+    Vertex,
+    Mesh,
+    Pixel,
+}
+
+impl fmt::Display for Stage {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&format!("{self:?}").to_lowercase())
+    }
+}
+
 /// A shader, as its registers describe it.
 #[derive(Clone, Copy, Debug)]
 pub struct Program {
-    /// For messages: "compute", "pixel" and so on.
-    pub stage: &'static str,
-    pub unit: Unit,
+    pub stage: Stage,
     pub address: u64,
     pub wave: WaveSize,
     /// How many VGPRs it declares.
@@ -51,14 +65,19 @@ pub struct Program {
     pub scratch: Option<Scratch>,
     /// The table of custom border colours, if the job has named one.
     pub border_colors: Option<u64>,
-    /// Whether it is a task shader, which may copy its payload out of LDS.
-    pub has_payload: bool,
+    /// Whether a workgroup's waves may be on both compute units of a workgroup processor.
+    pub spans_compute_units: bool,
 }
 
 impl Program {
     #[inline(always)]
     fn client(&self, path: Path) -> Client {
-        Client::shader(self.unit, path)
+        let unit = match self.stage {
+            Stage::Compute | Stage::Task => Unit::Compute,
+            Stage::Vertex | Stage::Mesh => Unit::Geometry,
+            Stage::Pixel => Unit::Pixel,
+        };
+        Client::shader(unit, path)
     }
 }
 
@@ -88,6 +107,7 @@ pub struct Launch<'j> {
     /// Tells cores to compare their predecoded code with memory again.
     id: u64,
     scratch_slots: ScratchSlots,
+    published: strict::Published,
     abandoned: AtomicBool,
     /// Of its workgroups, for the watchdog.
     work: AtomicU64,
@@ -98,7 +118,8 @@ impl<'j> Launch<'j> {
         static NEXT_ID: AtomicU64 = AtomicU64::new(1);
         let (id, program) =
             (NEXT_ID.fetch_add(1, Ordering::Relaxed), Program { address: program.address & ADDRESS_MASK, ..program });
-        Self { environment, program, id, scratch_slots: Default::default(), abandoned: false.into(), work: 0.into() }
+        let (scratch_slots, published, abandoned, work) = Default::default();
+        Self { environment, program, id, scratch_slots, published, abandoned, work }
     }
 
     /// Stops all its workgroups: after one faults, others might wait for it for ever.

@@ -4,6 +4,7 @@
 //! files also hold slots that no instruction can name, for use within one instruction.
 
 use std::hint::black_box;
+use std::ops::Range;
 
 use ochre_hw::WaveSize;
 use ochre_hw::isa::{Operand, Sgpr, Special, Type, Vgpr};
@@ -67,6 +68,20 @@ impl Row {
     pub fn lanes_where(&self, test: impl Fn(u32) -> bool) -> u32 {
         let row = self.opaque();
         mask_where(|lane| test(row.0[lane]))
+    }
+
+    /// What `bytes` bytes at each of these offsets cover. Lanes that follow on from each other make one range.
+    #[inline]
+    pub fn runs(&self, lanes: u32, bytes: usize) -> impl Iterator<Item = Range<usize>> {
+        let mut starts = lanes_of(lanes).map(|lane| self.0[lane] as usize).peekable();
+        std::iter::from_fn(move || {
+            let start = starts.next()?;
+            let mut end = start + bytes;
+            while let Some(next) = starts.next_if(|next| (start..=end).contains(next)) {
+                end = end.max(next + bytes);
+            }
+            Some(start..end)
+        })
     }
 
     /// Takes the lanes of `mask` from `other`.

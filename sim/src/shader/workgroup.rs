@@ -12,7 +12,7 @@ use super::code::{Block, CodeCache, Key};
 use super::control::{Flow, Unit};
 use super::meter::Meter;
 use super::progress::{Effort, Progress};
-use super::strict::{Checker, Listed, Transitions, WrittenLds};
+use super::strict::{Checker, Fences, Listed, Transitions, Waits, WrittenLds};
 use super::wave::{ROW_LANES, Row, Wave, slot};
 use super::{Launch, Outputs};
 use crate::fault::{Fault, Result, ensure};
@@ -94,6 +94,7 @@ pub struct Core {
     residents: Vec<Resident>,
     lds: Vec<u8>,
     written_lds: WrittenLds,
+    fences: Fences,
     code: CodeCache,
     meter: Meter,
     transitions: Transitions,
@@ -149,6 +150,7 @@ impl Core {
         if strict {
             self.lds.as_chunks_mut().0.fill(POISON.to_le_bytes());
             self.written_lds.reset(self.lds.len(), parameters.len());
+            self.fences.reset(group.waves);
         }
         self.lds[..parameters.len()].copy_from_slice(parameters);
         while self.residents.len() < group.waves {
@@ -198,6 +200,9 @@ impl Core {
             } else {
                 let waiting = residents.iter_mut().filter(|resident| resident.state == State::AtBarrier);
                 waiting.for_each(|resident| resident.state = State::Ready);
+                if launch.environment.settings.strict {
+                    self.fences.pass_barrier(launch);
+                }
             }
         }
     }
@@ -216,8 +221,8 @@ impl Core {
         let Resident { wave, checker, state, block: previous } = &mut self.residents[index];
         let checker = settings.strict.then_some(checker);
         let (id, lds, outputs) = (group.id, &mut self.lds[..], &mut *group.outputs);
-        let mut unit =
-            Unit { wave, checker, lds, written_lds: &mut self.written_lds, port, launch, outputs, statistics, index };
+        let (written_lds, fences) = (&mut self.written_lds, &mut self.fences);
+        let mut unit = Unit { wave, checker, lds, written_lds, fences, port, launch, outputs, statistics, index };
         let place = |fault: Fault, address: u64| {
             let (stage, start) = (program.stage, program.address);
             fault.at(crash::Role::Instruction, address).within(format_args!(
@@ -296,11 +301,15 @@ impl Unit<'_, '_> {
                 let exec = self.wave.mask(slot::EXEC);
                 checker.undefined.check(&block.footprints[index], &block.listing, exec).map_err(located)?;
                 checker.undefined.address = op.address;
+                if op.waits != Waits::NONE {
+                    self.fences.wait(self.index, op.waits);
+                }
             }
             let wave = &mut *self.wave;
             block.steps[op.steps.clone()].iter().for_each(|step| (step.kernel)(wave, step));
             if op.has_effect {
-                flow = self.execute(op).map_err(|fault| (fault, &op.inst, op.address))?;
+                let outcome = if self.checker.is_some() { self.execute_watched(op) } else { self.execute(op) };
+                flow = outcome.map_err(|fault| (fault, &op.inst, op.address))?;
             }
             if block.key.stepwise {
                 self.print(&block.listing[index]);

@@ -2,6 +2,7 @@
 
 mod arithmetic;
 mod execution;
+mod fences;
 mod rig;
 mod strict;
 mod watchdog;

@@ -2,14 +2,17 @@
 
 use std::sync::atomic::AtomicBool;
 
+use ochre_hw::amdgpu::ip;
 use ochre_hw::descriptor::BufferDescriptor;
 use ochre_hw::isa::Opcode::*;
 use ochre_hw::isa::*;
+use ochre_hw::pm4::{self, AcquireMem, CacheControl};
 use ochre_hw::{Chip, Layout};
 use ochre_sim::fault::Result;
 use ochre_sim::memory::View;
+use ochre_sim::order::{RingId, Tracker};
 use ochre_sim::settings::Settings;
-use ochre_sim::shader::{ComputeDispatch, Environment, FloatMode, Launch, Program, Scratch};
+use ochre_sim::shader::{ComputeDispatch, Environment, FloatMode, Launch, Program, Scratch, Stage};
 use ochre_sim::statistics::Statistics;
 
 pub const CODE: u64 = 0x10_0000;
@@ -74,8 +77,7 @@ impl Rig {
         let (address, mode) = (CODE, IEEE_DENORMALS);
         Rig {
             program: Program {
-                stage: "compute",
-                unit: ochre_sim::order::Unit::Compute,
+                stage: Stage::Compute,
                 address,
                 wave,
                 vgprs: 48,
@@ -83,7 +85,7 @@ impl Rig {
                 lds_bytes: 1024,
                 scratch,
                 border_colors: None,
-                has_payload: false,
+                spans_compute_units: false,
             },
             settings: Settings { strict: true, ..Settings::default() },
             threads: wave.lanes(),
@@ -107,12 +109,27 @@ impl Rig {
             thread_ids: 1,
             ..ComputeDispatch::default()
         };
+        let ring = RingId { ip: ip::COMPUTE, index: 0 };
+        let job = Tracker::new(self.settings.warm).submit((1, ring), [ring].into_iter(), false);
+        let timeline = job.start(ring).filter(|_| self.settings.strict);
+        if let Some(timeline) = timeline {
+            let all = CacheControl {
+                gli_inv: 1,
+                glk_inv: true,
+                glv_inv: true,
+                gl1_inv: true,
+                gl2_inv: true,
+                ..Default::default()
+            };
+            timeline.acquire(&AcquireMem::everywhere(all));
+            timeline.begin(pm4::Opcode::DISPATCH_DIRECT, 0);
+        }
         let environment = Environment {
             chip: Chip::NAVI31,
             settings: self.settings,
             view: &self.view,
             cancel: &self.cancel,
-            timeline: None,
+            timeline,
         };
         dispatch.run(&Launch::new(environment, self.program), 0..u64::MAX)
     }
@@ -135,6 +152,16 @@ impl Rig {
     pub fn each(&self, lane: impl Fn(u32) -> u32) -> Vec<u32> {
         (0..self.threads).map(lane).collect()
     }
+}
+
+pub fn depctr(counters: DepCounters) -> Inst {
+    control(SWaitcntDepctr, counters.0 as i16)
+}
+
+#[track_caller]
+pub fn assert_faults(rig: &Rig, code: &[Inst], message: &str) {
+    let fault = rig.run(code).expect_err(message).to_string();
+    assert!(fault.contains(message), "{fault}");
 }
 
 pub fn both_sizes() -> [Rig; 2] {

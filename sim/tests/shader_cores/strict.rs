@@ -6,12 +6,6 @@ use ochre_hw::isa::*;
 
 use crate::rig::*;
 
-#[track_caller]
-fn assert_faults(rig: &Rig, code: &[Inst], message: &str) {
-    let fault = rig.run(code).expect_err(message).to_string();
-    assert!(fault.contains(message), "{fault}");
-}
-
 /// `before` and `after` fault together, but not with `cure` between them, nor outside strict mode.
 #[track_caller]
 fn assert_needs(wave: WaveSize, before: &[Inst], cure: &[Inst], after: &[Inst], message: &str) {
@@ -20,10 +14,6 @@ fn assert_needs(wave: WaveSize, before: &[Inst], cure: &[Inst], after: &[Inst], 
     rig.run(&[before, cure, after].concat()).unwrap();
     rig.settings.strict = false;
     rig.run(&[before, after].concat()).unwrap();
-}
-
-fn depctr(counters: DepCounters) -> Inst {
-    control(SWaitcntDepctr, counters.0 as i16)
 }
 
 fn nop() -> Inst {

@@ -7,6 +7,7 @@ use super::atomic::Atomic;
 use super::elements::Elements;
 use crate::fault::{Result, ensure};
 use crate::memory::{Access, Port};
+use crate::order::Use;
 use crate::shader::alu::simd::widely;
 use crate::shader::control::{Unit, not_modelled};
 use crate::shader::wave::{ROW_LANES, Row, Wave, lanes_of};
@@ -76,6 +77,14 @@ impl Transfer {
         }
     }
 
+    fn usage(&self) -> Use {
+        match self.dst {
+            _ if self.op.has(Flags::ATOMIC) => Use::Atomic,
+            Some(_) => Use::Read,
+            None => Use::Write,
+        }
+    }
+
     /// The part that covers `bytes` from `dword` on.
     #[inline(always)]
     pub fn part(self, dword: u8, bytes: u32) -> Transfer {
@@ -117,6 +126,7 @@ impl Unit<'_, '_> {
         }
         if let (Space::Lds, Some(checker)) = (places.space, &mut self.checker) {
             self.written_lds.follow(&mut checker.undefined, transfer, &places.offsets, places.lanes, places.half);
+            self.fences.follow_lds(places.offsets.runs(places.lanes, transfer.bytes as usize), transfer.usage())?;
         }
         match transfer.dst {
             _ if transfer.op.has(Flags::ATOMIC) => self.atomics(places, transfer),

@@ -2,8 +2,11 @@
 //!
 //! Each wave has a [`Checker`], which sees code before it runs. It follows the path that the wave takes, so it never
 //! blames code that does not run, and it carries its state across calls. Waits and hazards are checked a block at a time
-//! (`timing`), and undefined values a run of instructions at a time (`undefined`).
+//! (`timing`), and undefined values a run of instructions at a time (`undefined`). What passes between waves is
+//! checked for a whole workgroup (`shared`, `fences`).
 
+mod counters;
+mod fences;
 mod hazards;
 mod registers;
 mod shared;
@@ -11,6 +14,8 @@ mod timing;
 mod undefined;
 mod waits;
 
+pub use counters::Waits;
+pub use fences::{Fences, Published};
 pub use registers::Listed;
 pub use shared::WrittenLds;
 pub use timing::{Timing, Transitions};

@@ -13,7 +13,7 @@ use ochre_hw::isa::{Dpp, Encoding, Flags, Inst, RegFile, RegUse, Role, Sgpr};
 use super::Verdict;
 use super::registers::{Listed, REGISTERS, RegisterSet, name, numbers, numbers_of};
 use crate::fault::{Result, fault};
-use crate::shader::Program;
+use crate::shader::{Program, Stage};
 
 /// The lanes in which a value is undefined, and the register that is to blame. A scalar has all lanes or none.
 #[derive(Clone, Copy)]
@@ -115,7 +115,7 @@ impl Undefined {
     pub(super) fn reset(&mut self, program: &Program) {
         (self.tainted, self.untouched) = (RegisterSet::ALL, RegisterSet::ALL);
         (self.scc, self.lanes) = (CLEAN, u64::MAX >> (64 - program.wave.lanes()));
-        self.has_payload = program.has_payload;
+        self.has_payload = program.stage == Stage::Task;
         self.define(RegFile::Scalar, Sgpr::EXEC.0.into()..128);
     }
 

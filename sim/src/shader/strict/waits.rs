@@ -3,8 +3,9 @@
 //! A wait for a count of `n` proves that all but the last `n` operations of an ordered queue are complete, whatever
 //! else shares the counter. For an unordered queue, only a wait for zero proves anything.
 
-use ochre_hw::isa::{Encoding, Flags, Inst, Opcode, RegFile, Role, Sgpr, WaitCounts};
+use ochre_hw::isa::{Encoding, Flags, Inst, Opcode, RegFile, Role, Sgpr};
 
+use super::Waits;
 use super::registers::{Listed, REGISTERS, name, numbers_of};
 use crate::fault::{Fault, Result, fault};
 
@@ -111,7 +112,7 @@ impl Scoreboard {
     }
 
     pub fn check(&mut self, listed: &Listed) -> Result<()> {
-        self.apply_waits(&listed.inst);
+        self.apply(Waits::of(&listed.inst));
         let (op, queue) = (listed.inst.op(), Queue::of(&listed.inst));
         for hold in &self.0 {
             let may_read = hold.op == Opcode::Exp;
@@ -132,24 +133,9 @@ impl Scoreboard {
         self.0.retain(|hold| hold.queue.counter() != counter || u16::from(hold.later) < count);
     }
 
-    fn apply_waits(&mut self, inst: &Inst) {
-        match inst {
-            Inst::Salu(inst) => match inst.op {
-                Opcode::SWaitcnt => {
-                    let WaitCounts { vm, exp, lgkm } = WaitCounts::decode(inst.imm);
-                    self.wait(Counter::Vm, vm.into());
-                    self.wait(Counter::Exp, exp.into());
-                    self.wait(Counter::Lgkm, lgkm.into());
-                }
-                Opcode::SWaitcntVmcnt => self.wait(Counter::Vm, inst.imm),
-                Opcode::SWaitcntVscnt => self.wait(Counter::Vs, inst.imm),
-                Opcode::SWaitcntExpcnt => self.wait(Counter::Exp, inst.imm),
-                Opcode::SWaitcntLgkmcnt => self.wait(Counter::Lgkm, inst.imm),
-                Opcode::SWaitIdle => self.0.clear(),
-                _ => {}
-            },
-            Inst::Valu(inst) if inst.wait_exp < 7 => self.wait(Counter::Exp, inst.wait_exp.into()),
-            _ => {}
+    fn apply(&mut self, Waits { vm, vs, lgkm, exp, .. }: Waits) {
+        for (counter, count) in [(Counter::Vm, vm), (Counter::Vs, vs), (Counter::Lgkm, lgkm), (Counter::Exp, exp)] {
+            self.wait(counter, count);
         }
     }
 
