@@ -120,6 +120,13 @@ fn quartets<'a>(spans: impl Iterator<Item = &'a Span>) -> u64 {
 }
 
 impl Hazards {
+    /// Makes `node` wait for every result of the vector ALU.
+    fn drain(&mut self, node: &mut Node) {
+        node.depends = DepCounters::VA_VDST;
+        self.writes.clear();
+        self.masks_written_by_valu = 0;
+    }
+
     #[inline]
     fn track_matrices(&mut self, node: &mut Node) {
         let previous = std::mem::take(&mut self.matrix_results);
@@ -133,7 +140,8 @@ impl Hazards {
     fn reads_too_soon(&self, node: &Node) -> bool {
         let read = || self.writes.iter().filter(|write| node.reads().iter().any(|span| span.overlaps(write.span)));
         let is_split = |first: &Write, second: &Write| {
-            first.exec_writes > second.exec_writes
+            first.span != second.span
+                && first.exec_writes > second.exec_writes
                 && second.vector_insts < 5
                 && first.vector_insts <= second.vector_insts + 3
         };
@@ -151,7 +159,8 @@ impl Hazards {
             write.vector_insts += 1;
             write.transcendentals = (write.transcendentals + u8::from(is_transcendental)).min(Write::SETTLED);
             self.is_alert |= write.transcendentals < Write::SETTLED || write.exec_writes > 0;
-            write.vector_insts < HISTORY
+            let is_replaced = write.transcendentals == Write::SETTLED && node.writes().contains(&write.span);
+            write.vector_insts < HISTORY && !is_replaced
         });
         if self.is_wave64 || is_transcendental {
             let transcendentals = if is_transcendental { 0 } else { Write::SETTLED };
@@ -226,8 +235,7 @@ impl State for Hazards {
             Class::Valu | Class::Transcendental => {
                 // Paths with no vector instruction on them could otherwise merge histories without bound.
                 if self.is_alert && self.reads_too_soon(node) || self.writes.len() > 64 {
-                    node.depends = DepCounters::VA_VDST;
-                    self.writes.clear();
+                    self.drain(node);
                 }
                 node.needs_vector_nop = self.follows_cmpx && node.inst.op().has(Flags::PERMLANE);
                 self.track_matrices(node);
@@ -236,8 +244,7 @@ impl State for Hazards {
             Class::Control if node.leaves_shader() => {
                 node.needs_vector_nop = std::mem::take(&mut self.follows_cmpx);
                 if !self.writes.is_empty() {
-                    node.depends = DepCounters::VA_VDST;
-                    self.writes.clear();
+                    self.drain(node);
                 }
             }
             Class::Salu if node.writes_exec && self.is_wave64 => {

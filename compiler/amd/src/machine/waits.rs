@@ -216,11 +216,10 @@ impl State for Outstanding {
         for pending in self.results.iter_mut().filter(|pending| pending.queue == queue && queue.is_ordered()) {
             pending.younger = (pending.younger + 1).min(most);
         }
-        for &span in if queue == Queue::Export { node.reads() } else { node.writes() } {
-            self.add(Pending { span, queue, younger: 0 });
-        }
-        if queue == Queue::Export {
-            self.add(Pending { span: EXEC, queue, younger: 0 });
+        let mut hold = |&span: &Span| _ = self.add(Pending { span, queue, younger: 0 });
+        match queue {
+            Queue::Export => node.reads().iter().filter(|span| span.is_vector()).chain([&EXEC]).for_each(&mut hold),
+            _ => node.writes().iter().for_each(&mut hold),
         }
     }
 }

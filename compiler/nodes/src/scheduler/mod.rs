@@ -12,8 +12,8 @@ mod feed;
 mod launch;
 mod list;
 
-use ochre_ir::{Info, Reduction, Semantics, Shader};
-use ochre_kernel::{Bool, Long, Place, Var, Word, argument, fence, for_range, lane, repeat, shader, when};
+use ochre_ir::{Barrier, Info, Modes, Reduction, Scope, Semantics, Shader};
+use ochre_kernel::{Bool, Long, Place, Var, Word, argument, emit, for_range, lane, repeat, shader, when};
 
 use crate::abi::{Arguments, Control, Queue, QueueState, STEP_COPY, STEP_NONE};
 pub use feed::copy;
@@ -28,9 +28,10 @@ fn control() -> Place<Control> {
     in_scratch(0.into())
 }
 
-/// Lets every lane see what any has stored.
+/// Lets every lane see what any has stored. Within one wave that costs no instruction.
 fn settle() {
-    fence(Semantics::all());
+    let (execution, memory) = (Scope::Invocation, Scope::Workgroup);
+    emit(|b| b.barrier(Barrier { execution, memory, semantics: Semantics::all(), modes: Modes::BUFFER }));
 }
 
 /// One queue, or one for each lane.
