@@ -243,6 +243,25 @@ fn variables_that_nesting_multiplies_are_refused() -> Result<()> {
     refused(|| module(&declarations, &body, ""), "merged values")
 }
 
+/// The first exit leaves 200 values in registers. They are then spilled, so each later exit has to load them all.
+#[test]
+fn moves_that_allocation_multiplies_are_refused() -> Result<()> {
+    let load = |name: &str, count| lines(count, |i| format!("%{name}{i} = OpLoad %u32 %slot Volatile"));
+    let store = |name: &str, count| lines(count, |i| format!("OpStore %slot %{name}{i} Volatile"));
+    let exit = |i| format!("{}  OpBranch %end  %m{i} = OpLabel", skipped_if_zero(i).replace("%slot", "%slot Volatile"));
+    let body = format!(
+        "{}  OpSelectionMerge %end None  OpSwitch %_0 %first  %first = OpLabel  {}  {} {}  {}  OpBranch %end
+        %end = OpLabel  {}  %result = OpCopyObject %u32 %x",
+        load("kept", 200),
+        exit(0),
+        load("passing", 240),
+        store("passing", 240),
+        lines(8000, |i| exit(i + 1)),
+        store("kept", 200),
+    );
+    refused(|| module("", &body, ""), "machine instructions")
+}
+
 #[test]
 fn values_that_live_across_too_many_branches_are_refused() -> Result<()> {
     let load = |i| format!("%p{i} = OpAccessChain %word_ptr %out %_0 %_{i}  %l{i} = OpLoad %u32 %p{i}");

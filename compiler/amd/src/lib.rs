@@ -71,7 +71,7 @@ pub fn compile(shader: &Shader, options: &Options, observer: &mut dyn Observer) 
     // Taken rather than borrowed, so that a panic leaves no half-updated table behind.
     let mut workspace = WORKSPACE.take().unwrap_or_default();
     let binary = workspace.compile(shader, options, observer);
-    WORKSPACE.set(Some(workspace));
+    WORKSPACE.set(Some(workspace).filter(|workspace| binary.is_ok() && workspace.is_worth_keeping()));
     binary
 }
 

@@ -32,6 +32,18 @@ fn validate(options: &Options, pass: &'static str, check: impl FnOnce() -> Resul
 }
 
 impl Workspace {
+    /// Whether a thread should keep it for its next shader. One huge shader must not hold on to its tables for ever.
+    pub fn is_worth_keeping(&self) -> bool {
+        const MOST_ENTRIES: usize = 1 << 16;
+        let sizes = [
+            self.program.insts.len(),
+            self.liveness.live_in.len() / 16,
+            self.allocator.result.steps.len(),
+            self.code.nodes.len(),
+        ];
+        sizes.into_iter().all(|size| size <= MOST_ENTRIES)
+    }
+
     pub fn compile(
         &mut self,
         shader: &Shader,
@@ -67,7 +79,7 @@ impl Workspace {
         observer.after("allocate", &self.program);
         validate(options, "allocate", || check::check(&self.program, allocation))?;
 
-        let copies = lower::lower(&self.program, allocation, &resources, &mut self.branches, &mut self.code);
+        let copies = lower::lower(&self.program, allocation, &resources, &mut self.branches, &mut self.code)?;
         observer.after("lower", &self.code);
 
         if options.optimise {
@@ -123,7 +135,7 @@ impl Workspace {
         let mut reserved = self.program.whole_wave_registers;
         loop {
             let budget = limits.budget(&self.program, self.liveness.max_pressure, reserved, force_spill);
-            self.allocator.run(&mut self.program, &self.liveness, budget);
+            self.allocator.run(&mut self.program, &self.liveness, budget)?;
             let resources = limits.resources(&self.program, &self.allocator.result)?;
             let (needed, limit) = (resources.vgprs, limits.max_vgprs());
             if needed <= limit {

@@ -24,7 +24,7 @@ const FEW_WAVES: u32 = 10;
 const MAX_SCRATCH_GRANULES: u32 = (1 << 15) - 1;
 
 /// These two bound the back end's time and memory.
-pub const MAX_INSTRUCTIONS: u64 = 1 << 21;
+const MAX_INSTRUCTIONS: u64 = 1 << 20;
 /// The sum over all edges of the values that are live there.
 pub const MAX_LIVE_ON_EDGES: u64 = 1 << 25;
 
@@ -66,6 +66,12 @@ pub struct Frame {
 #[inline]
 pub fn at_most(what: &'static str, needed: u64, limit: u64) -> Result<(), Error> {
     if needed <= limit { Ok(()) } else { Err(Error::TooLarge { what, needed, limit }) }
+}
+
+/// Selection, allocation and lowering can each multiply the code, so each asks this as it goes.
+#[inline]
+pub fn within_code_limit(instructions: usize) -> Result<(), Error> {
+    at_most("machine instructions", instructions as u64, MAX_INSTRUCTIONS)
 }
 
 impl<'a> Limits<'a> {

@@ -70,7 +70,7 @@ bitflags::bitflags! {
 }
 
 /// The greatest [`Shader::size`] that is compiled.
-pub const MAX_SIZE: usize = 1 << 21;
+pub const MAX_SIZE: usize = 1 << 20;
 
 pub(crate) const INLINE_OPERANDS: usize = 4;
 

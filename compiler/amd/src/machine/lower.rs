@@ -11,9 +11,11 @@ use ochre_ir::{Barrier, Modes, Scope, Semantics};
 
 use super::branches::Branches;
 use super::{Class, Code, Node};
+use crate::Error;
 use crate::mir::{self, EdgeKind, File, Flags, IMAGE_ADDRESSES, Kind, Label, Mods, Op, Operand, Program, Reg};
 use crate::regalloc::{Allocation, Place, Step};
-use crate::resources::Resources;
+use crate::resources::{Resources, within_code_limit};
+use crate::schedule::Unit;
 
 const MAX_SCRATCH_OFFSET: u32 = 4095;
 
@@ -25,6 +27,7 @@ struct Lowering<'a> {
     /// Where the path that does not take the current detour goes on.
     after_detour: Option<Label>,
     live_across_calls: std::slice::Iter<'a, Vec<Reg>>,
+    can_read_stale: Option<bool>,
     copies: u32,
 }
 
@@ -35,20 +38,29 @@ pub fn lower(
     resources: &Resources,
     branches: &mut Branches,
     code: &mut Code,
-) -> u32 {
+) -> Result<u32, Error> {
     code.nodes.clear();
     code.has_parameters = false;
     (code.wave, code.label_count) = (Some(program.wave), program.labels.len());
     branches.reset(program);
     code.is_called = resources.frame.is_called;
     let live_across_calls = allocation.live_across_calls.iter();
-    let mut lowering =
-        Lowering { program, resources, code, branches, after_detour: None, live_across_calls, copies: 0 };
+    let mut lowering = Lowering {
+        program,
+        resources,
+        code,
+        branches,
+        after_detour: None,
+        live_across_calls,
+        can_read_stale: None,
+        copies: 0,
+    };
     lowering.enter();
     // Moves belong to the line of the instruction that they prepare for.
     let mut first_without_line = 0;
     for &step in &allocation.steps {
         lowering.step(step);
+        within_code_limit(lowering.code.nodes.len())?;
         if let Step::Inst(position) = step
             && !program.lines.is_empty()
         {
@@ -57,7 +69,17 @@ pub fn lower(
             first_without_line = nodes.len();
         }
     }
-    lowering.copies
+    Ok(lowering.copies)
+}
+
+/// Whether any load could find in a cache what another wave has since overwritten. If none can, nothing need be
+/// invalidated.
+fn can_read_stale(program: &Program) -> bool {
+    let is_cached =
+        |inst: &mir::Inst| !inst.flags.contains(Flags::READ_ONLY) && !inst.cache.contains(isa::CachePolicy::GLC);
+    let is_load = |inst: &mir::Inst| inst.opcode().is_some_and(|opcode| opcode.has(isa::Flags::LOAD));
+    program.uses_stack
+        || program.insts.iter().any(|inst| Unit::of(inst) == Some(Unit::Vector) && is_load(inst) && is_cached(inst))
 }
 
 fn branch_opcode(kind: EdgeKind) -> Option<Opcode> {
@@ -152,8 +174,15 @@ impl Lowering<'_> {
         self.code.nodes.push(Node::without_inst(Class::Fence(Barrier { modes, ..barrier })));
         if barrier.execution >= Scope::Workgroup && has_other_waves {
             self.push(Salu::control(SBarrier, 0));
+            // GLSL puts its memory barrier first, but until all waves arrive one may fetch a stale line again.
+            let earlier = self.code.nodes.iter().rev().skip(2);
+            let invalidations =
+                earlier.take_while(|node| matches!(node.inst.op(), BufferGl0Inv | BufferGl1Inv)).count();
+            let first = self.code.nodes.len() - 2 - invalidations;
+            self.code.nodes[first..].rotate_left(invalidations);
         }
-        if barrier.semantics.contains(Semantics::ACQUIRE) && modes.intersects(Modes::BUFFER | Modes::IMAGE) {
+        let acquires = barrier.semantics.contains(Semantics::ACQUIRE) && modes.intersects(Modes::BUFFER | Modes::IMAGE);
+        if acquires && *self.can_read_stale.get_or_insert_with(|| can_read_stale(self.program)) {
             let is_device = barrier.memory == Scope::Device;
             let caches = [(BufferGl1Inv, is_device), (BufferGl0Inv, is_device || self.resources.spans_compute_units)];
             for (opcode, _) in caches.into_iter().filter(|&(_, is_stale)| is_stale) {

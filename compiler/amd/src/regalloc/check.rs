@@ -247,11 +247,13 @@ mod tests {
         crate::select::select(&shader, true, &mut Default::default(), &mut program).unwrap();
         liveness.analyse(&mut program).unwrap();
         let limit = PerFile([8, 2]);
-        allocator.run(
-            &mut program,
-            &liveness,
-            Budget { initial: limit, target: limit, spill_above: limit, alternate_banks: false },
-        );
+        allocator
+            .run(
+                &mut program,
+                &liveness,
+                Budget { initial: limit, target: limit, spill_above: limit, alternate_banks: false },
+            )
+            .unwrap();
         (program, allocator.result)
     }
 

@@ -20,7 +20,8 @@ pub use self::moves::ParallelMove;
 use self::spill::Spills;
 use crate::liveness::Liveness;
 use crate::mir::{File, Flags, Inst, Kind, Label, Op, Operand, PerFile, Program, Reg, Temp};
-use crate::refill;
+use crate::resources::within_code_limit;
+use crate::{Error, refill};
 
 /// Where one dword is kept.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -111,7 +112,7 @@ struct Sweep<'a> {
 }
 
 impl Allocator {
-    pub fn run(&mut self, program: &mut Program, liveness: &Liveness, budget: Budget) {
+    pub fn run(&mut self, program: &mut Program, liveness: &Liveness, budget: Budget) -> Result<(), Error> {
         refill(&mut self.location, program.temps.len(), Reg::NONE);
         refill(&mut self.result.param_places, program.temps.len(), Place::Constant(0));
         refill(&mut self.entry_locations, liveness.live_in.len(), Reg::NONE);
@@ -129,9 +130,11 @@ impl Allocator {
         for position in 0..sweep.program.insts.len() as u32 {
             sweep.position = position;
             sweep.visit(sweep.program.insts[position as usize]);
+            within_code_limit(sweep.state.result.steps.len())?;
         }
         self.result.registers = PerFile::from_fn(|file| self.banks[file].extent(file));
         self.spills.finish(program, liveness, &mut self.result);
+        Ok(())
     }
 }
 

@@ -27,7 +27,7 @@ use self::control::Frame;
 pub use self::launch::Launch;
 use crate::Error;
 use crate::mir::{File, Flags, Kind, Label, Op, Operand, Program};
-use crate::resources::{MAX_INSTRUCTIONS, at_most};
+use crate::resources::within_code_limit;
 
 /// A copy in the other register file is shared by uses within this many instructions. Beyond that, the register that
 /// it would hold is worth more than the move.
@@ -139,8 +139,7 @@ pub fn select(shader: &Shader, combine: bool, tables: &mut Tables, program: &mut
                 None => selector.instruction(value, inst)?,
             }
         }
-        // An exit costs an instruction for each region that it crosses, so the IR's size does not bound this.
-        at_most("machine instructions", selector.program.insts.len() as u64, MAX_INSTRUCTIONS)?;
+        within_code_limit(selector.program.insts.len())?;
         value = value.next();
     }
     selector.end_program();
