@@ -137,6 +137,34 @@ fn each_invalidation_of_the_preamble_is_missed() -> Result<()> {
     Ok(())
 }
 
+/// Each shader has one fence, and the rules of the chip say what that needs.
+#[test]
+fn a_fence_has_exactly_the_needed_parts_and_each_is_missed() -> Result<()> {
+    let [lds, stores, l0, l1] = ["LDS or scalar wait", "store wait", "vector cache in a fence", "L1 cache in a fence"];
+    let needs: [(&str, &[&str]); _] = [
+        ("visible_words_reach_the_last_workgroup", &[stores, l1, l0]),
+        ("coherent_words_reach_the_last_workgroup", &[stores]),
+        ("buffer_words_cross_a_barrier_in_a_wide_workgroup", &[stores, l0]),
+        ("buffer_words_cross_a_barrier", &[stores]),
+        ("shared_words_cross_a_barrier_in_a_wide_workgroup", &[lds]),
+        ("shared_words_cross_a_barrier", &[lds]),
+    ];
+    let mut score = Score::default();
+    for (name, expected) in &needs[..if is_thorough() { needs.len() } else { 1 }] {
+        let (workload, mut found) =
+            (Workload { test: &format!("suite::features::fences::{name}"), pair: 0 }, Vec::new());
+        for (index, (kind, place)) in workload.mutations()?.into_iter().enumerate() {
+            if [stores, l0, l1].contains(&&*kind) || kind == lds && place.split(" / ").nth(1) == Some("s_barrier") {
+                score.add(&kind, workload.is_caught(index)?);
+                found.push(kind);
+            }
+        }
+        assert_eq!(found, *expected, "{name}");
+    }
+    assert_eq!(score.print("Fences"), 1.0);
+    Ok(())
+}
+
 /// Whatever a wave reaches counts as needed, though the compiler may have put it there for another path.
 #[test]
 fn the_waits_and_hazard_fixes_that_a_wave_reaches_are_missed() -> Result<()> {
@@ -156,7 +184,7 @@ fn the_waits_and_hazard_fixes_that_a_wave_reaches_are_missed() -> Result<()> {
             }
         }
     }
-    assert!(score.print("Shaders") >= 0.7);
+    assert!(score.print("Shaders") >= 0.9);
     Ok(())
 }
 

@@ -13,8 +13,9 @@ const THREADS: u64 = 8;
 /// How long to go on after the shortest run.
 const SECONDS: &str = "OCHRE_TEST_SOAK_SECONDS";
 const ROUNDS_PER_SAMPLE: usize = 6 * CONCURRENT.len();
-/// A short run ends while each thread's buffers are still growing to suit the largest shader.
-const HEAP_SLACK: usize = 3 << 20;
+/// A short run ends while each thread's buffers and caches are still filling. A long one gets no such allowance.
+const FILLING_BYTES: usize = 3 << 20;
+const FILLING_ROUNDS: usize = 40_000;
 /// Each of the driver's three heaps may or may not be keeping a spare buffer, and each queue a ring of scratch memory.
 const DESCRIPTOR_SLACK: usize = 5;
 
@@ -56,7 +57,8 @@ fn assert_flat(samples: &[Footprint]) {
         [0, 1, 2, 3].map(|index| extremes(&samples[index * samples.len() / 4..(index + 1) * samples.len() / 4]));
     quarters.iter().for_each(|[least, most]| println!("ran a quarter between {least} and {most}"));
     let [[_, first], [_, second], _, [last, _]] = quarters;
-    assert!(last.heap_bytes <= first.heap_bytes.max(second.heap_bytes) + HEAP_SLACK, "the heap grows");
+    let slack = if samples.len() * ROUNDS_PER_SAMPLE < FILLING_ROUNDS { FILLING_BYTES } else { 0 };
+    assert!(last.heap_bytes <= first.heap_bytes.max(second.heap_bytes) + slack, "the heap grows");
     assert!(samples.iter().all(|it| it.descriptors <= samples[0].descriptors + DESCRIPTOR_SLACK), "buffers pile up");
 }
 

@@ -42,7 +42,6 @@ fn weakened<'a>(inst: Inst, mut following: impl Iterator<Item = &'a Inst>) -> Ve
     // Unlike `s_nop`, this cures nothing.
     let nothing = encoded(Salu::control(SDelayAlu, 0));
     let next = following.find(|inst| !matches!(inst.op(), SWaitcnt | SWaitcntVscnt | SDelayAlu));
-    let is_fence = next.is_some_and(|next| matches!(next.op(), SBarrier | BufferGl0Inv | BufferGl1Inv));
     let deallocates = matches!(next, Some(Inst::Salu(send)) if Message(send.imm) == Message::DEALLOC_VGPRS);
     match inst {
         Inst::Salu(wait @ Salu { op: SWaitcnt, imm, .. }) => {
@@ -53,12 +52,9 @@ fn weakened<'a>(inst: Inst, mut following: impl Iterator<Item = &'a Inst>) -> Ve
                 ("export wait", WaitCounts { exp: none.exp, ..counts }),
             ];
             let changed = weak.into_iter().filter(|(_, weak)| *weak != counts);
-            let named = |kind| if is_fence { "wait in a fence" } else { kind };
-            changed.map(|(kind, weak)| (named(kind), encoded(Salu { imm: weak.encode(), ..wait }))).collect()
+            changed.map(|(kind, weak)| (kind, encoded(Salu { imm: weak.encode(), ..wait }))).collect()
         }
-        Inst::Salu(Salu { op: SWaitcntVscnt, .. }) => {
-            vec![(if is_fence { "wait in a fence" } else { "store wait" }, nothing)]
-        }
+        Inst::Salu(Salu { op: SWaitcntVscnt, .. }) => vec![("store wait", nothing)],
         Inst::Salu(Salu { op: SWaitcntDepctr, imm, .. }) if DepCounters(imm) != DepCounters::NONE => {
             vec![("ALU hazard", nothing)]
         }
@@ -70,7 +66,8 @@ fn weakened<'a>(inst: Inst, mut following: impl Iterator<Item = &'a Inst>) -> Ve
         Inst::LdsDir(load) if load.wait_vdst < 15 => {
             vec![("parameter hazard", encoded(LdsDir { wait_vdst: 15, ..load }))]
         }
-        _ if matches!(inst.op(), BufferGl0Inv | BufferGl1Inv) => vec![("invalidation in a fence", nothing.repeat(2))],
+        _ if inst.op() == BufferGl0Inv => vec![("vector cache in a fence", nothing.repeat(2))],
+        _ if inst.op() == BufferGl1Inv => vec![("L1 cache in a fence", nothing.repeat(2))],
         _ => Vec::new(),
     }
 }

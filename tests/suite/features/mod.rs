@@ -7,6 +7,7 @@ mod commands;
 mod compute;
 mod descriptors;
 pub mod drawing;
+mod fences;
 mod fragments;
 mod images;
 pub mod instructions;
