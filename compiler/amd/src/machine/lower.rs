@@ -1,13 +1,13 @@
 //! Turns the allocator's steps into physical instructions, each in its shortest form.
 
+mod barriers;
 mod calls;
+mod forms;
 
 use ochre_hw::isa::Opcode::{self, *};
 use ochre_hw::isa::{
-    self, Buffer, Dpp, Ds, Encoding, Export, ExportTarget, Flat, Image, Inst, LdsDir, Salu, Sgpr, Smem, Type, Valu,
-    Vgpr,
+    self, Buffer, Ds, Encoding, Export, ExportTarget, Flat, Image, Inst, LdsDir, Salu, Sgpr, Smem, Type, Valu, Vgpr,
 };
-use ochre_ir::{Barrier, Modes, Scope, Semantics};
 
 use super::branches::Branches;
 use super::{Class, Code, Node};
@@ -15,7 +15,6 @@ use crate::Error;
 use crate::mir::{self, EdgeKind, File, Flags, IMAGE_ADDRESSES, Kind, Label, Mods, Op, Operand, Program, Reg};
 use crate::regalloc::{Allocation, Place, Step};
 use crate::resources::{Resources, within_code_limit};
-use crate::schedule::Unit;
 
 const MAX_SCRATCH_OFFSET: u32 = 4095;
 
@@ -70,16 +69,6 @@ pub fn lower(
         }
     }
     Ok(lowering.copies)
-}
-
-/// Whether any load could find in a cache what another wave has since overwritten. If none can, nothing need be
-/// invalidated.
-fn can_read_stale(program: &Program) -> bool {
-    let is_cached =
-        |inst: &mir::Inst| !inst.flags.contains(Flags::READ_ONLY) && !inst.cache.contains(isa::CachePolicy::GLC);
-    let is_load = |inst: &mir::Inst| inst.opcode().is_some_and(|opcode| opcode.has(isa::Flags::LOAD));
-    program.uses_stack
-        || program.insts.iter().any(|inst| Unit::of(inst) == Some(Unit::Vector) && is_load(inst) && is_cached(inst))
 }
 
 fn branch_opcode(kind: EdgeKind) -> Option<Opcode> {
@@ -158,36 +147,6 @@ impl Lowering<'_> {
                 self.code.nodes.push(Node { class: Class::DataOffset, ..Node::new(add.into(), self.program.wave) });
             }
             Op::Copy | Op::Input | Op::Removed => {}
-        }
-    }
-
-    /// A wave's own accesses stay in order. The waves of a compute unit share a first-level cache, and those of a
-    /// shader array the second.
-    fn barrier(&mut self, barrier: Barrier) {
-        let has_other_waves = self.resources.waves_per_workgroup > 1;
-        let modes = match barrier.memory {
-            _ if barrier.semantics.is_empty() => Modes::empty(),
-            Scope::Device | Scope::Workgroup if has_other_waves => barrier.modes,
-            Scope::Device => barrier.modes - Modes::SHARED,
-            _ => Modes::empty(),
-        };
-        self.code.nodes.push(Node::without_inst(Class::Fence(Barrier { modes, ..barrier })));
-        if barrier.execution >= Scope::Workgroup && has_other_waves {
-            self.push(Salu::control(SBarrier, 0));
-            // GLSL puts its memory barrier first, but until all waves arrive one may fetch a stale line again.
-            let earlier = self.code.nodes.iter().rev().skip(2);
-            let invalidations =
-                earlier.take_while(|node| matches!(node.inst.op(), BufferGl0Inv | BufferGl1Inv)).count();
-            let first = self.code.nodes.len() - 2 - invalidations;
-            self.code.nodes[first..].rotate_left(invalidations);
-        }
-        let acquires = barrier.semantics.contains(Semantics::ACQUIRE) && modes.intersects(Modes::BUFFER | Modes::IMAGE);
-        if acquires && *self.can_read_stale.get_or_insert_with(|| can_read_stale(self.program)) {
-            let is_device = barrier.memory == Scope::Device;
-            let caches = [(BufferGl1Inv, is_device), (BufferGl0Inv, is_device || self.resources.spans_compute_units)];
-            for (opcode, _) in caches.into_iter().filter(|&(_, is_stale)| is_stale) {
-                self.push(Buffer::new(opcode, Vgpr(0), Sgpr(0), 0));
-            }
         }
     }
 
@@ -306,7 +265,7 @@ impl Lowering<'_> {
         let dst = defs.first().map_or(Reg::new(File::Vector, 0), |def| self.register(def));
         let (cache, offset) = (inst.cache, inst.imm);
         let physical: Inst = match info.encoding {
-            Vop1 | Vop2 | Vopc | Vop3 | Vop3p | Vinterp => shorten(self.vector_alu(op, inst)).into(),
+            Vop1 | Vop2 | Vopc | Vop3 | Vop3p | Vinterp => forms::shorten(self.vector_alu(op, inst)).into(),
             Smem => {
                 let soffset = given(1).unwrap_or(Reg::NULL).sgpr();
                 self::Smem { soffset, cache, ..self::Smem::new(op, dst.sgpr(), srcs[0].reg.sgpr(), offset) }.into()
@@ -387,42 +346,4 @@ impl Lowering<'_> {
         }
         valu
     }
-}
-
-/// The same operation with its first two sources exchanged.
-fn commuted(valu: Valu) -> Option<Valu> {
-    let swap_bits = |bits: u8| bits & !3 | (bits & 1) << 1 | bits >> 1 & 1;
-    let [a, b, c] = valu.src;
-    let (abs, neg, opsel) = (swap_bits(valu.abs), swap_bits(valu.neg), swap_bits(valu.opsel));
-    Some(Valu { op: valu.op.swapped()?, src: [b, a, c], abs, neg, opsel, ..valu })
-}
-
-/// Rewrites an instruction so that it fits a 32-bit encoding, which dual issue also needs, where that is possible.
-#[inline]
-fn shorten(mut valu: Valu) -> Valu {
-    if valu.dpp != Dpp::None {
-        return valu;
-    }
-    let is_single = matches!(valu.op, VAddF32 | VFmaF32);
-    match (valu.op, valu.neg) {
-        (VAddF32 | VAddF16, 1) => (valu.op, valu.neg) = (if is_single { VSubrevF32 } else { VSubrevF16 }, 0),
-        (VAddF32 | VAddF16, 2) => (valu.op, valu.neg) = (if is_single { VSubF32 } else { VSubF16 }, 0),
-        (VFmaF32 | VFmaF16, 0) => {
-            let [mac, with_addend, with_factor] =
-                if is_single { [VFmacF32, VFmaakF32, VFmamkF32] } else { [VFmacF16, VFmaakF16, VFmamkF16] };
-            let form = |valu: Valu| match valu.src {
-                [a, b, c] if c == valu.dst => Some(Valu { op: mac, src: [a, b, isa::Operand::None], ..valu }),
-                [.., isa::Operand::Literal(_)] => Some(Valu { op: with_addend, ..valu }),
-                [_, isa::Operand::Literal(_), _] => Some(Valu { op: with_factor, ..valu }),
-                _ => None,
-            };
-            let shorter = |valu: Valu| form(valu).filter(|short| short.opsel == 0 && short.fits_short());
-            return shorter(valu).or_else(|| shorter(commuted(valu)?)).unwrap_or(valu);
-        }
-        _ => {}
-    }
-    let wants_swap = matches!(valu.op.encoding(), Encoding::Vop2 | Encoding::Vopc)
-        && valu.src[0].is_vgpr()
-        && !valu.src[1].is_vgpr();
-    if wants_swap { commuted(valu).unwrap_or(valu) } else { valu }
 }

@@ -4,8 +4,9 @@
 
 use std::collections::VecDeque;
 
-use ochre_hw::isa::{DepCounters, Flags, Inst, LdsDir, Message, Opcode, Sgpr, WaitCounts, WaveSize};
+use ochre_hw::isa::{DepCounters, Flags, Inst, LdsDir, Message, Opcode, Sgpr, WaveSize};
 
+use super::Waits;
 use super::registers::{FIRST_VGPR, Listed, RegisterSet, name, numbers_of};
 use crate::fault::{Result, ensure, fault};
 
@@ -92,16 +93,12 @@ impl Hazards {
     /// The hazards that concern SGPRs exist only in wave64.
     fn salu(&mut self, listed: &Listed, imm: u16, wave: WaveSize) -> Result<()> {
         let op = listed.inst.op();
+        let Waits { vm, vs, lgkm, .. } = Waits::of(&listed.inst);
+        for (sources, _) in self.memory_sources.iter_mut().zip([vm, vs, lgkm]).filter(|&(_, count)| count == 0) {
+            *sources = RegisterSet::default();
+        }
         match op {
             Opcode::SWaitcntDepctr => self.wait(DepCounters(imm)),
-            Opcode::SWaitcnt => {
-                let counts = WaitCounts::decode(imm);
-                [(0, counts.vm), (2, counts.lgkm)]
-                    .into_iter()
-                    .filter(|wait| wait.1 == 0)
-                    .for_each(|(kind, _)| self.memory_sources[kind] = RegisterSet::default());
-            }
-            Opcode::SWaitcntVscnt if imm == 0 => self.memory_sources[1] = RegisterSet::default(),
             Opcode::SSendmsg if Message(imm) == Message::DEALLOC_VGPRS => {
                 ensure!(self.after_nop, "hazard: the message that deallocates VGPRs needs s_nop before it");
             }
