@@ -112,7 +112,7 @@ impl Chip {
     }
 
     /// The processor name that LLVM uses.
-    pub const fn isa_name(self) -> &'static str {
+    const fn isa_name(self) -> &'static str {
         match self.model {
             Model::Navi31 => "gfx1100",
             Model::Navi32 => "gfx1101",

@@ -36,7 +36,7 @@ pub struct Site {
 
 impl Site {
     pub fn new(role: Role, address: u64) -> Self {
-        Self { role, address: ((address << 16) as i64 >> 16) as u64 }
+        Self { role, address: crate::address::sign_extended(address) }
     }
 }
 

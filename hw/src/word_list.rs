@@ -33,7 +33,7 @@ impl WordList<'_> {
         let mut words = Words::default();
         let mut wants_help = false;
         let joined = text.split('=').map(str::trim).collect::<Vec<_>>().join("=").to_ascii_lowercase();
-        for item in joined.split([',', ' ', '\t']).filter(|item| !item.is_empty()) {
+        for item in joined.split(|c: char| c == ',' || c.is_whitespace()).filter(|item| !item.is_empty()) {
             let (name, value) = split(item);
             let problem = match self.words.iter().map(|(word, _)| split(word)).find(|(known, _)| *known == name) {
                 _ if item == "help" => None,
@@ -95,6 +95,7 @@ mod tests {
         assert!(words.has("strict"));
         assert_eq!(words.value("seed"), Some("7"));
         assert_eq!(words.message, "");
+        assert_eq!(LIST.parse("strict,\r\nseed=7\r\n"), words);
     }
 
     #[test]

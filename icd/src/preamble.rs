@@ -116,7 +116,7 @@ fn set_compute_defaults(stream: &mut Stream, chip: Chip) {
 
 /// Sets a pair of registers that hold address bits 8 to 47.
 fn set_base(stream: &mut Stream, low: Reg, address: u64) {
-    stream.set_registers(low, &[(address >> 8) as u32, (address >> 40) as u32 & 0xff]);
+    stream.set_registers(low, &ochre_hw::address::base_registers(address));
 }
 
 /// Dispatches and draws each have a size and a base register, of the same layout.

@@ -5,9 +5,9 @@ use std::sync::{Arc, Once};
 use anyhow::{Context, Result, ensure};
 use bytemuck::Pod;
 use ochre_compiler::{ArgumentKind, Binary, KernelRequest, LaunchHeader, Request, Signature, Switches};
-use ochre_hw::pm4::{self, Event, Packet, set_register, set_registers};
-use ochre_hw::regs::*;
-use ochre_hw::{Chip, WaveSize};
+use ochre_hw::Chip;
+use ochre_hw::pm4::ComputeLaunch;
+use ochre_hw::regs::{ComputePgmRsrc2, ComputeTmpringSize, Register};
 use ochre_ir::Stage;
 use ochre_winsys::{Block, Commands, Engine, Gpu, Heap, Placement, Priority, Queue, Streams, Submission, Until};
 
@@ -126,50 +126,22 @@ impl Device {
         let scratch_bytes = binary.scratch_bytes_per_wave * SCRATCH_WAVES * chip.shader_engines;
         let scratch = self.heap.allocate(scratch_bytes.max(1).into())?;
 
-        let in_units = |address: u64| [(address >> 8) as u32, (address >> 40) as u32 & 0xff];
         let lds_size = shared_bytes.div_ceil(chip.lds_encoding_granule());
-        let rsrc2 = ComputePgmRsrc2 { lds_size, ..Register::from_bits(binary.rsrc2) };
         let wavesize = binary.scratch_bytes_per_wave / chip.scratch_granule();
-        let cs_w32_en = binary.wave_size == WaveSize::Wave32;
-        let initiator = ComputeDispatchInitiator { compute_shader_en: true, cs_w32_en, ..Default::default() };
-        let caches = pm4::CacheControl {
-            gli_inv: 1,
-            glk_inv: true,
-            glv_inv: true,
-            gl1_inv: true,
-            gl2_inv: true,
-            gl2_wb: true,
-            glm_inv: true,
-            glm_wb: true,
-            ..Default::default()
+        let launch = ComputeLaunch {
+            code_address: code.address(),
+            rsrc1: Register::from_bits(binary.rsrc1),
+            rsrc2: ComputePgmRsrc2 { lds_size, ..Register::from_bits(binary.rsrc2) },
+            rsrc3: Register::from_bits(binary.rsrc3),
+            wave: binary.wave_size,
+            scratch_address: scratch.address(),
+            scratch_size: ComputeTmpringSize { waves: SCRATCH_WAVES, wavesize },
+            user_data: &bytemuck::cast::<_, [u32; 2]>(block.address()),
+            workgroup_size: binary.workgroup_size,
+            start: grid.first,
+            end: grid.workgroups,
         };
-        let flush = pm4::AcquireMem::everywhere(caches).encode();
-        let set = |first: Reg, values: &[u32]| [&set_registers(first, values.len()), values].concat();
-        let engines = Vec::from_iter((0..8).map(|engine| if engine < chip.shader_engines { u32::MAX } else { 0 }));
-        let mut packets = [
-            &flush[..],
-            &set(ComputeStaticThreadMgmtSe01::REG, &engines[..2]),
-            &set(ComputeStaticThreadMgmtSe23::REG, &engines[2..4]),
-            &set(ComputeStaticThreadMgmtSe47::REG, &engines[4..]),
-            &set_register(ComputeResourceLimits::default()),
-            &set(ComputeDispatchInterleave::REG, &[64]),
-            &set(ComputeDispatchTunnel::REG, &[0]),
-            &set(ComputeUserAccum::REG, &[0; 4]),
-            &set(ComputePgmLo::REG, &in_units(code.address())),
-            &set(ComputePgmRsrc1::REG, &[binary.rsrc1, rsrc2.bits()]),
-            &set(ComputePgmRsrc3::REG, &[binary.rsrc3]),
-            &set(ComputeDispatchScratchBaseLo::REG, &in_units(scratch.address())),
-            &set_register(ComputeTmpringSize { waves: SCRATCH_WAVES, wavesize }),
-            &set(ComputeNumThread::REG, &binary.workgroup_size),
-            &set(ComputeStart::REG, &grid.first),
-            &set(ComputeUserData::REG, bytemuck::cast_slice(&[block.address()])),
-            &pm4::DispatchDirect { groups: grid.workgroups, initiator }.encode(),
-            &pm4::EventWrite::new(Event::CS_PARTIAL_FLUSH).encode(),
-            &flush,
-        ]
-        .concat();
-        packets.resize(packets.len().next_multiple_of(8), pm4::NOP_PAD);
-
+        let packets = launch.encode(chip);
         let stream = self.upload(&packets)?;
         let own = Commands { address: stream.address(), dwords: packets.len() as u32 };
         let commands = [Streams { own, ..Default::default() }].into_iter().collect();

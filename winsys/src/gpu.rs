@@ -61,7 +61,7 @@ impl Gpu {
     fn page_fault(&self) -> Option<PageFault> {
         let VmFaultInfo { address, status, .. } = self.kernel.query(query::GPUVM_FAULT, [0; 4]).ok()?;
         // The kernel gives 48 bits, and ours are the upper half of the space.
-        let page = ((address << 16) as i64 >> 16) as u64;
+        let page = ochre_hw::address::sign_extended(address);
         (status != 0).then_some(PageFault { page, is_write: status & fault_status::WRITE != 0 })
     }
 

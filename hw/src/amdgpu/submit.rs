@@ -60,8 +60,6 @@ pub mod ib_flag {
     /// For the constant engine, which these chips lack.
     pub const CE: u32 = 1 << 0;
     pub const PREEMPT: u32 = 1 << 2;
-    /// The kernel invalidates the caches first.
-    pub const EMIT_MEM_SYNC: u32 = 1 << 6;
 }
 
 abi! {

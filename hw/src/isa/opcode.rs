@@ -341,7 +341,7 @@ impl Opcode {
     }
 
     /// The vector comparison of the same type with another condition.
-    pub fn with_condition(self, condition: Condition) -> Option<Opcode> {
+    fn with_condition(self, condition: Condition) -> Option<Opcode> {
         let family = self.info().number - u16::from(self.condition()?.bits());
         Opcode::from_number(Encoding::Vopc, u32::from(family) + u32::from((condition & self.outcomes()).bits()))
     }

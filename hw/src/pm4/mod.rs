@@ -11,10 +11,12 @@
 //! ```
 
 mod decode;
+mod launch;
 mod packets;
 mod values;
 
 pub use decode::{DecodeError, RawPacket, describe, packets};
+pub use launch::ComputeLaunch;
 pub use packets::*;
 pub use values::*;
 
@@ -93,13 +95,7 @@ pub fn set_registers(first: Reg, count: usize) -> [u32; 2] {
 
 #[inline]
 pub fn set_register<R: Register>(value: R) -> [u32; 3] {
-    set_register_at(0, value)
-}
-
-/// Sets one of a numbered series.
-#[inline]
-pub fn set_register_at<R: Register>(index: u32, value: R) -> [u32; 3] {
-    let [header, offset] = set_registers(R::at(index), 1);
+    let [header, offset] = set_registers(R::REG, 1);
     [header, offset, value.bits()]
 }
 

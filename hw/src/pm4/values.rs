@@ -28,8 +28,9 @@ enumerations! {
     }
     /// The prefetch parser runs ahead of the micro engine, and reads indirect arguments. Compute rings have only `ME`.
     Engine { ME = 0, PFP = 1 }
-    /// Where `WriteData` and `CopyData` write, and where `CopyData` reads. `MEMORY` is only a destination.
+    /// Where `WriteData` and `CopyData` write.
     Location { REGISTER = 0, MEMORY_SYNC = 1, L2 = 2, GDS = 3, MEMORY = 5 }
+    /// What `CopyData` reads.
     CopySource { REGISTER = 0, MEMORY = 1, L2 = 2, GDS = 3, IMMEDIATE = 5, TIMESTAMP = 9 }
     DmaSource { MEMORY = 0, GDS = 1, DATA = 2, L2 = 3 }
     /// `NOWHERE` only prefetches.

@@ -91,7 +91,7 @@ impl View {
             Access::Execute => ("instruction fetch from", va_flag::EXECUTABLE),
         };
         let refuse = |why: &str| {
-            let shown = ((address << 16) as i64 >> 16) as u64;
+            let shown = ochre_hw::address::sign_extended(address);
             Err(Fault::at_address(shown, access == Access::Write, format_args!("{verb} {shown:#x}, which {why}")))
         };
         let mapping = match self.space.at_or_below(address) {

@@ -11,9 +11,9 @@ use ochre_hw::amdgpu::{PAGE_SIZE, ip};
 use ochre_hw::descriptor::{BufferDescriptor, ImageDescriptor, ImageKind, SamplerDescriptor, Select};
 use ochre_hw::format::Format;
 use ochre_hw::isa::{self, Inst, Opcode, Operand, Salu, Sgpr, Valu, Vgpr};
-use ochre_hw::pm4::{self, Packet};
-use ochre_hw::regs::*;
-use ochre_hw::{Layout, WaveSize};
+use ochre_hw::pm4::ComputeLaunch;
+use ochre_hw::regs::{ComputePgmRsrc1, ComputePgmRsrc2, ComputeTmpringSize};
+use ochre_hw::{Chip, Layout, WaveSize};
 use ochre_sim::recording::{Memory, Recording};
 
 use super::{ANY_ACCESS, replay};
@@ -42,6 +42,12 @@ bitflags::bitflags! {
     }
 }
 
+impl Mode {
+    fn wave(self) -> WaveSize {
+        if self.contains(Self::WAVE32) { WaveSize::Wave32 } else { WaveSize::Wave64 }
+    }
+}
+
 pub fn encoded(op: Opcode) -> u32 {
     let mut words = Vec::new();
     Inst::from(Salu::control(op, 0)).encode(&mut words);
@@ -65,7 +71,7 @@ pub fn dispatch(input: &[u32]) -> Option<Recording> {
     let (&[bits, ref sgprs @ ..], code) = input.split_first_chunk::<HEADER_WORDS>()?;
     let mode = Mode::from_bits_truncate(bits);
     let rsrc1 = ComputePgmRsrc1 {
-        vgprs: if mode.contains(Mode::WAVE32) { 31 } else { 63 },
+        vgprs: Chip::NAVI31.max_vgprs() / mode.wave().vgpr_encoding_granule() - 1,
         float_mode: bits >> 8 & 0xff,
         dx10_clamp: mode.contains(Mode::CLAMPS_NANS),
         ieee_mode: mode.contains(Mode::IEEE),
@@ -73,37 +79,19 @@ pub fn dispatch(input: &[u32]) -> Option<Recording> {
         mem_ordered: true,
         ..Default::default()
     };
-    let rsrc2 = ComputePgmRsrc2 { scratch_en: true, user_sgpr: 16, lds_size: 1, ..Default::default() };
-    let mut stream = Vec::new();
-    let mut set = |first, values: &[u32]| stream.extend(pm4::set_registers(first, values.len()).iter().chain(values));
-    set(ComputePgmLo::REG, &[(CODE >> 8) as u32, 0]);
-    set(ComputeDispatchScratchBaseLo::REG, &[(SCRATCH >> 8) as u32, 0]);
-    set(ComputePgmRsrc1::REG, &[rsrc1.bits(), rsrc2.bits()]);
-    // Strict mode wants these too.
-    for reg in
-        [ComputePgmRsrc3::REG, ComputeResourceLimits::REG, ComputeDispatchInterleave::REG, ComputeDispatchTunnel::REG]
-    {
-        set(reg, &[0]);
-    }
-    set(ComputeUserAccum::REG, &[0; 4]);
-    set(ComputeStaticThreadMgmtSe01::REG, &[u32::MAX; 2]);
-    set(ComputeStaticThreadMgmtSe23::REG, &[0; 2]);
-    set(ComputeStaticThreadMgmtSe47::REG, &[0; 4]);
-    set(ComputeTmpringSize::REG, &[ComputeTmpringSize { waves: 1, wavesize: 16 }.bits()]);
-    set(ComputeNumThread::REG, &[if mode.contains(Mode::WIDE) { 96 } else { 20 }, 1, 1]);
-    set(ComputeUserData::REG, sgprs);
-    let caches = pm4::CacheControl {
-        gli_inv: 1,
-        glk_inv: true,
-        glv_inv: true,
-        gl1_inv: true,
-        gl2_inv: true,
-        ..Default::default()
+    let launch = ComputeLaunch {
+        code_address: CODE,
+        rsrc1,
+        rsrc2: ComputePgmRsrc2 { scratch_en: true, user_sgpr: 16, lds_size: 1, ..Default::default() },
+        rsrc3: Default::default(),
+        wave: mode.wave(),
+        scratch_address: SCRATCH,
+        scratch_size: ComputeTmpringSize { waves: 1, wavesize: 16 },
+        user_data: sgprs,
+        workgroup_size: [if mode.contains(Mode::WIDE) { 96 } else { 20 }, 1, 1],
+        start: [0; 3],
+        end: [1; 3],
     };
-    stream.extend(pm4::AcquireMem::everywhere(caches).encode());
-    let (compute_shader_en, force_start_at_000, cs_w32_en) = (true, true, mode.contains(Mode::WAVE32));
-    let initiator = ComputeDispatchInitiator { compute_shader_en, force_start_at_000, cs_w32_en, ..Default::default() };
-    stream.extend(pm4::DispatchDirect { groups: [1; 3], initiator }.encode());
 
     let code = [&prologue(), code, &[encoded(Opcode::SEndpgm); 3]].concat();
     let code_bytes = (4 * code.len() as u64 + 256).next_multiple_of(PAGE_SIZE);
@@ -112,14 +100,14 @@ pub fn dispatch(input: &[u32]) -> Option<Recording> {
     let memory = |address, bytes, words| Memory { address, bytes, flags: ANY_ACCESS, runs: vec![(0, words)] };
     let memory =
         vec![memory(CODE, code_bytes, code), memory(DATA, DATA_BYTES, data), memory(SCRATCH, 6 * PAGE_SIZE, vec![])];
-    Some(Recording { commands: vec![(ip::COMPUTE, stream)], memory })
+    Some(Recording { commands: vec![(ip::COMPUTE, launch.encode(Chip::NAVI31))], memory })
 }
 
 fn run(input: &[u8]) -> Outcome {
     let words = words_of(input);
     let Some(recording) = dispatch(&words) else { return Outcome::Refused };
     let mode = Mode::from_bits_truncate(words[0]);
-    let wave = if mode.contains(Mode::WAVE32) { WaveSize::Wave32 } else { WaveSize::Wave64 };
+    let wave = mode.wave();
     for (inst, _) in split(&words[HEADER_WORDS..]).iter().filter_map(|words| isa::decode(words).ok()) {
         std::hint::black_box((inst.validate(wave).is_ok(), inst.display(wave).to_string()));
     }

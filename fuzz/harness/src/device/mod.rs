@@ -6,6 +6,7 @@ mod instructions;
 mod packets;
 
 use std::ptr;
+use std::sync::Mutex;
 use std::time::Duration;
 
 use ochre_hw::amdgpu::*;
@@ -41,6 +42,9 @@ fn chunk<T>(id: u32, entries: &[T]) -> CsChunk {
 
 impl Device {
     fn open(is_strict: bool) -> Self {
+        // Otherwise another thread could change the mode before the simulator has read it.
+        static OPENING: Mutex<()> = Mutex::new(());
+        let _turn = OPENING.lock();
         // SAFETY: only Rust code reads the environment here, and that takes a lock. A null model is allowed.
         let fd = unsafe {
             std::env::set_var("OCHRE_SIM", if is_strict { "strict" } else { "" });
@@ -68,7 +72,7 @@ impl Device {
         let lent = GemUserptr { address: pointer(host.bytes()), size, flags: userptr_flag::REGISTER, handle: 0 };
         let handle = self.call(lent).ok()?.handle;
         self.buffers.push((BoListEntry { handle, priority: 0 }, host));
-        let address = ((address << 16) as i64 >> 16) as u64;
+        let address = ochre_hw::address::sign_extended(address);
         self.call(GemVa { handle, operation: va_op::MAP, flags, address, size, ..Default::default() }).map(drop).ok()
     }
 
