@@ -46,6 +46,18 @@ pub fn find_library(name: &str) -> Result<PathBuf> {
 
 /// A manifest that leads the Vulkan loader to `library`.
 pub fn manifest(library: &Path) -> String {
-    let path = library.display().to_string().replace('\\', "\\\\").replace('"', "\\\"");
-    include_str!("../../vk_icd.json").replace("./target/release/libvulkan_ochre.so", &path)
+    let quoted = serde_json::Value::from(library.to_string_lossy()).to_string();
+    include_str!("../../vk_icd.json").replace(r#""./target/release/libvulkan_ochre.so""#, &quoted)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_manifest_holds_any_path() {
+        let path = "/a \"b\"\\\t\n/é.so";
+        let manifest: serde_json::Value = serde_json::from_str(&manifest(Path::new(path))).unwrap();
+        assert_eq!(manifest["ICD"]["library_path"], path);
+    }
 }

@@ -42,9 +42,9 @@ fn is_ochres(name: &str) -> bool {
     !name.starts_with("VK_") || OCHRE_EXTENSIONS.lines().any(|line| line == name)
 }
 
-fn names(extensions: Vec<vk::ExtensionProperties>) -> Vec<String> {
+fn names(extensions: Vec<vk::ExtensionProperties>, is_wanted: impl Fn(&str) -> bool) -> Vec<String> {
     let name = |it: &vk::ExtensionProperties| it.extension_name_as_c_str().unwrap_or_default().to_string_lossy().into();
-    extensions.iter().map(name).collect()
+    extensions.iter().map(name).filter(|name: &String| is_wanted(name)).collect()
 }
 
 /// Gives `create` a list of these names, as Vulkan takes it.
@@ -103,22 +103,35 @@ impl Gpu {
         is_wanted: impl Fn(&str) -> bool,
     ) -> Result<Self> {
         let entry = driver.load()?;
-        let wanted = |offered| Vec::from_iter(names(offered).into_iter().filter(|name| is_wanted(name)));
         let application = vk::ApplicationInfo::default().api_version(vk::make_api_version(0, 1, 4, 0));
-        // SAFETY: the calls are valid, and the device is asked only for what it reports.
+        // SAFETY: the calls are valid, and the instance is asked only for what is offered.
         unsafe {
-            let for_instance = wanted(entry.enumerate_instance_extension_properties(None)?);
+            let for_instance = names(entry.enumerate_instance_extension_properties(None)?, &is_wanted);
             let info = vk::InstanceCreateInfo::default().application_info(&application);
             let instance = with_names(&for_instance, |names| {
                 entry.create_instance(&info.enabled_extension_names(names), callbacks.as_ref())
             })?;
-            let first = || instance.enumerate_physical_devices()?.first().copied().context("there is no Vulkan device");
-            let physical = first().inspect_err(|_| instance.destroy_instance(callbacks.as_ref()))?;
+            let gpu = Self::open_device(entry, instance.clone(), for_instance, callbacks, is_wanted);
+            gpu.inspect_err(|_| instance.destroy_instance(callbacks.as_ref()))
+        }
+    }
 
+    /// # Safety
+    /// The instance must have these extensions and callbacks. On success, the `Gpu` owns it.
+    unsafe fn open_device(
+        entry: ash::Entry,
+        instance: ash::Instance,
+        for_instance: Vec<String>,
+        callbacks: Option<vk::AllocationCallbacks<'static>>,
+        is_wanted: impl Fn(&str) -> bool,
+    ) -> Result<Self> {
+        // SAFETY: the calls are valid, and the device is asked only for what it reports.
+        unsafe {
+            let physical = *instance.enumerate_physical_devices()?.first().context("there is no Vulkan device")?;
             let families = instance.get_physical_device_queue_family_properties(physical).len();
             let families = Vec::from_iter(0..families.min(Family::ALL.len()) as u32);
 
-            let extensions = wanted(instance.enumerate_device_extension_properties(physical)?);
+            let extensions = names(instance.enumerate_device_extension_properties(physical)?, &is_wanted);
             let (mut offered, mut features) = (Features::new(&extensions), Features::new(&extensions));
             instance.get_physical_device_features2(physical, offered.chain());
             offered.names().filter(|name| is_wanted(name)).for_each(|name| features.enable(name));
@@ -130,8 +143,7 @@ impl Gpu {
             let device = with_names(&extensions, |names| {
                 let info = vk::DeviceCreateInfo::default().queue_create_infos(&queues).enabled_extension_names(names);
                 instance.create_device(physical, &info.push_next(features.chain()), None)
-            });
-            let device = device.inspect_err(|_| instance.destroy_instance(callbacks.as_ref()))?;
+            })?;
             let enabled = for_instance.into_iter().chain(extensions).chain(features.names().map(Into::into)).collect();
             let (destructors, queue_locks) = Default::default();
             Ok(Self { entry, instance, physical, device, enabled, families, destructors, callbacks, queue_locks })
@@ -195,13 +207,13 @@ impl Gpu {
     }
 
     pub(crate) fn on_drop(&self, destructor: impl FnOnce(&ash::Device) + Send + 'static) {
-        self.destructors.lock().unwrap_or_else(|poisoned| poisoned.into_inner()).push(Box::new(destructor));
+        self.destructors.lock().unwrap_or_else(PoisonError::into_inner).push(Box::new(destructor));
     }
 }
 
 impl Drop for Gpu {
     fn drop(&mut self) {
-        let destructors = self.destructors.get_mut().unwrap_or_else(|poisoned| poisoned.into_inner());
+        let destructors = self.destructors.get_mut().unwrap_or_else(PoisonError::into_inner);
         let mut destroy_objects = || destructors.drain(..).rev().for_each(|destroy| destroy(&self.device));
         if Arc::strong_count(&self.queue_locks) > 1 {
             return destroy_objects();

@@ -112,6 +112,10 @@ impl Gpu {
         for (table, entries) in tables.iter_mut().zip(entries).filter(|(_, entries)| !entries.is_empty()) {
             let mut bytes = Vec::new();
             for &(group, data) in entries {
+                ensure!(
+                    HANDLE_BYTES + size_of_val(data) <= ENTRY_BYTES,
+                    "group {group} has too much data for an entry"
+                );
                 // SAFETY: the call is valid.
                 bytes.extend(unsafe {
                     self.rays().get_ray_tracing_shader_group_handles(pipeline.handle, group, 1, HANDLE_BYTES)
