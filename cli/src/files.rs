@@ -1,7 +1,8 @@
-//! Where the user's files belong, and how to change files that another process may be using.
+//! Where the user's files belong, and how to make and change files that another process may be using.
 
-use std::fs::{self, Permissions};
+use std::fs::{self, File, Permissions};
 use std::io::{self, ErrorKind};
+use std::os::fd::FromRawFd;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::{env, process};
@@ -33,5 +34,15 @@ pub fn remove(path: &Path) -> Result<bool> {
     match if path.is_dir() { fs::remove_dir(path) } else { fs::remove_file(path) } {
         Err(error) if is_spared(&error) => Ok(false),
         outcome => outcome.map(|()| true).with_context(|| format!("cannot remove {}", path.display())),
+    }
+}
+
+/// An empty file that has no name, and so leaves nothing behind.
+pub fn anonymous() -> io::Result<File> {
+    // SAFETY: the name is a C string, and nothing else owns a new descriptor.
+    match unsafe { libc::memfd_create(c"ochre".as_ptr(), libc::MFD_CLOEXEC) } {
+        ..0 => Err(io::Error::last_os_error()),
+        // SAFETY: as above.
+        fd => Ok(unsafe { File::from_raw_fd(fd) }),
     }
 }

@@ -5,7 +5,7 @@
 
 use std::fs::File;
 use std::io::{self, Read};
-use std::os::fd::{AsRawFd, FromRawFd};
+use std::os::fd::AsRawFd;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{self, Child, Command, ExitStatus};
 use std::ptr::null_mut;
@@ -16,16 +16,6 @@ use libc::{SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, sigset_t
 const LOG_VARIABLE: &str = "OCHRE_SIM_LOG";
 const REPORT_START: &str = "ochre-sim: device lost";
 
-/// An empty file that has no name, and so leaves nothing behind.
-pub fn anonymous_file() -> io::Result<File> {
-    // SAFETY: the name is a C string, and nothing else owns a new descriptor.
-    match unsafe { libc::memfd_create(c"ochre".as_ptr(), libc::MFD_CLOEXEC) } {
-        ..0 => Err(io::Error::last_os_error()),
-        // SAFETY: as above.
-        fd => Ok(unsafe { File::from_raw_fd(fd) }),
-    }
-}
-
 /// Returns only if the program has succeeded or cannot start.
 pub fn run(command: &mut Command) -> Result<()> {
     // A log of the user's own is judged by what this run adds to it, wherever the program changes folder to.
@@ -35,7 +25,7 @@ pub fn run(command: &mut Command) -> Result<()> {
             (log.with_context(|| format!("cannot open {LOG_VARIABLE}, {path:?}"))?, std::path::absolute(&path)?)
         }
         None => {
-            let log = anonymous_file()?;
+            let log = crate::files::anonymous()?;
             let path = format!("/proc/{}/fd/{}", process::id(), log.as_raw_fd());
             (log, path.into())
         }

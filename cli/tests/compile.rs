@@ -78,6 +78,8 @@ fn mistakes_are_answered_with_what_to_do() {
     user.expect(&["compile", "missing.spv"], 1, "missing.spv: No such file");
     user.expect(&["compile", ".", "--emit", "isa"], 1, "name one module");
     user.expect(&["compile", "a.spv", "-o", "./a.spv"], 1, "would overwrite");
+    user.expect(&["compile", "a.spv", "-o", "b.spv"], 1, "the output is not SPIR-V");
+    user.expect(&["compile", "a.spv", "--workgroup", "8"], 1, "only an OpenCL-style kernel takes --workgroup");
     for (contents, advice) in [
         (&b"#version 450\nvoid main() {}\n"[..], "glslangValidator -V"),
         (b"", "it is empty"),

@@ -110,11 +110,12 @@ pub fn run(options: &Options) -> Result<()> {
     let emit = options.emit.or_else(|| Emit::of_file(options.output.as_ref()?));
     let would_garble = emit == Some(Emit::Elf) && options.output.is_none() && io::stdout().is_terminal();
     ensure!(!would_garble, "an object file is not text: name a file with --output");
-    let overwrites_module = options.output.as_ref().is_some_and(|output| {
+    if let Some(output) = &options.output {
         let is_output = |path: &PathBuf| path.canonicalize().ok() == output.canonicalize().ok();
-        output.is_file() && (batch::is_module(output) || options.paths.iter().any(is_output))
-    });
-    ensure!(!overwrites_module, "the output would overwrite a module: name another file");
+        let overwrites_input = output.is_file() && options.paths.iter().any(is_output);
+        ensure!(!overwrites_input, "the output would overwrite a module: name another file");
+        ensure!(!batch::is_module(output), "the output is not SPIR-V, so its name cannot end in .spv or .spvasm");
+    }
     match &options.paths[..] {
         [path] if !path.is_dir() && (emit != Some(Emit::Csv) || options.list) => {
             let bytes = one(path, emit.unwrap_or(Emit::Isa), options).with_context(|| module::name(path))?;
@@ -131,6 +132,7 @@ fn one(path: &Path, emit: Emit, options: &Options) -> Result<Vec<u8>> {
     }
     constants::ensure_known(&choices.constants, &module.constants)?;
     let (entry, values) = (module.only_entry(choices)?, module.specialize(choices)?);
+    ensure!(entry.is_kernel || choices.workgroup.is_none(), "only an OpenCL-style kernel takes --workgroup");
     let request = module.request(entry, &values, choices)?;
     let binary = || ochre_compiler::compile(&request);
     Ok(match emit {

@@ -6,7 +6,7 @@ use std::os::unix::process::ExitStatusExt;
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
 
-use crate::supervise::anonymous_file;
+use crate::files;
 
 const POLL: Duration = Duration::from_millis(5);
 /// A process that waits inside the kernel for a hung GPU may not die even when it is killed. It is then left behind.
@@ -32,7 +32,7 @@ pub struct Attempt {
 impl Attempt {
     pub fn of(command: &mut Command, limit: Duration) -> io::Result<Self> {
         // Unlike a pipe, a file can be read while a stuck process still holds it.
-        let (mut file, start) = (anonymous_file()?, Instant::now());
+        let (mut file, start) = (files::anonymous()?, Instant::now());
         let mut child = command.stdin(Stdio::null()).stdout(file.try_clone()?).stderr(file.try_clone()?).spawn()?;
         let (status, time) = (wait(&mut child, limit)?, start.elapsed());
         let outcome = match status {

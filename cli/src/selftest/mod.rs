@@ -71,7 +71,7 @@ pub fn run(options: &Options) -> Result<()> {
     report.write(&format!("\n{summary}.\n"))?;
     say!("Wrote {}", options.output.display())?;
     ensure!(passed == all, "only {summary}");
-    say!("All {all} steps passed")
+    say!("{summary}")
 }
 
 fn command(step: &Step) -> Result<Command> {
