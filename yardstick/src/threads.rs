@@ -6,11 +6,11 @@ use anyhow::{Result, ensure};
 use ash::vk;
 use parking_lot::Mutex;
 
-use crate::cases;
+use crate::cases::{self, Kind};
+use crate::clock;
 use crate::device::Gpu;
 use crate::pipeline::{Layout, with_stages};
 use crate::reflect::Shader;
-use crate::supervise::timed;
 use crate::table::{self, Row, Values};
 
 #[derive(clap::Args)]
@@ -43,12 +43,12 @@ unsafe fn create_all(device: &ash::Device, infos: Infos, batch: usize, threads: 
 }
 
 pub fn run(args: Args) -> Result<()> {
-    let cases = cases::find(&args.folders)?.into_iter().filter(|case| case.row.kind == "compute");
-    let found = cases.map(|case| Shader::load(&case.files[0])).collect::<Result<Vec<_>>>()?;
+    let cases = cases::find(&args.folders)?.into_iter().filter_map(|case| case.modules);
+    let found = cases.filter(|it| it.kind == Kind::Compute).map(|it| it.load()).collect::<Result<Vec<_>>>()?;
     unsafe {
         let gpu = Gpu::open(false)?;
         let with_layout = |shader| Some((Layout::new(&gpu, std::slice::from_ref(&shader)).ok()?, shader));
-        let (layouts, shaders): (Vec<_>, Vec<_>) = found.into_iter().filter_map(with_layout).unzip();
+        let (layouts, shaders): (Vec<_>, Vec<_>) = found.into_iter().flatten().filter_map(with_layout).unzip();
         ensure!(!shaders.is_empty(), "no compute pipeline to measure");
         let module = |shader: &Shader| {
             gpu.device.create_shader_module(&vk::ShaderModuleCreateInfo::default().code(&shader.words), None)
@@ -60,11 +60,7 @@ pub fn run(args: Args) -> Result<()> {
                     vk::ComputePipelineCreateInfo::default().stage(stage).layout(layout.handle)
                 }));
             let measure = |(name, batch, threads)| {
-                let mut fastest = f64::INFINITY;
-                for _ in 0..args.repeats {
-                    let ((), [wall, _]) = timed(|| create_all(&gpu.device, &infos, batch, threads))?;
-                    fastest = fastest.min(wall);
-                }
+                let fastest = clock::fastest(args.repeats, || create_all(&gpu.device, &infos, batch, threads))?.wall;
                 Ok(Row { values: Values::from([("wall_us".into(), fastest * 1e6)]), ..Row::new(name, "threads") })
             };
             let ways = [("one-thread", 1, 1), ("two-threads", 1, 2), ("one-call", infos.len(), 1)];

@@ -8,12 +8,14 @@ use anyhow::{Context, Result};
 use ash::{khr, vk};
 use ochre_hw::WaveSize;
 
-use crate::cases::{self, Selection};
+use crate::cases::{self, Modules, Selection};
+use crate::device::Missing;
 use crate::pipeline::{Layout, Pipeline};
 use crate::reflect;
 use crate::rig::Rig;
-use crate::supervise::{self, Missing, Options, Pass, Summary};
+use crate::supervise::{self, Options, Summary};
 use crate::table::{self, Values};
+use crate::worker::Job;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -29,16 +31,16 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<()> {
-    let ((jobs, mut rows), mut summary) = (args.selection.jobs()?, Summary::default());
-    let pass = if args.listing { Pass::Listing } else { Pass::Latency };
-    supervise::pass(pass, &args.options, &jobs, &mut rows, &mut summary)?;
-    table::write(&args.out, &summary.to_string(), &rows)
+    let (mut cases, mut summary) = (args.selection.cases()?, Summary::default());
+    let job = |modules| Job::Latency { modules, prints_listing: args.listing };
+    supervise::pass(cases::jobs(&mut cases, job), &args.options, &mut summary)?;
+    table::write(&args.out, &summary.to_string(), &cases::rows(cases))
 }
 
 /// The sums over a pipeline's shaders.
-pub unsafe fn measure(rig: &Rig, job: &str, prints_listing: bool) -> Result<Values> {
+pub unsafe fn measure(rig: &Rig, modules: &Modules, prints_listing: bool) -> Result<Values> {
     let executables = rig.gpu.executables.as_ref().ok_or(Missing("pipeline executable properties".into()))?;
-    let (_, shaders) = cases::load(job)?;
+    let shaders = modules.load()?;
     let layout = Layout::new(rig.gpu, &shaders)?;
     let pipeline = Pipeline::new(&layout, &shaders, vk::PipelineCreateFlags::CAPTURE_INTERNAL_REPRESENTATIONS_KHR)?;
     let mut values = Values::new();

@@ -12,13 +12,13 @@ use ash::vk::{self, DescriptorType as Type, Format, ImageUsageFlags, ImageViewTy
 use half::f16;
 use spirv::{Dim, ImageFormat};
 
+use crate::device::Missing;
 use crate::objects::Shape;
 use crate::pipeline::{DEPTH_FORMAT, Pipeline};
 use crate::reflect::{Contents, Data, Field, ImageType, Number, Scalar, Shader};
-use crate::supervise::Missing;
 
 pub const TARGET_SIDE: u32 = 32;
-pub const VERTICES: u16 = 48;
+const VERTICES: u16 = 48;
 /// Of a block whose last array has no length.
 const LARGEST_BLOCK: u32 = 1 << 16;
 /// An array of descriptors cycles through this many resources.
@@ -45,7 +45,7 @@ const FORMATS: [(Format, ImageFormat, Number, u32); 14] = [
 ];
 
 /// What the integers of uniform blocks and push constants are.
-#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
 pub enum Trial {
     /// From 0 to 3, which suits switches and indices.
     Small,

@@ -10,17 +10,19 @@ mod rays;
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Error, Result, ensure};
+use anyhow::{Context, Result, ensure};
 use ash::vk::ShaderStageFlags as Stage;
-use clap::ValueEnum;
 use inputs::{Inputs, Trial};
+use serde::{Deserialize, Serialize};
 
-use crate::cases::{self, Selection};
+use crate::cases::{Case, Kind, Modules, Selection};
+use crate::device::Missing;
 use crate::pipeline::{Layout, Pipeline};
 use crate::reflect::Shader;
 use crate::rig::Rig;
-use crate::supervise::{self, Missing, Options, Pass, Summary};
+use crate::supervise::{self, Options, Summary};
 use crate::table::{self, Row, Values};
+use crate::worker::Job;
 
 /// Separates a pipeline's name from its trial's, in the name of a row.
 pub const TRIAL_MARK: char = '#';
@@ -42,35 +44,42 @@ pub struct Args {
     options: Options,
 }
 
+/// One trial of one pipeline.
+#[derive(Serialize, Deserialize)]
+pub struct Run {
+    modules: Modules,
+    trial: Trial,
+    file: PathBuf,
+    /// Whether the outputs go to the file, or are compared with it.
+    saves: bool,
+}
+
 pub fn run(args: Args) -> Result<()> {
     let (saves, folder) = (args.save.is_some(), args.save.or(args.against).expect("one of the two is required"));
-    let (pipelines, names) = args.selection.jobs()?;
     let (mut jobs, mut rows) = (Vec::new(), Vec::new());
-    for (job, row) in pipelines.iter().zip(names).filter(|(_, row)| row.ok()) {
+    for Case { row, modules } in args.selection.cases()? {
+        let Some(modules) = modules else { continue };
         // The second trial is for kernels that take the sizes of their data.
-        let trials = Trial::value_variants().iter().take(if row.kind == "compute" { 2 } else { 1 });
-        for trial in trials {
+        for trial in [Trial::Small].into_iter().chain((modules.kind == Kind::Compute).then_some(Trial::Sized)) {
             let name = format!("{}{TRIAL_MARK}{trial:?}", row.name);
             let file = folder.join(&name);
             if saves && file.exists() {
                 std::fs::remove_file(&file)?;
             }
             if saves || file.exists() {
-                jobs.push(format!("{saves}\t{trial:?}\t{}\t{job}", file.display()));
+                jobs.push(Job::Outputs(Run { modules: modules.clone(), trial, file, saves }));
                 rows.push(Row::new(&name, &row.kind));
             }
         }
     }
     ensure!(!rows.is_empty(), "{} holds no outputs of these pipelines", folder.display());
     let mut summary = Summary::default();
-    supervise::pass(Pass::Outputs, &args.options, &jobs, &mut rows, &mut summary)?;
+    supervise::pass(jobs.into_iter().zip(&mut rows), &args.options, &mut summary)?;
     table::write(&args.out, &summary.to_string(), &rows)
 }
 
-pub unsafe fn measure(rig: &Rig, job: &str) -> Result<Values> {
-    let [saves, trial, file, job] = Vec::from_iter(job.splitn(4, '\t')).try_into().ok().context("a malformed job")?;
-    let (trial, file) = (Trial::from_str(trial, true).map_err(Error::msg)?, Path::new(file));
-    let (_, mut shaders) = cases::load(job)?;
+pub unsafe fn measure(rig: &Rig, &Run { ref modules, trial, ref file, saves }: &Run) -> Result<Values> {
+    let mut shaders = modules.load()?;
     shaders.iter_mut().filter(|shader| shader.stage == Stage::FRAGMENT).try_for_each(Shader::zero_outputs)?;
     let layout = Layout::new(rig.gpu, &shaders)?;
     let pipeline = Pipeline::new(&layout, &shaders, Default::default())?;
@@ -79,7 +88,7 @@ pub unsafe fn measure(rig: &Rig, job: &str) -> Result<Values> {
         launch::run(rig, &pipeline, &inputs).map(|bytes| (inputs, bytes))
     };
     let (inputs, found) = run(1)?;
-    if saves.parse()? {
+    if saves {
         let (others, other_found) = run(2)?;
         let runs = [[&inputs.bytes[..], &found], [&others.bytes, &other_found]];
         ensure!(check::depends_on_inputs(&inputs.outputs, runs), Missing("outputs that depend on the inputs".into()));

@@ -12,7 +12,7 @@ use clap::ValueEnum;
 use ochre_cli::demo::rays;
 use ochre_client::{Commands, Driver, Family, Gpu};
 
-use crate::supervise::timed;
+use crate::clock::{self, Seconds};
 use crate::table::{self, Row, Values};
 
 #[derive(clap::Args)]
@@ -43,13 +43,13 @@ pub fn run(args: Args) -> Result<bool> {
     let chosen = Workload::value_variants().iter().filter(|kind| args.only.is_empty() || args.only.contains(kind));
     let rows = Vec::from_iter(chosen.map(|&workload| {
         let mut row = Row::new(&format!("{workload:?}").to_lowercase(), "workload");
-        let mut timer = Timer { gpu: &gpu, repeats: args.repeats, fastest: [f64::INFINITY; 2] };
+        let mut timer = Timer { gpu: &gpu, repeats: args.repeats, fastest: Seconds::ENDLESS };
         let outcome = match workload {
             Workload::Matrix => matrix::run(&mut timer, 1024),
             Workload::Scene => scene::run(&mut timer, [1920, 1080]),
             Workload::Paths => paths(&mut timer, [512, 320]),
         };
-        let [wall, cpu] = timer.fastest;
+        let Seconds { wall, cpu } = timer.fastest;
         row.values = Values::from([("wall_us".into(), wall * 1e6), ("cpu_us".into(), cpu * 1e6)]);
         match outcome {
             Ok(()) => println!("{}: {:.1} ms, {:.1} ms of CPU time", row.name, wall * 1e3, cpu * 1e3),
@@ -67,18 +67,14 @@ pub fn run(args: Args) -> Result<bool> {
 struct Timer<'a> {
     gpu: &'a Gpu,
     repeats: u32,
-    /// Seconds on the wall clock and of CPU time.
-    fastest: [f64; 2],
+    fastest: Seconds,
 }
 
 impl Timer<'_> {
     fn measure(&mut self, record: impl Fn(&Commands)) -> Result<()> {
         let run = || self.gpu.run(Family::Graphics, &record);
         run()?;
-        for _ in 0..self.repeats {
-            let ((), seconds) = timed(run)?;
-            self.fastest = [0, 1].map(|clock| seconds[clock].min(self.fastest[clock]));
-        }
+        self.fastest = clock::fastest(self.repeats, run)?;
         Ok(())
     }
 }
@@ -96,7 +92,7 @@ mod tests {
     #[test]
     fn small_workloads_are_right_on_ochre() -> Result<()> {
         let gpu = Gpu::open(Driver::Ochre)?;
-        let mut timer = Timer { gpu: &gpu, repeats: 1, fastest: [f64::INFINITY; 2] };
+        let mut timer = Timer { gpu: &gpu, repeats: 1, fastest: Seconds::ENDLESS };
         matrix::run(&mut timer, 64)?;
         scene::run(&mut timer, [160, 120])?;
         paths(&mut timer, [32, 20])
