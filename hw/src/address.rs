@@ -1,5 +1,8 @@
 //! GPU addresses, which have 48 bits.
 
+/// The bits that the hardware heeds.
+pub const ADDRESS_MASK: u64 = (1 << 48) - 1;
+
 /// An address as software writes it: bit 47 fills the bits above.
 #[inline]
 pub const fn sign_extended(address: u64) -> u64 {

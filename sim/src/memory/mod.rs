@@ -9,11 +9,9 @@ mod port;
 mod space;
 
 pub use buffer::{Buffer, Metadata};
+pub use ochre_hw::address::ADDRESS_MASK;
 pub use port::{Port, View, Window};
 pub use space::{AddressSpace, Mapping};
-
-/// GPU addresses have 48 bits. Software sign-extends them; the hardware ignores the rest.
-pub const ADDRESS_MASK: u64 = (1 << 48) - 1;
 
 /// In strict mode, what registers and memory hold before they are written: as a float a NaN, and as an offset out of range.
 pub const POISON: u32 = 0x7fed_fbad;

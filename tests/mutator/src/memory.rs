@@ -3,9 +3,8 @@
 use std::ffi::{c_int, c_ulong};
 use std::ptr;
 
+use ochre_hw::address::ADDRESS_MASK;
 use ochre_hw::amdgpu::{GemMmap, GemVa, Ioctl, va_op};
-
-const ADDRESS_MASK: u64 = (1 << 48) - 1;
 
 pub struct Memory {
     fd: c_int,
