@@ -46,6 +46,13 @@ impl<'a> Operand<'a> {
         Self::new(corner, corner.plane.format.raw())
     }
 
+    /// The two sides of a copy between rows at `address` and an image, in that order.
+    fn of_rows(address: u64, &Rows { corner, pitches, .. }: &Rows<'a>) -> [Self; 2] {
+        let format = corner.plane.format.raw();
+        let pitches = pitches.map(|texels| texels * u64::from(format.parts()));
+        [Self::Buffer(address, pitches, format), Self::raw(corner)]
+    }
+
     fn dim(self) -> Dim {
         let Self::Image(corner, _) = self else { return Dim::Buffer };
         match corner.image.shape() {
@@ -148,34 +155,36 @@ impl CommandBuffer {
         }
     }
 
-    fn copy_rows(&mut self, buffer: &Buffer, image: &Image, region: vk::BufferImageCopy, to_image: bool) {
-        let Rows { corner, size, pitches } = rows_of(image, region);
-        let format = corner.plane.format.raw();
-        let pitches = pitches.map(|texels| texels * u64::from(format.parts()));
-        let (rows, image) =
-            (Operand::Buffer(buffer.address(region.buffer_offset), pitches, format), Operand::raw(corner));
-        let (from, to) = if to_image { (rows, image) } else { (image, rows) };
+    fn copy_texels(&mut self, from: Operand, to: Operand, size: [u32; 3]) {
         self.write_texels(Read::Load, from, to, size, Arguments::default());
+    }
+
+    fn upload_rows(&mut self, buffer: &Buffer, image: &Image, region: vk::BufferImageCopy) {
+        let rows = rows_of(image, region);
+        let [from, to] = Operand::of_rows(buffer.address(region.buffer_offset), &rows);
+        self.copy_texels(from, to, rows.size);
     }
 
     /// Regions that overlap in the buffer land in order, as a program cannot put a barrier between them.
     fn download(&mut self, image: &Image, buffer: &Buffer, regions: impl Iterator<Item = vk::BufferImageCopy>) {
         let (mut busy_start, mut busy_end) = (u64::MAX, 0);
         for region in regions {
-            let (start, end) = (region.buffer_offset, region.buffer_offset + rows_of(image, region).bytes());
+            let rows = rows_of(image, region);
+            let (start, end) = (region.buffer_offset, region.buffer_offset + rows.bytes());
             (busy_start, busy_end) = if start < busy_end && busy_start < end {
                 self.pending |= Flush::WAIT_COMPUTE;
                 (start, end)
             } else {
                 (start.min(busy_start), end.max(busy_end))
             };
-            self.copy_rows(buffer, image, region, false);
+            let [to, from] = Operand::of_rows(buffer.address(start), &rows);
+            self.copy_texels(from, to, rows.size);
         }
     }
 
     fn copy_image(&mut self, from: &Image, to: &Image, region: vk::ImageCopy) {
         for ([from, to], size) in region::between(from, to, region) {
-            self.write_texels(Read::Load, Operand::raw(from), Operand::raw(to), size, Arguments::default());
+            self.copy_texels(Operand::raw(from), Operand::raw(to), size);
         }
     }
 
@@ -271,14 +280,14 @@ pub fn upload(
     _: ImageLayout,
     regions: &[vk::BufferImageCopy],
 ) {
-    regions.iter().for_each(|&region| cmd.copy_rows(buffer, image, region, true));
+    regions.iter().for_each(|&region| cmd.upload_rows(buffer, image, region));
 }
 
 /// `vkCmdCopyBufferToImage2`
 pub fn upload2(cmd: &mut CommandBuffer, info: In<vk::CopyBufferToImageInfo2>) {
     info.regions()
         .iter()
-        .for_each(|region| cmd.copy_rows(info.src_buffer(), info.dst_image(), rows_from_version_2(&region), true));
+        .for_each(|region| cmd.upload_rows(info.src_buffer(), info.dst_image(), rows_from_version_2(&region)));
 }
 
 /// `vkCmdCopyImageToBuffer`
