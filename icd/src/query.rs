@@ -141,6 +141,10 @@ pub fn results(
             outcome = Err(Error::NOT_READY);
         }
     }
+    if outcome.is_err() {
+        // An application may poll for a result that a lost device will never give.
+        device.gpu.check_for_reset()?;
+    }
     outcome
 }
 

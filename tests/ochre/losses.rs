@@ -235,3 +235,25 @@ fn every_wait_ends_and_a_new_device_works() -> Result<()> {
     };
     in_child(&[], body, |output| assert_eq!(output.matches("ochre: device lost").count(), 1, "{output}"))
 }
+
+/// Here no wait has told the driver of the loss.
+#[test]
+fn polling_for_a_query_ends() -> Result<()> {
+    let body = || unsafe {
+        let gpu = USES.gpu()?;
+        let (scribbler, device) = (Scribbler::new(&gpu)?, &gpu.device);
+        let pool = vk::QueryPoolCreateInfo::default().query_type(vk::QueryType::TIMESTAMP).query_count(1);
+        let pool = gpu.own(device.create_query_pool(&pool, None)?, ash::Device::destroy_query_pool);
+        let recorded = [gpu.record(Family::Compute, vk::CommandBufferLevel::PRIMARY, |commands| {
+            device.cmd_reset_query_pool(commands.handle, pool, 0, 1);
+            scribbler.write_to(commands, 64);
+            device.cmd_write_timestamp(commands.handle, vk::PipelineStageFlags::BOTTOM_OF_PIPE, pool, 0);
+        })?];
+        let batch = [vk::SubmitInfo::default().command_buffers(&recorded)];
+        device.queue_submit(gpu.queue(Family::Compute), &batch, vk::Fence::null())?;
+        let poll = || device.get_query_pool_results(pool, 0, &mut [0u32], vk::QueryResultFlags::empty());
+        assert_eq!(std::iter::repeat_with(poll).find(|&it| it != Err(vk::Result::NOT_READY)), Some(Err(LOST)));
+        Ok(())
+    };
+    in_child(&[], body, says(&["ochre: device lost"]))
+}
