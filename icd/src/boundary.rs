@@ -332,10 +332,16 @@ macro_rules! outcomes_without_errors {
 
 outcomes_without_errors!((), u32, u64, vk::PFN_vkVoidFunction);
 
-/// Runs a command. A panic, which has already printed its message, becomes `VK_ERROR_UNKNOWN`.
+/// A panic, which has already printed its message, becomes `VK_ERROR_UNKNOWN`.
+#[inline]
+pub fn catch<T: Outcome>(work: impl FnOnce() -> T) -> T {
+    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|_| T::failure(Error::UNKNOWN))
+}
+
+/// Runs a command, under [`catch`].
 #[inline]
 pub fn guard<T: Outcome>(command: impl FnOnce() -> T) -> T::Raw {
-    catch_unwind(AssertUnwindSafe(command)).unwrap_or_else(|_| T::failure(Error::UNKNOWN)).into_raw()
+    catch(command).into_raw()
 }
 
 /// Runs a command that records. A panic makes `vkEndCommandBuffer` fail.

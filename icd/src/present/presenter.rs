@@ -3,7 +3,6 @@
 //! The swapchains of a surface share one presenter, so the frames of a retired swapchain keep their place in the order.
 
 use std::collections::VecDeque;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::thread::JoinHandle;
 
@@ -14,6 +13,7 @@ use parking_lot::{Condvar, Mutex};
 use super::readback::Rows;
 use super::rotation::Loan;
 use super::window::Output;
+use crate::boundary::catch;
 use crate::{Error, Result};
 
 pub struct Frame {
@@ -76,13 +76,11 @@ impl Drop for Presenter {
 impl Inbox {
     fn serve(&self, output: &mut dyn Output) {
         // The thread must outlive a panic, or else its swapchains would wait for their images for ever.
-        let guarded =
-            |step: &mut dyn FnMut() -> Result| catch_unwind(AssertUnwindSafe(step)).unwrap_or(Err(Error::UNKNOWN));
         while self.wait_for_frame() {
             // The frame stays in the inbox meanwhile, where a newer one can replace it.
-            let refreshed = guarded(&mut || output.wait_for_refresh());
+            let refreshed = catch(|| output.wait_for_refresh());
             let Some(frame) = self.frames.lock().as_mut().and_then(VecDeque::pop_front) else { return };
-            let outcome = refreshed.and_then(|()| guarded(&mut || frame.show(output)));
+            let outcome = refreshed.and_then(|()| catch(|| frame.show(output)));
             frame.loan.end(outcome);
         }
     }

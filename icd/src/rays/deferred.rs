@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use parking_lot::Mutex;
 
+use crate::boundary::catch;
 use crate::device::Device;
 use crate::{Error, Result};
 
@@ -14,7 +15,7 @@ pub trait Work: Send + Sync {
 
     fn run_task(&self, index: usize);
 
-    /// Runs once, after every task.
+    /// Runs once, after every task has ended or panicked.
     fn finish(&self) -> Result;
 }
 
@@ -43,6 +44,29 @@ impl DeferredOperation {
     fn progress(&self) -> Option<Arc<Progress>> {
         if let State::Running(progress) = &*self.0.lock() { Some(progress.clone()) } else { None }
     }
+
+    fn result(&self) -> Result {
+        if let State::Complete(result) = *self.0.lock() { result } else { Err(Error::NOT_READY) }
+    }
+
+    /// The operation must complete even after a panic, or else the application would poll it for ever.
+    fn join(&self) -> Result {
+        let Some(progress) = self.progress() else { return Ok(()) };
+        let Progress { work, tasks, started, finished } = &*progress;
+        while let index = started.fetch_add(1, Ordering::Relaxed)
+            && index < *tasks
+        {
+            if index < work.task_count() {
+                catch(|| work.run_task(index));
+            }
+            if finished.fetch_add(1, Ordering::AcqRel) + 1 == *tasks {
+                let result = catch(|| work.finish());
+                *self.0.lock() = State::Complete(result);
+                return Ok(());
+            }
+        }
+        Err(Error::THREAD_DONE)
+    }
 }
 
 /// `vkCreateDeferredOperationKHR`
@@ -58,24 +82,40 @@ pub fn concurrency(_: &Device, operation: &DeferredOperation) -> u32 {
 
 /// `vkGetDeferredOperationResultKHR`
 pub fn result(_: &Device, operation: &DeferredOperation) -> Result {
-    if let State::Complete(result) = *operation.0.lock() { result } else { Err(Error::NOT_READY) }
+    operation.result()
 }
 
 /// `vkDeferredOperationJoinKHR`
 pub fn join(_: &Device, operation: &DeferredOperation) -> Result {
-    let Some(progress) = operation.progress() else { return Ok(()) };
-    let Progress { work, tasks, started, finished } = &*progress;
-    while let index = started.fetch_add(1, Ordering::Relaxed)
-        && index < *tasks
-    {
-        if index < work.task_count() {
-            work.run_task(index);
+    operation.join()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    struct Broken;
+
+    impl Work for Broken {
+        fn task_count(&self) -> usize {
+            2
         }
-        if finished.fetch_add(1, Ordering::AcqRel) + 1 == *tasks {
-            let result = work.finish();
-            *operation.0.lock() = State::Complete(result);
-            return Ok(());
+
+        fn run_task(&self, _: usize) {
+            panic!("in a task");
+        }
+
+        fn finish(&self) -> Result {
+            panic!("at the end");
         }
     }
-    Err(Error::THREAD_DONE)
+
+    #[test]
+    fn work_that_panics_completes_with_an_error() {
+        let operation = DeferredOperation(Mutex::new(State::Complete(Ok(()))));
+        assert_eq!(operation.defer(Box::new(Broken)), Err(Error::OPERATION_DEFERRED));
+        assert_eq!(operation.result(), Err(Error::NOT_READY));
+        assert_eq!(operation.join(), Ok(()));
+        assert_eq!(operation.result(), Err(Error::UNKNOWN));
+    }
 }
