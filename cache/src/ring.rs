@@ -61,7 +61,10 @@ impl<F: FileExt> Ring<F> {
         let Some(slot) = bucket.iter().find(|slot| slot.tag == tag && self.can_hold(slot.bytes as usize)) else {
             return Ok(None);
         };
-        let mut value = vec![0; slot.bytes as usize];
+        // A damaged slot can claim a quarter of the file.
+        let mut value = Vec::new();
+        value.try_reserve_exact(slot.bytes as usize)?;
+        value.resize(slot.bytes as usize, 0);
         self.file.read_exact_at(&mut value, self.offset(slot.position))?;
         let age = self.read::<u64>(0)?.wrapping_sub(slot.position);
         Ok(Some(Found { value, is_old: age > self.log_bytes / 4 * 3 }))

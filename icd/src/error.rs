@@ -83,6 +83,12 @@ pub fn report(message: impl Display) {
     let _ = std::io::stderr().write_all(format!("ochre: {message}\n").as_bytes());
 }
 
+impl From<ochre_compiler::Error> for Error {
+    fn from(error: ochre_compiler::Error) -> Self {
+        Self::UNKNOWN.because(error)
+    }
+}
+
 impl From<winsys::Error> for Error {
     fn from(error: winsys::Error) -> Self {
         match error {

@@ -23,10 +23,23 @@ pub fn room_for<T>(length: usize) -> Result<Vec<T>> {
     Ok(list)
 }
 
-pub fn collect<T>(items: impl ExactSizeIterator<Item = T>) -> Result<Vec<T>> {
-    let mut list = room_for(items.len())?;
-    list.extend(items);
+pub fn collect<T>(items: impl IntoIterator<Item = T>) -> Result<Vec<T>> {
+    try_collect(items.into_iter().map(Ok))
+}
+
+/// Stops at the first error.
+pub fn try_collect<T>(items: impl Iterator<Item = Result<T>>) -> Result<Vec<T>> {
+    let mut list = room_for(items.size_hint().0)?;
+    for item in items {
+        push(&mut list, item?)?;
+    }
     Ok(list)
+}
+
+pub fn extend<T>(list: &mut Vec<T>, items: impl IntoIterator<Item = T>) -> Result {
+    let mut items = items.into_iter();
+    list.try_reserve(items.size_hint().0)?;
+    items.try_for_each(|item| push(list, item))
 }
 
 pub fn copy<T: Copy>(items: &[T]) -> Result<Vec<T>> {

@@ -8,10 +8,12 @@ use std::thread::{self, ThreadId};
 
 use anyhow::{Context, Result};
 use ash::vk;
-use ochre_client::{Family, Gpu};
+use ochre_client::{Family, Geometry, Gpu};
 
 use super::scenes;
 use super::soak::Footprint;
+use crate::suite::features::compute::module;
+use crate::suite::rays;
 use crate::suite::sync::fence;
 use crate::support::{driver, gpu, in_child};
 
@@ -194,4 +196,57 @@ fn input_that_the_process_has_no_room_for_is_refused() -> Result<()> {
         scenes::CONCURRENT[..3].iter().try_for_each(|(_, run)| run(&gpu))
     };
     in_child(&[], body, |_| {})
+}
+
+#[test]
+fn pipelines_and_builds_that_the_process_has_no_room_for_are_refused() -> Result<()> {
+    const MANY: usize = 1 << 18;
+    let body = || unsafe {
+        let gpu = gpu()?;
+        let (layout, mut handles) = (gpu.pipeline_layout(&[])?, vec![vk::Pipeline::null(); MANY]);
+        let stage = vk::PipelineShaderStageCreateInfo::default().module(module(&gpu, &rays::shaders()?)?);
+        let query = stage.stage(vk::ShaderStageFlags::COMPUTE).name(c"query");
+        let generate = stage.stage(vk::ShaderStageFlags::RAYGEN_KHR).name(c"generate");
+        let entries = vec![Default::default(); 2 * MANY];
+        let constants = vk::SpecializationInfo::default().map_entries(&entries);
+        let compute = vk::ComputePipelineCreateInfo::default().layout(layout).stage(query);
+        let (batch, stages, groups) = (vec![compute; MANY], vec![generate; MANY], vec![Default::default(); MANY]);
+        let tracing = vk::RayTracingPipelineCreateInfoKHR::default().layout(layout);
+
+        let (device, cache, operation) = (gpu.device.handle(), Default::default(), Default::default());
+        let (out, no_callbacks) = (handles.as_mut_ptr(), std::ptr::null());
+        let create = gpu.device.fp_v1_0().create_compute_pipelines;
+        let create_rays = gpu.rays().fp().create_ray_tracing_pipelines_khr;
+        let errors = starved(|| {
+            [
+                create(device, cache, MANY as u32, batch.as_ptr(), no_callbacks, out),
+                create(device, cache, 1, &compute.stage(query.specialization_info(&constants)), no_callbacks, out),
+                create_rays(device, operation, cache, 1, &tracing.stages(&stages), no_callbacks, out),
+                create_rays(
+                    device,
+                    operation,
+                    cache,
+                    1,
+                    &tracing.stages(&[generate]).groups(&groups),
+                    no_callbacks,
+                    out,
+                ),
+            ]
+        })?;
+        assert_eq!(errors, [NO_HOST_MEMORY; _]);
+
+        let structure = gpu.prepare_build(&[Geometry::Instances(&[])], Default::default(), None)?.structure;
+        let build =
+            vk::AccelerationStructureBuildGeometryInfoKHR::default().dst_acceleration_structure(structure.handle);
+        let (builds, ranges) = (vec![build; MANY], vec![std::ptr::null(); MANY]);
+        let functions = ash::khr::acceleration_structure::Device::new(&gpu.instance, &gpu.device);
+        let build = functions.fp().cmd_build_acceleration_structures_khr;
+        let recorded = gpu.record(Family::Compute, vk::CommandBufferLevel::PRIMARY, |commands| {
+            starved(|| build(commands.handle, MANY as u32, builds.as_ptr(), ranges.as_ptr())).unwrap();
+        });
+        assert_eq!(recorded.err().and_then(|error| error.downcast().ok()), Some(NO_HOST_MEMORY));
+        Ok(())
+    };
+    // Large blocks that are freed must go back to the kernel, or else they would be room for the next call.
+    in_child(&[("MALLOC_MMAP_THRESHOLD_", "131072")], body, |_| {})
 }

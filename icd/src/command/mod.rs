@@ -218,8 +218,8 @@ pub fn execute(cmd: &mut CommandBuffer, secondaries: In<[vk::CommandBuffer]>) {
 
 /// `vkCmdBindPipeline`
 pub fn bind_pipeline(cmd: &mut CommandBuffer, point: vk::PipelineBindPoint, pipeline: &'static Pipeline) {
-    if let Some(trail) = &mut cmd.trail {
-        trail.bind(point, pipeline);
+    if cmd.trail.is_some() {
+        cmd.mark_binding(point, pipeline);
     }
     match &pipeline.kind {
         Kind::Compute(pipeline) => cmd.compute.bind(pipeline),

@@ -15,7 +15,6 @@ use ochre_winsys::Block;
 
 use super::names::{Name, Names};
 use super::registry::Registered;
-use crate::Result;
 use crate::boundary::In;
 use crate::command::CommandBuffer;
 use crate::command::flush::Flush;
@@ -23,6 +22,7 @@ use crate::command::stream::Stream;
 use crate::device::Device;
 use crate::object::Header;
 use crate::pipeline::Pipeline;
+use crate::{Result, fallible};
 
 /// In place of an action's number, while the command buffer is not running.
 const IDLE: u32 = 0;
@@ -79,12 +79,6 @@ impl Trail {
         let running = settings().hang.then(|| device.heaps.watched.upload(&[IDLE])).transpose()?;
         let is_useful = running.is_some() || device.gpu.info.simulated;
         Ok(is_useful.then(|| Box::new(Self { events: Vec::new(), actions: 0, running })))
-    }
-
-    #[cold]
-    pub fn bind(&mut self, point: Point, pipeline: &Pipeline) {
-        // SAFETY: it was bound by its handle.
-        self.events.push(Event::Bind(point, unsafe { Header::before(pipeline) }.handle()));
     }
 }
 
@@ -175,9 +169,10 @@ impl CommandBuffer {
     }
 
     fn log(&mut self, event: impl FnOnce(Positions) -> Option<Event>) {
-        if self.trail.is_some() {
-            let event = event(self.streams().map(Stream::position));
-            self.trail.iter_mut().zip(event).for_each(|(trail, event)| trail.events.push(event));
+        if self.trail.is_some()
+            && let (Some(event), Some(trail)) = (event(self.streams().map(Stream::position)), &mut self.trail)
+        {
+            fallible::push(&mut trail.events, event).unwrap_or_else(|error| self.stream.fail(error));
         }
     }
 
@@ -190,6 +185,12 @@ impl CommandBuffer {
             let number = trail.actions;
             self.note_running(number);
         }
+    }
+
+    #[cold]
+    pub fn mark_binding(&mut self, point: Point, pipeline: &Pipeline) {
+        // SAFETY: it was bound by its handle.
+        self.log(|_| Some(Event::Bind(point, unsafe { Header::before(pipeline) }.handle())));
     }
 
     /// Comes just before a secondary command buffer's packets are copied into this one.

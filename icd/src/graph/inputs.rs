@@ -20,7 +20,8 @@ pub fn refer(cmd: &mut CommandBuffer, list: In<vk::DispatchGraphCountInfoAMDX>) 
 
 /// For arguments in host memory, which are copied with their payloads.
 pub fn copy(cmd: &mut CommandBuffer, graph: &Graph, list: In<vk::DispatchGraphCountInfoAMDX>) -> Result<u64> {
-    let copy_one = |number: usize| {
+    let inputs = cmd.allocate(list.count as usize * size_of::<Input>()).ok_or(Error::OUT_OF_DEVICE_MEMORY)?;
+    for number in 0..list.count as usize {
         // SAFETY: in a valid input, the host pointer has that many of these, each a stride after the last.
         let info: vk::DispatchGraphInfoAMDX = unsafe {
             list.infos
@@ -47,9 +48,8 @@ pub fn copy(cmd: &mut CommandBuffer, graph: &Graph, list: In<vk::DispatchGraphCo
             };
             space.write(payload * stride, from);
         }
-        Ok(Input { queue: index, count, address: space.address(), stride: stride as u64 })
-    };
-    let inputs = (0..list.count as usize).map(copy_one).collect::<Result<Vec<_>>>()?;
-    let address = if inputs.is_empty() { 0 } else { cmd.upload(&inputs) };
-    Ok(upload_list(cmd, list.count, address, size_of::<Input>() as u64))
+        let input = Input { queue: index, count, address: space.address(), stride: stride as u64 };
+        inputs.write(number * size_of::<Input>(), &[input]);
+    }
+    Ok(upload_list(cmd, list.count, inputs.address(), size_of::<Input>() as u64))
 }

@@ -27,14 +27,12 @@ use crate::object::Allocator;
 use crate::pipeline::cache::PipelineCache;
 use crate::pipeline::executable::Executable;
 use crate::pipeline::program::Program;
-use crate::pipeline::stage::{self, Stage};
-use crate::pipeline::{CreateInfo, Creation, Kind, Pipeline, WORDS_PER_THREAD, create_all, in_parallel};
-use crate::{Error, Result};
+use crate::pipeline::stage::{self, Info as StageInfo, Stage};
+use crate::pipeline::{CreateInfo, Creation, Kind, Pipeline, WORDS_PER_THREAD, create_all, in_parallel, required};
+use crate::{Error, Result, fallible};
 
 /// `VK_PIPELINE_CREATE_2_EXECUTION_GRAPH_BIT_AMDX`, which makes a compute or graphics pipeline a library of one node.
 pub const AS_NODE: Flags = Flags::from_raw(1 << 32);
-
-type StageInfo<'a> = In<'a, vk::PipelineShaderStageCreateInfo<'a>>;
 
 /// What the application calls a node, where that differs from its module.
 #[derive(Clone, Default)]
@@ -95,12 +93,10 @@ impl LinkedGraph {
         if settings().dumps("graph") {
             ochre_compiler::dump(&format!("graph-{:04}.dot", GRAPHS.fetch_add(1, Ordering::Relaxed)), &graph);
         }
-        let (mut words, routes) = graph.tables();
-        // A block is never empty, though a graph may be.
-        words.resize(words.len().max(1), 0);
+        let (words, routes) = graph.tables();
         let queues =
             routes.into_iter().enumerate().map(|(at, routes)| (members[graph.node_of(at).1].code.clone(), routes));
-        let (queues, statistics) = (queues.collect(), Statistics::if_asked(device, &graph)?);
+        let (queues, statistics) = (fallible::collect(queues)?, Statistics::if_asked(device, &graph)?);
         Ok(Self { graph, queues, tables: device.heaps.resident.upload(&words)?, statistics })
     }
 }
@@ -151,21 +147,22 @@ pub fn create_one<'a>(
     creation: &mut Creation,
     info: In<'a, vk::ExecutionGraphPipelineCreateInfoAMDX<'a>>,
 ) -> Result<Kind> {
-    let stages = Vec::from_iter(info.stages().iter().enumerate());
-    let words: usize = stages.iter().map(|&(_, stage)| stage::words(stage, info)).sum();
-    let compiled = in_parallel(&stages, stages.len().min(words / WORDS_PER_THREAD), |(number, stage)| {
-        let layout = info.layout().ok_or_else(|| Error::UNKNOWN.because("a pipeline has no layout"));
+    let words: usize = info.stages().iter().map(|stage| stage::words(stage, info)).sum();
+    let parts = in_parallel(info.stages().iter().enumerate(), words / WORDS_PER_THREAD, |(number, stage)| {
         let mut part = creation.part(number);
-        (layout.and_then(|layout| compile_node(device, &mut part, stage, layout, info)), part)
-    });
-    let (mut members, executables): (Vec<_>, _) = creation.join(compiled)?.into_iter().unzip();
+        (required(info.layout()).and_then(|layout| compile_node(device, &mut part, stage, layout, info)), part)
+    })?;
+    let compiled = creation.join(parts)?;
+    let mut lists = (fallible::room_for(compiled.len())?, fallible::room_for(compiled.len())?);
+    lists.extend(compiled);
+    let (mut members, executables) = lists;
     for library in info.library_info().into_iter().flat_map(|it| it.libraries().objects()).flatten() {
         let Kind::Graph(library) = &library.kind else {
             return Err(
                 Error::UNKNOWN.because("a graph's library was made without the execution graph flag, or in part")
             );
         };
-        members.extend_from_slice(&library.members);
+        fallible::extend(&mut members, library.members.iter().cloned())?;
     }
     let linked = (!creation.flags.contains(Flags::LIBRARY)).then(|| LinkedGraph::new(device, &members)).transpose()?;
     Ok(Kind::Graph(Box::new(GraphPipeline { members, linked, executables })))

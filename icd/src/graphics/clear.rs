@@ -14,11 +14,11 @@ use super::pipeline::shaders::Shaders;
 use super::rendering::layer_runs;
 use super::state::{Dirty, State, StencilOps};
 use super::{MAX_COLOR_ATTACHMENTS, target};
+use crate::Result;
 use crate::command::CommandBuffer;
 use crate::descriptor::layout::LayoutSizes;
 use crate::device::Device;
 use crate::once::get_or_make;
-use crate::{Error, Result};
 
 const EXPORT_FORMATS: usize = ExportFormat::ABGR32.0 as usize + 1;
 
@@ -77,7 +77,7 @@ impl ClearShaders {
             state.targets[index] = ColorTarget { format, ..Default::default() };
             let stages = Stages { task: None, geometry: rectangle(), fragment: Some(constant_color()) };
             let linked = ochre_compiler::compile_graphics_ir(device.chip(), stages, &state);
-            Shaders::new(device, &linked.map_err(|error| Error::UNKNOWN.because(error))?).map(Box::new)
+            Shaders::new(device, &linked?).map(Box::new)
         };
         Ok(get_or_make(&self.0[index][usize::from(format.0)], make)?)
     }

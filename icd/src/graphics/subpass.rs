@@ -10,7 +10,7 @@ use super::rendering::Targets;
 use super::target::Attachment;
 use crate::boundary::In;
 use crate::command::CommandBuffer;
-use crate::object;
+use crate::{Result, fallible, object};
 
 /// A render pass that has begun.
 #[derive(Default)]
@@ -64,11 +64,12 @@ impl Instance {
 }
 
 /// Changes the instance and starts its subpass. Its arrays are kept for the next pass.
-fn advance(cmd: &mut CommandBuffer, change: impl FnOnce(&mut Instance)) {
+fn advance(cmd: &mut CommandBuffer, change: impl FnOnce(&mut Instance) -> Result) {
     let mut instance = std::mem::take(&mut cmd.graphics.pass);
-    change(&mut instance);
-    instance.start_subpass(cmd);
-    cmd.graphics.pass = instance;
+    if cmd.check(change(&mut instance)).is_some() {
+        instance.start_subpass(cmd);
+        cmd.graphics.pass = instance;
+    }
 }
 
 /// `vkCmdBeginRenderPass`
@@ -84,12 +85,13 @@ pub fn begin(cmd: &mut CommandBuffer, info: In<vk::RenderPassBeginInfo>, _: vk::
         (instance.area, instance.layers) = (info.render_area, framebuffer.layers);
         instance.attachments.clear();
         let views = given.map_or(views, |given| given.attachments());
-        instance.attachments.extend(views.objects().flatten().map(|view| view.attachment));
+        fallible::extend(&mut instance.attachments, views.objects().flatten().map(|view| view.attachment))?;
         instance.clear_values.clear();
         if pass.subpasses.iter().any(|subpass| !subpass.clears.is_empty()) {
             // SAFETY: the values are ignored only if nothing is cleared.
-            instance.clear_values.extend(unsafe { info.clear_values() });
+            fallible::extend(&mut instance.clear_values, unsafe { info.clear_values() }.iter().copied())?;
         }
+        Ok(())
     });
 }
 
@@ -101,7 +103,10 @@ pub fn begin2(cmd: &mut CommandBuffer, info: In<vk::RenderPassBeginInfo>, subpas
 /// `vkCmdNextSubpass`
 pub fn next(cmd: &mut CommandBuffer, _: vk::SubpassContents) {
     cmd.finish_rendering();
-    advance(cmd, |instance| instance.subpass += 1);
+    advance(cmd, |instance| {
+        instance.subpass += 1;
+        Ok(())
+    });
 }
 
 /// `vkCmdNextSubpass2`

@@ -12,10 +12,10 @@ use std::sync::OnceLock;
 use ochre_ir::{Builder, Info, Input, Shader, Value};
 use ochre_rays::build;
 
+use crate::Result;
 use crate::device::Device;
 use crate::once::get_or_make;
 use crate::pipeline::program::Program;
-use crate::{Error, Result};
 use image::ImageKernel;
 
 #[derive(Clone, Copy, Debug)]
@@ -70,10 +70,7 @@ impl Default for Kernels {
 
 impl Kernels {
     pub fn get(&self, device: &Device, kernel: Kernel) -> Result<&Program> {
-        let make = || {
-            let binary = ochre_compiler::compile_ir(device.chip(), kernel.build());
-            Program::new(device, &binary.map_err(|error| Error::UNKNOWN.because(error))?).map(Box::new)
-        };
+        let make = || Program::new(device, &ochre_compiler::compile_ir(device.chip(), kernel.build())?).map(Box::new);
         Ok(get_or_make(&self.0[kernel.index()], make)?)
     }
 }

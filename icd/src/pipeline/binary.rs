@@ -105,7 +105,8 @@ pub fn create<'a>(
         handles.update(saved.pipeline_binary_data().iter(), |handle, data| make(handle, open(device, data)))
     } else if let Some(any) = info.pipeline_create_info() {
         let entries = prepare(device, any).and_then(|(creation, create)| creation.entries(create));
-        handles.update(entries.map_err(|_| Error::BINARY_MISSING)?.into_iter().map(Ok), make)
+        let missing = |error| if error == Error::COMPILE_REQUIRED { Error::BINARY_MISSING } else { error };
+        handles.update(entries.map_err(missing)?.into_iter().map(Ok), make)
     } else {
         handles.update(info.pipeline().iter().flat_map(|pipeline| &pipeline.captured).cloned().map(Ok), make)
     };

@@ -11,7 +11,7 @@ use crate::boundary::In;
 use crate::descriptor::layout::LayoutSizes;
 use crate::device::Device;
 use crate::object::Allocator;
-use crate::{Error, Result, graph};
+use crate::{Result, graph};
 
 pub struct ComputePipeline {
     pub program: Program,
@@ -20,7 +20,7 @@ pub struct ComputePipeline {
 }
 
 pub fn create_one(device: &Device, creation: &mut Creation, info: In<vk::ComputePipelineCreateInfo>) -> Result<Kind> {
-    let layout = info.layout().ok_or_else(|| Error::UNKNOWN.because("a pipeline has no layout"))?;
+    let layout = super::required(info.layout())?;
     if creation.flags.contains(graph::AS_NODE) {
         let (member, executable) = graph::compile_node(device, creation, info.stage(), layout, info)?;
         return Ok(Kind::of_node(member, vec![executable]));

@@ -16,7 +16,7 @@ use super::{CreateInfo, Kind, Pipeline};
 use crate::boundary::{self, In};
 use crate::device::Device;
 use crate::generated::vk::{self, PipelineCreateFlags2KHR as Flags, PipelineCreationFeedbackFlags as Feedback};
-use crate::{Error, Result};
+use crate::{Error, Result, fallible};
 
 /// The arguments of one call of the compiler. Their hash is the key of its result, so the key cannot miss an input.
 pub trait Job: Hash {
@@ -100,18 +100,22 @@ impl<'a> Creation<'a> {
 
     /// Takes account of every part, in order, and gives what they made.
     pub fn join<T>(&mut self, parts: impl IntoIterator<Item = (Result<T>, Creation<'a>)>) -> Result<Vec<T>> {
-        let include = |(outcome, part): (Result<T>, Creation)| {
+        let mut made = Ok(Vec::new());
+        // A failure does not end the loop, as a part that gives only its keys counts as one.
+        for (outcome, part) in parts {
             self.index += 1;
             part.was_cached.inspect(|&was_cached| self.note_cached(was_cached));
-            self.captured.extend(part.captured);
-            self.keys.iter_mut().zip(part.keys).for_each(|(keys, more)| keys.extend(more));
-            outcome
-        };
-        Vec::from_iter(parts.into_iter().map(include)).into_iter().collect()
+            fallible::extend(&mut self.captured, part.captured)?;
+            if let (Some(keys), Some(more)) = (&mut self.keys, part.keys) {
+                fallible::extend(keys, more)?;
+            }
+            made = made.and_then(|mut made| fallible::push(&mut made, outcome?).map(|()| made));
+        }
+        made
     }
 
     pub fn code<J: Job>(&mut self, job: &J) -> Result<J::Code> {
-        self.code_or(job, |cause| Error::UNKNOWN.because(cause))
+        self.code_or(job, Error::from)
     }
 
     /// Like [`Self::code`], with the caller's own words for a shader that the compiler refuses.

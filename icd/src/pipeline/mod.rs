@@ -12,6 +12,7 @@ pub mod stage;
 use ash::vk::{self, PipelineCreateFlags2KHR as Flags, TaggedStructure};
 
 use crate::boundary::In;
+use crate::descriptor::layout::PipelineLayout;
 use crate::device::Device;
 use crate::graph::GraphPipeline;
 use crate::graphics::pipeline::GraphicsPipeline;
@@ -52,7 +53,7 @@ impl Pipeline {
 }
 
 /// The create info of any kind of pipeline.
-pub trait CreateInfo: TaggedStructure {
+pub trait CreateInfo: TaggedStructure + Sync {
     fn narrow_flags(&self) -> vk::PipelineCreateFlags;
 }
 
@@ -79,6 +80,11 @@ pub fn flags<T: CreateInfo>(info: In<T>) -> Flags {
     wide.map_or(Flags::from_raw(info.narrow_flags().as_raw().into()), |wide| wide.flags)
 }
 
+/// A create info's layout, for the kinds of pipeline that must have one.
+pub fn required(layout: Option<&PipelineLayout>) -> Result<&PipelineLayout> {
+    layout.ok_or_else(|| Error::UNKNOWN.because("a pipeline has no layout"))
+}
+
 /// Creates a batch of pipelines of any kind, on up to `threads` threads.
 pub fn create_all<'a, T: CreateInfo>(
     device: &'a Device,
@@ -92,15 +98,12 @@ pub fn create_all<'a, T: CreateInfo>(
     let create_one = |info| Creation::new(device, cache, info).run(info, |creation| create(device, creation, info));
     out.fill(vk::Pipeline::null());
     let stops_on_failure = |info| flags(info).contains(Flags::EARLY_RETURN_ON_FAILURE);
-    let threads = threads.min(infos.len());
-    let mut made_ahead = Vec::new().into_iter();
-    if threads > 1 && !infos.iter().any(stops_on_failure) {
-        made_ahead = in_parallel(&Vec::from_iter(infos.iter()), threads, create_one).into_iter();
-    }
+    let is_parallel = threads.min(infos.len()) > 1 && !infos.iter().any(stops_on_failure);
+    let mut made_ahead = is_parallel.then(|| in_parallel(infos.iter(), threads, create_one)).transpose()?;
     // Allocation callbacks may be called only from this thread.
     let mut outcome = Ok(());
     for (info, handle) in infos.iter().zip(out) {
-        let pipeline = made_ahead.next().unwrap_or_else(|| create_one(info));
+        let pipeline = made_ahead.as_mut().and_then(Iterator::next).unwrap_or_else(|| create_one(info));
         if let Err(error) = object::create(pipeline, allocator, handle) {
             if matches!(outcome, Ok(()) | Err(Error::COMPILE_REQUIRED)) {
                 outcome = Err(error);

@@ -1,32 +1,45 @@
 //! Compiling on several threads. They last for one call, as a driver must leave no pool in its application.
 
-use std::sync::atomic::{AtomicUsize, Ordering};
+use parking_lot::Mutex;
+
+use crate::{Result, fallible};
 
 /// Another thread is worth starting for about this much SPIR-V.
 pub const WORDS_PER_THREAD: usize = 4096;
 
-/// Applies `work` to every item on up to `threads` threads, this one included, and returns the results in order.
-pub fn in_parallel<T: Copy + Sync, R: Send>(items: &[T], threads: usize, work: impl Fn(T) -> R + Sync) -> Vec<R> {
+/// In the order of their items.
+type Results<R> = std::iter::Flatten<std::vec::IntoIter<Option<R>>>;
+
+/// Applies `work` to every item on up to `threads` threads, this one included.
+pub fn in_parallel<T, R: Send>(
+    items: impl ExactSizeIterator<Item = T> + Send,
+    threads: usize,
+    work: impl Fn(T) -> R + Sync,
+) -> Result<Results<R>> {
+    let mut results = fallible::collect((0..items.len()).map(|_| None))?;
+    let threads = threads.min(items.len());
+    {
+        let waiting = Mutex::new(items.zip(&mut results));
+        let next = || waiting.lock().next();
+        on_threads(threads, || std::iter::from_fn(next).for_each(|(item, result)| *result = Some(work(item))));
+    }
+    Ok(results.into_iter().flatten())
+}
+
+fn on_threads(threads: usize, run: impl Fn() + Sync) {
     // Counting the processors reads several files.
     if threads <= 1 {
-        return items.iter().copied().map(work).collect();
+        return run();
     }
     let threads = threads.min(std::thread::available_parallelism().map_or(1, usize::from));
-    let next = AtomicUsize::new(0);
-    let take_turns = || {
-        let indices = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
-        indices.map_while(|index| Some((index, work(*items.get(index)?)))).collect::<Vec<_>>()
-    };
-    let mut results = std::thread::scope(|scope| {
+    std::thread::scope(|scope| {
         // If a thread cannot be had, the others do its share.
-        let start = |_| std::thread::Builder::new().spawn_scoped(scope, take_turns).ok();
+        let start = |_| std::thread::Builder::new().spawn_scoped(scope, &run).ok();
         let helpers: Vec<_> = (1..threads).map_while(start).collect();
-        let mut results = take_turns();
+        run();
+        // The scope alone would not wait for a thread to leave the library, which may then be unloaded.
         for helper in helpers {
-            results.extend(helper.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+            helper.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
         }
-        results
     });
-    results.sort_by_key(|&(index, _)| index);
-    results.into_iter().map(|(_, result)| result).collect()
 }

@@ -1,5 +1,7 @@
 //! Shader modules, and the compiler's view of one stage of a pipeline.
 
+use std::borrow::Cow;
+
 use ash::vk::{self, PipelineRobustnessBufferBehaviorEXT as Behavior, PipelineShaderStageCreateFlags as Flags};
 use ochre_compiler::{Bounds, NodeRequest, Request, Robustness, Specialization, WaveRequest, settings};
 use ochre_hw::WaveSize;
@@ -30,7 +32,7 @@ pub fn create_module(_: &Device, info: In<vk::ShaderModuleCreateInfo>) -> Result
     Ok(ShaderModule(fallible::copy(code(info))?.into()))
 }
 
-type Info<'a> = In<'a, vk::PipelineShaderStageCreateInfo<'a>>;
+pub type Info<'a> = In<'a, vk::PipelineShaderStageCreateInfo<'a>>;
 
 /// A stage's code: from its module or its chain, unless the pipeline is made from binaries.
 fn spirv<'a, T: CreateInfo>(info: Info<'a>, pipeline: In<'a, T>, kind: Kind) -> Option<&'a [u32]> {
@@ -49,7 +51,7 @@ pub fn words<'a, T: CreateInfo>(info: Info<'a>, pipeline: In<'a, T>) -> usize {
 pub struct Stage<'a> {
     /// All but those lists.
     request: Request<'a>,
-    specialization: SmallVec<[Specialization; 16]>,
+    specialization: Cow<'a, [Specialization]>,
     sets: SmallVec<[ir::SetLayout<'a>; 8]>,
     label: Option<Name>,
 }
@@ -89,9 +91,10 @@ impl<'a> Stage<'a> {
             },
             ..Request::new(device.chip(), spirv, entry, kind)
         };
-        let specialization = info.specialization_info().map_or(Ok(SmallVec::new()), constants)?;
-        // Dumps bypass the caches, whose keys must not depend on a name.
-        let module = info.module().filter(|_| settings().dumps_shaders());
+        let specialization = info.specialization_info().map_or(Ok(Vec::new()), constants)?.into();
+        // Dumps bypass the caches, whose keys must not depend on a name. With binaries, the module may dangle.
+        let is_named = settings().dumps_shaders() && binary::supplied(pipeline).is_none();
+        let module = is_named.then(|| info.module()).flatten();
         // SAFETY: it came by its handle.
         let label = module.and_then(|module| unsafe { Header::before(module) }.name());
         Ok(Self { request, specialization, sets: layout.for_compiler(), label })
@@ -111,7 +114,7 @@ impl<'a> Stage<'a> {
     pub fn keep(self) -> Result<KeptStage> {
         let Self { request, specialization, label, .. } = self;
         let (spirv, rest) = (fallible::copy(request.spirv)?.into(), request.detached());
-        Ok(KeptStage { spirv, entry: request.entry.into(), specialization, label, rest })
+        Ok(KeptStage { spirv, entry: request.entry.into(), specialization: specialization.into_owned(), label, rest })
     }
 }
 
@@ -119,7 +122,7 @@ impl<'a> Stage<'a> {
 pub struct KeptStage {
     spirv: Box<[u32]>,
     entry: Box<str>,
-    specialization: SmallVec<[Specialization; 16]>,
+    specialization: Vec<Specialization>,
     label: Option<Name>,
     rest: Request<'static>,
 }
@@ -137,7 +140,7 @@ impl KeptStage {
         let request = Request { spirv: &self.spirv, entry: &self.entry, ..self.rest };
         Stage {
             request,
-            specialization: self.specialization.clone(),
+            specialization: Cow::Borrowed(&self.specialization),
             sets: layout.for_compiler(),
             label: self.label.clone(),
         }
@@ -162,7 +165,7 @@ fn kind(stage: vk::ShaderStageFlags) -> Option<Kind> {
     })
 }
 
-fn constants(info: In<vk::SpecializationInfo>) -> Result<SmallVec<[Specialization; 16]>> {
+fn constants(info: In<vk::SpecializationInfo>) -> Result<Vec<Specialization>> {
     let read = |entry: &vk::SpecializationMapEntry| {
         let bytes = info.data().get(entry.offset as usize..).and_then(|rest| rest.get(..entry.size));
         let outside = || {
@@ -171,5 +174,5 @@ fn constants(info: In<vk::SpecializationInfo>) -> Result<SmallVec<[Specializatio
         let bits = bytes.ok_or_else(outside)?.iter().rev().fold(0, |bits, &byte| bits << 8 | u64::from(byte));
         Ok(Specialization { id: entry.constant_id, bits })
     };
-    info.map_entries().iter().map(read).collect()
+    fallible::try_collect(info.map_entries().iter().map(read))
 }

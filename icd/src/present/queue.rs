@@ -17,6 +17,7 @@ pub fn present(queue: &mut Queue, info: In<vk::PresentInfoKHR>) -> Result {
     let swapchains = || info.swapchains().objects().flatten();
 
     let mut results = SmallVec::<[Result; 2]>::new();
+    results.try_reserve(info.swapchains().len())?;
     for (i, (swapchain, &image)) in swapchains().zip(info.image_indices()).enumerate() {
         if let Some(&mode) = modes.get(i) {
             swapchain.set_mode(mode);

@@ -21,7 +21,7 @@ use crate::memory::DeviceMemory;
 use crate::object::{self, Owned};
 use crate::queue::Queue;
 use crate::sync::{Fence, Semaphore};
-use crate::{Error, Result, image};
+use crate::{Error, Result, fallible, image};
 
 pub struct Swapchain {
     device: &'static Device,
@@ -153,7 +153,7 @@ pub fn create(device: &'static Device, info: In<vk::SwapchainCreateInfoKHR>) -> 
     let shown_opaque = presenter.as_ref().map(|_| info.composite_alpha == vk::CompositeAlphaFlagsKHR::OPAQUE);
     Ok(Swapchain {
         device,
-        slots: (0..info.min_image_count).map(|_| Slot::new(device, image, shown_opaque)).collect::<Result<_>>()?,
+        slots: fallible::try_collect((0..info.min_image_count).map(|_| Slot::new(device, image, shown_opaque)))?,
         rotation: Rotation::new(info.min_image_count),
         presenter,
         mode: Mutex::new(info.present_mode),

@@ -9,7 +9,7 @@ use crate::boundary::{self, In, Out};
 use crate::command::CommandBuffer;
 use crate::command::flush::Flush;
 use crate::device::Device;
-use crate::{Error, Result, kernels};
+use crate::{Error, Result, fallible, kernels};
 
 type Info<'a> = In<'a, vk::AccelerationStructureBuildGeometryInfoKHR<'a>>;
 type Range = vk::AccelerationStructureBuildRangeInfoKHR;
@@ -176,7 +176,7 @@ pub unsafe fn build<'a>(
             })
         }
     };
-    let builds: Vec<_> = infos.iter().zip(ranges).filter_map(read).collect();
+    let Some(builds) = cmd.check(fallible::collect(infos.iter().zip(ranges).filter_map(read))) else { return };
     if builds.iter().filter_map(Build::plan).any(|plan| plan.structure_bytes > u32::MAX.into()) {
         return cmd.fail(Error::OUT_OF_DEVICE_MEMORY.because("an acceleration structure cannot take 4 GiB or more"));
     }
@@ -186,7 +186,7 @@ pub unsafe fn build<'a>(
 
     let steps_of =
         |build: &Build| Some(build.plan()?.later_steps(!build.info.flags.contains(Flags::PREFER_FAST_BUILD)));
-    let steps: Vec<_> = builds.iter().filter_map(steps_of).collect();
+    let Some(steps) = cmd.check(fallible::collect(builds.iter().filter_map(steps_of))) else { return };
     for index in 0..steps.first().map_or(0, |steps| steps.len()) {
         wait_for_step(cmd);
         steps.iter().filter_map(|steps| steps[index]).for_each(|step| run(cmd, step));

@@ -11,7 +11,7 @@ use ochre_winsys::{Address, Block, Buffer, Placement};
 use crate::debug::source::Listed;
 use crate::device::Device;
 use crate::once::get_or_make;
-use crate::{Error, Result};
+use crate::{Result, fallible};
 
 /// A shader starts on a cache line.
 const ALIGNMENT_WORDS: usize = 32;
@@ -48,16 +48,18 @@ impl Memory {
 
 impl Code {
     pub fn new(device: &Device, binaries: &[&Binary], replayable: Option<Address>) -> Result<Self> {
-        let (mut words, mut offsets) = (Vec::<u32>::new(), Vec::new());
-        for binary in binaries {
-            offsets.push(4 * words.len() as u32);
+        let padded = |binary: &&Binary| binary.code.len().next_multiple_of(ALIGNMENT_WORDS);
+        let mut words = fallible::room_for::<u32>(binaries.iter().map(padded).sum())?;
+        let offsets = fallible::collect(binaries.iter().map(|binary| {
+            let start = words.len();
             words.extend(&binary.code);
-            words.resize(words.len().next_multiple_of(ALIGNMENT_WORDS), 0);
-        }
+            words.resize(start + padded(binary), 0);
+            4 * start as u32
+        }))?;
         let memory = Memory::holding(device, &words, replayable)?;
         let list =
             |(binary, &offset): (&&Binary, &u32)| Listed::new(device, memory.start() + u64::from(offset), binary);
-        Ok(Self { _listed: binaries.iter().zip(&offsets).map(list).collect(), memory, offsets })
+        Ok(Self { _listed: fallible::collect(binaries.iter().zip(&offsets).map(list))?, memory, offsets })
     }
 
     pub fn start(&self) -> u64 {
@@ -115,7 +117,7 @@ pub struct BuiltIns {
 }
 
 fn compile(device: &Device, shader: Shader) -> Result<Binary> {
-    ochre_compiler::compile_ir(device.chip(), shader).map_err(|error| Error::UNKNOWN.because(error))
+    Ok(ochre_compiler::compile_ir(device.chip(), shader)?)
 }
 
 impl BuiltIns {

@@ -10,12 +10,12 @@ use parking_lot::Mutex;
 use super::deferred::{DeferredOperation, Work};
 use super::pipeline::{Info, RayPipeline};
 use super::unit::{self, Unit, WORDS_PER_THREAD};
-use crate::Result;
 use crate::boundary::{self, In};
 use crate::device::Device;
 use crate::object::Allocator;
 use crate::pipeline::cache::PipelineCache;
 use crate::pipeline::{self, Creation, Kind};
+use crate::{Result, fallible};
 
 type Compiled<'a> = (Result<RayCode>, Creation<'a>);
 
@@ -44,7 +44,7 @@ unsafe impl Sync for Batch {}
 impl<'a> Task<'a> {
     fn all_of(pipeline: Info<'a>) -> impl Iterator<Item = Self> {
         let task = |(number, unit)| Self { unit, number, compiled: Mutex::default() };
-        unit::split(pipeline).into_iter().enumerate().map(task)
+        unit::split(pipeline).enumerate().map(task)
     }
 
     fn compile(&self, device: &Device, creation: &Creation<'a>) -> Compiled<'a> {
@@ -54,14 +54,14 @@ impl<'a> Task<'a> {
 }
 
 pub fn create_one<'a>(device: &Device, creation: &mut Creation<'a>, info: Info<'a>) -> Result<Kind> {
-    assemble(device, creation, info, &Vec::from_iter(Task::all_of(info)))
+    assemble(device, creation, info, &fallible::collect(Task::all_of(info))?)
 }
 
 /// Runs those of the pipeline's `tasks` that no thread has run.
 fn assemble<'a>(device: &Device, creation: &mut Creation<'a>, info: Info, tasks: &[Task<'a>]) -> Result<Kind> {
     let compiled = |task: &Task<'a>| task.compiled.lock().take().unwrap_or_else(|| task.compile(device, creation));
-    let parts = Vec::from_iter(tasks.iter().map(compiled));
-    let code = unit::unite(tasks.iter().map(|task| &task.unit), creation.join(parts)?);
+    let parts = fallible::collect(tasks.iter().map(compiled))?;
+    let code = unit::unite(tasks.iter().map(|task| &task.unit), creation.join(parts)?)?;
     Ok(Kind::Rays(Box::new(RayPipeline::new(device, creation, info, code)?)))
 }
 
@@ -100,21 +100,16 @@ pub fn create(
     // SAFETY: the application keeps every parameter until a deferred operation is complete.
     let infos =
         unsafe { In::new(boundary::slice(infos.as_ptr().cast::<vk::RayTracingPipelineCreateInfoKHR>(), infos.len())) };
-    let batch = Batch {
-        device,
-        cache,
-        infos,
-        allocator,
-        out: out.into(),
-        tasks: infos.iter().flat_map(Task::all_of).collect(),
-    };
+    out.fill(vk::Pipeline::null());
+    let tasks = fallible::collect(infos.iter().flat_map(Task::all_of))?;
+    let batch = Batch { device, cache, infos, allocator, out: out.into(), tasks };
     if let Some(operation) = operation {
         return operation.defer(Box::new(batch));
     }
     let words: usize = batch.tasks.iter().map(|task| task.unit.words()).sum();
     let threads = (words / WORDS_PER_THREAD).min(batch.tasks.len());
     if threads > 1 {
-        pipeline::in_parallel(&Vec::from_iter(0..batch.tasks.len()), threads, |index| batch.run_task(index));
+        pipeline::in_parallel(0..batch.tasks.len(), threads, |index| batch.run_task(index)).map(drop)?;
     }
     batch.finish()
 }

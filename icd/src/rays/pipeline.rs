@@ -11,12 +11,12 @@ use ochre_winsys::Address;
 
 use super::code::{Code, Demands, frame_bytes};
 use crate::boundary::In;
-use crate::descriptor::layout::{LayoutSizes, PipelineLayout};
+use crate::descriptor::layout::LayoutSizes;
 use crate::device::Device;
 use crate::pipeline::executable::Executable;
 use crate::pipeline::program::Program;
-use crate::pipeline::{Creation, Kind, Pipeline};
-use crate::{Error, Result};
+use crate::pipeline::{Creation, Kind, Pipeline, required};
+use crate::{Error, Result, fallible};
 
 pub type Info<'a> = In<'a, vk::RayTracingPipelineCreateInfoKHR<'a>>;
 
@@ -98,7 +98,7 @@ impl Contents {
         let (mut contents, mut binaries) = (Self::default(), Vec::new());
         for (stage, shader) in info.stages().iter().zip(shaders) {
             let RayShader::Called(binary) = shader else { continue };
-            binaries.push(&**binary);
+            fallible::push(&mut binaries, &**binary)?;
             contents.add_demands(
                 stage.stage,
                 Demands::of(binary),
@@ -109,13 +109,13 @@ impl Contents {
 
         let replay = code.start();
         let mut entries = code.entries();
-        contents.shaders.extend(shaders.iter().map(|shader| match shader {
+        contents.shaders = fallible::collect(shaders.iter().map(|shader| match shader {
             RayShader::Called(binary) => (entries.next().unwrap_or_default(), frame_bytes(binary)),
             RayShader::Inlined(identity) => (*identity, 0),
-        }));
+        }))?;
         drop(entries);
         contents.code.push(Arc::new(code));
-        libraries.iter().for_each(|library| contents.link(&library.contents));
+        libraries.iter().try_for_each(|library| contents.link(&library.contents))?;
 
         // A group may name a library's shader. The pipeline's own groups come first, as its own shaders do.
         let describe = |group: In<vk::RayTracingShaderGroupCreateInfoKHR>| {
@@ -126,8 +126,8 @@ impl Contents {
             let handle = Handle { main: general | closest_hit, any_hit, intersection, ..Zeroable::zeroed() };
             Group { handle, replay, frames: shaders.map(|(_, frame)| frame) }
         };
-        let own = Vec::from_iter(info.groups().iter().map(describe));
-        contents.groups.splice(..0, own);
+        let linked = libraries.iter().flat_map(|library| &library.contents.groups);
+        contents.groups = fallible::collect(info.groups().iter().map(describe).chain(linked.copied()))?;
         Ok(contents)
     }
 
@@ -136,11 +136,12 @@ impl Contents {
         self.frames.iter_mut().zip(frames).for_each(|(largest, frame)| *largest = frame.max(*largest));
     }
 
-    fn link(&mut self, library: &Self) {
-        self.code.extend_from_slice(&library.code);
-        self.shaders.extend_from_slice(&library.shaders);
-        self.groups.extend_from_slice(&library.groups);
+    /// Takes all that a library has but its groups.
+    fn link(&mut self, library: &Self) -> Result {
+        fallible::extend(&mut self.code, library.code.iter().cloned())?;
+        fallible::extend(&mut self.shaders, library.shaders.iter().copied())?;
         self.add_demands(library.stages, library.demands, library.frames);
+        Ok(())
     }
 
     /// What the application's shaders need when no size is set, without [`Contents::search_bytes`].
@@ -160,13 +161,14 @@ impl Contents {
 impl RayPipeline {
     /// `code` is that of the pipeline's own stages.
     pub fn new(device: &Device, creation: &Creation, info: Info, code: RayCode) -> Result<Self> {
-        let libraries = libraries(info).map(of).collect::<Result<Vec<_>>>()?;
+        let libraries = fallible::try_collect(libraries(info).map(of))?;
         let mut contents = Contents::new(device, info, creation.flags, &code.shaders, &libraries)?;
         let own = info.stages().iter().zip(code.shaders).filter_map(|(stage, shader)| match shader {
             RayShader::Called(binary) => Some(creation.executable(stage.stage, *binary)),
             RayShader::Inlined(_) => None,
         });
-        let mut executables = Vec::from_iter(own.chain(libraries.iter().flat_map(|it| it.executables.iter().cloned())));
+        let linked = libraries.iter().flat_map(|library| &library.executables);
+        let mut executables = fallible::collect(own.chain(linked.cloned()))?;
         if creation.flags.contains(Flags::LIBRARY) {
             return Ok(Self { contents, executables, launcher: None });
         }
@@ -180,20 +182,20 @@ impl RayPipeline {
             Traversal::Own(binary) => {
                 let code = Code::new(device, &[binary], None)?;
                 let start = code.start();
-                contents.code.push(Arc::new(code));
+                fallible::push(&mut contents.code, Arc::new(code))?;
                 Some((&**binary, start))
             }
             Traversal::Inlined => None,
         };
         let (prolog, binary) = (device.rays.prolog(device)?, traversal.map(|(binary, _)| binary));
-        executables.extend(binary.map(|binary| creation.executable(Stages::empty(), binary.clone())));
+        fallible::extend(&mut executables, binary.map(|binary| creation.executable(Stages::empty(), binary.clone())))?;
         let demands = contents.demands.and(binary.map(Demands::of).unwrap_or_default());
         let depth = info.max_pipeline_ray_recursion_depth.max(1);
         let dynamic = info.dynamic_state().map_or(&[][..], |state| state.dynamic_states());
         let launcher = Launcher {
             prolog: Program::new(device, &demands.met_by(prolog))?,
             traversal: traversal.map_or(0, |(_, start)| start as u32),
-            sizes: layout(info)?.sizes,
+            sizes: required(info.layout())?.sizes,
             skipped: skipped(creation.flags),
             stack_bytes: (!dynamic.contains(&vk::DynamicState::RAY_TRACING_PIPELINE_STACK_SIZE_KHR))
                 .then(|| contents.stack_bytes(depth)),
@@ -214,10 +216,6 @@ pub fn skipped(flags: Flags) -> u32 {
         (Flags::RAY_TRACING_SKIP_AABBS, flag::SKIP_PROCEDURAL),
     ];
     skips.iter().filter(|skip| flags.contains(skip.0)).map(|skip| skip.1).sum()
-}
-
-pub fn layout<'a>(info: Info<'a>) -> Result<&'a PipelineLayout> {
-    info.layout().ok_or_else(|| Error::UNKNOWN.because("a pipeline has no layout"))
 }
 
 fn of(pipeline: &Pipeline) -> Result<&RayPipeline> {

@@ -4,7 +4,7 @@ mod atomics;
 pub mod binaries;
 mod blending;
 mod commands;
-mod compute;
+pub mod compute;
 mod descriptors;
 pub mod drawing;
 mod fences;

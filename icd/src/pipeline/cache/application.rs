@@ -9,7 +9,7 @@ use parking_lot::RwLock;
 use super::{Entry, Key};
 use crate::boundary::{Enumeration, In};
 use crate::device::Device;
-use crate::{Error, Result};
+use crate::{Error, Result, fallible};
 
 pub struct PipelineCache(RwLock<BTreeMap<Key, Entry>>);
 
@@ -33,9 +33,9 @@ fn header(device: &Device) -> Vec<u8> {
 /// `vkCreatePipelineCache`
 pub fn create(device: &Device, info: In<vk::PipelineCacheCreateInfo>) -> Result<PipelineCache> {
     let data = info.initial_data().strip_prefix(&header(device)[..]).unwrap_or_default();
-    let keyed = device.caches.identity.entries(data).map(|entry| Ok(entry.map(|entry| (entry.key(), entry))?));
-    let entries = keyed.collect::<Result<_>>()?;
-    Ok(PipelineCache(RwLock::new(entries)))
+    let cache = PipelineCache(RwLock::default());
+    device.caches.identity.entries(data).try_for_each(|entry| entry.map(|entry| cache.insert(entry)))?;
+    Ok(cache)
 }
 
 /// `vkGetPipelineCacheData`
@@ -43,7 +43,8 @@ pub fn data(device: &Device, cache: &PipelineCache, out: Enumeration<u8, usize>)
     let (header, entries) = (header(device), cache.0.read());
     let mut room = out.capacity().unwrap_or(usize::MAX);
     let fits = |part: &&[u8]| room.checked_sub(part.len()).map(|left| room = left).is_some();
-    let parts = Vec::from_iter(std::iter::once(&header[..]).chain(entries.values().map(Entry::bytes)).take_while(fits));
+    let parts = std::iter::once(&header[..]).chain(entries.values().map(Entry::bytes));
+    let parts = fallible::collect(parts.take_while(fits))?;
     out.write_parts(&parts)?;
     if parts.len() > entries.len() { Ok(()) } else { Err(Error::INCOMPLETE) }
 }
@@ -51,8 +52,9 @@ pub fn data(device: &Device, cache: &PipelineCache, out: Enumeration<u8, usize>)
 /// `vkMergePipelineCaches`
 pub fn merge(_: &Device, into: &PipelineCache, sources: In<[vk::PipelineCache]>) -> Result {
     for source in sources.objects().flatten() {
-        let entries = source.0.read().clone();
-        into.0.write().extend(entries);
+        // Two merges can go in opposite directions, so neither lock is held while the other is taken.
+        let entries = fallible::collect(source.0.read().values().cloned())?;
+        entries.into_iter().for_each(|entry| into.insert(entry));
     }
     Ok(())
 }
