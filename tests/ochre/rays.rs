@@ -3,12 +3,13 @@
 use anyhow::Result;
 use ash::vk::{self, BuildAccelerationStructureFlagsKHR as Flags, ShaderStageFlags as Stages};
 use fastrand::Rng;
-use ochre_client::{Driver, Family, Geometry, Gpu, Instance};
+use ochre_client::{Driver, Family, Geometry, Gpu, Instance, Pipeline};
 
 use super::losses::{assert_lost, says};
+use crate::suite::features::compute::module;
 use crate::suite::rays::scene::{FAR, Scene, random_ray};
 use crate::suite::rays::terrain::build_and_trace;
-use crate::suite::rays::{GROUPS, Linking, Push, Tracer, build, check_random_scenes, top_of};
+use crate::suite::rays::{GROUPS, HIT, Linking, Push, Tracer, build, check_random_scenes, shaders, top_of};
 use crate::support::{gpu, in_child, is_child, run_tests, work};
 
 /// The areas of their bounds overflow, and a box kept as a centre and a radius would lose its near side to rounding.
@@ -91,4 +92,56 @@ fn a_million_triangles_take_work_in_proportion() -> Result<()> {
         assert!(large.instructions < 100 * small.instructions * 6 / 4, "{small:?} and {large:?}");
         assert_eq!(large.bvh_nodes, 0, "that was not the build");
     })
+}
+
+/// A ray generation shader and a closest-hit shader, with a stack whose size is dynamic. The groups are the first
+/// shader's, and then one of the second for each of `general_shaders`.
+fn with_hit_groups(gpu: &Gpu, general_shaders: &[u32]) -> Result<Pipeline> {
+    use vk::RayTracingShaderGroupTypeKHR as Type;
+    let (layout, unused) = (gpu.pipeline_layout(&[])?, vk::SHADER_UNUSED_KHR);
+    let stage = vk::PipelineShaderStageCreateInfo::default().module(module(gpu, &shaders()?)?);
+    let stages = [GROUPS[0][0], HIT].map(|(kind, name)| stage.stage(kind).name(name));
+    let group = vk::RayTracingShaderGroupCreateInfoKHR::default().any_hit_shader(unused).intersection_shader(unused);
+    let hit = |&general| group.ty(Type::TRIANGLES_HIT_GROUP).general_shader(general).closest_hit_shader(1);
+    let first = group.ty(Type::GENERAL).general_shader(0).closest_hit_shader(unused);
+    let groups = Vec::from_iter([first].into_iter().chain(general_shaders.iter().map(hit)));
+    let dynamic = vk::PipelineDynamicStateCreateInfo::default()
+        .dynamic_states(&[vk::DynamicState::RAY_TRACING_PIPELINE_STACK_SIZE_KHR]);
+    let info = vk::RayTracingPipelineCreateInfoKHR::default().stages(&stages).groups(&groups).layout(layout);
+    let infos = [info.dynamic_state(&dynamic).max_pipeline_ray_recursion_depth(1)];
+    unsafe {
+        let created = gpu.rays().create_ray_tracing_pipelines(Default::default(), Default::default(), &infos, None);
+        let handle = created.map_err(|(_, error)| error)?[0];
+        Ok(Pipeline { handle: gpu.own(handle, ash::Device::destroy_pipeline), layout })
+    }
+}
+
+#[test]
+fn a_hit_group_may_leave_its_general_shader_zero() -> Result<()> {
+    let gpu = gpu()?;
+    let pipeline = with_hit_groups(&gpu, &[vk::SHADER_UNUSED_KHR, 0])?;
+    let handle = |group| unsafe { gpu.rays().get_ray_tracing_shader_group_handles(pipeline.handle, group, 1, 32) };
+    assert_eq!(handle(1)?, handle(2)?);
+    Ok(())
+}
+
+#[test]
+fn a_stack_that_no_wave_can_have_is_refused() -> Result<()> {
+    let body = || {
+        let gpu = gpu()?;
+        let pipeline = with_hit_groups(&gpu, &[])?;
+        let tables = gpu.tables(pipeline, [&[(0, &[])], &[], &[], &[]])?;
+        let refusal = |bytes| {
+            let recorded = gpu.record(Family::Compute, vk::CommandBufferLevel::PRIMARY, |commands| {
+                commands.bind_rays(pipeline, &Push::default());
+                unsafe { gpu.rays().cmd_set_ray_tracing_pipeline_stack_size(commands.handle, bytes) };
+                commands.trace(&tables, [1; 3]);
+            });
+            recorded.err().and_then(|error| error.downcast().ok())
+        };
+        let too_large = Some(vk::Result::ERROR_OUT_OF_DEVICE_MEMORY);
+        assert_eq!([250 << 10, 256 << 10, u32::MAX].map(refusal), [None, too_large, too_large]);
+        Ok(())
+    };
+    in_child(&[], body, says(&["each ray needs a stack of", "and can have 262136"]))
 }

@@ -3,6 +3,7 @@
 use std::mem::offset_of;
 
 use ash::vk::{self, StridedDeviceAddressRegionKHR as Region};
+use ochre_hw::regs::ComputeTmpringSize;
 use ochre_ir::abi::UserData;
 use ochre_rays::function::{Launch, Table, Tables, WAVE_SIZE};
 use ochre_rays::pipeline::TILE;
@@ -77,12 +78,22 @@ fn launch(cmd: &mut CommandBuffer, upload: Span, tables: u64, size: u64, grid: G
     put!(upload.launch.is_linear = &[u32::from(is_linear)]);
 
     let stack_bytes = launcher.stack_bytes.unwrap_or(cmd.rays.stack_bytes).saturating_add(launcher.own_stack_bytes);
-    let scratch = stack_bytes.max(1).saturating_mul(WAVE_SIZE);
-    if scratch > cmd.needs.scratch_bytes_per_wave {
-        let granule = cmd.device.chip().scratch_granule();
-        cmd.needs.scratch_bytes_per_wave = scratch.checked_next_multiple_of(granule).unwrap_or(u32::MAX);
+    if stack_bytes.max(1).saturating_mul(WAVE_SIZE) > cmd.needs.scratch_bytes_per_wave {
+        grow_stack(cmd, stack_bytes.max(1));
     }
     cmd.run_program(&launcher.prolog, &[upload.address() as u32], grid);
+}
+
+/// The compiler keeps each frame within what a wave can have, but not their sum.
+#[cold]
+fn grow_stack(cmd: &mut CommandBuffer, bytes: u32) {
+    let granule = cmd.device.chip().scratch_granule();
+    let most = ((1 << ComputeTmpringSize::wavesize().1) - 1) * granule / WAVE_SIZE;
+    if bytes > most {
+        let cause = format_args!("each ray needs a stack of {bytes} bytes, and can have {most}");
+        return cmd.fail(Error::OUT_OF_DEVICE_MEMORY.because(cause));
+    }
+    cmd.needs.scratch_bytes_per_wave = (bytes * WAVE_SIZE).next_multiple_of(granule);
 }
 
 /// Shaders read the arguments too, but a barrier for indirect reads leaves their caches alone.

@@ -119,8 +119,10 @@ impl Contents {
 
         // A group may name a library's shader. The pipeline's own groups come first, as its own shaders do.
         let describe = |group: In<vk::RayTracingShaderGroupCreateInfoKHR>| {
-            let indices =
-                [group.general_shader, group.closest_hit_shader, group.any_hit_shader, group.intersection_shader];
+            // No rule of valid usage has a hit group say that its general shader is unused, and zero is a shader.
+            let is_general = group.ty == vk::RayTracingShaderGroupTypeKHR::GENERAL;
+            let general = if is_general { group.general_shader } else { vk::SHADER_UNUSED_KHR };
+            let indices = [general, group.closest_hit_shader, group.any_hit_shader, group.intersection_shader];
             let shaders = indices.map(|index| contents.shaders.get(index as usize).copied().unwrap_or_default());
             let [general, closest_hit, any_hit, intersection] = shaders.map(|(address, _)| address);
             let handle = Handle { main: general | closest_hit, any_hit, intersection, ..Zeroable::zeroed() };
