@@ -31,33 +31,19 @@ impl Payloads {
         self.temporary.as_mut().unwrap_or(&mut self.permanent)
     }
 
-    /// Takes over `fd` if it can be imported. As a sync file, -1 stands for one that has been signalled.
-    fn import(&mut self, device: &Device, fd: i32, is_sync_file: bool, is_binary: bool, temporarily: bool) -> Result {
-        // SAFETY: the application must pass an open descriptor.
-        let borrowed = (fd >= 0).then(|| unsafe { BorrowedFd::borrow_raw(fd) });
-        let imported = match (borrowed, is_sync_file) {
-            (Some(fd), true) => Timeline::import_sync_file(&device.gpu, fd),
-            (Some(fd), false) => Timeline::import(&device.gpu, fd, is_binary),
-            (None, true) => Timeline::binary(&device.gpu, true),
-            (None, false) => return Err(Error::INVALID_EXTERNAL_HANDLE),
-        };
-        let payload = Point { timeline: imported.map_err(Error::from_import)?, value: 0 };
-        // SAFETY: a successful import passes the descriptor to the driver.
-        drop(borrowed.map(|_| unsafe { OwnedFd::from_raw_fd(fd) }));
+    fn replace(&mut self, payload: Point, temporarily: bool) {
         if temporarily {
             self.temporary = Some(payload);
         } else {
             *self = Self { permanent: payload, temporary: None };
         }
-        Ok(())
     }
 
     fn signal_temporarily(&mut self, device: &Device) -> Result {
-        if self.permanent.timeline.is_binary() {
-            // The application may export it.
-            return self.import(device, -1, true, true, true);
-        }
-        self.temporary = Some(Point { value: 0, ..self.permanent.clone() });
+        let own = &self.permanent.timeline;
+        // The application may export a shared one, so that needs an object of its own.
+        let timeline = if own.is_binary() { Timeline::binary(&device.gpu, true)? } else { own.clone() };
+        self.temporary = Some(Point { timeline, value: 0 });
         Ok(())
     }
 
@@ -68,6 +54,34 @@ impl Payloads {
         let fd = fd.map_err(Error::from_export)?;
         self.temporary.take_if(|_| as_sync_file);
         Ok(fd.into_raw_fd())
+    }
+}
+
+/// What a file descriptor holds.
+#[derive(Clone, Copy)]
+enum Imported {
+    Binary,
+    Timeline,
+    /// The descriptor -1 stands for one that has been signalled.
+    SyncFile,
+}
+
+impl Imported {
+    /// Takes over `fd` if it can be imported.
+    fn payload(self, device: &Device, fd: i32) -> Result<Point> {
+        // SAFETY: the application must pass an open descriptor.
+        let borrowed = (fd >= 0).then(|| unsafe { BorrowedFd::borrow_raw(fd) });
+        let timeline = match (self, borrowed) {
+            (Self::Binary, Some(fd)) => Timeline::import(&device.gpu, fd, true),
+            (Self::Timeline, Some(fd)) => Timeline::import(&device.gpu, fd, false),
+            (Self::SyncFile, Some(fd)) => Timeline::import_sync_file(&device.gpu, fd),
+            (Self::SyncFile, None) => Timeline::binary(&device.gpu, true),
+            (_, None) => return Err(Error::INVALID_EXTERNAL_HANDLE),
+        };
+        let payload = Point { timeline: timeline.map_err(Error::from_import)?, value: 0 };
+        // SAFETY: a successful import passes the descriptor to the driver.
+        drop(borrowed.map(|_| unsafe { OwnedFd::from_raw_fd(fd) }));
+        Ok(payload)
     }
 }
 
@@ -166,14 +180,13 @@ pub fn wait_for_fences(device: &Device, fences: In<[vk::Fence]>, all: bool, time
 
 /// `vkImportFenceFdKHR`
 pub fn import_fence(device: &Device, info: In<vk::ImportFenceFdInfoKHR>) -> Result {
-    let is_sync_file = info.handle_type == vk::ExternalFenceHandleTypeFlags::SYNC_FD;
-    info.fence().0.lock().import(
-        device,
-        info.fd,
-        is_sync_file,
-        true,
-        info.flags.contains(vk::FenceImportFlags::TEMPORARY),
-    )
+    let kind = match info.handle_type {
+        vk::ExternalFenceHandleTypeFlags::SYNC_FD => Imported::SyncFile,
+        _ => Imported::Binary,
+    };
+    let payload = kind.payload(device, info.fd)?;
+    info.fence().0.lock().replace(payload, info.flags.contains(vk::FenceImportFlags::TEMPORARY));
+    Ok(())
 }
 
 /// `vkGetFenceFdKHR`
@@ -213,14 +226,14 @@ pub fn wait_semaphores(device: &Device, info: In<vk::SemaphoreWaitInfo>, timeout
 /// `vkImportSemaphoreFdKHR`
 pub fn import_semaphore(device: &Device, info: In<vk::ImportSemaphoreFdInfoKHR>) -> Result {
     let Semaphore { payloads, is_binary } = info.semaphore();
-    let is_sync_file = info.handle_type == vk::ExternalSemaphoreHandleTypeFlags::SYNC_FD;
-    payloads.lock().import(
-        device,
-        info.fd,
-        is_sync_file,
-        *is_binary,
-        info.flags.contains(vk::SemaphoreImportFlags::TEMPORARY),
-    )
+    let kind = match info.handle_type {
+        vk::ExternalSemaphoreHandleTypeFlags::SYNC_FD => Imported::SyncFile,
+        _ if *is_binary => Imported::Binary,
+        _ => Imported::Timeline,
+    };
+    let payload = kind.payload(device, info.fd)?;
+    payloads.lock().replace(payload, info.flags.contains(vk::SemaphoreImportFlags::TEMPORARY));
+    Ok(())
 }
 
 /// `vkGetSemaphoreFdKHR`

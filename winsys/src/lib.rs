@@ -3,8 +3,8 @@
 //! [`adapters`] finds the devices, and opening one gives a [`Gpu`]. A [`Buffer`] is one of its kernel buffers, and a
 //! [`Heap`] cuts small blocks from those. A [`Queue`] runs commands, in an order given by points on a [`Timeline`].
 //!
-//! Only the `Kernel` trait's two implementations know whether the device is real or simulated. Every kernel object
-//! frees itself when dropped, and keeps its [`Gpu`] open until then.
+//! A real device and the simulator differ only below the `Kernel` trait. Every kernel object frees itself when dropped,
+//! and keeps its [`Gpu`] open until then.
 
 mod adapter;
 mod address;

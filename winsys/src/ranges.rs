@@ -29,7 +29,7 @@ impl Ranges {
     }
 
     /// Takes `range` if all of it is free.
-    pub fn take_exactly(&mut self, range: Range<u64>) -> bool {
+    pub(crate) fn take_exactly(&mut self, range: Range<u64>) -> bool {
         let around = self.ends.range(..=range.start).next_back().filter(|(_, end)| range.end <= **end);
         let Some((&start, &end)) = around else { return false };
         self.remove(start..end);

@@ -1,7 +1,7 @@
 //! Dispatches, of the application's pipelines and of the driver's own kernels.
 
 use bytemuck::Pod;
-use ochre_hw::pm4::{self, Header, Packet};
+use ochre_hw::pm4;
 use ochre_hw::regs::{ComputeDispatchInitiator, ComputeStart, ComputeUserData, Register};
 use ochre_ir::abi::UserData;
 use ochre_winsys::Engine;
@@ -135,9 +135,7 @@ impl CommandBuffer {
         match self.stream.engine() {
             Engine::Compute => self.launch_packet(pm4::DispatchIndirectCompute { address, initiator }),
             Engine::Graphics => {
-                let mut base = pm4::SetBase { index: ARGUMENT_BASE, address }.encode();
-                base[0] = Header { compute: true, ..Header::new(pm4::SetBase::OPCODE, base.len() - 1) }.bits();
-                self.stream.emit(&base);
+                self.stream.compute_packet(pm4::SetBase { index: ARGUMENT_BASE, address });
                 self.launch_packet(pm4::DispatchIndirect { offset: 0, initiator });
             }
         }

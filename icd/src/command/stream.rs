@@ -6,7 +6,7 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
-use ochre_hw::pm4::{self, Location, NOP_PAD, Packet, WaitFunction};
+use ochre_hw::pm4::{self, Header, Location, NOP_PAD, Packet, WaitFunction};
 use ochre_hw::regs::{Reg, Register};
 use ochre_winsys::{Commands, Engine, Heap, Span};
 
@@ -87,6 +87,15 @@ impl Stream {
     #[inline(always)]
     pub fn packet(&mut self, packet: impl Packet) {
         self.emit(packet.encode().as_ref());
+    }
+
+    /// Adds a packet whose header says that it is for dispatches, and not for draws.
+    #[inline(always)]
+    pub fn compute_packet<P: Packet>(&mut self, packet: P) {
+        let mut encoded = packet.encode();
+        let words = encoded.as_mut();
+        words[0] = Header { compute: true, ..Header::new(P::OPCODE, words.len() - 1) }.bits();
+        self.emit(words);
     }
 
     #[inline]

@@ -1,7 +1,7 @@
 //! The graphics registers that no command sets. The values are those that RADV gives gfx11, except that binning and the
 //! blend optimisations stay off.
 
-use ochre_hw::pm4::{self, Event, EventWrite, Header, Packet, WaitStage};
+use ochre_hw::pm4::{self, Event, EventWrite, WaitStage};
 use ochre_hw::regs::*;
 use ochre_ir::abi::POINTER_HIGH_WORD;
 use ochre_winsys::Engine;
@@ -115,11 +115,16 @@ pub fn set_attribute_ring(stream: &mut Stream, address: u64) {
 
 /// Each ring of a gang is told of the control block while it is idle.
 pub fn set_task_rings(stream: &mut Stream, control: u64) {
-    let compute = stream.engine() == Engine::Compute;
-    let idle: &[Event] =
-        if compute { &[Event::CS_PARTIAL_FLUSH] } else { &[Event::VS_PARTIAL_FLUSH, Event::VGT_FLUSH] };
-    idle.iter().for_each(|&event| stream.packet(EventWrite::new(event)));
-    let mut packet = pm4::DispatchTaskStateInit { address: control }.encode();
-    packet[0] = Header { compute, ..Header::new(pm4::DispatchTaskStateInit::OPCODE, packet.len() - 1) }.bits();
-    stream.emit(&packet);
+    let packet = pm4::DispatchTaskStateInit { address: control };
+    match stream.engine() {
+        Engine::Compute => {
+            stream.packet(EventWrite::new(Event::CS_PARTIAL_FLUSH));
+            stream.compute_packet(packet);
+        }
+        Engine::Graphics => {
+            stream.packet(EventWrite::new(Event::VS_PARTIAL_FLUSH));
+            stream.packet(EventWrite::new(Event::VGT_FLUSH));
+            stream.packet(packet);
+        }
+    }
 }

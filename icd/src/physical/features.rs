@@ -271,25 +271,21 @@ impl Features {
 
     /// The features that `info` enables, if all of them are supported.
     pub fn requested(info: In<vk::DeviceCreateInfo>) -> Result<Self> {
-        let mut requests = Vec::new();
+        let mut wanted = Self::of(&[]);
+        let mut ask = |feature: Feature, value: vk::Bool32| wanted.0[feature as usize] |= value != vk::FALSE;
         let in_chain = info.next::<vk::PhysicalDeviceFeatures2>().map(|chained| chained.features);
         for core in info.enabled_features().map(|core| *core).into_iter().chain(in_chain) {
             // SAFETY: the structure is its members, which are all `VkBool32`.
             let values = unsafe { std::mem::transmute::<vk::PhysicalDeviceFeatures, CoreValues>(core) };
-            requests.extend(CORE_FEATURES.iter().zip(values));
+            CORE_FEATURES.iter().zip(values).for_each(|(&feature, value)| ask(feature, value));
         }
         // SAFETY: it has a chain.
         for mut members in unsafe { info.chain() } {
             // SAFETY: the list has an entry for each member, and they are all `VkBool32`.
-            requests.extend(chained_features(members.tag()).iter().map(|feature| (feature, unsafe { members.take() })));
+            chained_features(members.tag()).iter().for_each(|&feature| ask(feature, unsafe { members.take() }));
         }
-        let wanted: Vec<_> =
-            requests.iter().filter(|(_, value)| *value != vk::FALSE).map(|(feature, _)| **feature).collect();
-        if wanted.iter().all(|&feature| SUPPORTED.has(feature)) {
-            Ok(Self::of(&wanted))
-        } else {
-            Err(Error::FEATURE_NOT_PRESENT)
-        }
+        let is_met = wanted.0.iter().zip(SUPPORTED.0).all(|(&is_wanted, is_supported)| is_supported || !is_wanted);
+        is_met.then_some(wanted).ok_or(Error::FEATURE_NOT_PRESENT)
     }
 }
 

@@ -14,8 +14,8 @@ use crate::descriptor::layout::{
     self, MAX_DYNAMIC_BUFFERS, MAX_INLINE_BYTES, MAX_PUSH_DESCRIPTORS, MAX_SET_DESCRIPTORS,
 };
 use crate::generated::properties::Properties;
-use crate::graphics::MAX_VIEWPORTS;
 use crate::graphics::preamble::MAX_POINT_SIZE;
+use crate::graphics::{MAX_COLOR_ATTACHMENTS, MAX_VERTEX_BUFFERS, MAX_VIEWPORTS};
 use crate::instance::API_VERSION;
 use crate::pipeline::cache;
 use crate::rays;
@@ -94,13 +94,13 @@ fn limits(info: &Info) -> vk::PhysicalDeviceLimits {
         max_descriptor_set_sampled_images: MAX_SET_DESCRIPTORS,
         max_descriptor_set_storage_images: MAX_SET_DESCRIPTORS,
         max_descriptor_set_input_attachments: MAX_SET_DESCRIPTORS,
-        max_vertex_input_attributes: 32,
-        max_vertex_input_bindings: 32,
+        max_vertex_input_attributes: ochre_stages::MAX_ATTRIBUTES as u32,
+        max_vertex_input_bindings: MAX_VERTEX_BUFFERS as u32,
         max_vertex_input_attribute_offset: u32::MAX,
         max_vertex_input_binding_stride: 2048,
         max_vertex_output_components: 128,
         max_fragment_input_components: 128,
-        max_fragment_output_attachments: 8,
+        max_fragment_output_attachments: MAX_COLOR_ATTACHMENTS as u32,
         max_fragment_combined_output_resources: MAX_SET_DESCRIPTORS,
         max_compute_shared_memory_size: info.chip.lds_bytes_per_compute_unit(),
         max_compute_work_group_count: [u32::MAX, 65535, 65535],
@@ -132,7 +132,7 @@ fn limits(info: &Info) -> vk::PhysicalDeviceLimits {
         framebuffer_depth_sample_counts: SAMPLE_COUNTS,
         framebuffer_stencil_sample_counts: SAMPLE_COUNTS,
         framebuffer_no_attachments_sample_counts: SAMPLE_COUNTS,
-        max_color_attachments: 8,
+        max_color_attachments: MAX_COLOR_ATTACHMENTS as u32,
         sampled_image_color_sample_counts: SAMPLE_COUNTS,
         sampled_image_integer_sample_counts: SAMPLE_COUNTS,
         sampled_image_depth_sample_counts: SAMPLE_COUNTS,
