@@ -5,7 +5,6 @@ use std::ffi::{c_int, c_void};
 use std::fs::File;
 use std::os::fd::{AsRawFd, BorrowedFd, IntoRawFd};
 use std::os::unix::fs::MetadataExt;
-use std::ptr::NonNull;
 use std::sync::{Arc, Weak};
 
 use ochre_hw::amdgpu::*;
@@ -63,29 +62,6 @@ impl Device {
             .and_then(|buffer| if self.settings.strict { buffer.poison().map(|()| buffer) } else { Ok(buffer) })
             .map_err(|error| Errno(libc::ENOMEM).because(format_args!("the host cannot back a buffer: {error}")))?;
         *args = GemCreate::with_handle(self.buffers.insert(Arc::new(buffer)));
-        Ok(())
-    }
-
-    pub(super) fn gem_userptr(&self, args: &mut GemUserptr, _: User) -> Result<()> {
-        let GemUserptr { address, size, flags, .. } = *args;
-        require!(
-            size > 0 && (address | size).is_multiple_of(PAGE_SIZE),
-            "{size} bytes of host memory at {address:#x} are not whole pages"
-        );
-        let known = userptr_flag::READONLY | userptr_flag::ANONONLY | userptr_flag::VALIDATE | userptr_flag::REGISTER;
-        require_known_flags(flags, known, "host memory")?;
-        if flags & (userptr_flag::READONLY | userptr_flag::REGISTER) == 0 {
-            return Err(Errno(libc::EACCES).because("writable host memory needs the REGISTER flag"));
-        }
-        // SAFETY: an asynchronous `msync` changes nothing, and fails if any page is not mapped.
-        let is_mapped = unsafe { libc::msync(address as *mut c_void, size as usize, libc::MS_ASYNC) } == 0;
-        let host = NonNull::new(address as *mut u8).filter(|_| is_mapped).ok_or(Errno(libc::EFAULT))?;
-        if flags & userptr_flag::ANONONLY != 0 && is_file_mapping(address) {
-            return Err(Errno(libc::EPERM).because("host memory that maps a file cannot have the ANONONLY flag"));
-        }
-        // SAFETY: the caller lends these pages for as long as its jobs use them.
-        let buffer = unsafe { Buffer::from_host(host, size, flags & userptr_flag::READONLY == 0) };
-        args.handle = self.buffers.insert(Arc::new(buffer));
         Ok(())
     }
 
@@ -229,17 +205,6 @@ impl Device {
         args.handle = known.map_or_else(|| self.buffers.insert(buffer), |(handle, _)| handle);
         Ok(())
     }
-}
-
-fn is_file_mapping(address: u64) -> bool {
-    // Each line has a range, permissions, an offset, a device and an inode.
-    let inode_at_address = |line: &str| {
-        let (start, end) = line.split(' ').next()?.split_once('-')?;
-        let range = u64::from_str_radix(start, 16).ok()?..u64::from_str_radix(end, 16).ok()?;
-        line.split(' ').nth(4).filter(|_| range.contains(&address))?.parse::<u64>().ok()
-    };
-    let maps = std::fs::read_to_string("/proc/self/maps").unwrap_or_default();
-    maps.lines().find_map(inode_at_address).is_some_and(|inode| inode != 0)
 }
 
 fn identity(file: &File) -> std::io::Result<(u64, u64)> {

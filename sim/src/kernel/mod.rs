@@ -10,6 +10,7 @@ mod fence;
 mod handles;
 mod info;
 mod injection;
+mod lent;
 mod queue;
 mod submit;
 mod syncobj;

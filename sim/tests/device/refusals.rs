@@ -1,6 +1,6 @@
 //! Calls that the kernel refuses. Each differs in one thing from a call that it takes.
 
-use libc::{EACCES, EINVAL, ENOENT, EPERM};
+use libc::{EACCES, EFAULT, EINVAL, ENOENT, EPERM};
 use ochre_hw::amdgpu::*;
 use ochre_hw::pm4::NOP_PAD;
 
@@ -59,18 +59,30 @@ fn buffers_and_mappings() {
 
 #[test]
 fn host_memory() {
-    let page = |sharing| {
-        // SAFETY: a new mapping disturbs no other.
-        unsafe { libc::mmap(std::ptr::null_mut(), 4096, libc::PROT_READ, sharing | libc::MAP_ANONYMOUS, -1, 0) as u64 }
+    use libc::{MAP_PRIVATE, MAP_SHARED, PROT_NONE, PROT_READ, PROT_WRITE};
+    const READ_WRITE: i32 = PROT_READ | PROT_WRITE;
+    // Two pages, of which the first can always be written.
+    let pages = |sharing, second| {
+        // SAFETY: a new mapping disturbs no other, and only its own page is changed.
+        unsafe {
+            let first = libc::mmap(std::ptr::null_mut(), 8192, READ_WRITE, sharing | libc::MAP_ANONYMOUS, -1, 0);
+            assert_eq!(libc::mprotect(first.wrapping_byte_add(4096), 4096, second), 0);
+            first as u64
+        }
     };
-    let flags = userptr_flag::ANONONLY | userptr_flag::REGISTER | userptr_flag::VALIDATE;
+    let (device, flags) = (Device::open(), userptr_flag::ANONONLY | userptr_flag::REGISTER | userptr_flag::VALIDATE);
     let edits: [Edit<GemUserptr>; _] = [
         (EINVAL, &|it| it.flags |= 1 << 4),
         (EACCES, &|it| it.flags = userptr_flag::ANONONLY),
         // Shared memory has a file behind it.
-        (EPERM, &|it| it.address = page(libc::MAP_SHARED)),
+        (EPERM, &|it| it.address = pages(MAP_SHARED, READ_WRITE)),
+        (EFAULT, &|it| it.address = pages(MAP_PRIVATE, PROT_NONE)),
+        (EFAULT, &|it| it.address = PAGE_SIZE),
+        (EFAULT, &|it| it.size = PAGE_SIZE.wrapping_neg()),
+        (EPERM, &|it| it.flags = flags),
     ];
-    refuses(&Device::open(), GemUserptr { address: page(libc::MAP_PRIVATE), size: 4096, flags, handle: 0 }, &edits);
+    let (address, flags) = (pages(MAP_PRIVATE, PROT_READ), flags | userptr_flag::READONLY);
+    refuses(&device, GemUserptr { address, size: 8192, flags, handle: 0 }, &edits);
 }
 
 #[test]
