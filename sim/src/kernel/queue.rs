@@ -132,6 +132,9 @@ impl Queue {
             if !is_cancelled() {
                 shared.run(&job, sequence);
             }
+            if is_cancelled() {
+                shared.await_loss();
+            }
             self.jobs.lock().pop_front();
             drop(job);
             self.progress.finish(sequence);
@@ -140,6 +143,13 @@ impl Queue {
 }
 
 impl Shared {
+    /// A fault cancels the other queues' jobs before it is reported. Were one to signal in between, it would seem to
+    /// have run.
+    fn await_loss(&self) {
+        let is_settled = || self.lost.load(Ordering::Acquire) || self.closed.load(Ordering::Acquire);
+        fence::wait_until(u64::MAX, || is_settled().then_some(()));
+    }
+
     fn run(&self, job: &Job, sequence: u64) {
         match job.work.run(&self.cancelled) {
             Ok(()) => {
