@@ -7,6 +7,7 @@
 
 use std::fmt;
 use std::str::FromStr;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use ochre_hw::isa::Inst;
 
@@ -34,6 +35,12 @@ pub fn work_of(inst: &Inst) -> u64 {
         Inst::Salu(_) | Inst::Valu(_) | Inst::Dual(_) => 1,
         _ => 16,
     }
+}
+
+/// For every loop that a packet can make long, as closing the device waits for its jobs to stop.
+pub fn ensure_not_cancelled(cancel: &AtomicBool) -> Result<()> {
+    ensure!(!cancel.load(Ordering::Relaxed), "the job was cancelled");
+    Ok(())
 }
 
 impl Limit {

@@ -6,6 +6,7 @@ use ochre_hw::WaveSize;
 use ochre_hw::pm4::{DispatchIndirect, DispatchIndirectCompute, RawPacket};
 use ochre_hw::regs::*;
 
+use super::ensure_aligned;
 use super::ring::Ring;
 use crate::fault::{Result, ensure};
 use crate::registers::Work;
@@ -20,7 +21,7 @@ impl Ring<'_> {
             let DispatchIndirectCompute { address, initiator } = packet.parse()?;
             (address, initiator)
         };
-        ensure!(address.is_multiple_of(4), "{address:#x} is not aligned to a dword");
+        ensure_aligned(address, 4)?;
         self.dispatch(self.fetch(address)?, initiator)
     }
 

@@ -11,6 +11,7 @@ use super::ring::Ring;
 use crate::fault::{Result, ensure, fault};
 use crate::graphics::{IndexBuffer, Pipeline, VertexDraw};
 use crate::registers::Work;
+use crate::watchdog::ensure_not_cancelled;
 
 /// The index buffer of indirect draws.
 #[derive(Default)]
@@ -88,14 +89,21 @@ impl<'j> Ring<'j> {
         start << 16..(start + u64::from(units)) << 16
     }
 
-    /// The number and address of each set of arguments.
-    pub fn each_of(&self, list: ArgumentList) -> Result<impl Iterator<Item = (u32, u64)> + use<>> {
+    /// Gives `launch` the number and address of each set of arguments.
+    pub fn for_each_of(
+        &mut self,
+        list: ArgumentList,
+        mut launch: impl FnMut(&mut Self, u32, u64) -> Result<()>,
+    ) -> Result<()> {
         let count = list.count_address.map_or(Ok(u32::MAX), |address| self.fetch(address))?.min(list.count);
         ensure!(
             (list.address | u64::from(list.stride)).is_multiple_of(4),
             "indirect arguments are not aligned to a dword"
         );
-        Ok((0..count).map(move |index| (index, list.address + u64::from(index) * u64::from(list.stride))))
+        (0..count).try_for_each(|index| {
+            ensure_not_cancelled(self.cancel)?;
+            launch(self, index, list.address + u64::from(index) * u64::from(list.stride))
+        })
     }
 
     /// Writes the user data registers that a packet names. Offset 0 names none.
@@ -115,10 +123,9 @@ impl<'j> Ring<'j> {
         check_initiator(packet.initiator, is_indexed)?;
         let (address, count_address) =
             (self.arguments(header, packet.offset)?, packet.count_indirect.then_some(packet.count_address));
-        let mut draws =
-            self.each_of(ArgumentList { address, stride: packet.stride, count: packet.count, count_address })?;
+        let draws = ArgumentList { address, stride: packet.stride, count: packet.count, count_address };
         self.with_pipeline(|ring, pipeline| {
-            draws.try_for_each(|(index, address)| {
+            ring.for_each_of(draws, |ring, index, address| {
                 let ([count, instances, first_vertex, first_instance], indices) = if is_indexed {
                     let [count, instances, first, vertex_offset, first_instance] = ring.fetch::<[u32; 5]>(address)?;
                     let length = ring.indices.length;
@@ -145,10 +152,9 @@ impl<'j> Ring<'j> {
         ensure!(!packet.mode1, "fast launch mode 1 is not modelled");
         let (address, count_address) =
             (self.arguments(header, packet.offset)?, packet.count_indirect.then_some(packet.count_address));
-        let mut draws =
-            self.each_of(ArgumentList { address, stride: packet.stride, count: packet.count, count_address })?;
+        let draws = ArgumentList { address, stride: packet.stride, count: packet.count, count_address };
         self.with_pipeline(|ring, pipeline| {
-            draws.try_for_each(|(index, address)| {
+            ring.for_each_of(draws, |ring, index, address| {
                 let groups: [u32; 3] = ring.fetch(address)?;
                 ring.write_user_data(packet.groups_reg * u32::from(packet.groups_enable), &groups)?;
                 ring.write_user_data(packet.draw_index_reg * u32::from(packet.draw_index_enable), &[index])?;

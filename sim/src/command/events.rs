@@ -4,6 +4,7 @@ use std::fmt;
 
 use ochre_hw::pm4::*;
 
+use super::ensure_aligned;
 use super::ring::Ring;
 use crate::clock;
 use crate::fault::{Result, ensure, fault};
@@ -111,7 +112,7 @@ impl Ring<'_> {
     }
 
     fn store_u64s(&mut self, client: Client, address: u64, values: &[u64]) -> Result<()> {
-        ensure!(address.is_multiple_of(8), "{address:#x} is not aligned to 8 bytes");
+        ensure_aligned(address, 8)?;
         self.store(client, Location::MEMORY, address, bytemuck::cast_slice(values))
     }
 }

@@ -20,7 +20,7 @@ use ochre_hw::Chip;
 use ochre_hw::amdgpu::{ChunkIb, ip};
 use ring::Ring;
 
-use crate::fault::{Fault, fault};
+use crate::fault::{Fault, Result, ensure, fault};
 use crate::memory::View;
 use crate::order::Submission;
 use crate::settings::Settings;
@@ -98,4 +98,9 @@ impl Job {
             None => Ok(()),
         }
     }
+}
+
+fn ensure_aligned(address: u64, bytes: u64) -> Result<()> {
+    ensure!(address.is_multiple_of(bytes), "{address:#x} is not aligned to {bytes} bytes");
+    Ok(())
 }

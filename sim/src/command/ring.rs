@@ -1,6 +1,6 @@
 //! One ring's fetch loop, control flow and register packets.
 
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::AtomicBool;
 
 use bytemuck::Pod;
 use ochre_hw::Layout;
@@ -13,12 +13,13 @@ use super::draw::IndexState;
 use super::events::Counters;
 use super::task::TaskRing;
 use super::wait::Executing;
-use super::{Job, RingId};
+use super::{Job, RingId, ensure_aligned};
 use crate::fault::{Result, ensure, fault};
 use crate::memory::Port;
 use crate::order::{Client, Timeline};
 use crate::registers::Registers;
 use crate::shader::Environment;
+use crate::watchdog::ensure_not_cancelled;
 
 pub struct Ring<'j> {
     pub id: RingId,
@@ -115,7 +116,7 @@ impl<'j> Ring<'j> {
     fn run_buffer(&mut self, mut cursor: Cursor, is_called: bool) -> Result<()> {
         let (mut port, mut words) = (self.port(), Vec::new());
         while cursor.dwords > 0 {
-            ensure!(!self.cancel.load(Ordering::Relaxed), "the job was cancelled");
+            ensure_not_cancelled(self.cancel)?;
             let (id, address) = (self.id, cursor.address);
             let packet = cursor.fetch(&mut port, &mut words).map_err(|fault| {
                 fault.within(format_args!("the commands at {address:#x} on {id}")).at(Role::Packet, address)
@@ -203,7 +204,7 @@ impl<'j> Ring<'j> {
     /// As PAL uses the packet. RADV never does.
     fn branch(&self, packet: CondIndirectBuffer) -> Result<Cursor> {
         ensure!(packet.mode == CondIndirectBuffer::IF_THEN_ELSE, "a branch of mode {} is not modelled", packet.mode);
-        ensure!(packet.address.is_multiple_of(8), "{:#x} is not aligned to 8 bytes", packet.address);
+        ensure_aligned(packet.address, 8)?;
         let value = self.fetch::<u64>(packet.address)? & packet.mask;
         Ok(match super::wait::holds(value, packet.function, packet.reference)? {
             true => Cursor { address: packet.then_address, dwords: packet.then_dwords },
@@ -279,7 +280,7 @@ impl Cursor {
     /// Reads one packet only, since earlier packets may write later ones.
     fn fetch<'w>(&mut self, port: &mut Port, words: &'w mut Vec<u32>) -> Result<RawPacket<'w>> {
         let address = self.address;
-        ensure!(address.is_multiple_of(4), "a command buffer is not aligned to a dword");
+        ensure_aligned(address, 4)?;
         let header = port.read(address)?;
         words.resize(RawPacket::body_dwords(header)?, 0);
         self.advance(1 + words.len() as u32)?;

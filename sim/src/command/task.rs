@@ -10,6 +10,7 @@ use ochre_hw::pm4::*;
 use ochre_hw::regs::ComputeDispatchInitiator;
 
 use super::draw::{ArgumentList, check_initiator};
+use super::ensure_aligned;
 use super::ring::Ring;
 use crate::fault::{Result, ensure, fault};
 use crate::order::{Gate, Unit};
@@ -53,7 +54,7 @@ impl TaskRing {
 
 impl Ring<'_> {
     pub fn init_task_ring(&mut self, DispatchTaskStateInit { address }: DispatchTaskStateInit) -> Result<()> {
-        ensure!(address.is_multiple_of(256), "the task control block at {address:#x} is not aligned to 256 bytes");
+        ensure_aligned(address, 256)?;
         let entries = self.port().read::<u32>(address + 24)?;
         ensure!(entries.is_power_of_two(), "the task ring's {entries} entries are not a power of two");
         self.task_ring =
@@ -106,12 +107,12 @@ impl Ring<'_> {
     pub fn dispatch_tasks_indirect(&mut self, packet: DispatchTaskmeshIndirectMultiAce) -> Result<()> {
         let DispatchTaskmeshIndirectMultiAce { address, stride, count, .. } = packet;
         let count_address = packet.count_indirect.then_some(packet.count_address);
-        for (index, address) in self.each_of(ArgumentList { address, stride, count, count_address })? {
-            let groups: [u32; 3] = self.fetch(address)?;
-            self.write_user_data(packet.groups_reg * u32::from(packet.groups_enable), &groups)?;
-            self.write_user_data(packet.draw_index_reg * u32::from(packet.draw_index_enable), &[index])?;
-            self.dispatch_tasks(groups, packet.initiator, packet.ring_entry_reg)?;
-        }
+        self.for_each_of(ArgumentList { address, stride, count, count_address }, |ring, index, address| {
+            let groups: [u32; 3] = ring.fetch(address)?;
+            ring.write_user_data(packet.groups_reg * u32::from(packet.groups_enable), &groups)?;
+            ring.write_user_data(packet.draw_index_reg * u32::from(packet.draw_index_enable), &[index])?;
+            ring.dispatch_tasks(groups, packet.initiator, packet.ring_entry_reg)
+        })?;
         self.end_task_packet()
     }
 

@@ -5,6 +5,7 @@ use std::sync::atomic::{Ordering, fence};
 use ochre_hw::pm4::*;
 use ochre_hw::regs::Reg;
 
+use super::ensure_aligned;
 use super::ring::Ring;
 use crate::clock;
 use crate::fault::{Result, ensure, fault};
@@ -49,7 +50,7 @@ impl Ring<'_> {
                 (0..).zip(data).try_for_each(|(index, &value)| self.write_register(register(address, index), value))
             }
             Location::MEMORY | Location::MEMORY_SYNC | Location::L2 => {
-                ensure!(address.is_multiple_of(4), "{address:#x} is not aligned to a dword");
+                ensure_aligned(address, 4)?;
                 let words = (address..).step_by(4).zip(data.iter().copied());
                 self.order(|timeline| timeline.signal(words, client.gate, &[client.unit]));
                 fence(Ordering::Release);

@@ -5,6 +5,11 @@ use ochre_hw::regs::*;
 use crate::fault::{Result, ensure, fault};
 use crate::memory::Port;
 use crate::registers::Registers;
+use crate::shader::Environment;
+use crate::watchdog::ensure_not_cancelled;
+
+/// Indices that make no primitive launch no shader, which would have noticed that the job is cancelled.
+const INDICES_BETWEEN_CHECKS: u32 = 1 << 16;
 
 #[derive(Clone, Copy, Debug)]
 pub struct VertexDraw {
@@ -152,15 +157,18 @@ impl Assembler {
     pub fn assemble(
         &self,
         registers: &Registers,
-        port: &mut Port,
+        environment: Environment,
         draw: VertexDraw,
         mut launch: impl FnMut(Subgroup) -> Result<()>,
     ) -> Result<u64> {
-        let (reader, walk) = (IndexReader::new(registers, draw.indices)?, self.walk);
+        let (reader, walk, port) = (IndexReader::new(registers, draw.indices)?, self.walk, &mut environment.port());
         let (mut subgroup, mut vertices_read) = (Subgroup::default(), 0);
         for instance in 0..if draw.count == 0 { 0 } else { draw.instances } {
             let (mut run_start, mut number, mut id) = (0, 0, 0);
             for position in 0..draw.count {
+                if position.is_multiple_of(INDICES_BETWEEN_CHECKS) {
+                    ensure_not_cancelled(environment.cancel)?;
+                }
                 if reader.restart.is_some() && reader.restart == Some(reader.raw(port, position)?) {
                     (run_start, number) = (position + 1, 0);
                     continue;

@@ -63,13 +63,9 @@ impl<'j> Pipeline<'j> {
         let (limit, most) = (self.environment.settings.watchdog, self.environment.chip.max_workgroup_size());
         limit.ensure_grid(&[draw.count, draw.instances], "vertices and instances", most.into())?;
         let user_data = self.geometry.user_data(registers, false)?;
-        let vertices =
-            Assembler::new(registers)?.assemble(registers, &mut self.environment.port(), draw, |subgroup| {
-                self.push(
-                    registers,
-                    Workgroup { user_data: user_data.clone(), input: geometry::Input::Vertices(subgroup) },
-                )
-            })?;
+        let vertices = Assembler::new(registers)?.assemble(registers, self.environment, draw, |subgroup| {
+            self.push(registers, Workgroup { user_data: user_data.clone(), input: geometry::Input::Vertices(subgroup) })
+        })?;
         self.statistics.input_vertices += vertices;
         Ok(())
     }
