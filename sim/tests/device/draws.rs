@@ -59,9 +59,8 @@ fn pixel_shader() -> Vec<Inst> {
     code
 }
 
-/// Draws triangles into a float target, with `extra` state on top of the defaults. `None` if the device is lost.
-fn render(vertices: &[Vertex], extra: &[[u32; 3]]) -> Option<Vec<[f32; 4]>> {
-    let mut device = Device::open();
+/// The packets that prepare to draw triangles, and their float target.
+fn prepare(device: &mut Device, vertices: &[Vertex]) -> (Vec<u32>, Buffer) {
     let mut upload = |shader: Vec<Inst>| {
         let mut code = Vec::new();
         shader.into_iter().chain([Salu::control(Op::SEndpgm, 0).into()]).for_each(|inst| inst.encode(&mut code));
@@ -138,10 +137,17 @@ fn render(vertices: &[Vertex], extra: &[[u32; 3]]) -> Option<Vec<[f32; 4]>> {
     }
     set(CbTargetMask::REG, &[0xf, 0xf]);
     set(PaScAaMask::REG, &[!0, !0]);
+    (stream, color)
+}
+
+/// Draws triangles, with `extra` state on top of the defaults.
+fn render(vertices: &[Vertex], extra: &[[u32; 3]]) -> Outcome<Vec<[f32; 4]>> {
+    let mut device = Device::open();
+    let (mut stream, color) = prepare(&mut device, vertices);
     stream.extend(extra.as_flattened());
     let initiator = VgtDrawInitiator { source_select: IndexSource::AUTO, ..Default::default() };
     stream.extend(pm4::DrawIndexAuto { count: vertices.len() as u32, initiator }.encode());
-    device.run(&[(ip::GFX, &stream)]).then(|| (0..SIZE * SIZE).map(|pixel| color.read(16 * pixel)).collect())
+    device.run(&[(ip::GFX, &stream)]).map(|()| (0..SIZE * SIZE).map(|pixel| color.read(16 * pixel)).collect())
 }
 
 /// A triangle that covers the target.
@@ -198,12 +204,28 @@ fn the_depth_test_and_face_culling_choose_triangles() {
 
 #[test]
 fn state_that_would_corrupt_or_hang_loses_the_device() {
-    for state in [
-        pm4::set_register(CbColorAttrib2 { mip0_width: 7, mip0_height: 7, max_mip: 0 }),
-        pm4::set_register(SpiPsInputCntl { offset: 1, ..Default::default() }),
-        pm4::set_register(SpiPsInputEna { inputs: 0 }),
-        pm4::set_register(VgtShaderStagesEn { primgen_en: true, gs_w32_en: true, ..Default::default() }),
+    let without_passthrough = VgtShaderStagesEn { primgen_en: true, gs_w32_en: true, ..Default::default() };
+    for (state, cause) in [
+        (pm4::set_register(CbColorAttrib2 { mip0_width: 7, mip0_height: 7, max_mip: 0 }), "its target is 8 by 8"),
+        (pm4::set_register(SpiPsInputCntl { offset: 1, ..Default::default() }), "reads slot 1"),
+        (pm4::set_register(SpiPsInputEna { inputs: 0 }), "loads some barycentrics"),
+        (pm4::set_register(without_passthrough), "never sent GS_ALLOC_REQ"),
     ] {
-        assert_eq!(render(&cover(0.5, 1.0), &[state]), None, "{}", pm4::describe(&state));
+        assert_lost(render(&cover(0.5, 1.0), &[state]), cause);
     }
+}
+
+#[test]
+fn closing_the_device_stops_a_long_draw_that_makes_no_primitive() {
+    let mut device = Device::open();
+    let (mut stream, _) = prepare(&mut device, &cover(0.5, 1.0));
+    // Indices past the buffer's end are zero, and so is the one that restarts.
+    stream.extend(pm4::set_register(GeMultiPrimIbResetEn { reset_en: true, ..Default::default() }));
+    stream.extend(pm4::NumInstances { count: 1000 }.encode());
+    let initiator = VgtDrawInitiator { source_select: IndexSource::MEMORY, ..Default::default() };
+    device.close_during(
+        ip::GFX,
+        &stream,
+        &pm4::DrawIndex2 { count: u32::MAX, initiator, ..Default::default() }.encode(),
+    );
 }

@@ -4,9 +4,22 @@ use std::ptr;
 
 use bytemuck::Pod;
 use ochre_hw::amdgpu::*;
+use ochre_hw::crash::Record;
 use ochre_sim::exports::*;
+use parking_lot::Mutex;
+
+use crate::packets::write;
 
 pub const FOREVER: i64 = i64::MAX;
+
+/// The error is what lost the device.
+pub type Outcome<T = ()> = Result<T, String>;
+
+#[track_caller]
+pub fn assert_lost<T>(outcome: Outcome<T>, cause: &str) {
+    let found = outcome.err();
+    assert!(found.as_ref().is_some_and(|found| found.contains(cause)), "{found:?} lacks {cause:?}");
+}
 
 pub struct Device {
     pub fd: i32,
@@ -44,8 +57,18 @@ impl Buffer {
 
 impl Device {
     pub fn open() -> Self {
-        // SAFETY: null is allowed.
-        let fd = unsafe { ochre_sim_open(ptr::null()) };
+        Self::with_settings("")
+    }
+
+    /// `words` are those of `OCHRE_SIM`.
+    pub fn with_settings(words: &str) -> Self {
+        static ENVIRONMENT: Mutex<()> = Mutex::new(());
+        let _lock = ENVIRONMENT.lock();
+        // SAFETY: the environment is read only through the standard library, which locks it. The model may be null.
+        let fd = unsafe {
+            std::env::set_var("OCHRE_SIM", words);
+            ochre_sim_open(ptr::null())
+        };
         let mut device = Self { fd, context: 0, next_address: 0xffff_8000_0000_0000, buffers: Vec::new() };
         device.context = device.call(Ctx { op: ctx_op::ALLOC, ..Default::default() }).unwrap().allocated_id();
         device
@@ -118,12 +141,32 @@ impl Device {
         Ok(done[0])
     }
 
-    /// Runs a gang to its end. Returns whether the device survived.
-    #[must_use]
-    pub fn run(&mut self, streams: &[(u32, &[u32])]) -> bool {
+    /// Runs a gang to its end.
+    pub fn run(&mut self, streams: &[(u32, &[u32])]) -> Outcome {
         let done = self.submit(streams, &[]).unwrap();
+        self.outcome(done)
+    }
+
+    /// Waits for a sync object, and then asks whether the context has survived.
+    pub fn outcome(&self, done: u32) -> Outcome {
         self.wait(done, 0, 0, FOREVER).unwrap();
-        self.call(Ctx { op: ctx_op::QUERY_STATE2, id: self.context, ..Default::default() }).unwrap().state() == 0
+        if self.call(Ctx { op: ctx_op::QUERY_STATE2, id: self.context, ..Default::default() }).unwrap().state() == 0 {
+            return Ok(());
+        }
+        let mut record = Record::EMPTY;
+        assert!(ochre_sim_crash_record(self.fd, &mut record));
+        Err(record.cause().into())
+    }
+
+    /// Closes the device once it has come to `endless`, after `before`. That must not wait for the job's end.
+    pub fn close_during(mut self, ip: u32, before: &[u32], endless: &[u32]) {
+        let started = self.buffer(4);
+        let done = self.submit(&[(ip, &[before, &write(started.address, 1), endless].concat())], &[]).unwrap();
+        while started.read::<u32>(0) == 0 {
+            assert_eq!(self.wait(done, 0, 0, 0), Err(libc::ETIME));
+        }
+        // A thread that keeps polling is made to nap, which gives a packet that is not endless the time to show that.
+        (0..32).for_each(|_| assert_eq!(self.wait(done, 0, 0, 0), Err(libc::ETIME)));
     }
 }
 

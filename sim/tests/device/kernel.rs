@@ -87,7 +87,7 @@ fn the_gpu_writes_lent_host_memory() {
         GemUserptr { address: page.0.as_mut_ptr() as u64, size: 4096, flags: userptr_flag::REGISTER, handle: 0 };
     assert_eq!(device.call(GemUserptr { size: 100, ..request }), Err(libc::EINVAL));
     let lent = device.adopt(device.call(request).unwrap().handle, 4096);
-    assert!(device.run(&[(ip::GFX, &write(lent.address + 8, 6))]));
+    device.run(&[(ip::GFX, &write(lent.address + 8, 6))]).unwrap();
     assert_eq!(page.0[2], 6);
 }
 
@@ -95,7 +95,7 @@ fn the_gpu_writes_lent_host_memory() {
 fn a_page_fault_loses_the_context_and_is_reported() {
     let mut device = Device::open();
     let memory = device.buffer(4096);
-    assert!(!device.run(&[(ip::GFX, &write(memory.address + 4100, 1))]));
+    assert_lost(device.run(&[(ip::GFX, &write(memory.address + 4100, 1))]), "4 bytes past the end");
     assert_eq!(device.submit(&[(ip::GFX, &[NOP_PAD])], &[]), Err(libc::ECANCELED));
     let mut fault = VmFaultInfo::default();
     let return_pointer = &raw mut fault as u64;
