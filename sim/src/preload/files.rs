@@ -29,7 +29,7 @@ pub fn lookup(path: &str) -> Option<Entry> {
     if let Some(rest) = path.strip_prefix("/dev/dri") {
         return match rest.trim_start_matches('/') {
             "" => Some(Entry::Directory),
-            NAME => Some(Entry::Node),
+            NAME if rest.starts_with('/') => Some(Entry::Node),
             _ => None,
         };
     }

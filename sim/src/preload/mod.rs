@@ -133,7 +133,9 @@ interpose! {
         let Entry::Directory = path.entry()? else { return None };
         // SAFETY: the path is a C string.
         let stream = unsafe { libc::opendir(c"/".as_ptr()) };
-        DIRECTORIES.lock().insert(stream.addr(), Listing { entries: Box::new([files::node_listing()]), next: 0 });
+        if !stream.is_null() {
+            DIRECTORIES.lock().insert(stream.addr(), Listing { entries: Box::new([files::node_listing()]), next: 0 });
+        }
         Some(stream)
     }
 
