@@ -1,5 +1,7 @@
 //! The C interface for a driver that loads the simulator itself. Four functions stand for the system calls of the same
 //! names on a render node, and two for a debugger. No panic leaves them.
+//!
+//! The unit tests do not export them, or the whole simulator would be compiled a second time for those.
 
 use std::ffi::{CStr, c_char, c_int, c_ulong, c_void};
 use std::os::fd::IntoRawFd;
@@ -26,7 +28,7 @@ pub(crate) fn open(model: &str) -> Result<c_int, Errno> {
 ///
 /// # Safety
 /// `model` is a C string such as `navi31`, or null for that one.
-#[unsafe(no_mangle)]
+#[cfg_attr(not(test), unsafe(no_mangle))]
 pub unsafe extern "C" fn ochre_sim_open(model: *const c_char) -> c_int {
     // SAFETY: the caller's promise.
     let model = (!model.is_null()).then(|| unsafe { CStr::from_ptr(model) }.to_string_lossy());
@@ -37,7 +39,7 @@ pub unsafe extern "C" fn ochre_sim_open(model: *const c_char) -> c_int {
 ///
 /// # Safety
 /// `argument`, and every pointer in it, is valid as the amdgpu interface requires.
-#[unsafe(no_mangle)]
+#[cfg_attr(not(test), unsafe(no_mangle))]
 pub unsafe extern "C" fn ochre_sim_ioctl(fd: c_int, request: c_ulong, argument: *mut c_void) -> c_int {
     // SAFETY: the caller's promise.
     let result = guarded(|| unsafe { kernel::device(fd).ok_or(Errno(libc::EBADF))?.ioctl(request as u32, argument) });
@@ -45,7 +47,7 @@ pub unsafe extern "C" fn ochre_sim_ioctl(fd: c_int, request: c_ulong, argument: 
 }
 
 /// Maps a buffer for reading and writing; `munmap` releases it. On failure, sets `errno` and returns `MAP_FAILED`.
-#[unsafe(no_mangle)]
+#[cfg_attr(not(test), unsafe(no_mangle))]
 pub extern "C" fn ochre_sim_mmap(fd: c_int, length: usize, offset: u64) -> *mut c_void {
     let result = guarded(|| {
         let device = kernel::device(fd).ok_or(Errno(libc::EBADF))?;
@@ -58,7 +60,7 @@ pub extern "C" fn ochre_sim_mmap(fd: c_int, length: usize, offset: u64) -> *mut 
 }
 
 /// Fills `record` and returns true if a fault has lost one of the device's contexts.
-#[unsafe(no_mangle)]
+#[cfg_attr(not(test), unsafe(no_mangle))]
 pub extern "C" fn ochre_sim_crash_record(fd: c_int, record: &mut Record) -> bool {
     let found = guarded(|| Ok(kernel::device(fd).and_then(|device| device.crash_record())));
     found.ok().flatten().map(|found| *record = found).is_some()
@@ -66,7 +68,7 @@ pub extern "C" fn ochre_sim_crash_record(fd: c_int, record: &mut Record) -> bool
 
 /// Unmaps GPU addresses that need not be whole pages, so that an object's bounds are checked to the byte. What is left
 /// of a mapping must later be cleared by its range.
-#[unsafe(no_mangle)]
+#[cfg_attr(not(test), unsafe(no_mangle))]
 pub extern "C" fn ochre_sim_forbid(fd: c_int, address: u64, bytes: u64) {
     let _ = catch_unwind(|| kernel::device(fd).map(|device| device.forbid(address, bytes)));
 }
@@ -75,7 +77,7 @@ pub extern "C" fn ochre_sim_forbid(fd: c_int, address: u64, bytes: u64) {
 ///
 /// # Safety
 /// The caller owns `fd`.
-#[unsafe(no_mangle)]
+#[cfg_attr(not(test), unsafe(no_mangle))]
 pub unsafe extern "C" fn ochre_sim_close(fd: c_int) {
     // SAFETY: the caller's promise.
     unsafe { libc::close(fd) };

@@ -2,6 +2,11 @@
 //!
 //! A driver reaches it through [`exports`], or as a render node under `LD_PRELOAD`. It never knows which driver it
 //! serves. Whatever it does not model loses the device with a message; nothing is ignored silently.
+//!
+//! `kernel` turns a submission into a job, and `command` runs its packets. These set `registers`, and launch work on the
+//! [`shader`] cores, directly or through `graphics`. The cores use the `texture` and `ray` units, and images are
+//! addressed by `surface` and converted by `texel`. Every access goes through [`memory`], which keeps it within the job's
+//! buffers and, in strict mode, shows it to [`order`].
 
 mod clock;
 mod command;
@@ -16,11 +21,11 @@ mod parallel;
 mod preload;
 mod ray;
 pub mod recording;
-pub mod registers;
+mod registers;
 pub mod settings;
 pub mod shader;
 pub mod statistics;
-pub mod surface;
-pub mod texel;
-pub mod texture;
+mod surface;
+mod texel;
+mod texture;
 pub mod watchdog;
