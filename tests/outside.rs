@@ -3,6 +3,7 @@
 // Every unsafe block here is a Vulkan call, which the validation layer checks.
 #![allow(clippy::undocumented_unsafe_blocks)]
 
+mod objects;
 mod producers;
 mod radv;
 #[allow(dead_code, reason = "the NV shaders are for Ochre alone")]
@@ -17,9 +18,9 @@ use std::path::Path;
 
 use anyhow::{Result, ensure};
 use ash::vk;
-use ochre_client::{Driver, Gpu, PipelineInfo, SIMULATOR_FILE, find_library};
+use ochre_client::{Driver, Gpu, SIMULATOR_FILE, find_library};
 
-use support::{gpu, in_child, multiply_add, run_tests, simulator};
+use support::{gpu, in_child, multiply_add, plain_pipeline, run_tests, run_workgroup, simulator};
 
 const SUITE: &str = "suite::";
 const RADV_MANIFEST: &str = "/usr/share/vulkan/icd.d/radeon_icd.json";
@@ -60,7 +61,7 @@ fn a_set_user_id_program_ignores_every_variable() -> Result<()> {
         assert_eq!(unsafe { libc::geteuid() }, NOBODY, "the temporary folder does not allow set-user-ID programs");
         let gpu = gpu()?;
         let spirv = suite::pipelines::constant().assemble()?;
-        let pipeline = gpu.pipeline(PipelineInfo::new(&spirv, &[gpu.storage_layout(1)?]))?;
+        let pipeline = plain_pipeline(&gpu, &spirv)?;
         return suite::pipelines::first_word(&gpu, pipeline).map(|word| assert_eq!(word, 1));
     }
     // The user has no rights, so it gets copies that it can read, and a folder that it could write to.
@@ -104,12 +105,9 @@ fn create_a_pipeline_on(model: &str) -> Result<()> {
     on_the_noop_shim(model, || {
         let gpu = gpu()?;
         assert_eq!(gpu.name(), format!("AMD Radeon (Ochre {model})"));
-        let pipeline = gpu.pipeline(PipelineInfo::new(&multiply_add().assemble()?, &[gpu.storage_layout(1)?]))?;
+        let pipeline = plain_pipeline(&gpu, &multiply_add().assemble()?)?;
         let buffer = gpu.buffer(&[0u32; 64])?;
-        gpu.run(ochre_client::Family::Compute, |commands| {
-            commands.bind(pipeline, &[buffer]);
-            commands.dispatch([1, 1, 1]);
-        })
+        run_workgroup(&gpu, pipeline, buffer)
     })
 }
 

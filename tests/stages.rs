@@ -3,10 +3,10 @@
 use std::collections::BTreeSet;
 
 use anyhow::Result;
-use ash::vk::{self, ShaderStageFlags as Stages};
+use ash::vk::ShaderStageFlags as Stages;
 use ochre_client::{Canvas, Gpu, GraphicsInfo, Pipeline};
 
-use crate::support::Uses;
+use crate::support::{Uses, constants_of};
 
 /// The canvas is a square of this many pixels each way.
 pub const SIDE: u32 = 64;
@@ -46,8 +46,7 @@ impl Stage {
         }
         let rest = format!("{inputs} {declarations} {loads} {body} %_0 %_4 %_{SIDE}");
         let words: Vec<_> = rest.split_whitespace().collect();
-        let numbers = BTreeSet::from_iter(words.iter().filter_map(|word| word.strip_prefix("%_")));
-        let constants: String = numbers.iter().map(|n| format!("%_{n} = OpConstant %u32 {n}\n")).collect();
+        let constants = constants_of(&rest);
         let is_global = |it: &&[&str]| it[2] == "OpVariable" && it[4] != "Function" && !it[0].starts_with("%unlisted");
         let interface: Vec<_> = words.windows(5).filter(is_global).map(|it| it[0]).collect();
         let interface = interface.join(" ");
@@ -287,12 +286,4 @@ pub fn set_vertex(index: &str) -> String {
         %size_at = OpAccessChain %out_f32 %vertices {index} %_1  OpStore %size_at %one
         %value_at = OpAccessChain %out_u32 %values {index}  OpStore %value_at %value"
     )
-}
-
-pub fn query_pool(gpu: &Gpu, info: vk::QueryPoolCreateInfo) -> Result<vk::QueryPool> {
-    unsafe {
-        let pool = gpu.own(gpu.device.create_query_pool(&info, None)?, ash::Device::destroy_query_pool);
-        gpu.device.reset_query_pool(pool, 0, info.query_count);
-        Ok(pool)
-    }
 }

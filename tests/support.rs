@@ -1,10 +1,12 @@
 //! What the tests share: a device, shaders written in a few lines, and child processes.
 
+use std::collections::BTreeSet;
 use std::process::Command;
 use std::sync::Once;
 
 use anyhow::{Result, ensure};
-use ochre_client::{Driver, Gpu, SIMULATOR_FILE, find_library};
+use ash::vk;
+use ochre_client::{Buffer, Driver, Family, Gpu, Pipeline, PipelineInfo, SIMULATOR_FILE, find_library};
 
 /// Set for a child process, whose environment is then left as its parent made it. `loader` picks [`Driver::Loader`].
 const CHILD: &str = "OCHRE_TEST_CHILD";
@@ -64,6 +66,19 @@ impl<T: AsRef<str>> Uses<T> {
     }
 }
 
+/// The Vulkan error that a call failed with.
+pub fn error_code<T>(outcome: Result<T>) -> Option<vk::Result> {
+    outcome.err()?.downcast().ok()
+}
+
+/// One of the structures that extend the device's properties.
+pub fn properties<T: vk::ExtendsPhysicalDeviceProperties2 + Default>(gpu: &Gpu) -> T {
+    let mut extension = T::default();
+    let mut chain = vk::PhysicalDeviceProperties2::default().push_next(&mut extension);
+    unsafe { gpu.instance.get_physical_device_properties2(gpu.physical, &mut chain) };
+    extension
+}
+
 pub fn test_name() -> String {
     std::thread::current().name().unwrap_or_default().into()
 }
@@ -76,6 +91,8 @@ pub fn is_child() -> bool {
 pub fn tests_command(filter: &str, driver: Driver, variables: &[(&str, &str)]) -> Result<Command> {
     let mut command = Command::new(std::env::current_exe()?);
     command.args([filter, "--nocapture"]).env(CHILD, if driver == Driver::Loader { "loader" } else { "direct" });
+    // Another test whose name starts with this one's would add its own output to what is checked.
+    command.args((filter == test_name()).then_some("--exact"));
     command.envs(SETTINGS).envs(variables.iter().copied());
     Ok(command)
 }
@@ -117,11 +134,7 @@ impl Shader<'_> {
 
     pub fn text(&self) -> String {
         let Self { interface, decorations, declarations, body } = self;
-        let rest = format!("{declarations} {body} %_0 %_64");
-        let mut numbers: Vec<_> = rest.split_whitespace().filter_map(|word| word.strip_prefix("%_")).collect();
-        numbers.sort();
-        numbers.dedup();
-        let constants: String = numbers.iter().map(|n| format!("%_{n} = OpConstant %u32 {n}\n")).collect();
+        let constants = constants_of(&format!("{declarations} {body} %_0 %_64"));
         format!(
             "; Version: 1.5
             OpCapability Shader  OpCapability GroupNonUniform  OpCapability PhysicalStorageBufferAddresses
@@ -153,6 +166,25 @@ impl Shader<'_> {
             OpStore %slot %result  OpReturn  OpFunctionEnd"
         )
     }
+}
+
+/// Declares each `%_N` of some SPIR-V text as the constant N.
+pub fn constants_of(text: &str) -> String {
+    let numbers = BTreeSet::from_iter(text.split_whitespace().filter_map(|word| word.strip_prefix("%_")));
+    numbers.iter().map(|n| format!("%_{n} = OpConstant %u32 {n}\n")).collect()
+}
+
+/// A compute pipeline whose one descriptor is a storage buffer, as a plain [`Shader`]'s is.
+pub fn plain_pipeline(gpu: &Gpu, spirv: &[u32]) -> Result<Pipeline> {
+    gpu.pipeline(PipelineInfo::new(spirv, &[gpu.storage_layout(1)?]))
+}
+
+/// Runs one workgroup on such a buffer.
+pub fn run_workgroup(gpu: &Gpu, pipeline: Pipeline, buffer: Buffer) -> Result<()> {
+    gpu.run(Family::Compute, |commands| {
+        commands.bind(pipeline, &[buffer]);
+        commands.dispatch([1, 1, 1]);
+    })
 }
 
 /// Sets each word to `word * push[0] + x`, so the order of dispatches shows in the result.

@@ -5,14 +5,10 @@ use ash::vk;
 use ochre_client::{Family, Gpu, PipelineInfo};
 
 use crate::suite::pipelines::{cache, constant, first_word};
-use crate::support::{Shader, gpu, in_child, multiply_add};
-
-fn code<T>(outcome: Result<T>) -> Option<vk::Result> {
-    outcome.err().and_then(|error| error.downcast().ok())
-}
+use crate::support::{Shader, error_code, gpu, in_child, multiply_add, plain_pipeline};
 
 fn create(gpu: &Gpu, spirv: &[u32]) -> Option<vk::Result> {
-    code(gpu.storage_layout(1).and_then(|layout| gpu.pipeline(PipelineInfo::new(spirv, &[layout]))))
+    error_code(plain_pipeline(gpu, spirv))
 }
 
 #[test]
@@ -88,7 +84,7 @@ fn damaged_cache_data_only_causes_misses() -> Result<()> {
         for damaged in [&flipped, &data[..at]] {
             let flags = vk::PipelineCreateFlags::FAIL_ON_PIPELINE_COMPILE_REQUIRED;
             let outcome = gpu.pipeline(PipelineInfo { cache: cache(&gpu, damaged)?, flags, ..info });
-            assert_eq!(code(outcome), Some(vk::Result::PIPELINE_COMPILE_REQUIRED), "byte {at}");
+            assert_eq!(error_code(outcome), Some(vk::Result::PIPELINE_COMPILE_REQUIRED), "byte {at}");
         }
     }
     assert_eq!(first_word(&gpu, gpu.pipeline(PipelineInfo { cache: cache(&gpu, &data[..50])?, ..info })?)?, 42);
@@ -102,13 +98,11 @@ fn a_wild_pointer_loses_only_its_own_device() -> Result<()> {
         body: "%far = OpBitcast %far_ptr %wild  %result = OpLoad %u32 %far Aligned 4",
         ..Shader::default()
     };
-    let run = |gpu: &Gpu, shader: &Shader| {
-        first_word(gpu, gpu.pipeline(PipelineInfo::new(&shader.assemble()?, &[gpu.storage_layout(1)?]))?)
-    };
+    let run = |gpu: &Gpu, shader: &Shader| first_word(gpu, plain_pipeline(gpu, &shader.assemble()?)?);
     let body = || {
         let lost = gpu()?;
-        assert_eq!(code(run(&lost, &shader)), Some(vk::Result::ERROR_DEVICE_LOST));
-        assert_eq!(code(lost.run(Family::Graphics, |_| {})), Some(vk::Result::ERROR_DEVICE_LOST));
+        assert_eq!(error_code(run(&lost, &shader)), Some(vk::Result::ERROR_DEVICE_LOST));
+        assert_eq!(error_code(lost.run(Family::Graphics, |_| {})), Some(vk::Result::ERROR_DEVICE_LOST));
         assert_eq!(run(&gpu()?, &constant())?, 1);
         Ok(())
     };
@@ -131,7 +125,7 @@ fn a_draw_with_no_pipeline_fails_the_recording() -> Result<()> {
     let body = || {
         let gpu = gpu()?;
         let draw = gpu.run(Family::Graphics, |commands| unsafe { gpu.device.cmd_draw(commands.handle, 3, 1, 0, 0) });
-        assert_eq!(code(draw), Some(vk::Result::ERROR_UNKNOWN));
+        assert_eq!(error_code(draw), Some(vk::Result::ERROR_UNKNOWN));
         Ok(())
     };
     in_child(&[], body, |output| assert!(output.contains("no graphics pipeline bound"), "{output}"))

@@ -4,7 +4,7 @@ use anyhow::Result;
 use ash::vk;
 use ochre_client::{Family, PipelineInfo};
 
-use crate::stages::query_pool;
+use crate::objects::query_pool;
 use crate::suite::barriers::Op::{self, *};
 use crate::suite::barriers::{device, pairs, run};
 use crate::suite::features::rays::trace_as_memory_says;

@@ -100,7 +100,8 @@ fn a_missing_barrier_names_both_commands() -> Result<()> {
     let account = r#"memory: byte 8 of buffer "target"
   command: vkCmdDispatch, action 2 of a command buffer
   source: test.comp:2: *far = x;
-  earlier command: vkCmdDispatch, action 1 of a command buffer"#;
+  earlier command: vkCmdDispatch, action 1 of a command buffer
+  earlier source: test.comp:2: *far = x;"#;
     finds(true, false, write_twice, &["ochre: device lost: missing barrier", account])
 }
 
@@ -212,28 +213,4 @@ fn shared_memory_stays_unwritten_through_a_copy_and_an_atomic_sum() -> Result<()
         OpControlBarrier %_2 %_2 %_264  %old = OpAtomicIAdd %u32 %other %_2 %_0 %_1
         OpControlBarrier %_2 %_2 %_264  %result = OpLoad %u32 %own";
     finds((64, passed_on), (63, passed_on), use_shared_memory, UNWRITTEN)
-}
-
-#[test]
-fn a_missing_barrier() -> Result<()> {
-    let write_twice = |has_barrier| {
-        let gpu = USES.gpu()?;
-        let (scribblers, target) = ([Scribbler::new(&gpu)?, Scribbler::new(&gpu)?], gpu.buffer(&[0u32])?);
-        name(&gpu, target.handle, c"target")?;
-        gpu.run(Family::Compute, |commands| {
-            scribblers[0].write_to(commands, target.address);
-            if has_barrier {
-                commands.barrier();
-            }
-            scribblers[1].write_to(commands, target.address);
-        })
-    };
-    let parts = [
-        "missing barrier",
-        r#"byte 0 of buffer "target""#,
-        "command: vkCmdDispatch, action 2",
-        "earlier command: vkCmdDispatch, action 1",
-        "earlier source: test.comp:2: *far = x;",
-    ];
-    finds(true, false, write_twice, &parts)
 }

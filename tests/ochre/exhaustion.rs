@@ -12,7 +12,7 @@ use ochre_client::{Family, Geometry, Gpu};
 
 use super::scenes;
 use super::soak::Footprint;
-use crate::suite::features::compute::module;
+use crate::objects::shader_module;
 use crate::suite::rays;
 use crate::suite::sync::fence;
 use crate::support::{driver, gpu, in_child};
@@ -204,7 +204,7 @@ fn pipelines_and_builds_that_the_process_has_no_room_for_are_refused() -> Result
     let body = || unsafe {
         let gpu = gpu()?;
         let (layout, mut handles) = (gpu.pipeline_layout(&[])?, vec![vk::Pipeline::null(); MANY]);
-        let stage = vk::PipelineShaderStageCreateInfo::default().module(module(&gpu, &rays::shaders()?)?);
+        let stage = vk::PipelineShaderStageCreateInfo::default().module(shader_module(&gpu, &rays::shaders()?)?);
         let query = stage.stage(vk::ShaderStageFlags::COMPUTE).name(c"query");
         let generate = stage.stage(vk::ShaderStageFlags::RAYGEN_KHR).name(c"generate");
         let entries = vec![Default::default(); 2 * MANY];

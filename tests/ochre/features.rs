@@ -5,7 +5,7 @@ use ash::vk;
 
 use crate::suite::features::binaries::{BINARIES, Binaries, saved_compute_pipeline};
 use crate::suite::features::{instructions, layouts};
-use crate::support::{Uses, in_child};
+use crate::support::{Uses, error_code, in_child};
 
 #[test]
 fn a_matrix_is_stored_only_within_its_buffer_s_range() -> Result<()> {
@@ -29,7 +29,7 @@ fn a_damaged_binary_is_refused_with_a_message() -> Result<()> {
                 true => saved[0].1.truncate(at),
                 false => saved[0].1[at] ^= random.u8(1..),
             }
-            let refusal = Binaries::load(&gpu, &saved).err().and_then(|error| error.downcast().ok());
+            let refusal = error_code(Binaries::load(&gpu, &saved));
             assert_eq!(refusal, Some(vk::Result::ERROR_INITIALIZATION_FAILED), "byte {at}");
         }
         Ok(())

@@ -4,9 +4,10 @@ use anyhow::Result;
 use ash::vk::{self, Filter, Format, ImageType, ImageUsageFlags as Usage};
 use ochre_client::{Family, Image};
 
-use crate::suite::sampling::{POINTS, Sampler, sample, sampler, view};
+use crate::objects::sampler;
+use crate::suite::sampling::{POINTS, Sampler, sample, view};
 use crate::suite::ycbcr::{CONVERSIONS, check_conversions};
-use crate::support::{Uses, gpu};
+use crate::support::{Uses, error_code, gpu};
 
 #[test]
 fn packed_and_padded_formats_are_converted_exactly_with_a_filter_for_chroma_alone() -> Result<()> {
@@ -87,8 +88,7 @@ fn a_volume_whose_blocks_could_not_be_viewed_is_not_created() -> Result<()> {
     let flags = vk::ImageCreateFlags::MUTABLE_FORMAT | vk::ImageCreateFlags::BLOCK_TEXEL_VIEW_COMPATIBLE;
     let info = Image::info(Format::BC7_UNORM_BLOCK, 1, 1).image_type(ImageType::TYPE_3D).mip_levels(6).flags(flags);
     let gpu = gpu()?;
-    let refusal =
-        |width, depth| gpu.image(info.extent(vk::Extent3D { width, height: 4, depth })).err()?.downcast().ok();
+    let refusal = |width, depth| error_code(gpu.image(info.extent(vk::Extent3D { width, height: 4, depth })));
     assert_eq!([refusal(170, 1055), refusal(256, 1056)], [None; 2]);
     assert_eq!(refusal(170, 1056), Some(vk::Result::ERROR_OUT_OF_DEVICE_MEMORY));
     Ok(())

@@ -2,15 +2,15 @@
 
 use anyhow::Result;
 use ash::vk::{self, BufferUsageFlags as Usage};
-use ochre_client::{Family, PipelineInfo};
+use ochre_client::Family;
 
-use crate::support::{gpu, multiply_add, words};
+use crate::support::{gpu, multiply_add, plain_pipeline, properties, words};
 
 #[test]
 fn transfers_and_shaders_reach_past_four_gibibytes() -> Result<()> {
     const EDGE: u64 = 1 << 32;
     let gpu = gpu()?;
-    let pipeline = gpu.pipeline(PipelineInfo::new(&multiply_add().assemble()?, &[gpu.storage_layout(1)?]))?;
+    let pipeline = plain_pipeline(&gpu, &multiply_add().assemble()?)?;
     let out = gpu.buffer(&[0u32; 4096 + 64])?;
     let usage = Usage::STORAGE_BUFFER | Usage::TRANSFER_SRC | Usage::TRANSFER_DST;
     unsafe {
@@ -50,9 +50,8 @@ fn transfers_and_shaders_reach_past_four_gibibytes() -> Result<()> {
 
 #[test]
 fn the_largest_allocation_can_be_made_although_system_memory_is_smaller() -> Result<()> {
-    let (gpu, mut limits) = (gpu()?, vk::PhysicalDeviceVulkan11Properties::default());
-    let mut properties = vk::PhysicalDeviceProperties2::default().push_next(&mut limits);
-    unsafe { gpu.instance.get_physical_device_properties2(gpu.physical, &mut properties) };
+    let gpu = gpu()?;
+    let limits: vk::PhysicalDeviceVulkan11Properties = properties(&gpu);
     assert!(limits.max_memory_allocation_size > 20 << 30);
     let needs = vk::MemoryRequirements::default().size(limits.max_memory_allocation_size).memory_type_bits(1);
     gpu.memory(needs, vk::MemoryPropertyFlags::DEVICE_LOCAL).map(drop)

@@ -5,11 +5,12 @@ use std::ffi::CStr;
 use anyhow::Result;
 use ash::ext::{debug_utils, device_fault};
 use ash::vk::{self, DeviceFaultAddressTypeEXT as AddressType, Handle};
-use ochre_client::{Buffer, Commands, Family, Gpu, Pipeline, PipelineInfo};
+use ochre_client::{Buffer, Commands, Family, Gpu, Pipeline};
 
+use crate::objects::query_pool;
 use crate::suite::pipelines::{constant, first_word};
 use crate::suite::sync::{fence, semaphore};
-use crate::support::{Shader, Uses, in_child, simulator};
+use crate::support::{Shader, Uses, error_code, in_child, plain_pipeline, run_workgroup, simulator};
 
 pub const USES: Uses = Uses("VK_EXT_debug_utils VK_EXT_device_fault deviceFault timelineSemaphore");
 const LOST: vk::Result = vk::Result::ERROR_DEVICE_LOST;
@@ -40,7 +41,7 @@ impl<'a> Scribbler<'a> {
                 OpLine %file 2 0  OpStore %far %x Aligned 4  OpNoLine",
             ..Shader::default()
         };
-        let pipeline = gpu.pipeline(PipelineInfo::new(&with_source(&shader, glsl)?, &[gpu.storage_layout(1)?]))?;
+        let pipeline = plain_pipeline(gpu, &with_source(&shader, glsl)?)?;
         Ok(Self(pipeline, gpu.buffer(&[0u32; 64])?))
     }
 
@@ -52,7 +53,7 @@ impl<'a> Scribbler<'a> {
 }
 
 pub fn assert_lost(outcome: Result<()>) {
-    assert_eq!(outcome.err().and_then(|error| error.downcast().ok()), Some(LOST));
+    assert_eq!(error_code(outcome), Some(LOST));
 }
 
 /// Checks that some output has all of `parts`.
@@ -166,13 +167,10 @@ fn an_endless_shader_is_traced_to_its_loop() -> Result<()> {
                 OpLoopMerge %done %head None  OpBranchConditional %stays %head %done  %done = OpLabel",
             ..Shader::default()
         };
-        let pipeline = gpu.pipeline(PipelineInfo::new(&with_source(&shader, glsl)?, &[gpu.storage_layout(1)?]))?;
+        let pipeline = plain_pipeline(&gpu, &with_source(&shader, glsl)?)?;
         let run = |word: u32| {
             let words = gpu.buffer(&[word; 64])?;
-            gpu.run(Family::Compute, |commands| {
-                commands.bind(pipeline, &[words]);
-                commands.dispatch([1, 1, 1]);
-            })
+            run_workgroup(&gpu, pipeline, words)
         };
         run(1).map(|()| assert_lost(run(0)))
     };
@@ -208,7 +206,7 @@ fn every_wait_ends_and_a_new_device_works() -> Result<()> {
         let (fences, semaphores) =
             ([fence(&gpu, Default::default())?], [semaphore(&gpu, vk::SemaphoreType::TIMELINE, 0)?]);
         let pool = vk::QueryPoolCreateInfo::default().query_type(vk::QueryType::TIMESTAMP).query_count(1);
-        let pool = gpu.own(device.create_query_pool(&pool, None)?, ash::Device::destroy_query_pool);
+        let pool = query_pool(&gpu, pool)?;
         let event = gpu.own(device.create_event(&Default::default(), None)?, ash::Device::destroy_event);
         // This is held back for a signal that never comes.
         let waits = [vk::SemaphoreSubmitInfo::default().semaphore(semaphores[0]).value(1)];
@@ -229,7 +227,7 @@ fn every_wait_ends_and_a_new_device_works() -> Result<()> {
         });
         assert_eq!((device.get_event_status(event), device.device_wait_idle()), (Err(LOST), Err(LOST)));
         let fresh = USES.gpu()?;
-        let pipeline = fresh.pipeline(PipelineInfo::new(&constant().assemble()?, &[fresh.storage_layout(1)?]))?;
+        let pipeline = plain_pipeline(&fresh, &constant().assemble()?)?;
         assert_eq!(first_word(&fresh, pipeline)?, 1);
         Ok(())
     };

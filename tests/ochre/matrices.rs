@@ -5,7 +5,7 @@ use fastrand::Rng;
 use half::f16;
 use ochre_client::{Family, PipelineInfo};
 
-use crate::support::{Shader, Uses, gpu};
+use crate::support::{Shader, Uses, gpu, plain_pipeline};
 
 const SIDE: usize = 16;
 /// Room for a matrix of any element type.
@@ -86,7 +86,7 @@ fn mixed_dot_product(uses: Uses, opcode: u32, sum: &str) -> Result<()> {
     let mut spirv = Shader { declarations, body, ..Shader::default() }.assemble()?;
     spirv.iter_mut().filter(|word| **word == 6 << 16 | 148).for_each(|word| *word = 6 << 16 | opcode);
     let gpu = uses.gpu()?;
-    let pipeline = gpu.pipeline(PipelineInfo::new(&spirv, &[gpu.storage_layout(1)?]))?;
+    let pipeline = plain_pipeline(&gpu, &spirv)?;
     let buffer = gpu.buffer(&encode("f16", &(0..128).collect::<Vec<_>>()))?;
     gpu.run(Family::ALL[0], |commands| {
         commands.bind(pipeline, &[buffer]);

@@ -4,10 +4,11 @@ use anyhow::Result;
 use ash::vk::{self, QueryPipelineStatisticFlags as Statistics};
 use ochre_client::{Commands, GraphicsInfo};
 
+use crate::objects::query_pool;
 use crate::stages::Flavour::{Ext, Nv};
-use crate::stages::{PIXELS, Payload, SIDE, Stage, marks, pipeline, query_pool, set_vertex};
+use crate::stages::{PIXELS, Payload, SIDE, Stage, marks, pipeline, set_vertex};
 use crate::suite::meshes::{check_payloads, drawn, relay};
-use crate::support::{Uses, gpu, in_child};
+use crate::support::{Uses, error_code, gpu, in_child};
 
 fn nv(commands: &Commands) -> ash::nv::mesh_shader::Device {
     ash::nv::mesh_shader::Device::new(&commands.gpu.instance, &commands.gpu.device)
@@ -197,7 +198,7 @@ fn a_mesh_shader_beyond_the_limits_or_misdecorated_is_refused_with_its_cause() -
         let [task, mesh] = relay(Nv);
         for (right, wrong, _) in mistakes {
             let mesh = Stage { header: mesh.header.replace(right, wrong), ..mesh.clone() };
-            let error = drawn(&gpu, &[task.clone(), mesh], |_| {}).err().and_then(|error| error.downcast().ok());
+            let error = error_code(drawn(&gpu, &[task.clone(), mesh], |_| {}));
             assert_eq!(error, Some(vk::Result::ERROR_UNKNOWN), "{wrong}");
         }
         Ok(())

@@ -3,6 +3,7 @@
 use anyhow::Result;
 use ash::vk::{self, DescriptorType as Type};
 
+use crate::objects::set_layout;
 use crate::suite::descriptors::{allocate, border_alpha, bordered, pool, run};
 use crate::support::Uses;
 
@@ -15,8 +16,7 @@ fn a_sampler_survives_copies_into_and_out_of_a_mutable_binding() -> Result<()> {
     let binding = vk::DescriptorSetLayoutBinding::default().descriptor_type(Type::MUTABLE_EXT).descriptor_count(1);
     let bindings = [binding.stage_flags(vk::ShaderStageFlags::COMPUTE)];
     let info = vk::DescriptorSetLayoutCreateInfo::default().bindings(&bindings).push_next(&mut lists);
-    let mutable = unsafe { gpu.device.create_descriptor_set_layout(&info, None)? };
-    let mutable = unsafe { gpu.own(mutable, ash::Device::destroy_descriptor_set_layout) };
+    let mutable = set_layout(&gpu, info)?;
     let [image, plain] = [Type::SAMPLED_IMAGE, Type::SAMPLER].map(|ty| gpu.set_layout(&[(ty, 1)], Default::default()));
     let layouts = [image?, mutable, plain?, mutable];
     let (sets, both) = (allocate(&gpu, pool(&gpu, 4)?, &layouts)?, [bordered(&gpu)?]);

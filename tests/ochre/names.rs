@@ -8,6 +8,7 @@ use ochre_client::{Family, Gpu};
 
 use super::graphs::{link, thread};
 use super::losses::name;
+use crate::objects::shader_module;
 use crate::suite::pipelines::constant;
 use crate::support::{gpu, in_child};
 
@@ -29,12 +30,12 @@ fn hostile_names() -> Vec<CString> {
 }
 
 /// Makes a pipeline from a module that is called `label`, and whose entry point is called `entry`.
-fn create(gpu: &Gpu, label: &CStr, entry: &CStr, asked: &CStr) -> Result<()> {
+pub fn create(gpu: &Gpu, label: &CStr, entry: &CStr, asked: &CStr) -> Result<()> {
     let escaped = entry.to_string_lossy().replace('\\', "\\\\").replace('"', "\\\"");
     let spirv = ochre_spirv_asm::assemble(&constant().text().replace("\"main\"", &format!("\"{escaped}\"")))?;
+    let module = shader_module(gpu, &spirv)?;
+    name(gpu, module, label)?;
     unsafe {
-        let module = gpu.device.create_shader_module(&vk::ShaderModuleCreateInfo::default().code(&spirv), None)?;
-        name(gpu, gpu.own(module, ash::Device::destroy_shader_module), label)?;
         let stage = vk::PipelineShaderStageCreateInfo::default().stage(vk::ShaderStageFlags::COMPUTE).name(asked);
         let layout = gpu.pipeline_layout(&[gpu.storage_layout(1)?])?;
         let info = vk::ComputePipelineCreateInfo::default().stage(stage.module(module)).layout(layout);

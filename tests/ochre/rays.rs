@@ -6,7 +6,7 @@ use fastrand::Rng;
 use ochre_client::{Driver, Family, Geometry, Gpu, Instance, Pipeline};
 
 use super::losses::{assert_lost, says};
-use crate::suite::features::compute::module;
+use crate::objects::shader_module;
 use crate::suite::rays::scene::{FAR, Scene, random_ray};
 use crate::suite::rays::terrain::build_and_trace;
 use crate::suite::rays::{GROUPS, HIT, Linking, Push, Tracer, build, check_random_scenes, shaders, top_of};
@@ -99,7 +99,7 @@ fn a_million_triangles_take_work_in_proportion() -> Result<()> {
 fn with_hit_groups(gpu: &Gpu, general_shaders: &[u32]) -> Result<Pipeline> {
     use vk::RayTracingShaderGroupTypeKHR as Type;
     let (layout, unused) = (gpu.pipeline_layout(&[])?, vk::SHADER_UNUSED_KHR);
-    let stage = vk::PipelineShaderStageCreateInfo::default().module(module(gpu, &shaders()?)?);
+    let stage = vk::PipelineShaderStageCreateInfo::default().module(shader_module(gpu, &shaders()?)?);
     let stages = [GROUPS[0][0], HIT].map(|(kind, name)| stage.stage(kind).name(name));
     let group = vk::RayTracingShaderGroupCreateInfoKHR::default().any_hit_shader(unused).intersection_shader(unused);
     let hit = |&general| group.ty(Type::TRIANGLES_HIT_GROUP).general_shader(general).closest_hit_shader(1);

@@ -8,7 +8,8 @@ use ash::{Device, ext, khr};
 use ochre_client::{Family, Geometry, Gpu, Instance, PipelineInfo};
 
 use super::graphs::cases::check_one_edge;
-use crate::stages::{Flavour, SIDE, query_pool};
+use crate::objects::query_pool;
+use crate::stages::{Flavour, SIDE};
 use crate::suite::descriptors::{allocate, bordered, pool};
 use crate::suite::features::binaries::{Binaries, saved_compute_pipeline};
 use crate::suite::features::drawing::COLOR;

@@ -6,7 +6,7 @@ use ochre_client::{Driver, Family, PipelineInfo};
 
 use super::losses::name;
 use crate::suite::pipelines::{cache, constant, first_word};
-use crate::support::{Uses, gpu, in_child, run_tests};
+use crate::support::{Uses, error_code, gpu, in_child, run_tests};
 
 #[test]
 fn a_simulated_device_says_so() -> Result<()> {
@@ -24,7 +24,7 @@ fn a_simulated_device_says_so() -> Result<()> {
 #[test]
 fn an_unknown_device_is_answered_with_the_known_ones() -> Result<()> {
     let body = || {
-        assert_eq!(gpu().err().and_then(|error| error.downcast().ok()), Some(vk::Result::ERROR_INITIALIZATION_FAILED));
+        assert_eq!(error_code(gpu()), Some(vk::Result::ERROR_INITIALIZATION_FAILED));
         Ok(())
     };
     in_child(&[("OCHRE_DEVICE", "radeon")], body, |output| assert!(output.contains("drm, sim, sim:navi31"), "{output}"))
@@ -68,15 +68,9 @@ fn packets_are_dumped_and_caches_are_bypassed_on_request() -> Result<()> {
 
 #[test]
 fn dumps_carry_the_names_of_modules_and_command_buffers() -> Result<()> {
-    let body = || unsafe {
-        let (gpu, spirv) = (Uses("VK_EXT_debug_utils").gpu()?, constant().assemble()?);
-        let module = gpu.device.create_shader_module(&vk::ShaderModuleCreateInfo::default().code(&spirv), None)?;
-        name(&gpu, gpu.own(module, ash::Device::destroy_shader_module), c"../blur.comp")?;
-        let stage = vk::PipelineShaderStageCreateInfo::default().stage(vk::ShaderStageFlags::COMPUTE).name(c"main");
-        let layout = gpu.pipeline_layout(&[gpu.storage_layout(1)?])?;
-        let info = vk::ComputePipelineCreateInfo::default().stage(stage.module(module)).layout(layout);
-        let pipelines = gpu.device.create_compute_pipelines(vk::PipelineCache::null(), &[info], None);
-        gpu.device.destroy_pipeline(pipelines.map_err(|(_, error)| error)?[0], None);
+    let body = || {
+        let gpu = Uses("VK_EXT_debug_utils").gpu()?;
+        super::names::create(&gpu, c"../blur.comp", c"main", c"main")?;
         gpu.run(Family::Compute, |commands| name(&gpu, commands.handle, c"one\ntwo").unwrap())
     };
     in_child(&[("OCHRE_DUMP", "isa,pm4")], body, |output| {
@@ -87,5 +81,5 @@ fn dumps_carry_the_names_of_modules_and_command_buffers() -> Result<()> {
 #[test]
 fn arithmetic_keeps_its_precision_when_a_seed_perturbs_the_hardware_s() -> Result<()> {
     let variables = [("OCHRE_SIM", "strict,seed=5")];
-    crate::support::run_tests("suite::instructions::", ochre_client::Driver::Ochre, &variables).map(drop)
+    run_tests("suite::instructions::", Driver::Ochre, &variables).map(drop)
 }

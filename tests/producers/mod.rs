@@ -4,10 +4,10 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
-use ochre_client::{Family, Gpu, PipelineInfo};
+use ochre_client::Gpu;
 use ochre_compiler::{Request, Switches};
 
-use crate::support::{gpu, words};
+use crate::support::{gpu, plain_pipeline, run_workgroup, words};
 
 const SOURCES: [&str; 5] = ["tangle.comp", "skin.vert", "shade.frag", "fan.mesh", "bounce.rgen"];
 const GLSLANG_OPTIONS: [&str; 4] = ["-Od", "-g", "-gVS", "-Os"];
@@ -69,12 +69,8 @@ fn check(gpu: &Gpu, path: &Path) -> Result<usize> {
         ochre_compiler::compile(&Request { switches: Switches { validate: true, ..request.switches }, ..request })?;
     }
     if entries.iter().any(|entry| entry.model == "GLCompute") {
-        let (pipeline, out) =
-            (gpu.pipeline(PipelineInfo::new(&spirv, &[gpu.storage_layout(1)?]))?, gpu.buffer(&[0u32; 64])?);
-        gpu.run(Family::Compute, |commands| {
-            commands.bind(pipeline, &[out]);
-            commands.dispatch([1, 1, 1]);
-        })?;
+        let (pipeline, out) = (plain_pipeline(gpu, &spirv)?, gpu.buffer(&[0u32; 64])?);
+        run_workgroup(gpu, pipeline, out)?;
         ensure!(out.read::<u32>() == words(64, |x| tangle(63 - x).0 + tangle(x).1[x as usize % 4]), "wrong results");
     }
     Ok(entries.len())

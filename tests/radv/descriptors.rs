@@ -8,8 +8,9 @@ use ochre_hw::descriptor::{BufferDescriptor, ImageDescriptor, SamplerDescriptor}
 
 use super::differences::Differences;
 use super::trace::fields;
+use crate::objects::sampler;
 use crate::simulator;
-use crate::suite::sampling::{sampler, view};
+use crate::suite::sampling::view;
 use crate::support::in_child;
 
 /// The kind of descriptor, what it describes, and its fields as text.

@@ -7,7 +7,7 @@ use ash::vk::{self, DynamicState, PrimitiveTopology as Topology, ProvokingVertex
 use ochre_client::{Canvas, Commands, Gpu, GraphicsInfo, Pipeline};
 
 use crate::stages::{Flavour, SIDE, Stage, fragment, marks, pipeline, set_vertex, vertex};
-use crate::support::Uses;
+use crate::support::{Uses, properties};
 
 /// The vertices lie on a parabola, so that no primitive hides the whole of another.
 fn place(vertex: u32) -> [u32; 2] {
@@ -80,10 +80,8 @@ fn vertices_come_in_the_order_of_their_topology_and_provoking_mode() -> Result<(
     .gpu()?;
     let (canvas, stages) = (gpu.canvas([SIDE; 2], 1, 0)?, [vertex(&placing("%VertexIndex")), reporter()]);
     let both = [DynamicState::PROVOKING_VERTEX_MODE_EXT, DynamicState::PRIMITIVE_TOPOLOGY];
-    let mut properties = vk::PhysicalDeviceExtendedDynamicState3PropertiesEXT::default();
-    let mut chain = vk::PhysicalDeviceProperties2::default().push_next(&mut properties);
-    unsafe { gpu.instance.get_physical_device_properties2(gpu.physical, &mut chain) };
-    let is_unrestricted = properties.dynamic_primitive_topology_unrestricted != 0;
+    let states: vk::PhysicalDeviceExtendedDynamicState3PropertiesEXT = properties(&gpu);
+    let is_unrestricted = states.dynamic_primitive_topology_unrestricted != 0;
     // With how many primitives six vertices make, and each one's vertices if the last provokes or not.
     type Order = fn(u8, bool) -> [u8; 3];
     let topologies: [(Topology, u8, Order); 6] = [

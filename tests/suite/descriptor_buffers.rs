@@ -6,7 +6,8 @@ use ash::vk::{self, BufferUsageFlags, DescriptorSetLayoutCreateFlags as LayoutFl
 use ochre_client::{Commands, Family, Gpu, Pipeline, PipelineInfo};
 
 use super::descriptors::{border_alpha, bordered, sum_of};
-use crate::support::{Uses, words};
+use crate::objects::set_layout;
+use crate::support::{Uses, properties, words};
 
 const USES: Uses = Uses("VK_EXT_descriptor_buffer descriptorBuffer descriptorBufferPushDescriptors");
 const COMPUTE: vk::PipelineBindPoint = vk::PipelineBindPoint::COMPUTE;
@@ -23,10 +24,7 @@ struct Rig<'a> {
 
 impl<'a> Rig<'a> {
     fn new(gpu: &'a Gpu) -> Self {
-        let mut sizes = vk::PhysicalDeviceDescriptorBufferPropertiesEXT::default();
-        let mut properties = vk::PhysicalDeviceProperties2::default().push_next(&mut sizes);
-        unsafe { gpu.instance.get_physical_device_properties2(gpu.physical, &mut properties) };
-        Self { gpu, extension: descriptor_buffer::Device::new(&gpu.instance, &gpu.device), sizes }
+        Self { gpu, extension: descriptor_buffer::Device::new(&gpu.instance, &gpu.device), sizes: properties(gpu) }
     }
 
     fn describe(&self, ty: Type, data: vk::DescriptorDataEXT, bytes: usize) -> Vec<u8> {
@@ -102,8 +100,7 @@ fn an_image_of_any_layout_is_read_with_an_embedded_sampler() -> Result<()> {
     let bindings = [binding.descriptor_type(Type::SAMPLER).immutable_samplers(std::slice::from_ref(&both.sampler))];
     let flags = FOR_BUFFERS | LayoutFlags::EMBEDDED_IMMUTABLE_SAMPLERS_EXT;
     let info = vk::DescriptorSetLayoutCreateInfo::default().bindings(&bindings).flags(flags);
-    let embedded = unsafe { gpu.device.create_descriptor_set_layout(&info, None)? };
-    let embedded = unsafe { gpu.own(embedded, ash::Device::destroy_descriptor_set_layout) };
+    let embedded = set_layout(&gpu, info)?;
     let layouts = [gpu.set_layout(&[(Type::SAMPLED_IMAGE, 1)], FOR_BUFFERS)?, embedded];
     let alphas = rig.run(&border_alpha()?, &layouts, &[image], |commands, pipeline| unsafe {
         rig.extension.cmd_bind_descriptor_buffer_embedded_samplers(commands.handle, COMPUTE, pipeline.layout, 2);

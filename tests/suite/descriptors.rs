@@ -4,6 +4,7 @@ use anyhow::Result;
 use ash::vk::{self, DescriptorType as Type, PipelineBindPoint};
 use ochre_client::{Family, Gpu, Image, PipelineInfo};
 
+use crate::objects::sampler;
 use crate::support::{Shader, Uses, gpu, words};
 
 pub fn pool(gpu: &Gpu, max_sets: u32) -> Result<vk::DescriptorPool> {
@@ -220,7 +221,7 @@ pub fn bordered(gpu: &Gpu) -> Result<vk::DescriptorImageInfo> {
     let info = vk::SamplerCreateInfo::default().border_color(vk::BorderColor::INT_OPAQUE_WHITE);
     let info = info.address_mode_u(vk::SamplerAddressMode::CLAMP_TO_BORDER);
     Ok(vk::DescriptorImageInfo {
-        sampler: unsafe { gpu.own(gpu.device.create_sampler(&info, None)?, ash::Device::destroy_sampler) },
+        sampler: sampler(gpu, info)?,
         image_view: gpu.view(image, vk::ImageViewType::TYPE_2D, image.whole())?,
         image_layout: vk::ImageLayout::GENERAL,
     })

@@ -4,12 +4,12 @@ use anyhow::Result;
 use ash::vk;
 use ochre_client::{Family, PipelineInfo};
 
-use crate::support::{Shader, Uses, gpu, multiply_add, words};
+use crate::support::{Shader, Uses, gpu, multiply_add, plain_pipeline, run_workgroup, words};
 
 #[test]
 fn dispatches_see_each_other_through_barriers_transfers_and_secondaries() -> Result<()> {
     let gpu = gpu()?;
-    let pipeline = gpu.pipeline(PipelineInfo::new(&multiply_add().assemble()?, &[gpu.storage_layout(1)?]))?;
+    let pipeline = plain_pipeline(&gpu, &multiply_add().assemble()?)?;
     for family in Family::ALL {
         let (buffer, other) = (gpu.buffer(&[0u32; 2048])?, gpu.buffer(&[0u32; 2048])?);
         let step = |commands: &ochre_client::Commands, factor: u32| {
@@ -80,8 +80,7 @@ fn push_constants_can_be_indexed_and_changed_in_part() -> Result<()> {
     let body = "%at = OpAccessChain %push_word_ptr %push %_0 %_63  %index = OpLoad %u32 %at
         %picked = OpAccessChain %push_word_ptr %push %_0 %index  %result = OpLoad %u32 %picked";
     let gpu = gpu()?;
-    let pipeline =
-        gpu.pipeline(PipelineInfo::new(&Shader { body, ..Shader::default() }.assemble()?, &[gpu.storage_layout(1)?]))?;
+    let pipeline = plain_pipeline(&gpu, &Shader { body, ..Shader::default() }.assemble()?)?;
     let buffers = [gpu.buffer(&[0u32; 64])?, gpu.buffer(&[0u32; 64])?];
     gpu.run(Family::Graphics, |commands| {
         commands.push(pipeline, &words(64, |i| 64 - i));
@@ -107,10 +106,7 @@ fn a_pipeline_gets_the_subgroup_size_that_it_requires() -> Result<()> {
     let (sets, buffer) = ([gpu.storage_layout(1)?], gpu.buffer(&[0u32; 64])?);
     for subgroup_size in [Some(32), Some(64), None] {
         let pipeline = gpu.pipeline(PipelineInfo { subgroup_size, ..PipelineInfo::new(&spirv, &sets) })?;
-        gpu.run(Family::Compute, |commands| {
-            commands.bind(pipeline, &[buffer]);
-            commands.dispatch([1, 1, 1]);
-        })?;
+        run_workgroup(&gpu, pipeline, buffer)?;
         assert_eq!(buffer.read::<u32>(), [subgroup_size.unwrap_or(64); 64]);
     }
     Ok(())

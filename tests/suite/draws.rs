@@ -4,7 +4,8 @@ use anyhow::Result;
 use ash::vk::{self, CompareOp, DynamicState};
 use ochre_client::{Commands, GraphicsInfo, clear_color};
 
-use crate::stages::{PIXELS, SIDE, marks, pipeline, pushed_point, query_pool, vertex};
+use crate::objects::query_pool;
+use crate::stages::{PIXELS, SIDE, marks, pipeline, pushed_point, vertex};
 use crate::support::{Uses, gpu, words};
 
 fn rect(x: u32, y: u32, width: u32, height: u32) -> vk::Rect2D {

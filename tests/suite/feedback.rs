@@ -6,6 +6,7 @@ use ash::vk::{
 };
 use ochre_client::{Canvas, Commands, Family, Gpu, GraphicsInfo, Pipeline};
 
+use crate::objects::set_layout;
 use crate::stages::{SIDE, Stage, fragment, marks, pipeline, pushed_point};
 use crate::support::Uses;
 
@@ -29,9 +30,7 @@ fn reading(gpu: &Gpu, canvas: &Canvas, shader: Stage, kind: DescriptorType, info
     let bindings = [binding.stage_flags(vk::ShaderStageFlags::FRAGMENT)];
     let pushed = vk::DescriptorSetLayoutCreateFlags::PUSH_DESCRIPTOR_KHR;
     let set = vk::DescriptorSetLayoutCreateInfo::default().bindings(&bindings).flags(pushed);
-    let sets = &[unsafe {
-        gpu.own(gpu.device.create_descriptor_set_layout(&set, None)?, ash::Device::destroy_descriptor_set_layout)
-    }];
+    let sets = &[set_layout(gpu, set)?];
     let info = GraphicsInfo { sets, depth_test: Some(vk::CompareOp::ALWAYS), ..info };
     pipeline(gpu, canvas, &[pushed_point(), shader], info)
 }

@@ -4,6 +4,7 @@ use anyhow::Result;
 use ash::vk::{self, DescriptorType as Type, Format, ImageUsageFlags as Usage};
 use ochre_client::{Family, Gpu, Image, PipelineInfo};
 
+use crate::objects::{sampler, set_layout};
 use crate::support::{Shader, Uses, gpu, words};
 
 pub const HOST_COPIES: Uses = Uses("VK_EXT_host_image_copy hostImageCopy textureCompressionBC");
@@ -268,7 +269,7 @@ fn a_shader_samples_fetches_and_stores_through_views() -> Result<()> {
             .offset(16)
             .range(vk::WHOLE_SIZE);
         let texels = [gpu.own(gpu.device.create_buffer_view(&texels, None)?, ash::Device::destroy_buffer_view)];
-        let repeating = [gpu.own(gpu.device.create_sampler(&Default::default(), None)?, ash::Device::destroy_sampler)];
+        let repeating = [sampler(&gpu, Default::default())?];
         let types =
             [Type::STORAGE_BUFFER, Type::COMBINED_IMAGE_SAMPLER, Type::UNIFORM_TEXEL_BUFFER, Type::STORAGE_IMAGE];
         let binding =
@@ -278,8 +279,7 @@ fn a_shader_samples_fetches_and_stores_through_views() -> Result<()> {
         let layout = vk::DescriptorSetLayoutCreateInfo::default()
             .bindings(&bindings)
             .flags(vk::DescriptorSetLayoutCreateFlags::PUSH_DESCRIPTOR_KHR);
-        let layout = gpu
-            .own(gpu.device.create_descriptor_set_layout(&layout, None)?, ash::Device::destroy_descriptor_set_layout);
+        let layout = set_layout(&gpu, layout)?;
         let pipeline = gpu.pipeline(PipelineInfo::new(&shader.assemble()?, &[layout]))?;
         let write =
             |number: u32| vk::WriteDescriptorSet::default().dst_binding(number).descriptor_type(types[number as usize]);

@@ -3,9 +3,9 @@
 use anyhow::{Result, ensure};
 use fastrand::Rng;
 use half::f16;
-use ochre_client::{Family, Gpu, PipelineInfo};
+use ochre_client::{Family, Gpu};
 
-use crate::support::Uses;
+use crate::support::{Uses, plain_pipeline};
 
 pub const NUMBERS: Uses =
     Uses("VK_KHR_shader_float16_int8 shaderFloat16 shaderFloat64 shaderInt8 shaderInt16 shaderInt64");
@@ -52,8 +52,7 @@ fn evaluate(gpu: &Gpu, [from, to]: [Type; 2], code: &str, operands: &[[u64; 2]])
         %second_at = OpAccessChain %u64_ptr %data %0 %x %1  %second = OpLoad %u64 %second_at
         {a} {b} {code} {result} OpStore %first_at %result  OpReturn  OpFunctionEnd"
     ))?;
-    let (pipeline, buffer) =
-        (gpu.pipeline(PipelineInfo::new(&spirv, &[gpu.storage_layout(1)?]))?, gpu.buffer(operands)?);
+    let (pipeline, buffer) = (plain_pipeline(gpu, &spirv)?, gpu.buffer(operands)?);
     gpu.run(Family::ALL[0], |commands| {
         commands.bind(pipeline, &[buffer]);
         commands.dispatch([operands.len() as u32 / 64, 1, 1]);

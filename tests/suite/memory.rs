@@ -2,9 +2,9 @@
 
 use anyhow::Result;
 use ash::vk;
-use ochre_client::{Family, PipelineInfo};
+use ochre_client::Family;
 
-use crate::support::{Shader, Uses, words};
+use crate::support::{Shader, Uses, plain_pipeline, words};
 
 #[test]
 fn a_shader_reads_through_a_buffer_address() -> Result<()> {
@@ -17,7 +17,7 @@ fn a_shader_reads_through_a_buffer_address() -> Result<()> {
         ..Shader::default()
     };
     let gpu = Uses("VK_KHR_buffer_device_address bufferDeviceAddress VK_KHR_storage_buffer_storage_class").gpu()?;
-    let pipeline = gpu.pipeline(PipelineInfo::new(&shader.assemble()?, &[gpu.storage_layout(1)?]))?;
+    let pipeline = plain_pipeline(&gpu, &shader.assemble()?)?;
     let (far, out) = (gpu.buffer(&words(64, |x| x * x))?, gpu.buffer(&[0u32; 64])?);
     gpu.run(Family::Compute, |commands| {
         commands.bind(pipeline, &[out]);

@@ -2,9 +2,10 @@
 
 use anyhow::Result;
 use ash::vk;
-use ochre_client::{Family, Gpu, Pipeline, PipelineInfo};
+use ochre_client::{Gpu, Pipeline, PipelineInfo};
 
-use crate::support::{Shader, Uses, gpu};
+use crate::objects::shader_module;
+use crate::support::{Shader, Uses, error_code, gpu, plain_pipeline, run_workgroup};
 
 pub const CACHE_CONTROL: Uses = Uses("VK_EXT_pipeline_creation_cache_control pipelineCreationCacheControl");
 
@@ -21,10 +22,7 @@ pub fn cache(gpu: &Gpu, data: &[u8]) -> Result<vk::PipelineCache> {
 
 pub fn first_word(gpu: &Gpu, pipeline: Pipeline) -> Result<u32> {
     let buffer = gpu.buffer(&[0u32; 64])?;
-    gpu.run(Family::Compute, |commands| {
-        commands.bind(pipeline, &[buffer]);
-        commands.dispatch([1, 1, 1]);
-    })?;
+    run_workgroup(gpu, pipeline, buffer)?;
     Ok(buffer.read()[0])
 }
 
@@ -54,24 +52,20 @@ fn saved_and_merged_caches_spare_another_device_from_compiling() -> Result<()> {
     for constant in [70, 80] {
         assert_eq!(first_word(&second, create(&second, merged, constant, no_compiling)?)?, constant);
     }
-    assert_eq!(
-        create(&second, merged, 90, no_compiling).unwrap_err().downcast_ref(),
-        Some(&vk::Result::PIPELINE_COMPILE_REQUIRED)
-    );
+    assert_eq!(error_code(create(&second, merged, 90, no_compiling)), Some(vk::Result::PIPELINE_COMPILE_REQUIRED));
     Ok(())
 }
 
 #[test]
 fn many_pipelines_from_one_call_come_back_in_order() -> Result<()> {
     let (gpu, spirv) = (gpu()?, constant().assemble()?);
-    let layout = gpu.pipeline(PipelineInfo::new(&spirv, &[gpu.storage_layout(1)?]))?.layout;
+    let layout = plain_pipeline(&gpu, &spirv)?.layout;
     let (values, entries) = (Vec::from_iter(0..64u32), [vk::SpecializationMapEntry::default().size(4)]);
     let specialise = |value| vk::SpecializationInfo::default().map_entries(&entries).data(bytemuck::bytes_of(value));
     let constants: Vec<_> = values.iter().map(specialise).collect();
     let handles = unsafe {
-        let module = gpu.device.create_shader_module(&vk::ShaderModuleCreateInfo::default().code(&spirv), None)?;
         let stage = vk::PipelineShaderStageCreateInfo::default().stage(vk::ShaderStageFlags::COMPUTE).name(c"main");
-        let stage = stage.module(gpu.own(module, ash::Device::destroy_shader_module));
+        let stage = stage.module(shader_module(&gpu, &spirv)?);
         let info = |constants| {
             vk::ComputePipelineCreateInfo::default().layout(layout).stage(stage.specialization_info(constants))
         };

@@ -2,9 +2,9 @@
 
 use anyhow::Result;
 use ash::vk::{self, PipelineStageFlags2 as Stages, QueryResultFlags as Flags};
-use ochre_client::{Family, Gpu, PipelineInfo};
+use ochre_client::{Family, Gpu};
 
-use crate::support::{Uses, multiply_add};
+use crate::support::{Uses, multiply_add, plain_pipeline};
 
 fn pool(gpu: &Gpu, info: vk::QueryPoolCreateInfo) -> Result<vk::QueryPool> {
     unsafe { Ok(gpu.own(gpu.device.create_query_pool(&info.query_count(3), None)?, ash::Device::destroy_query_pool)) }
@@ -48,7 +48,7 @@ fn timestamps_fall_between_readings_of_the_clock() -> Result<()> {
 #[test]
 fn statistics_count_the_invocations_inside_the_query() -> Result<()> {
     let gpu = Uses("pipelineStatisticsQuery VK_EXT_host_query_reset hostQueryReset").gpu()?;
-    let pipeline = gpu.pipeline(PipelineInfo::new(&multiply_add().assemble()?, &[gpu.storage_layout(1)?]))?;
+    let pipeline = plain_pipeline(&gpu, &multiply_add().assemble()?)?;
     let info = vk::QueryPoolCreateInfo::default().query_type(vk::QueryType::PIPELINE_STATISTICS);
     let pool = pool(&gpu, info.pipeline_statistics(vk::QueryPipelineStatisticFlags::COMPUTE_SHADER_INVOCATIONS))?;
     for family in Family::ALL {

@@ -4,6 +4,7 @@ use anyhow::Result;
 use ash::vk::{self, DescriptorType as Type, Format, ImageUsageFlags as Usage};
 use ochre_client::{Family, Gpu, Image, PipelineInfo};
 
+use crate::objects::{sampler, set_layout};
 use crate::support::{Shader, Uses, gpu};
 
 pub const POINTS: usize = 16;
@@ -61,9 +62,7 @@ pub fn sample(
     let layout = vk::DescriptorSetLayoutCreateInfo::default()
         .bindings(&bindings)
         .flags(vk::DescriptorSetLayoutCreateFlags::PUSH_DESCRIPTOR_KHR);
-    let layout = unsafe {
-        gpu.own(gpu.device.create_descriptor_set_layout(&layout, None)?, ash::Device::destroy_descriptor_set_layout)
-    };
+    let layout = set_layout(gpu, layout)?;
     let pipeline = gpu.pipeline(PipelineInfo::new(&shader.assemble()?, &[layout]))?;
     let images = [vk::DescriptorImageInfo { sampler, image_view: view, image_layout: vk::ImageLayout::GENERAL }];
     let write = vk::WriteDescriptorSet::default().dst_binding(1).descriptor_type(texture.descriptor_type);
@@ -76,10 +75,6 @@ pub fn sample(
         commands.dispatch([1, 1, 1]);
     })?;
     Ok(out.read()[..POINTS].to_vec())
-}
-
-pub fn sampler(gpu: &Gpu, info: vk::SamplerCreateInfo) -> Result<vk::Sampler> {
-    unsafe { Ok(gpu.own(gpu.device.create_sampler(&info, None)?, ash::Device::destroy_sampler)) }
 }
 
 pub fn view(gpu: &Gpu, info: vk::ImageViewCreateInfo) -> Result<(vk::ImageView, vk::ImageViewType)> {

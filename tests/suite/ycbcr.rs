@@ -5,7 +5,8 @@ use ash::vk::{self, ChromaLocation, Filter, Format, ImageAspectFlags as Aspects,
 use ash::vk::{SamplerYcbcrModelConversion as Model, SamplerYcbcrRange as Range};
 use ochre_client::{Family, Gpu, Image};
 
-use super::sampling::{POINTS, Sampler, sample, sampler, view};
+use super::sampling::{POINTS, Sampler, sample, view};
+use crate::objects::sampler;
 use crate::support::{Uses, gpu};
 
 pub const CONVERSIONS: Uses = Uses("VK_KHR_sampler_ycbcr_conversion samplerYcbcrConversion");

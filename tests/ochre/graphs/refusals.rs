@@ -6,7 +6,7 @@ use ochre_client::{Family, GraphInput, PipelineInfo, Scratch};
 
 use super::source::Source;
 use super::{link, thread};
-use crate::support::{gpu, in_child};
+use crate::support::{error_code, gpu, in_child};
 
 fn feeding(target: &str) -> Source {
     thread().output("Next", target, "Word", 1).then("%next = OpAllocateNodePayloadsAMDX %Next_ptr %_4 %_1 %_0")
@@ -44,7 +44,7 @@ fn a_bad_graph_is_refused_with_the_node_and_the_cause() -> Result<()> {
     let body = || {
         let gpu = gpu()?;
         for (nodes, cause) in cases {
-            let code = link(&gpu, nodes).err().and_then(|error| error.downcast().ok());
+            let code = error_code(link(&gpu, nodes));
             assert_eq!(code, Some(vk::Result::ERROR_UNKNOWN), "{cause}");
         }
         Ok(())

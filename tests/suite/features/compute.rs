@@ -6,6 +6,7 @@ use bytemuck::Pod;
 use ochre_client::{Commands, Family, Gpu, Image, Pipeline};
 
 use super::snippet;
+use crate::objects::{set_layout, shader_module};
 use crate::support::{Shader, Uses, words};
 
 /// What a descriptor points to.
@@ -65,9 +66,8 @@ impl Set {
             layout.flags = vk::DescriptorSetLayoutCreateFlags::UPDATE_AFTER_BIND_POOL;
             pool.flags = vk::DescriptorPoolCreateFlags::UPDATE_AFTER_BIND;
         }
+        let layouts @ [layout] = [set_layout(gpu, layout)?];
         unsafe {
-            let layout = gpu.device.create_descriptor_set_layout(&layout, None)?;
-            let layouts = [gpu.own(layout, ash::Device::destroy_descriptor_set_layout)];
             let pool = gpu.own(gpu.device.create_descriptor_pool(&pool, None)?, ash::Device::destroy_descriptor_pool);
             let mut counts =
                 vk::DescriptorSetVariableDescriptorCountAllocateInfo::default().descriptor_counts(&last_count);
@@ -147,11 +147,6 @@ pub fn contents<T: Pod>(gpu: &Gpu, image: Image) -> Result<Vec<T>> {
     Ok(buffer.read())
 }
 
-pub fn module(gpu: &Gpu, spirv: &[u32]) -> Result<vk::ShaderModule> {
-    let info = vk::ShaderModuleCreateInfo::default().code(spirv);
-    unsafe { Ok(gpu.own(gpu.device.create_shader_module(&info, None)?, ash::Device::destroy_shader_module)) }
-}
-
 pub fn assemble(body: &str) -> Result<Vec<u32>> {
     snippet::assemble(&Shader { body, ..Shader::default() }.text())
 }
@@ -161,7 +156,7 @@ pub fn describe(gpu: &Gpu, spirv: &[u32], set: Option<Set>) -> Result<vk::Comput
     let sets = Vec::from_iter([gpu.storage_layout(1)?].into_iter().chain(set.map(|set| set.layout)));
     let stage = vk::PipelineShaderStageCreateInfo::default().stage(vk::ShaderStageFlags::COMPUTE).name(c"main");
     Ok(vk::ComputePipelineCreateInfo::default()
-        .stage(stage.module(module(gpu, spirv)?))
+        .stage(stage.module(shader_module(gpu, spirv)?))
         .layout(gpu.pipeline_layout(&sets)?))
 }
 

@@ -13,8 +13,7 @@ use crate::support::{Uses, words};
 
 /// Runs a body that samples `%texture`, at `%u` = x / 16 if it likes, into `%texel`. Gives the four bytes of that.
 fn sample(gpu: &Gpu, view: vk::ImageView, shape: &str, sampler: vk::SamplerCreateInfo, body: &str) -> Result<Vec<u32>> {
-    let sampler = sampler.max_lod(vk::LOD_CLAMP_NONE);
-    let sampler = unsafe { gpu.own(gpu.device.create_sampler(&sampler, None)?, ash::Device::destroy_sampler) };
+    let sampler = crate::objects::sampler(gpu, sampler.max_lod(vk::LOD_CLAMP_NONE))?;
     let body = format!(
         "%glsl = OpExtInstImport \"GLSL.std.450\"  %Image = OpTypeImage %f32 {shape} 0 1 Unknown
         %Texture = OpTypeSampledImage %Image  %binding0 = OpVariable %UniformConstant*Texture UniformConstant

@@ -42,9 +42,9 @@ fn clock(uses: Uses, scope: u32) -> Result<()> {
         "OpCapability ShaderClockKHR  OpExtension \"SPV_KHR_shader_clock\"  OpCapability Int64
         %before = OpReadClockKHR %u64 %_{scope}  %old = OpAtomicIAdd %u32 %slot %_1 %_0 %_1
         %after = OpReadClockKHR %u64 %_{scope}  %is_later = OpUGreaterThanEqual %bool %after %before
-        %result = OpSelect %u32 %is_later %old %_9"
+        %next = OpIAdd %u32 %old %_5  %result = OpSelect %u32 %is_later %next %_9"
     );
-    gives(uses, &body, |_| 0)
+    gives(uses, &body, |_| 5)
 }
 
 cases! {
@@ -120,8 +120,9 @@ cases! {
         Uses("VK_KHR_shader_float_controls2 shaderFloatControls2"),
         "OpCapability FloatControls2  OpExtension \"SPV_KHR_float_controls2\"  OpDecorate %sum FPFastMathMode !0
         %negative = OpBitwiseOr %u32 %x %_2147483648  %zero = OpBitwiseAnd %u32 %negative %_2147483648
-        %real = OpBitcast %f32 %zero  %sum = OpFAdd %f32 %real %f32:0  %result = OpBitcast %u32 %sum",
-        |_| 0,
+        %real = OpBitcast %f32 %zero  %sum = OpFAdd %f32 %real %f32:0  %bits = OpBitcast %u32 %sum
+         %result = OpIAdd %u32 %bits %_1",
+        |_| 1,
     );
     packed_bytes_have_a_dot_product: gives(
         Uses("VK_KHR_shader_integer_dot_product shaderIntegerDotProduct"),

@@ -7,7 +7,7 @@ use ash::vk::{self, PipelineCreationFeedbackFlags as Feedback, QueueGlobalPriori
 use super::cases;
 use super::compute::{assemble, describe};
 use crate::suite::pipelines::cache;
-use crate::support::Uses;
+use crate::support::{Uses, properties};
 
 #[test]
 fn chained_properties_agree_with_those_of_the_core() -> Result<()> {
@@ -32,10 +32,8 @@ fn chained_properties_agree_with_those_of_the_core() -> Result<()> {
 #[test]
 fn the_shader_cores_are_those_of_a_whole_chip() -> Result<()> {
     let gpu = Uses("VK_AMD_shader_core_properties VK_AMD_shader_core_properties2").gpu()?;
-    let (mut cores, mut active) =
-        (vk::PhysicalDeviceShaderCorePropertiesAMD::default(), vk::PhysicalDeviceShaderCoreProperties2AMD::default());
-    let mut properties = vk::PhysicalDeviceProperties2::default().push_next(&mut cores).push_next(&mut active);
-    unsafe { gpu.instance.get_physical_device_properties2(gpu.physical, &mut properties) };
+    let cores: vk::PhysicalDeviceShaderCorePropertiesAMD = properties(&gpu);
+    let active: vk::PhysicalDeviceShaderCoreProperties2AMD = properties(&gpu);
     let shape = [cores.shader_engine_count, cores.shader_arrays_per_engine_count, cores.compute_units_per_shader_array];
     let is_navi33 = active.active_compute_unit_count == 32;
     assert_eq!(

@@ -11,7 +11,8 @@ use super::compute::{Item, Set, contents, filled};
 use super::drawing::{COLOR, Drawing, GENERAL, Pen, attachment, cleared, render_to, sheet, tile, tiles};
 use super::fragments::ADD;
 use super::{cases, commands_of};
-use crate::stages::{PIXELS, SIDE, query_pool};
+use crate::objects::query_pool;
+use crate::stages::{PIXELS, SIDE};
 use crate::support::Uses;
 
 const AREA: vk::Rect2D =

@@ -7,9 +7,10 @@ use ash::vk::{
 use ochre_client::{Family, Geometry, Gpu, Instance, Pipeline, RayPipelineInfo, Structure};
 
 use super::binaries::{BINARIES, Binaries, capturing};
-use super::compute::{Item, Set, assemble, create, describe, dispatch, module};
+use super::compute::{Item, Set, assemble, create, describe, dispatch};
 use super::{append, commands_of};
-use crate::support::{Uses, words};
+use crate::objects::shader_module;
+use crate::support::{Uses, properties, words};
 
 const STRUCTURES: Uses = Uses("VK_KHR_acceleration_structure accelerationStructure VK_KHR_deferred_host_operations");
 const PIPELINES: Uses = Uses(
@@ -82,7 +83,8 @@ fn pipeline(
     mut info: vk::RayTracingPipelineCreateInfoKHR,
     adjust: impl Fn(usize, &mut vk::PipelineShaderStageCreateInfo, &mut vk::RayTracingShaderGroupCreateInfoKHR),
 ) -> Result<Pipeline> {
-    let stage = vk::PipelineShaderStageCreateInfo::default().module(module(gpu, &ochre_spirv_asm::assemble(SHADERS)?)?);
+    let stage =
+        vk::PipelineShaderStageCreateInfo::default().module(shader_module(gpu, &ochre_spirv_asm::assemble(SHADERS)?)?);
     let unused = vk::SHADER_UNUSED_KHR;
     let group = vk::RayTracingShaderGroupCreateInfoKHR::default().closest_hit_shader(unused).any_hit_shader(unused);
     let mut stages = GROUPS.map(|group| stage.stage(group[0].0).name(group[0].1));
@@ -164,9 +166,7 @@ fn captured_handles_can_be_had_again() -> Result<()> {
     let gpu = uses.and(STRUCTURES).and(PIPELINES).gpu()?;
     let info =
         vk::RayTracingPipelineCreateInfoKHR::default().flags(Flags::RAY_TRACING_SHADER_GROUP_HANDLE_CAPTURE_REPLAY_KHR);
-    let mut limits = vk::PhysicalDeviceRayTracingPipelinePropertiesKHR::default();
-    let mut properties = vk::PhysicalDeviceProperties2::default().push_next(&mut limits);
-    unsafe { gpu.instance.get_physical_device_properties2(gpu.physical, &mut properties) };
+    let limits: vk::PhysicalDeviceRayTracingPipelinePropertiesKHR = properties(&gpu);
     let bytes = limits.shader_group_handle_capture_replay_size as usize;
     let handles =
         |pipeline: Pipeline| unsafe { gpu.rays().get_ray_tracing_shader_group_handles(pipeline.handle, 0, 2, 64) };

@@ -178,20 +178,24 @@ fn is_inside(margin: f64) -> Option<bool> {
     (margin.is_nan() || margin.abs() > DOUBT).then_some(margin > 0.0)
 }
 
-/// The weights with which three columns sum to `target`, by Cramer's rule.
-fn solve(columns: [[f64; 3]; 3], target: [f64; 3]) -> [f64; 3] {
-    let determinant = |[a, b, c]: [[f64; 3]; 3]| {
-        (0..3).map(|i| a[i] * (b[(i + 1) % 3] * c[(i + 2) % 3] - b[(i + 2) % 3] * c[(i + 1) % 3])).sum::<f64>()
-    };
-    from_fn(|replaced| determinant(from_fn(|i| if i == replaced { target } else { columns[i] })) / determinant(columns))
+fn determinant([a, b, c]: [f64; 3], [d, e, f]: [f64; 3], [g, h, i]: [f64; 3]) -> f64 {
+    a * (e * i - f * h) + b * (f * g - d * i) + c * (d * h - e * g)
 }
 
-/// The distance, and how far inside the triangle and the range the hit is.
-fn meet_triangle(triangle: Triangle, origin: [f64; 3], direction: [f64; 3], [start, end]: [f64; 2]) -> (f64, f64) {
-    let [a, b, c] = triangle.map(|corner| corner.map(f64::from));
-    let from_a = |point: [f64; 3]| from_fn(|axis| point[axis] - a[axis]);
-    let [u, v, t] = solve([from_a(b), from_a(c), direction.map(|x| -x)], from_a(origin));
-    let margin = [u, v, 1.0 - u - v, t - start, end - t].into_iter().fold(f64::INFINITY, f64::min);
+/// The weights with which three columns sum to `target`, by Cramer's rule.
+fn solve([a, b, c]: [[f64; 3]; 3], target: [f64; 3]) -> [f64; 3] {
+    let whole = determinant(a, b, c);
+    [determinant(target, b, c) / whole, determinant(a, target, c) / whole, determinant(a, b, target) / whole]
+}
+
+/// The distance, and how far inside the triangle and the range the hit is. This runs millions of times and is not
+/// optimised, so it does without iterators.
+fn meet_triangle([a, b, c]: Triangle, origin: [f64; 3], [x, y, z]: [f64; 3], [start, end]: [f64; 2]) -> (f64, f64) {
+    let wide = |[x, y, z]: Point| [x as f64, y as f64, z as f64];
+    let a = wide(a);
+    let from_a = |[x, y, z]: [f64; 3]| [x - a[0], y - a[1], z - a[2]];
+    let [u, v, t] = solve([from_a(wide(b)), from_a(wide(c)), [-x, -y, -z]], from_a(origin));
+    let margin = u.min(v).min(1.0 - u - v).min(t - start).min(end - t);
     (t, if (u + v + t).is_finite() { margin } else { f64::NAN })
 }
 
