@@ -48,6 +48,19 @@ fn clock(uses: Uses, scope: u32) -> Result<()> {
 }
 
 cases! {
+    the_masked_bits_of_an_index_choose_no_column: gives(
+        Uses(""),
+        "%Matrix = OpTypeMatrix %f32x4 2  %matrix = OpVariable %Private*Matrix Private
+        %low = OpConstantComposite %f32x4 %f32:1 %f32:2 %f32:3 %f32:4
+        %high = OpConstantComposite %f32x4 %f32:5 %f32:6 %f32:7 %f32:8
+        %first = OpAccessChain %Private*f32x4 %matrix %_0  OpStore %first %low
+        %second = OpAccessChain %Private*f32x4 %matrix %_1  OpStore %second %high
+        %parity = OpBitwiseAnd %u32 %x %_1  %tag = OpShiftLeftLogical %u32 %x %_28
+        %both = OpBitwiseOr %u32 %parity %tag  OpStore %slot %both  %tagged = OpLoad %u32 %slot Volatile
+        %column = OpBitwiseAnd %u32 %tagged %u32:0x0fffffff  %at = OpAccessChain %Private*f32 %matrix %column %_2
+        %chosen = OpLoad %f32 %at  %result = OpConvertFToU %u32 %chosen",
+        |x| 3 + x % 2 * 4,
+    );
     a_subgroup_adds_narrow_numbers: gives(
         Uses("VK_KHR_shader_subgroup_extended_types shaderSubgroupExtendedTypes shaderInt8"),
         "OpCapability Int8  OpCapability GroupNonUniformClustered  %byte = OpUConvert %u8 %x

@@ -73,7 +73,9 @@ struct Indexing {
 impl Indexing {
     fn of(shader: &Shader, offset: Value) -> Option<Self> {
         let (variable, constant) = shader.split_constant(offset);
-        let (index, stride) = scaled(shader, variable?).filter(|&(_, by)| by < 1 << 16).unwrap_or((variable?, 1));
+        // A product that may wrap does not tell its factor. The builder drops a mask on the bits that it shifts out.
+        let is_exact = |&(index, by): &(Value, u32)| by < 1 << 16 && shader.bits(index).max.checked_mul(by).is_some();
+        let (index, stride) = scaled(shader, variable?).filter(is_exact).unwrap_or((variable?, 1));
         Some(Self {
             index,
             stride,

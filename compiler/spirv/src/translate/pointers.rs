@@ -252,10 +252,10 @@ impl Translator<'_> {
     /// Moves a pointer to a member, element, column or component.
     pub(super) fn step(&mut self, pointer: &mut Pointer, index: Index) -> Result<()> {
         let (ty, layout) = (pointer.pointee, pointer.layout);
-        // A bounded index tells the middle end which elements of a private array it can reach.
-        let index = match (index, self.types[ty].kind, pointer.place) {
-            (Index::Word(word), Kind::Array { length: Some(length @ 1..), .. }, Place::Memory(Space::Local, _)) => {
-                Index::Word(self.b.min_u(word, length - 1))
+        // A bounded index tells the middle end which parts of a private array or matrix it can reach.
+        let index = match (index, self.types.part_count(ty), pointer.place) {
+            (Index::Word(word), count @ 1.., Place::Memory(Space::Local, _)) => {
+                Index::Word(self.b.min_u(word, count - 1))
             }
             _ => index,
         };
