@@ -1,7 +1,7 @@
 //! The operations. Where an edge case has a stated result, it is the hardware's, so selection is one to one.
 
 use crate::image::Image;
-use crate::memory::{Access, AccessFlags, AtomicOp, Barrier};
+use crate::memory::{Access, AccessFlags, AtomicOp, Barrier, Space};
 use crate::names::named_enum;
 use crate::node::NodeOp;
 use crate::ray::RayOp;
@@ -143,6 +143,30 @@ impl Op {
             Op::IntCmp(cmp) => matches!(cmp, IntCmp::Eq | IntCmp::Ne),
             Op::Float(op, _) => matches!(op, FloatOp::Add | FloatOp::Mul | FloatOp::Fma | FloatOp::Min | FloatOp::Max),
             _ => false,
+        }
+    }
+
+    /// Its first operand is the descriptor of an image or a buffer.
+    pub fn has_descriptor(self) -> bool {
+        matches!(self, Op::Image(_)) || self.access().is_some_and(|access| access.space == Space::Buffer)
+    }
+
+    fn access_flags(&mut self) -> Option<&mut AccessFlags> {
+        match self {
+            Op::Image(image) => Some(&mut image.flags),
+            Op::Load(access) | Op::Store(access) | Op::Atomic(_, access) => Some(&mut access.flags),
+            _ => None,
+        }
+    }
+
+    /// Whether it has [`AccessFlags::NON_UNIFORM`].
+    pub fn is_non_uniform(mut self) -> bool {
+        self.access_flags().is_some_and(|flags| flags.contains(AccessFlags::NON_UNIFORM))
+    }
+
+    pub fn set_non_uniform(&mut self, may_differ: bool) {
+        if let Some(flags) = self.access_flags() {
+            flags.set(AccessFlags::NON_UNIFORM, may_differ);
         }
     }
 

@@ -114,6 +114,31 @@ fn each_lane_reaches_its_own_node_of_a_large_array() -> Result<()> {
     Ok(())
 }
 
+/// In a workgroup of one invocation every index is uniform, so the shader need not say `NonUniform`.
+#[test]
+fn invocations_that_share_a_wave_keep_their_own_descriptors() -> Result<()> {
+    let mut root = thread()
+        .decorate("OpDecorate %pair DescriptorSet 0  OpDecorate %pair Binding 0")
+        .then("%which = OpUMod %u32 %n %_2  %to = OpAccessChain %buffer_word %pair %which %_0 %n  OpStore %to %n");
+    root.declarations += " %Pair = OpTypeArray %Words %_2  %pair_ptr = OpTypePointer StorageBuffer %Pair
+        %pair = OpVariable %pair_ptr StorageBuffer";
+    root.interface += " %pair";
+    let (gpu, root) = (gpu()?, root.assemble()?);
+    let bindings = [(vk::DescriptorType::STORAGE_BUFFER, 2)];
+    let set = gpu.set_layout(&bindings, vk::DescriptorSetLayoutCreateFlags::PUSH_DESCRIPTOR_KHR)?;
+    let (nodes, layout) = (&[NodeInfo::new(&root, c"root")], gpu.pipeline_layout(&[set])?);
+    let graph = gpu.graph(GraphInfo { nodes, layout, ..Default::default() })?;
+    let (pair, guarded) = ([gpu.buffer(&[0u32; 5])?, gpu.buffer(&[0u32; 5])?], Guarded::new(&gpu, 1 << 16)?);
+    let input = GraphInput::new(gpu.node_index(graph, c"root", 0)?, &[1u32, 2, 3, 4]);
+    gpu.run(Family::Compute, |commands| {
+        commands.initialise_graph(graph, guarded.scratch());
+        commands.bind_graph(graph, &pair);
+        commands.dispatch_graph(guarded.scratch(), &[input]);
+    })?;
+    assert_eq!(pair.map(|buffer| buffer.read::<u32>()), [[0, 0, 2, 0, 4], [0, 1, 0, 3, 0]]);
+    Ok(())
+}
+
 #[test]
 fn device_payloads_may_be_smaller_than_a_word_and_for_no_entry() -> Result<()> {
     let mut root = Source::compute(1).mode("CoalescingAMDX").payload("Half", &[("u16", 0)]).input("Half", 1).then(

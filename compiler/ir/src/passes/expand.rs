@@ -8,7 +8,7 @@ use super::traffic::Traffic;
 use super::{address, atomics, flatten, forward, hoist, sums, user_data, waterfall};
 use crate::analysis::{Divergence, Uses};
 use crate::builder::Builder;
-use crate::memory::{AccessFlags, Space};
+use crate::memory::Space;
 use crate::op::{Float, FloatOp, IntOp, LaneOp, Op};
 use crate::shader::{Inst, Region, Shader, Value};
 
@@ -107,7 +107,7 @@ impl Expand {
             inst.op = inst.op.with_access(self.traffic.refined(access));
             self.addresses.tidy(b, access, &mut inst);
         }
-        waterfall::flags_of(&mut inst.op).into_iter().for_each(|flags| *flags -= AccessFlags::NON_UNIFORM);
+        inst.op.set_non_uniform(false);
         Some(inst)
     }
 

@@ -130,6 +130,8 @@ fn most_used(r: &mut Rebuild, is_wanted: impl Fn(Op) -> bool, mut budget: u32) {
             } else {
                 inst = r.mapped(load);
             }
+            // As the sweep will leave it, or value numbering would not find it.
+            inst.op.set_non_uniform(false);
             r.b.emit(inst);
         }
     }

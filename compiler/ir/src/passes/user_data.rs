@@ -40,9 +40,8 @@ fn choose(wanted: &[UserData], registers: usize, is_grouped: impl Fn(UserData) -
 
 /// The inputs from which descriptors are put together.
 fn descriptor_words(shader: &Shader) -> Vec<UserData> {
-    let is_access = |op: Op| matches!(op, Op::Image(_)) || op.access().is_some_and(|it| it.space == Space::Buffer);
     let mut pending =
-        Vec::from_iter(shader.iter().filter(|(_, inst)| is_access(inst.op)).map(|(_, inst)| inst.args[0]));
+        Vec::from_iter(shader.iter().filter(|(_, inst)| inst.op.has_descriptor()).map(|(_, inst)| inst.args[0]));
     let mut words = Vec::new();
     while let Some(value) = pending.pop() {
         match shader[value].op {

@@ -21,26 +21,16 @@ const MAX_MOVED: u32 = 32;
 /// Which of an instruction's operands are descriptors that are not known to be uniform.
 pub(super) type Operands = SmallVec<[usize; 2]>;
 
-pub(super) fn flags_of(op: &mut Op) -> Option<&mut AccessFlags> {
-    match op {
-        Op::Image(image) => Some(&mut image.flags),
-        Op::Load(access) | Op::Store(access) | Op::Atomic(_, access) => Some(&mut access.flags),
-        _ => None,
-    }
-}
-
 /// The descriptors of an instruction that are not known to be uniform, and whether they really may differ.
-pub(super) fn descriptors(divergence: &Divergence, mut inst: Inst) -> (Operands, bool) {
+pub(super) fn descriptors(divergence: &Divergence, inst: Inst) -> (Operands, bool) {
     let all: &[usize] = match inst.op {
         Op::Image(image) if image.has_sampler() => &[0, 2],
-        Op::Image(_) => &[0],
-        op if op.access().is_some_and(|access| access.space == Space::Buffer) => &[0],
+        op if op.has_descriptor() => &[0],
         _ => &[],
     };
     let operands: Operands =
         all.iter().copied().filter(|&operand| divergence.is_divergent(inst.args[operand])).collect();
-    let is_marked = flags_of(&mut inst.op).is_some_and(|flags| flags.contains(AccessFlags::NON_UNIFORM));
-    let differ = is_marked && !operands.is_empty();
+    let differ = inst.op.is_non_uniform() && !operands.is_empty();
     (operands, differ)
 }
 

@@ -130,14 +130,17 @@ fn once_for_wave<const N: usize>(work: impl FnOnce() -> [Word; N]) -> [Word; N] 
 }
 
 impl Lowering<'_> {
+    fn is_packed(&self) -> bool {
+        matches!(self.node.launch, Launch::Threads(_))
+    }
+
     /// Payloads are buffer memory now, and packed invocations must not wait for each other.
     fn barrier(&self, mut barrier: Barrier) -> Barrier {
         if self.survey.writes_input || self.survey.reads_output {
             let memory = barrier.memory.max(Scope::Workgroup);
             barrier = Barrier { memory, semantics: Semantics::all(), modes: barrier.modes | Modes::BUFFER, ..barrier };
         }
-        let is_packed = matches!(self.node.launch, Launch::Threads(_));
-        Barrier { execution: if is_packed { Scope::Invocation } else { barrier.execution }, ..barrier }
+        Barrier { execution: if self.is_packed() { Scope::Invocation } else { barrier.execution }, ..barrier }
     }
 
     fn flags(&self, space: Space) -> AccessFlags {
@@ -174,6 +177,12 @@ impl Pass for Lowering<'_> {
                     _ => received.count.0,
                 }));
             }
+            // What was uniform in a workgroup of one invocation is not in a wave of them.
+            op if op.has_descriptor() && self.is_packed() => {
+                let mut inst = r.mapped(value);
+                inst.op.set_non_uniform(true);
+                return Some(r.b.emit(inst));
+            }
             op => {
                 let access = op.access().filter(|access| matches!(access.space, Space::Incoming | Space::Outgoing))?;
                 let (mut inst, b) = (r.mapped(value), &mut r.b);
@@ -190,7 +199,7 @@ impl Pass for Lowering<'_> {
     }
 
     fn end(&mut self, r: &mut Rebuild) {
-        if let Launch::Threads(_) = self.node.launch {
+        if self.is_packed() {
             r.b.end();
         }
     }
