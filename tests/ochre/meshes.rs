@@ -144,6 +144,28 @@ fn a_count_that_is_never_written_is_zero() -> Result<()> {
 }
 
 #[test]
+fn a_primitive_is_kept_unless_its_own_flag_culls_it() -> Result<()> {
+    let body = format!(
+        "OpSetMeshOutputsEXT %_1 %_128  %pixel = OpCopyObject %u32 %_5  %value = OpCopyObject %u32 %_9  {}
+        %further = OpIAdd %u32 %LocalInvocationIndex %_64
+        %own_index = OpAccessChain %out_u32 %indices %LocalInvocationIndex  OpStore %own_index %_0
+        %further_index = OpAccessChain %out_u32 %indices %further  OpStore %further_index %_0
+        %own_flag = OpAccessChain %out_bool %culls %LocalInvocationIndex  OpStore %own_flag %true",
+        set_vertex("%_0")
+    );
+    let mut stage = Ext.mesh(64, None, &body);
+    stage.header = stage.header.replace("OutputPrimitivesEXT 8", "OutputPrimitivesEXT 128")
+        + "OpDecorate %culls BuiltIn CullPrimitiveEXT  OpDecorate %culls PerPrimitiveEXT";
+    stage.declarations = "%true = OpConstantTrue %bool  %out_bool = OpTypePointer Output %bool
+        %Flags = OpTypeArray %bool %_128  %out_flags = OpTypePointer Output %Flags  %culls = OpVariable %out_flags Output
+        %Indices = OpTypeArray %u32 %_128  %out_indices = OpTypePointer Output %Indices\n"
+        .to_owned()
+        + &stage.declarations.replace("%indices = OpVariable %out_words", "%indices = OpVariable %out_indices");
+    assert_eq!(drawn(&Ext.uses().gpu()?, &[stage], |it| it.draw_meshes([1, 1, 1]))?, [(5, 9)]);
+    Ok(())
+}
+
+#[test]
 fn a_query_counts_only_the_task_and_mesh_invocations_within_it() -> Result<()> {
     let gpu = Ext.uses().and(Uses("pipelineStatisticsQuery meshShaderQueries")).gpu()?;
     let info = vk::QueryPoolCreateInfo::default().query_type(vk::QueryType::PIPELINE_STATISTICS).query_count(1);

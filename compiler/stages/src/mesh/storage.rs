@@ -67,6 +67,8 @@ fn summarise(shader: &Shader, linkage: &Linkage, survey: &Survey) -> BTreeMap<Va
         let stay_in_lane = match varying.slot {
             _ if word.is_none() => false,
             Slot::Count | Slot::FlatIndices => false,
+            // A lane would export its own flag again for each further primitive, which must be kept if it has none.
+            Slot::CullPrimitive if length > shader.info.waves() * shader.info.wave_size => false,
             _ if survey.is_replicated => length <= shader.info.wave_size,
             _ => is_own_index(shader, index, length),
         };
