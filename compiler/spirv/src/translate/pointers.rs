@@ -382,8 +382,11 @@ impl Translator<'_> {
 
     /// Treats the pointee as an element of an array, and moves to another.
     fn step_sideways(&mut self, pointer: &mut Pointer, base: Id, element: Id) -> Result<()> {
-        let index = self.index(element)?;
-        if matches!(index, Index::Constant(0)) {
+        let (index, (whole, bits)) = (self.index(element)?, self.integer(element)?);
+        // Only in physical memory does the high word of an index count.
+        let is_long = bits == 64 && matches!(pointer.place, Place::Memory(Space::Global, _));
+        let stays = if is_long { self.b.wide_constant(whole) == Some(0) } else { matches!(index, Index::Constant(0)) };
+        if stays {
             return Ok(());
         }
         let stride = match pointer.place {

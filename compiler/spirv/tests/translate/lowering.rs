@@ -110,3 +110,15 @@ fn buffers_may_overlap_only_at_one_binding_or_if_aliased() {
     assert!(may_overlap("OpDecorate %other Binding 0"));
     assert!(may_overlap("OpDecorate %other Binding 1  OpDecorate %other Aliased"));
 }
+
+#[test]
+fn a_physical_pointer_moves_by_all_64_bits_of_an_element() {
+    let declarations = "%far_ptr = OpTypePointer PhysicalStorageBuffer %u32  %u32x2 = OpTypeVector %u32 2
+        %start = OpConstant %u64 0x1000  %far = OpConstant %u64 0x100000000";
+    let text = "%base = OpConvertUToPtr %far_ptr %start  %moved = OpPtrAccessChain %far_ptr %base %far
+        %address = OpConvertPtrToU %u64 %moved  %halves = OpBitcast %u32x2 %address
+        %high = OpCompositeExtract %u32 %halves 1  OpStore %slot %high";
+    let header = "OpDecorate %far_ptr ArrayStride 4";
+    let shader = translate(&Source { header, declarations, ..body(text) }.words()).unwrap();
+    assert_eq!(stored_constants(&shader), [Some(4)]);
+}
