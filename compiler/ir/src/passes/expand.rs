@@ -85,7 +85,6 @@ impl Pass for Expand {
                 Some(r.b.emit(dot))
             }
             Op::Float(FloatOp::Add, Float::F32) if self.optimise => sums::start_from_addend(r, value),
-            Op::FloatCmp(_, Float::F32) if self.optimise => sums::compare_terms(r, value),
             op if matches!(op, Op::Image(_)) || op.access().is_some() => Some(self.access(r, value)),
             op => {
                 if op.has_effect() {

@@ -2,7 +2,7 @@
 
 use super::rebuild::Rebuild;
 use crate::op::{Float, FloatOp, Op};
-use crate::shader::{Flags, Inst, Type, Value};
+use crate::shader::{Inst, Type, Value};
 
 /// How far back a product may stand. Its factors stay in registers until the sum.
 const REACH: u32 = 64;
@@ -52,19 +52,4 @@ fn accumulate(r: &mut Rebuild, term: Value, is_negated: bool, sum: Value) -> Val
     let (x, y) = (r.map(x), r.map(y));
     let x = if is_negated { r.b.fneg(Float::F32, x) } else { x };
     r.b.emit(Inst::new(Op::Float(FloatOp::Fma, Float::F32), Type::WORD, &[x, y, sum]))
-}
-
-/// Comparing `a + b` with zero is comparing `a` with `-b`, unless both are infinite or the sum is flushed.
-pub(super) fn compare_terms(r: &mut Rebuild, comparison: Value) -> Option<Value> {
-    let (old, mut inst) = (r.old, r.old[comparison]);
-    let side = (0..2).find(|&side| old.constant(inst.args[1 - side]) == Some(0))?;
-    let sum = inst.args[side];
-    let [x, y, ..] = old.as_op(sum, Op::Float(FloatOp::Add, Float::F32))?;
-    let is_loose = inst.flags | old[sum].flags == Flags::empty() && old.info.float_mode.f32 == Default::default();
-    if !is_loose || r.uses.count(sum) != 1 || sum < r.region_start() {
-        return None;
-    }
-    let (x, y) = (r.map(x), r.map(y));
-    (inst.args[side], inst.args[1 - side]) = (x, r.b.fneg(Float::F32, y));
-    Some(r.b.emit(inst))
 }
