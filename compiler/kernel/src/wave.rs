@@ -1,6 +1,6 @@
 //! An invocation's place in the launch, and work across lanes.
 
-use ochre_ir::{Barrier, Input, IntOp, LaneOp, Modes, Reduction, Scope, Semantics};
+use ochre_ir::{Input, IntOp, LaneOp, Modes, Reduction, Semantics};
 
 use crate::{Bool, Data, Word, emit, repeat, when};
 
@@ -21,14 +21,12 @@ pub fn invocation(axis: u8) -> Word {
 
 /// Waits for the workgroup, and orders its accesses to shared memory.
 pub fn synchronise() {
-    let scope = Scope::Workgroup;
-    emit(|b| b.barrier(Barrier { execution: scope, memory: scope, semantics: Semantics::all(), modes: Modes::SHARED }));
+    emit(|b| b.synchronise(Modes::SHARED));
 }
 
 /// Orders accesses to device memory, as other workgroups see them.
 pub fn fence(semantics: Semantics) {
-    let (execution, memory) = (Scope::Invocation, Scope::Device);
-    emit(|b| b.barrier(Barrier { execution, memory, semantics, modes: Modes::BUFFER }));
+    emit(|b| b.fence(semantics));
 }
 
 fn across_lanes(op: LaneOp, operands: &[ochre_ir::Value]) -> ochre_ir::Value {
@@ -84,13 +82,8 @@ impl Mask {
         Self(crate::Long(across_lanes(LaneOp::Ballot, &[condition.0])))
     }
 
-    fn on_halves(self, op: IntOp) -> [Word; 2] {
-        self.0.cast::<[Word; 2]>().map(|half| Word(emit(|b| b.int(op, &[half.0]))))
-    }
-
     pub fn count(self) -> Word {
-        let [low, high] = self.on_halves(IntOp::BitCount);
-        low + high
+        Word(emit(|b| b.count_lanes(self.0.0)))
     }
 
     /// How many of the lanes are below this one.
@@ -104,7 +97,7 @@ impl Mask {
 
     /// The lowest lane, if there is one.
     pub fn first(self) -> Word {
-        let [low, high] = self.on_halves(IntOp::TrailingZeros);
+        let [low, high] = self.0.cast::<[Word; 2]>().map(|half| Word(emit(|b| b.int(IntOp::TrailingZeros, &[half.0]))));
         low.min(high | 32)
     }
 }

@@ -75,6 +75,8 @@ pub struct Shape {
 impl Shape {
     pub const BOOL: Self = Scalar::Bool.times(1);
     pub const WORD: Self = Scalar::WORD.times(1);
+    /// Also an address.
+    pub const LONG: Self = Scalar::Int(64).times(1);
 
     /// As many of another scalar.
     pub fn of(self, scalar: Scalar) -> Self {

@@ -51,12 +51,6 @@ pub fn lower(shader: &Shader, state: &State, optimise: bool) -> Result<Shader, E
     Ok(lowered)
 }
 
-/// Waits for the workgroup, and lets it see what it has written.
-pub(crate) fn synchronise(b: &mut Builder, modes: Modes) {
-    let (execution, memory) = (Scope::Workgroup, Scope::Workgroup);
-    b.barrier(Barrier { execution, memory, semantics: Semantics::ACQUIRE | Semantics::RELEASE, modes });
-}
-
 /// The same barrier, for outputs that live in shared memory and a payload that lives in `payload`.
 pub(crate) fn lowered_barrier(b: &mut Builder, barrier: Barrier, payload: Modes) -> Value {
     let mut modes = barrier.modes - Modes::PAYLOAD - Modes::OUTPUT;
@@ -135,7 +129,7 @@ impl Pass for Task<'_> {
         payload(b);
         if let Some(count) = self.count {
             on_first_invocation(b, |b| b.store(shared_word(), 0, count, zero));
-            synchronise(b, Modes::SHARED);
+            b.synchronise(Modes::SHARED);
             if let Some((old, _)) = r.old.iter().find(|(_, inst)| inst.op == Op::Input(Input::WorkgroupId(0))) {
                 let x = b.input(Input::WorkgroupId(0));
                 let x = after_first_task(b, x);
@@ -182,7 +176,7 @@ impl Pass for Task<'_> {
         let (b, Some((_, grid))) = (&mut r.b, self.launch) else { return };
         b.end();
         if self.count.is_some() || self.shared_payload.is_some() {
-            synchronise(b, Modes::SHARED);
+            b.synchronise(Modes::SHARED);
         }
         let [x, y, z] = match self.count {
             Some(count) => [b.load(shared_word(), 0, count), b.word(1), b.word(1)],
@@ -222,6 +216,6 @@ impl Pass for Task<'_> {
 /// The first invocation's `word`, in every wave. It passes through the start of shared memory, whose variables are dead.
 fn share(b: &mut Builder, word: Value) -> Value {
     on_first_invocation(b, |b| b.store(shared_word(), 0, 0, word));
-    synchronise(b, Modes::SHARED);
+    b.synchronise(Modes::SHARED);
     b.load(shared_word(), 0, 0)
 }

@@ -1,5 +1,7 @@
 //! Outputs that are only a copy of a push constant or of read-only memory. The fragment shader can fetch such a value
 //! itself, once for a wave, which costs less than a store for each vertex and an interpolation for each pixel.
+//!
+//! The read then comes later than the application thinks. So a barrier after the vertex stage must wait for whole draws.
 
 use ochre_ir::{Builder, Input, Op, Shader, Value};
 

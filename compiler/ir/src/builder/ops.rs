@@ -3,7 +3,7 @@
 use super::Builder;
 use crate::abi::{MAX_PUSH_CONSTANT_BYTES, UserData};
 use crate::image::Image;
-use crate::memory::{Access, AccessFlags, AtomicOp, Barrier, Space};
+use crate::memory::{Access, AccessFlags, AtomicOp, Barrier, Modes, Scope, Semantics, Space};
 use crate::node::NodeOp;
 use crate::op::{Clock, Convert, Float, FloatCmp, FloatOp, Input, IntCmp, IntOp, LaneOp, Op};
 use crate::ray::RayOp;
@@ -254,6 +254,26 @@ impl Builder {
 
     pub fn barrier(&mut self, barrier: Barrier) {
         self.make(Op::Barrier(barrier), Type::Void, &[]);
+    }
+
+    /// Waits for the workgroup, and lets it see what it has written to these kinds of memory.
+    pub fn synchronise(&mut self, modes: Modes) {
+        let scope = Scope::Workgroup;
+        self.barrier(Barrier { execution: scope, memory: scope, semantics: Semantics::all(), modes });
+    }
+
+    /// Orders accesses to buffers as the whole device sees them, and waits for nobody.
+    pub fn fence(&mut self, semantics: Semantics) {
+        self.barrier(Barrier { execution: Scope::Invocation, memory: Scope::Device, semantics, modes: Modes::BUFFER });
+    }
+
+    /// How many lanes a mask holds.
+    pub fn count_lanes(&mut self, mask: Value) -> Value {
+        (0..self.ty(mask).words()).fold(self.word(0), |sum, index| {
+            let word = self.extract(mask, index);
+            let count = self.int(IntOp::BitCount, &[word]);
+            self.add(sum, count)
+        })
     }
 
     pub fn clock(&mut self, clock: Clock) -> Value {

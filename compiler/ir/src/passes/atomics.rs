@@ -112,11 +112,7 @@ fn combine(b: &mut Builder, mut inst: Inst, is_uniform: bool) -> Value {
 
     inst.args[2] = match (is_uniform, counts) {
         (true, true) => {
-            let count = (0..b.ty(active).words()).fold(b.word(0), |sum, index| {
-                let word = b.extract(active, index);
-                let count = b.int(IntOp::BitCount, &[word]);
-                b.add(sum, count)
-            });
+            let count = b.count_lanes(active);
             times(b, count)
         }
         (true, false) => operand,

@@ -126,11 +126,7 @@ fn sums(count: Word) -> [Word; 2] {
 fn count_lanes(condition: Bool) -> [Word; 2] {
     emit(|b| {
         let mask = b.lanes(ochre_ir::LaneOp::Ballot, &[condition.0]);
-        let total = (0..b.ty(mask).words()).fold(b.word(0), |total, half| {
-            let half = b.extract(mask, half);
-            let ones = b.int(ochre_ir::IntOp::BitCount, &[half]);
-            b.add(total, ones)
-        });
+        let total = b.count_lanes(mask);
         [b.lanes(ochre_ir::LaneOp::CountBelow, &[mask]), total].map(Word)
     })
 }

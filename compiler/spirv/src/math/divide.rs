@@ -1,6 +1,6 @@
 //! Integer division. The IR divides Words itself; Pairs are divided here, without branches.
 
-use ochre_ir::{Convert, Float, FloatOp, IntOp};
+use ochre_ir::{Convert, Flags, Float, FloatOp, IntOp};
 
 use super::{Int, convert};
 
@@ -51,6 +51,8 @@ fn divide_pairs<'e>(n: Int<'e>, d: Int<'e>) -> [Int<'e>; 2] {
         }
         _ => {}
     }
+    // The bounds hold only for the float operations as they are written.
+    let outer = std::mem::replace(&mut n.emitter.builder().float_flags, Flags::EXACT);
     let real = |x| convert::int_to_float(x, 64, false, Float::F64);
     let rough = real(d).unary(FloatOp::Rcp);
     let reciprocal = (-real(d)).fma(rough, 1.0).fma(rough, rough) * (1.0 - 0.5f64.powi(40));
@@ -58,6 +60,7 @@ fn divide_pairs<'e>(n: Int<'e>, d: Int<'e>) -> [Int<'e>; 2] {
     let first = convert::float_to_int(real(n) * reciprocal, 64, false);
     let left = n - first * d;
     let second = (real(left) * reciprocal).convert(Convert::F64ToU32).resize(32, 64, false);
+    n.emitter.builder().float_flags = outer;
     let left = left - second * d;
     let done = left.below(d);
     [first + second + (!done).count().resize(32, 64, false), left.when(done, left - d)]

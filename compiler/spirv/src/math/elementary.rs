@@ -85,6 +85,10 @@ pub fn mix<'e>(x: Real<'e>, y: Real<'e>, a: Real<'e>) -> Real<'e> {
     if x.has(Flags::EXACT) || x.has(Flags::SPECIALS) { x.mad(-a + 1.0, y * a) } else { a.fma(y - x, x) }
 }
 
+pub fn step<'e>(edge: Real<'e>, x: Real<'e>) -> Real<'e> {
+    Real::each([edge, x], |[edge, x]| x.like(0.0).when(x.less(edge), 1.0))
+}
+
 pub fn smooth_step<'e>(low: Real<'e>, high: Real<'e>, x: Real<'e>) -> Real<'e> {
     let t = ((x - low) / (high - low)).unary(FloatOp::Saturate);
     t * t * t.mad(-2.0, 3.0)

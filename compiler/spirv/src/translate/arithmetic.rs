@@ -27,11 +27,11 @@ pub fn translation<'a>(op: Op) -> Option<Translation<'a>> {
         Not => |t, r, i| t.ints(r, i, |[a], _| !a),
         BitReverse => |t, r, i| t.ints(r, i, |[a], width| bits::reverse(a, width)),
         BitCount => |t, r, i| t.int_query(r, i, bits::count),
-        UDiv => |t, r, i| t.division(r, i, false, |[a, b]| a.quotient(b, false)),
-        SDiv => |t, r, i| t.division(r, i, true, |[a, b]| a.quotient(b, true)),
-        UMod => |t, r, i| t.division(r, i, false, |[a, b]| a.remainder(b, false)),
-        SRem => |t, r, i| t.division(r, i, true, |[a, b]| a.remainder(b, true)),
-        SMod => |t, r, i| t.division(r, i, true, |[a, b]| a.modulo(b)),
+        UDiv => |t, r, i| t.extended_ints(r, i, false, |[a, b]| a.quotient(b, false)),
+        SDiv => |t, r, i| t.extended_ints(r, i, true, |[a, b]| a.quotient(b, true)),
+        UMod => |t, r, i| t.extended_ints(r, i, false, |[a, b]| a.remainder(b, false)),
+        SRem => |t, r, i| t.extended_ints(r, i, true, |[a, b]| a.remainder(b, true)),
+        SMod => |t, r, i| t.extended_ints(r, i, true, |[a, b]| a.modulo(b)),
         ShiftLeftLogical | ShiftRightLogical | ShiftRightArithmetic => Translator::shift,
         BitFieldInsert | BitFieldSExtract | BitFieldUExtract => Translator::bit_field,
         IAddCarry | ISubBorrow | UMulExtended | SMulExtended => Translator::two_results,
@@ -61,12 +61,6 @@ pub fn translation<'a>(op: Op) -> Option<Translation<'a>> {
 }
 
 impl Translator<'_> {
-    /// A 64-bit division is made of float operations, which must stay as they are written.
-    fn division(&mut self, target: Target, inst: Inst, signed: bool, formula: fn([Int; 2]) -> Int) -> Result<()> {
-        self.b.float_flags = ochre_ir::Flags::EXACT;
-        self.extended_ints(target, inst, signed, formula)
-    }
-
     /// A count beyond the width is undefined, so what lies above a narrow count does not matter.
     fn shift(&mut self, target: Target, inst: Inst) -> Result<()> {
         let ([base, count], shape) = (inst.first()?, self.shape(target.ty)?);

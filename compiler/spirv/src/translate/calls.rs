@@ -10,7 +10,7 @@ use super::Translator;
 use super::control::{Next, Origin, Step};
 use super::values::{Registers, Target};
 use crate::error::{Result, bail, ensure};
-use crate::module::BlockId;
+use crate::module::{BlockId, Function};
 use crate::reader::{Id, Inst};
 use crate::types::TypeId;
 
@@ -51,6 +51,19 @@ impl Translator<'_> {
         )
     }
 
+    pub(super) fn parameters(&mut self, function: &Function) -> Result<SmallVec<[Target; 8]>> {
+        let (mut parameters, mut reader) = (SmallVec::new(), self.module.reader.at(function.parameters));
+        while let inst = reader.inst()?
+            && inst.op != Op::Label
+        {
+            self.budget.spend(1)?;
+            if inst.op == Op::FunctionParameter {
+                parameters.push(self.target(inst)?.0);
+            }
+        }
+        Ok(parameters)
+    }
+
     pub(super) fn begin_call(&mut self, id: Id, arguments: &[Id], caller: Option<Caller>) -> Result<()> {
         let function = self.module.function(id)?;
         let is_called = &mut self.flow.blocks[function.blocks.start as usize].is_called;
@@ -60,20 +73,14 @@ impl Translator<'_> {
             self.expect_type(result_type, caller.target.ty)?;
         }
 
-        let mut parameters = SmallVec::<[Inst; 8]>::new();
-        let mut reader = self.module.reader.at(function.parameters);
-        while let inst = reader.inst()?
-            && inst.op != Op::Label
-        {
-            self.budget.spend(1)?;
-            parameters.extend((inst.op == Op::FunctionParameter).then_some(inst));
-        }
+        let parameters = self.parameters(function)?;
         let (wanted, given) = (parameters.len(), arguments.len());
         ensure!(wanted == given, "function %{id} takes {wanted} arguments, and is given {given}");
         for (parameter, &argument) in parameters.into_iter().zip(arguments) {
-            match self.target(parameter)?.0 {
-                parameter if self.module.is_kernel => self.pass_argument(parameter, argument)?,
-                parameter => self.copy_object(parameter, argument)?,
+            if self.module.is_kernel {
+                self.pass_argument(parameter, argument)?;
+            } else {
+                self.copy_object(parameter, argument)?;
             }
         }
 

@@ -67,10 +67,25 @@ impl Translator<'_> {
             return self.component(slots, shape, index as usize % shape.len());
         }
         let components = self.unpack(slots, shape);
-        (1..shape.len()).fold(components[0], |chosen, i| {
-            let is_this = self.b.equal(index, i as u32);
-            self.b.select(is_this, components[i], chosen)
+        self.choose(&components, index)
+    }
+
+    /// The same, from components that are not packed.
+    pub(super) fn choose(&mut self, components: &[Value], index: Value) -> Value {
+        (1..).zip(&components[1..]).fold(components[0], |chosen, (position, &component)| {
+            let is_this = self.b.equal(index, position);
+            self.b.select(is_this, component, chosen)
         })
+    }
+
+    /// An index that is out of range replaces nothing.
+    pub(super) fn replace(&mut self, components: &mut [Value], index: Value, new: Value) {
+        for (position, component) in (0..).zip(components) {
+            let is_this = self.b.equal(index, position);
+            if self.b.constant(is_this) != Some(0) {
+                *component = self.b.select(is_this, new, *component);
+            }
+        }
     }
 
     pub(super) fn replace_component(
@@ -80,15 +95,8 @@ impl Translator<'_> {
         index: Value,
         new: Value,
     ) -> Few<Value> {
-        let (old, known) = (self.unpack(slots, shape), self.b.constant(index));
-        let components = Few::from_fn(shape.len(), |i| match known {
-            Some(index) if index as usize == i => new,
-            Some(_) => old[i],
-            None => {
-                let is_this = self.b.equal(index, i as u32);
-                self.b.select(is_this, new, old[i])
-            }
-        });
+        let mut components = self.unpack(slots, shape);
+        self.replace(&mut components, index, new);
         self.pack(components, shape)
     }
 

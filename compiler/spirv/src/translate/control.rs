@@ -316,6 +316,30 @@ impl Translator<'_> {
         self.run_block(block, layout.phis.end, next)
     }
 
+    /// Emits a loop of the translator's own, over an unsigned Word or Pair.
+    pub(super) fn count(
+        &mut self,
+        [start, end]: [Value; 2],
+        step: u32,
+        body: impl FnOnce(&mut Self, Value) -> Result<()>,
+    ) -> Result<()> {
+        let ty = self.b.ty(start);
+        let counter = self.b.declare(ty);
+        self.b.set(counter, start);
+        let done = self.b.begin_block();
+        self.b.begin_loop(Hint::None);
+        let index = self.b.get(counter);
+        let is_past = self.b.le_u(end, index);
+        self.b.exit_if(is_past, done);
+        body(self, index)?;
+        let next = self.int_formula(index, |index| index + i64::from(step));
+        self.b.set(counter, next);
+        self.b.end();
+        self.b.end();
+        self.b.forget(counter);
+        Ok(())
+    }
+
     /// Starts a loop that each edge to its header repeats.
     pub(super) fn repeat_at(&mut self, header: BlockId, hint: Hint) -> Result<()> {
         self.b.begin_loop(hint);

@@ -13,8 +13,6 @@ use crate::math::convert::{self, Conversion, Rounding};
 use crate::reader::{Id, Inst, enumerant};
 use crate::types::{Kind, Scalar, Shape, TypeId};
 
-const ADDRESS: Shape = Scalar::Int(64).times(1);
-
 impl Translator<'_> {
     pub(super) fn conversion(&mut self, target: Target, inst: Inst) -> Result<()> {
         let [source] = inst.first()?;
@@ -81,7 +79,7 @@ impl Translator<'_> {
     /// A number's shape, or an address's.
     fn bit_shape(&self, ty: TypeId) -> Result<Shape> {
         match self.types[ty].kind {
-            Kind::Pointer { class: StorageClass::PhysicalStorageBuffer, .. } => Ok(ADDRESS),
+            Kind::Pointer { class: StorageClass::PhysicalStorageBuffer, .. } => Ok(Shape::LONG),
             _ => self.shape(ty),
         }
     }

@@ -10,14 +10,12 @@ use spirv::{CooperativeMatrixLayout, CooperativeMatrixOperands as Mask, Cooperat
 use super::Translator;
 use super::arithmetic::Translation;
 use super::pointers::{BEST_ALIGN, Index, Place, Pointer};
-use super::values::{Meaning, Operand, Target};
+use super::values::{Meaning, Operand, SPARE_IDS, Target};
 use crate::error::{Result, bail, ensure};
 use crate::few::Few;
 use crate::reader::{Id, Inst, enumerant};
 use crate::types::{Kind, Scalar, Shape, Traits, TypeId};
 
-/// Ids past the module's bound, which name the parts of an instruction's operands while it is applied to each.
-pub const SPARE_IDS: usize = 2;
 const SIDE: u32 = 16;
 
 pub fn is_elementwise(op: Op) -> bool {
@@ -104,20 +102,18 @@ impl<'a> Translator<'a> {
     pub(super) fn each_element(&mut self, translate: Translation<'a>, target: Target, inst: Inst) -> Result<()> {
         let (share, mut results) = (self.share(target.ty)?, SmallVec::<[Value; 16]>::new());
         let mut ids: SmallVec<[Id; SPARE_IDS]> = inst.operands.iter().copied().take(SPARE_IDS).collect();
-        let mut matrices = SmallVec::<[(Id, Operand); SPARE_IDS]>::new();
-        for (id, spare) in ids.iter_mut().zip(self.module.bound() as Id..) {
-            let operand = self.operand(*id)?;
+        let mut matrices = SmallVec::<[(usize, Operand); SPARE_IDS]>::new();
+        for (position, &id) in ids.iter().enumerate() {
+            let operand = self.operand(id)?;
             if let Some(role) = self.types[operand.ty].traits.cooperative {
                 ensure!(role == share.role, "%{id} is a matrix of another use than the result");
-                *id = spare;
-                matrices.push((spare, operand));
+                matrices.push((position, operand));
             }
         }
         for index in 0..self.types.part_count(target.ty) {
-            for &(spare, matrix) in &matrices {
+            for &(position, matrix) in &matrices {
                 let (ty, offset) = self.types.part(matrix.ty, index)?;
-                let part = Operand { ty, start: matrix.start + offset };
-                self.meanings[spare as usize] = Meaning::Value(part, self.dominance.current());
+                ids[position] = self.spare_value(position, Operand { ty, start: matrix.start + offset });
             }
             translate(self, Target { ty: share.part, ..target }, Inst { operands: &ids, ..inst })?;
             let result = self.operand(target.id)?;

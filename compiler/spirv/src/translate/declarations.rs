@@ -148,7 +148,8 @@ impl Translator<'_> {
             Op::SpecConstantOp => {
                 let ([op], rest) = operands.split()?;
                 let operands: SmallVec<[u32; 8]> = inst.operands[..2].iter().chain(rest).copied().collect();
-                self.compute(Inst { op: enumerant!(Op, op)?, operands: &operands, ..inst })
+                let operation = Inst { op: enumerant!(Op, op)?, operands: &operands, ..inst };
+                if self.module.is_kernel { self.declare_expression(operation) } else { self.compute(operation) }
             }
             _ => bail!(Unsupported, "this kind of constant"),
         }

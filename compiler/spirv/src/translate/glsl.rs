@@ -73,7 +73,7 @@ impl Translator<'_> {
             NMax => self.floats(r, i, |[a, b]| a.flagged(Flags::SPECIALS, || a.max(b))),
             NClamp => self.floats(r, i, |[x, low, high]| x.flagged(Flags::SPECIALS, || x.max(low).min(high))),
             FMix => self.floats(r, i, |[x, y, a]| elementary::mix(x, y, a)),
-            Step => self.floats(r, i, |operands| Real::each(operands, |[edge, x]| x.like(0.0).when(x.less(edge), 1.0))),
+            Step => self.floats(r, i, |[edge, x]| elementary::step(edge, x)),
             SmoothStep => self.floats(r, i, |[low, high, x]| elementary::smooth_step(low, high, x)),
             Fma => self.floats(r, i, |[a, b, c]| a.fma(b, c)),
             Ldexp => self.ldexp(r, i),

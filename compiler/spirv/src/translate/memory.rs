@@ -10,7 +10,7 @@ use super::values::{Operand, Registers};
 use crate::error::{Result, bail, ensure, error};
 use crate::few::Few;
 use crate::reader::{Id, Inst};
-use crate::types::{Kind, Layout, Scalar, Shape, TypeId};
+use crate::types::{Kind, Layout, Shape, TypeId};
 
 /// The bytes of a scalar or vector, the lowest first.
 pub type Words = SmallVec<[Value; 8]>;
@@ -193,9 +193,7 @@ impl Translator<'_> {
         let ty = &self.types[pointer.pointee];
         match (ty.shape(), ty.kind) {
             (Some(shape), _) => visit(self, pointer, shape),
-            (_, Kind::Pointer { class: StorageClass::PhysicalStorageBuffer, .. }) => {
-                visit(self, pointer, Scalar::Int(64).times(1))
-            }
+            (_, Kind::Pointer { class: StorageClass::PhysicalStorageBuffer, .. }) => visit(self, pointer, Shape::LONG),
             (_, Kind::Struct { .. } | Kind::Matrix { .. } | Kind::Array { length: Some(_), .. }) => {
                 (0..self.types.part_count(pointer.pointee)).try_for_each(|index| {
                     let mut part = pointer;

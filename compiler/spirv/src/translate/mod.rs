@@ -55,7 +55,7 @@ use crate::limits::Budget;
 use crate::module::{Entry, Module};
 use crate::options::Options;
 use crate::reader::Inst;
-use crate::types::{Scalar, Types};
+use crate::types::{Shape, Types};
 
 struct Translator<'a> {
     module: &'a Module<'a>,
@@ -119,7 +119,7 @@ impl<'a> Translator<'a> {
             b: Builder::new(Info { stage: options.stage, ..Info::compute(&entry.name, [1; 3], wave_size) }, capacity),
             budget: Budget::new(),
             types: Types::default(),
-            meanings: vec![Meaning::None; module.bound() + cooperative::SPARE_IDS],
+            meanings: vec![Meaning::None; module.bound() + values::SPARE_IDS],
             slots: Vec::with_capacity(capacity),
             pointers: Vec::with_capacity(capacity / 8),
             dominance: Dominance::new(),
@@ -220,6 +220,6 @@ impl<'a> Translator<'a> {
         let (target, operands) = self.target(inst)?;
         let is_local = self.scope(operands.first::<1>()?[0])? <= ochre_ir::Scope::Subgroup;
         let time = self.b.clock(if is_local { Clock::Wave } else { Clock::Device });
-        self.define_reinterpreted(target, crate::few::Few::one(time), Scalar::Int(64).times(1))
+        self.define_reinterpreted(target, crate::few::Few::one(time), Shape::LONG)
     }
 }

@@ -62,10 +62,7 @@ impl Translator<'_> {
         let (mode, operands) = (enumerant!(ExecutionMode, inst.first::<2>()?[1])?, inst.skip(2));
         match mode {
             LocalSize => self.b.info_mut().workgroup_size = operands.first()?,
-            LocalSizeId => {
-                let [x, y, z] = operands.first()?;
-                self.b.info_mut().workgroup_size = [self.literal(x)?, self.literal(y)?, self.literal(z)?];
-            }
+            LocalSizeId => self.b.info_mut().workgroup_size = self.extent(operands)?,
             DenormPreserve | DenormFlushToZero | SignedZeroInfNanPreserve | RoundingModeRTE | RoundingModeRTZ => {
                 let format = match operands.first()? {
                     [16] => Float::F16,

@@ -72,22 +72,16 @@ impl Translator<'_> {
         Ok(self.module.reader.at(position).inst()?.skip(1).string()?.0)
     }
 
-    fn declared_grid(&mut self, operands: Inst) -> Result<[u32; 3]> {
-        let [x, y, z] = operands.first()?;
-        Ok([self.literal(x)?, self.literal(y)?, self.literal(z)?])
-    }
-
     pub(super) fn apply_node_mode(&mut self, mode: ExecutionMode, operands: Inst) -> Result<()> {
         use ExecutionMode::*;
         self.require_node()?;
         let launch = match mode {
             CoalescingAMDX => Launch::Coalescing(1),
-            MaxNumWorkgroupsAMDX => Launch::Dynamic(
-                self.declared_grid(operands)?.map(|side| side.min(node::MAX_GRID_SIDE)),
-                GridField::default(),
-            ),
+            MaxNumWorkgroupsAMDX => {
+                Launch::Dynamic(self.extent(operands)?.map(|side| side.min(node::MAX_GRID_SIDE)), GridField::default())
+            }
             StaticNumWorkgroupsAMDX => {
-                let grid @ [x, y, z] = self.declared_grid(operands)?;
+                let grid @ [x, y, z] = self.extent(operands)?;
                 let groups = x.saturating_mul(y).saturating_mul(z);
                 if x.max(y).max(z) > node::MAX_GRID_SIDE || groups > node::MAX_GRID {
                     bail!(TooLarge, "a grid of {x}x{y}x{z} workgroups passes the limits");

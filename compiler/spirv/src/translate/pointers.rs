@@ -15,7 +15,7 @@ use crate::error::{Result, bail, ensure, error};
 use crate::few::Few;
 use crate::math::{self, Int};
 use crate::reader::{Id, Inst};
-use crate::types::{Kind, Layout, MatrixLayout, Shape, TypeId};
+use crate::types::{Kind, Layout, MatrixLayout, Scalar, Shape, TypeId};
 
 /// The least alignment of a buffer's start.
 pub const BUFFER_ALIGN: u32 = 4;
@@ -432,6 +432,16 @@ impl Translator<'_> {
         self.define_components(target, Few::one(length), shape.scalar.times(1))
     }
 
+    /// Defines how many elements one offset or address lies past another.
+    pub(super) fn define_distance(&mut self, target: Target, [a, b]: [Value; 2], stride: u32) -> Result<()> {
+        let (bits, bytes) = (self.shape(target.ty)?.int_bits()?, self.b.sub(a, b));
+        let distance = self.int_formula(bytes, |bytes| {
+            let width = if bytes.is_pair() { 64 } else { 32 };
+            bytes.quotient(bytes.like(stride.into()), true).resize(width, bits, true)
+        });
+        self.define_components(target, Few::one(distance), Scalar::Int(bits).times(1))
+    }
+
     pub(super) fn compare_pointers(&mut self, inst: Inst) -> Result<()> {
         let (target, operands) = self.target(inst)?;
         let [first, second] = operands.first()?;
@@ -440,17 +450,8 @@ impl Translator<'_> {
         let pairs: smallvec::SmallVec<[_; 5]> =
             self.range(a).zip(self.range(b)).map(|(a, b)| (self.slots[a], self.slots[b])).collect();
         if inst.op == Op::PtrDiff {
-            let (stride, shape) = (self.element_stride(first, &pointer)?, self.shape(target.ty)?);
-            let (bits, (a, b)) = (shape.int_bits()?, pairs[pairs.len() - 1]);
-            let bytes = self.b.sub(a, b);
-            let distance = self.int_formula(bytes, |bytes| {
-                bytes.quotient(bytes.like(stride.into()), true).resize(
-                    if bytes.is_pair() { 64 } else { 32 },
-                    bits,
-                    true,
-                )
-            });
-            return self.define_components(target, Few::one(distance), shape.scalar.times(1));
+            let (a, b) = pairs[pairs.len() - 1];
+            return self.define_distance(target, [a, b], self.element_stride(first, &pointer)?);
         }
         let same = pairs.into_iter().fold(self.b.bool(true), |all, (a, b)| {
             let same = self.b.equal(a, b);

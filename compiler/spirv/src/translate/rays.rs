@@ -22,7 +22,7 @@ use crate::error::{Result, bail, ensure, error};
 use crate::few::Few;
 use crate::limits;
 use crate::reader::{Id, Inst};
-use crate::types::{Kind, Layout, Scalar, TypeId};
+use crate::types::{Kind, Layout, Scalar, Shape, TypeId};
 
 #[derive(Default)]
 pub struct Rays {
@@ -204,7 +204,7 @@ impl Translator<'_> {
             _ => {
                 let (target, operands) = self.target(inst)?;
                 let (address, shape) = self.any_slots(operands.first::<1>()?[0])?;
-                let is_address = shape == Scalar::Int(64).times(1) || shape == Scalar::WORD.times(2);
+                let is_address = shape == Shape::LONG || shape == Scalar::WORD.times(2);
                 ensure!(is_address, "an address cannot be {shape}");
                 ensure!(
                     self.types[target.ty].kind == Kind::AccelerationStructure,

@@ -12,6 +12,9 @@ use crate::limits;
 use crate::reader::{Id, Inst};
 use crate::types::{Kind, Shape, TypeId};
 
+/// Ids past the module's bound, which name the operands of an instruction that is passed on in other terms.
+pub const SPARE_IDS: usize = 3;
+
 #[derive(Clone, Copy)]
 pub enum Meaning {
     None,
@@ -79,6 +82,17 @@ impl Translator<'_> {
             Some(entry) => *entry = meaning,
         }
         Ok(())
+    }
+
+    /// Gives one of the [`SPARE_IDS`] a meaning.
+    pub(super) fn spare(&mut self, which: usize, meaning: Meaning) -> Id {
+        let id = self.module.bound() + which;
+        self.meanings[id] = meaning;
+        id as Id
+    }
+
+    pub(super) fn spare_value(&mut self, which: usize, value: Operand) -> Id {
+        self.spare(which, Meaning::Value(value, self.dominance.current()))
     }
 
     #[inline]
@@ -212,6 +226,12 @@ impl Translator<'_> {
         let (value, bits) = self.integer(id)?;
         let number = self.b.wide_constant(value).ok_or_else(|| error!(Invalid, "%{id} is not a constant"))?;
         u32::try_from(number & u64::MAX >> (64 - bits)).map_err(|_| error!(TooLarge, "the constant %{id} is {number}"))
+    }
+
+    /// The three integer constants that an instruction's operands start with.
+    pub(super) fn extent(&mut self, operands: Inst) -> Result<[u32; 3]> {
+        let [x, y, z] = operands.first()?;
+        Ok([self.literal(x)?, self.literal(y)?, self.literal(z)?])
     }
 
     /// Makes room for a value, whose slots the caller then pushes.

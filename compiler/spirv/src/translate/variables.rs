@@ -2,7 +2,7 @@
 
 use hashbrown::HashMap;
 
-use ochre_ir::{Access, AccessFlags, Barrier, Modes, Scope, Semantics, Space, Stage};
+use ochre_ir::{Access, AccessFlags, Modes, Space, Stage};
 use spirv::{Decoration, Op, StorageClass};
 
 use super::Translator;
@@ -97,36 +97,30 @@ impl Translator<'_> {
             declared.map_err(|error| inst.blame(error))?;
         }
         if self.b.info.shared_bytes > 0 {
-            self.clear_shared_memory();
+            self.clear_shared_memory()?;
         }
         Ok(())
     }
 
     /// A `Workgroup` variable's initializer can only be null.
-    fn clear_shared_memory(&mut self) {
+    fn clear_shared_memory(&mut self) -> Result<()> {
         let bytes = self.b.info.shared_bytes.next_multiple_of(BEST_ALIGN);
         self.b.info_mut().shared_bytes = bytes;
-        let (cursor, index) = (self.b.declare(ochre_ir::Type::WORD), self.b.local_index());
-        let start = self.b.mul(index, BEST_ALIGN);
-        self.b.set(cursor, start);
-        self.b.repeat(|b, done| {
-            let offset = b.get(cursor);
-            let past_end = b.le_u(bytes, offset);
-            b.exit_if(past_end, done);
-            let zero = b.word(0);
-            let zeros = b.tuple(&[zero; 4]);
-            b.store(
+        let index = self.b.local_index();
+        let range = [self.b.mul(index, BEST_ALIGN), self.b.word(bytes)];
+        self.count(range, self.b.info.invocations() * BEST_ALIGN, |this, offset| {
+            let zero = this.b.word(0);
+            let zeros = this.b.tuple(&[zero; 4]);
+            this.b.store(
                 Access { align: BEST_ALIGN as u8, ..Access::new(Space::Shared, BEST_ALIGN as u8) },
                 0,
                 offset,
                 zeros,
             );
-            let next = b.add(offset, b.info.invocations() * BEST_ALIGN);
-            b.set(cursor, next);
-        });
-        self.b.forget(cursor);
-        let scope = Scope::Workgroup;
-        self.b.barrier(Barrier { execution: scope, memory: scope, semantics: Semantics::all(), modes: Modes::SHARED });
+            Ok(())
+        })?;
+        self.b.synchronise(Modes::SHARED);
+        Ok(())
     }
 
     /// The pointer must be valid everywhere, so it may hold only constants and inputs.
@@ -215,14 +209,8 @@ impl Translator<'_> {
         Ok(start)
     }
 
-    fn place_shared(&mut self, variable: &Declaration) -> Result<Pointer> {
-        let (ty, used) = (self.types[variable.ty], self.b.info.shared_bytes);
-        let layout = if ty.traits.block { Layout::Explicit } else { Layout::Natural };
-        let bytes = ty.size(layout);
-        // Wide accesses want 16 bytes. Asking no more than divides the size keeps the padding below the size.
-        let align = ty.align.max(1 << (bytes | BEST_ALIGN).trailing_zeros());
-        let start = if ty.traits.block { 0 } else { used.next_multiple_of(align) };
-        let end = start.saturating_add(bytes);
+    /// Makes shared memory reach at least this far.
+    fn extend_shared(&mut self, end: u32) -> Result<()> {
         if end > limits::SHARED_BYTES {
             bail!(
                 TooLarge,
@@ -230,12 +218,27 @@ impl Translator<'_> {
                 limits::SHARED_BYTES
             );
         }
-        self.b.info_mut().shared_bytes = used.max(end);
+        self.b.info_mut().shared_bytes = self.b.info.shared_bytes.max(end);
+        Ok(())
+    }
+
+    /// Makes room after all else in shared memory, and returns its start.
+    pub(super) fn reserve_shared(&mut self, bytes: u32, align: u32) -> Result<u32> {
+        // Wide accesses want 16 bytes. Asking no more than divides the size keeps the padding below the size.
+        let start = self.b.info.shared_bytes.next_multiple_of(align.max(1 << (bytes | BEST_ALIGN).trailing_zeros()));
+        self.extend_shared(start.saturating_add(bytes)).map(|()| start)
+    }
+
+    fn place_shared(&mut self, variable: &Declaration) -> Result<Pointer> {
+        let ty = self.types[variable.ty];
+        let layout = if ty.traits.block { Layout::Explicit } else { Layout::Natural };
         let mut pointer = Pointer::new(Place::Memory(Space::Shared, self.b.word(0)), layout, variable.ty, BEST_ALIGN);
-        if !ty.traits.block {
-            self.b.info_mut().shared_variables.push(start);
-            pointer.object = self.b.info.shared_variables.len().try_into().unwrap_or(0);
+        if ty.traits.block {
+            return self.extend_shared(ty.size(layout)).map(|()| pointer);
         }
+        let start = self.reserve_shared(ty.size(layout), ty.align)?;
+        self.b.info_mut().shared_variables.push(start);
+        pointer.object = self.b.info.shared_variables.len().try_into().unwrap_or(0);
         Ok(pointer.advanced(start))
     }
 

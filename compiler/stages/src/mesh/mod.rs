@@ -12,8 +12,8 @@ use ochre_ir::abi::UserData;
 use ochre_ir::analysis::Uses;
 use ochre_ir::passes::{Pass, Rebuild, rebuild};
 use ochre_ir::{
-    Access, AccessFlags, Barrier, Builder, Hint, Input, LaneOp, Modes, Op, RasterOp, Scope, Semantics, Shader, Slot,
-    Space, Stage, StageOp, Topology, Type, Value, Variable, Varying,
+    Access, AccessFlags, Builder, Hint, Input, LaneOp, Modes, Op, RasterOp, Semantics, Shader, Slot, Space, Stage,
+    StageOp, Topology, Type, Value, Variable, Varying,
 };
 
 use self::storage::Storage;
@@ -22,7 +22,7 @@ use crate::interface::GeometryInterface;
 use crate::limits::{MAX_MESH_INVOCATIONS, MAX_MESH_OUTPUTS, MAX_SHARED_BYTES};
 use crate::link::{Linkage, is_per_primitive};
 use crate::state::State;
-use crate::task::{after_first_task, lowered_barrier, on_first, synchronise};
+use crate::task::{after_first_task, lowered_barrier, on_first};
 use crate::{Error, check, ngg, rings};
 
 /// The workgroup's x in the low half, and y in the high.
@@ -139,7 +139,7 @@ impl Mesh<'_> {
             for_each_row(b, count, length, |b, index, _| self.storage.write(b, varying, index, zero));
         }
         if !shared.is_empty() {
-            synchronise(b, Modes::SHARED);
+            b.synchronise(Modes::SHARED);
         }
     }
 
@@ -155,11 +155,10 @@ impl Mesh<'_> {
         // One wave may export a primitive whose parameters another has stored.
         let shares_ring = self.storage.in_ring && b.info.waves() > 1;
         if shares_ring {
-            let (execution, memory) = (Scope::Invocation, Scope::Device);
-            b.barrier(Barrier { execution, memory, semantics: Semantics::RELEASE, modes: Modes::BUFFER });
+            b.fence(Semantics::RELEASE);
         }
         if shares_ring || self.shared_counts.is_some() || self.storage.in_shared_memory {
-            synchronise(b, Modes::SHARED);
+            b.synchronise(Modes::SHARED);
         }
         let counts = match self.shared_counts {
             _ if info.is_nv => [b.word(info.max_vertices), self.storage.read(b, COUNT, zero).unwrap_or(zero)],

@@ -3,7 +3,7 @@
 use ochre_ir::abi::UserData;
 use ochre_ir::layout::{BUFFER_DESCRIPTOR_BYTES, IMAGE_DESCRIPTOR_BYTES, SAMPLER_DESCRIPTOR_BYTES};
 use ochre_ir::{Access, AccessFlags, Space, Value};
-use spirv::{Decoration, Dim, FunctionParameterAttribute as Attribute, Op, StorageClass};
+use spirv::{Decoration, Dim, FunctionParameterAttribute as Attribute, StorageClass};
 
 use super::pointers::{Address, SHARED_HIGH_WORD, origin};
 use super::variables::MOST_ALIGN;
@@ -34,14 +34,7 @@ impl Translator<'_> {
     /// Also returns the block's size.
     pub(super) fn lay_out_arguments(&mut self, function: Id) -> Result<(Vec<(Target, Argument)>, u32)> {
         let (mut arguments, mut end) = (Vec::new(), size_of::<LaunchHeader>() as u32);
-        let mut reader = self.module.reader.at(self.module.function(function)?.parameters);
-        while let inst = reader.inst()?
-            && inst.op != Op::Label
-        {
-            if inst.op != Op::FunctionParameter {
-                continue;
-            }
-            let (target, _) = self.target(inst)?;
+        for target in self.parameters(self.module.function(function)?)? {
             let (c_type, descriptor) = (self.c_type(target.ty), |kind, bytes| (kind, bytes, SAMPLER_DESCRIPTOR_BYTES));
             let (kind, bytes, align) = match (self.types[target.ty].kind, c_type.class) {
                 (Kind::Image(image), _) if image.dim == Dim::DimBuffer => {

@@ -1,6 +1,6 @@
 //! Copies and clears runs of bytes.
 
-use ochre_ir::{Hint, Value};
+use ochre_ir::Value;
 use spirv::Op;
 
 use super::memory::{Runs, runs};
@@ -16,30 +16,6 @@ const CHUNK_BYTES: u32 = 16;
 const MOST_UNROLLED_BYTES: u32 = 1024;
 
 impl Translator<'_> {
-    /// Emits a loop over an unsigned Word or Pair.
-    pub(super) fn count(
-        &mut self,
-        [start, end]: [Value; 2],
-        step: u32,
-        body: impl FnOnce(&mut Self, Value) -> Result<()>,
-    ) -> Result<()> {
-        let ty = self.b.ty(start);
-        let counter = self.b.declare(ty);
-        self.b.set(counter, start);
-        let done = self.b.begin_block();
-        self.b.begin_loop(Hint::None);
-        let index = self.b.get(counter);
-        let is_past = self.b.le_u(end, index);
-        self.b.exit_if(is_past, done);
-        body(self, index)?;
-        let next = self.int_formula(index, |index| index + i64::from(step));
-        self.b.set(counter, next);
-        self.b.end();
-        self.b.end();
-        self.b.forget(counter);
-        Ok(())
-    }
-
     /// Moves the piece with this index, of those of `bytes` each, without a loop. No source means zeros.
     pub(super) fn move_piece(
         &mut self,

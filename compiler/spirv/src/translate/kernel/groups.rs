@@ -1,6 +1,6 @@
 //! Work-group and sub-group functions. Each wave does its part as a subgroup, and the waves meet in shared memory.
 
-use ochre_ir::{Barrier, FloatOp, Hint, Input, IntOp, Modes, Scope, Semantics, Value};
+use ochre_ir::{FloatOp, Hint, Input, IntOp, Modes, Scope, Value};
 use spirv::{GroupOperation, Op};
 
 use super::pointers::{Address, Region, SHARED_HIGH_WORD, origin};
@@ -35,7 +35,7 @@ fn in_subgroup(op: Op) -> Op {
 impl Translator<'_> {
     pub(super) fn group_instruction(&mut self, inst: Inst) -> Result<()> {
         if inst.op == Op::GroupWaitEvents {
-            self.meet(Modes::SHARED | Modes::BUFFER);
+            self.b.synchronise(Modes::SHARED | Modes::BUFFER);
             return Ok(());
         }
         let (target, operands) = self.target(inst)?;
@@ -47,11 +47,6 @@ impl Translator<'_> {
             (op, Scope::Subgroup) if op != Op::GroupAsyncCopy => self.subgroup(Inst { op: in_subgroup(op), ..inst }),
             _ => bail!(Unsupported, "this instruction with {scope:?} scope"),
         }
-    }
-
-    fn meet(&mut self, modes: Modes) {
-        let scope = Scope::Workgroup;
-        self.b.barrier(Barrier { execution: scope, memory: scope, semantics: Semantics::all(), modes });
     }
 
     fn cell(&mut self, wave: Value) -> Result<Address> {
@@ -71,14 +66,14 @@ impl Translator<'_> {
         self.b.begin_if(condition, Hint::None);
         self.write_value(own, value)?;
         self.b.end();
-        self.meet(Modes::SHARED);
+        self.b.synchronise(Modes::SHARED);
         let mut values = Vec::new();
         for index in 0..count {
             let index = self.b.word(index);
             let read = self.cell(index).and_then(|cell| self.read_value(cell, value.ty))?;
             values.push(self.slots[read.start as usize]);
         }
-        self.meet(Modes::SHARED);
+        self.b.synchronise(Modes::SHARED);
         Ok(values)
     }
 

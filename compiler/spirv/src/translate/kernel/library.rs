@@ -42,7 +42,7 @@ fn in_any_format(function: Function) -> Option<Floats> {
         maxmag => |[x, y, _]| exact::maxmag(x, y),
         minmag => |[x, y, _]| exact::minmag(x, y),
         nextafter => |[x, y, _]| exact::nextafter(x, y),
-        step => |[edge, x, _]| x.like(0.0).when(x.less(edge), 1.0),
+        step => |[edge, x, _]| elementary::step(edge, x),
         _ => return None,
     })
 }

@@ -59,7 +59,7 @@ impl Translator<'_> {
             let parts = (0..self.types.part_count(ty)).rev();
             match (self.vector_shape(ty), self.types[ty].kind) {
                 (Some(shape), _) => leaves.push(Leaf { offset, ty, shape: shape.of(in_memory(shape.scalar)) }),
-                (_, Kind::Pointer { .. }) => leaves.push(Leaf { offset, ty, shape: Scalar::Int(64).times(1) }),
+                (_, Kind::Pointer { .. }) => leaves.push(Leaf { offset, ty, shape: Shape::LONG }),
                 (_, Kind::Array { element, .. }) => {
                     pending.extend(parts.map(|index| (element, offset + index * self.c_type(element).bytes)));
                 }

@@ -28,7 +28,7 @@ use self::frame::Frame;
 use self::survey::Survey;
 use self::types::CTypes;
 use super::Translator;
-use super::values::{Meaning, Operand};
+
 use crate::error::{Result, bail};
 use crate::math::Real;
 use crate::math::precise::{self, STRICT, exact};
@@ -39,8 +39,6 @@ use crate::signature::{Globals, Signature};
 use crate::types::Shape;
 
 const DEFAULT_WORKGROUP: [u32; 3] = [64, 1, 1];
-/// Ids past the module's bound, which name the operands of an instruction that is passed on in other terms.
-const SPARE_IDS: usize = 3;
 
 /// Empty in a Vulkan shader.
 #[derive(Default)]
@@ -76,7 +74,7 @@ pub fn signature(module: &Module, options: &Options) -> Result<Signature> {
 fn prepare<'a>(module: &'a Module, options: &'a Options) -> Result<(Translator<'a>, &'a Entry<'a>)> {
     let entry = module.entry(options.entry_point, options.stage)?;
     let mut translator = Translator::new(module, options, entry, 64);
-    translator.meanings.resize(module.bound() + SPARE_IDS, Meaning::None);
+
     translator.kernel.survey = Survey::of(module, entry.function)?;
     translator.float_defaults.require(STRICT);
     let info = translator.b.info_mut();
@@ -98,9 +96,7 @@ impl Translator<'_> {
             // Only `mad` and `fma` are ever fused.
             (ExecutionMode::ContractionOff | ExecutionMode::VecTypeHint, _) => {}
             (ExecutionMode::LocalSizeHint, &[x, y, z]) => self.kernel.size_hint = Some([x, y, z]),
-            (ExecutionMode::LocalSizeHintId, &[x, y, z]) => {
-                self.kernel.size_hint = Some([self.literal(x)?, self.literal(y)?, self.literal(z)?]);
-            }
+            (ExecutionMode::LocalSizeHintId, _) => self.kernel.size_hint = Some(self.extent(operands)?),
             (ExecutionMode::SubgroupSize, &[size @ (32 | 64)]) => self.kernel.subgroup_size = Some(size),
             (ExecutionMode::SubgroupSize, &[size]) => bail!(Unsupported, "subgroups of {size}; they hold 32 or 64"),
             _ => bail!(Unsupported, "the {mode:?} execution mode, in a kernel"),
@@ -182,17 +178,6 @@ impl Translator<'_> {
             Op::Ordered => self.float_test(target, operands, |[a, b]| a.compare(FloatCmp::Ordered, b)),
             _ => self.float_test(target, operands, |[a, b]| a.compare(FloatCmp::Unordered, b)),
         }
-    }
-
-    /// Gives one of the [`SPARE_IDS`] a meaning.
-    fn spare(&mut self, which: usize, meaning: Meaning) -> Id {
-        let id = self.module.bound() + which;
-        self.meanings[id] = meaning;
-        id as Id
-    }
-
-    fn spare_value(&mut self, which: usize, value: Operand) -> Id {
-        self.spare(which, Meaning::Value(value, self.dominance.current()))
     }
 
     /// For a scalar, or a vector of up to four components that are not f16.

@@ -10,7 +10,7 @@ use spirv::{MemorySemantics, Op, StorageClass};
 
 use crate::error::{Result, bail, ensure};
 use crate::few::Few;
-use crate::math::{self, Int};
+use crate::math::Int;
 use crate::reader::{Id, Inst};
 use crate::translate::Translator;
 use crate::translate::values::Target;
@@ -175,20 +175,12 @@ impl Translator<'_> {
         let (target, operands) = self.target(inst)?;
         let [first, second] = operands.first()?;
         let ((a, pointee), (b, _)) = (self.address(first)?, self.address(second)?);
-        let (shape, stride) = (self.shape(target.ty)?.scalar.times(1), self.c_type(pointee).bytes.max(1));
-        let (result, shape) = match inst.op {
-            Op::PtrEqual => (self.b.equal(a.value, b.value), Shape::BOOL),
-            Op::PtrNotEqual => (self.b.unequal(a.value, b.value), Shape::BOOL),
-            _ => {
-                let bits = shape.int_bits()?;
-                self.b.float_flags = ochre_ir::Flags::EXACT;
-                let distance = |a: Int<'_>| {
-                    (a - a.with(b.value)).quotient(a.like(stride.into()), true).resize(64, bits, true).value
-                };
-                (math::with(&mut self.b, |e| distance(Int::new(e, a.value))), shape)
-            }
+        let result = match inst.op {
+            Op::PtrEqual => self.b.equal(a.value, b.value),
+            Op::PtrNotEqual => self.b.unequal(a.value, b.value),
+            _ => return self.define_distance(target, [a.value, b.value], self.c_type(pointee).bytes.max(1)),
         };
-        self.define_components(target, Few::one(result), shape)
+        self.define_components(target, Few::one(result), Shape::BOOL)
     }
 
     /// Only an explicit cast changes the address: to null, if it lies elsewhere.
@@ -219,7 +211,6 @@ impl Translator<'_> {
 
     /// A bit cast, or a conversion between a pointer and an integer.
     pub(super) fn reinterpret(&mut self, inst: Inst) -> Result<()> {
-        const ADDRESS: Shape = Scalar::Int(64).times(1);
         let (target, operands) = self.target(inst)?;
         let [source] = operands.first()?;
         let operand = self.operand(source)?;
@@ -229,7 +220,7 @@ impl Translator<'_> {
                 let (address, _) = self.address(source)?;
                 self.expose(address.origin, class);
                 if inst.op == Op::Bitcast {
-                    return self.define_recast(target, &[address.value], ADDRESS);
+                    return self.define_recast(target, &[address.value], Shape::LONG);
                 }
                 let bits = self.shape(target.ty)?.int_bits()?;
                 let number = self.int_formula(address.value, |value| value.resize(64, bits, false));
@@ -238,7 +229,7 @@ impl Translator<'_> {
             [None, Some(class)] => {
                 let (components, shape) = self.vector(source)?;
                 let value = if inst.op == Op::Bitcast {
-                    self.recast(&components, shape, ADDRESS)?[0]
+                    self.recast(&components, shape, Shape::LONG)?[0]
                 } else {
                     let bits = shape.int_bits()?;
                     self.int_formula(components[0], |number| number.resize(bits, 64, false))

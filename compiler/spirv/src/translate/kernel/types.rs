@@ -108,7 +108,7 @@ impl Translator<'_> {
             (Some(shape), _) => CType::of_numbers(shape),
             (_, Kind::Pointer { .. }) => {
                 let class = Some(enumerant!(StorageClass, inst.first::<2>()?[1])?);
-                CType { class, holds_pointers: true, ..CType::of_numbers(Scalar::Int(64).times(1)) }
+                CType { class, holds_pointers: true, ..CType::of_numbers(Shape::LONG) }
             }
             (_, Kind::Array { element, length: Some(length) }) if inst.op == Op::TypeVector => {
                 let shape = self.shape(element)?.scalar.times(length as u8);

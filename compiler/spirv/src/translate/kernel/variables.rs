@@ -12,10 +12,10 @@ use super::pointers::{Address, PRIVATE_HIGH_WORD, SHARED_HIGH_WORD, origin};
 use super::survey::Facts;
 use crate::error::{Result, bail, ensure};
 use crate::limits;
-use crate::reader::{Id, Inst, enumerant};
+use crate::reader::{Id, Inst};
 use crate::signature::LaunchHeader;
 use crate::translate::Translator;
-use crate::translate::pointers::{BEST_ALIGN, Place, Pointer};
+use crate::translate::pointers::{Place, Pointer};
 use crate::translate::values::{Operand, Target};
 use crate::types::{Kind, Layout, TypeId};
 
@@ -37,7 +37,7 @@ impl Translator<'_> {
             let declared = match inst.op {
                 Op::Variable => self.declare_program_variable(inst),
                 Op::ConstantSampler => self.declare_sampler(inst),
-                Op::SpecConstantOp => self.declare_expression(inst),
+
                 // It can only be an initializer, which needs no value.
                 Op::ConstantNull
                     if self.target(inst).is_ok_and(|(it, _)| self.types[it.ty].slots() > limits::VALUE_SCALARS) =>
@@ -52,13 +52,13 @@ impl Translator<'_> {
         Ok(())
     }
 
-    fn declare_expression(&mut self, inst: Inst) -> Result<()> {
-        let ([ty, id, op], rest) = inst.split()?;
-        let op = enumerant!(Op, op)?;
+    /// Takes the operation of an `OpSpecConstantOp`, which in a kernel may also work on pointers.
+    pub(in crate::translate) fn declare_expression(&mut self, inst: Inst) -> Result<()> {
+        let op = inst.op;
         let is_allowed =
             (Op::AccessChain..=Op::InBoundsPtrAccessChain).contains(&op) || (Op::VectorShuffle..=Op::Not).contains(&op);
         ensure!(is_allowed && !(Op::SampledImage..=Op::ImageQuerySamples).contains(&op), "Op{op:?} is not a constant");
-        self.compute_in_kernel(Inst { op, operands: &[&[ty, id], rest].concat(), ..inst })
+        self.compute_in_kernel(inst)
     }
 
     pub(super) fn alignment_of(&self, id: Id, ty: TypeId) -> u32 {
@@ -96,17 +96,6 @@ impl Translator<'_> {
         };
         let address = self.fixed_address(value, origin, align);
         self.define_address(target, address)
-    }
-
-    pub(super) fn reserve_shared(&mut self, bytes: u32, align: u32) -> Result<u32> {
-        // Wide accesses want 16 bytes. Asking no more than divides the size keeps the padding below the size.
-        let start = self.b.info.shared_bytes.next_multiple_of(align.max(1 << (bytes | BEST_ALIGN).trailing_zeros()));
-        let end = start.saturating_add(bytes);
-        if end > limits::SHARED_BYTES {
-            bail!(TooLarge, "its local variables take at least {end} bytes, and the limit is {}", limits::SHARED_BYTES);
-        }
-        self.b.info_mut().shared_bytes = end;
-        Ok(start)
     }
 
     fn globals_address(&mut self) -> Value {

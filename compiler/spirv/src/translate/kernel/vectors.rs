@@ -4,12 +4,11 @@ use ochre_ir::{IntOp, Value};
 use smallvec::SmallVec;
 use spirv::Op;
 
-use super::SPARE_IDS;
 use crate::error::{Result, ensure, error};
 use crate::few::Few;
 use crate::reader::{Id, Inst};
 use crate::translate::Translator;
-use crate::translate::values::{Meaning, Operand, Target};
+use crate::translate::values::{Meaning, Operand, SPARE_IDS, Target};
 use crate::types::{Scalar, Shape, TypeId};
 
 pub type Components = SmallVec<[Value; 16]>;
@@ -96,14 +95,6 @@ impl Translator<'_> {
         self.define_vector(target, &results, shape.scalar)
     }
 
-    /// An index that is out of range gives some component.
-    pub(super) fn choose(&mut self, components: &[Value], index: Value) -> Value {
-        (1..).zip(&components[1..]).fold(components[0], |chosen, (position, &component)| {
-            let is_this = self.b.equal(index, position);
-            self.b.select(is_this, component, chosen)
-        })
-    }
-
     /// The components of all these vectors, which have one kind of scalar.
     pub(super) fn concatenate(&mut self, ids: &[Id]) -> Result<(Components, Scalar)> {
         let (first, rest) = ids.split_first().ok_or_else(|| error!(Invalid, "an operand is missing"))?;
@@ -139,10 +130,7 @@ impl Translator<'_> {
             Op::VectorInsertDynamic => {
                 let index = self.word(operands.first::<3>()?[2], false)?;
                 let new = components.pop().expect("there are two operands");
-                for (position, component) in (0..).zip(&mut components) {
-                    let is_this = self.b.equal(index, position);
-                    *component = self.b.select(is_this, new, *component);
-                }
+                self.replace(&mut components, index, new);
             }
             Op::Any | Op::All => {
                 ensure!(scalar == Scalar::Bool, "the operand is not of Booleans");
