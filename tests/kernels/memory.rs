@@ -214,6 +214,27 @@ fn copies_move_exactly_their_bytes() -> Result<()> {
     Ok(())
 }
 
+/// This is how llvm-spirv writes a `memset`.
+#[test]
+fn a_copy_from_zeros_takes_no_scratch_unless_they_can_change() -> Result<()> {
+    const ROW: usize = 1100;
+    let mut device = Device::open()?;
+    for (change, first) in [("", 0), ("OpStore %zeros %i8_9", 9)] {
+        let body = format!(
+            "%buffer = OpVariable %private_row Function %null %zeros = OpBitcast %private_i8 %buffer {change}
+            %to = OpPtrAccessChain %global_i8 %out %id %i32_0 OpCopyMemorySized %to %zeros %i64_1099"
+        );
+        let declarations = "%row = OpTypeArray %i8 %i32_1100\n%null = OpConstantNull %row";
+        let kernel =
+            Source { declarations, parameters: "out:global_row", body: &body, ..Source::default() }.compile()?;
+        assert_eq!(kernel.binary.scratch_bytes_per_wave == 0, change.is_empty());
+        let out = device.upload(&vec![7u8; 64 * ROW])?;
+        device.run(&kernel, Grid::of(1), &[Argument::Buffer(&out)])?;
+        assert_eq!(contents::<u8>(&out, 64 * ROW), [&[first][..], &[0; ROW - 2], &[7]].concat().repeat(64));
+    }
+    Ok(())
+}
+
 #[test]
 fn a_workgroup_of_several_waves_reduces_scans_and_broadcasts() -> Result<()> {
     let body =

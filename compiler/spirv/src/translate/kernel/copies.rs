@@ -5,6 +5,7 @@ use spirv::Op;
 
 use super::memory::{Runs, runs};
 use super::pointers::Address;
+use super::survey::Facts;
 use crate::error::Result;
 use crate::reader::{Id, Inst};
 use crate::translate::Translator;
@@ -58,7 +59,7 @@ impl Translator<'_> {
         } else {
             self.b.pair(self.c_type(pointee).bytes, 0)
         };
-        self.copy_bytes(to, Some(from), bytes)
+        self.copy_bytes(to, (!self.kernel.survey.has(source, Facts::ZEROS)).then_some(from), bytes)
     }
 
     /// An unsigned integer of any width, as a Pair.

@@ -1,5 +1,6 @@
 //! One sweep over the functions that a kernel calls, for what the walk must know beforehand.
 
+use hashbrown::{HashMap, HashSet};
 use spirv::Op;
 
 use crate::error::{Result, bail};
@@ -21,6 +22,8 @@ bitflags::bitflags! {
         const POINTS = 1 << 5;
         /// It is a variable whose initializer points, or something that such an initializer reaches.
         const LINKED = 1 << 6;
+/// It points to a private variable that starts as zeros and is only copied from, as llvm-spirv writes a `memset`.
+const ZEROS = 1 << 7;
     }
 }
 
@@ -46,6 +49,38 @@ fn mentions<'a>(inst: Inst<'a>) -> &'a [Id] {
     inst.operands.get(range.start..range.end.min(inst.operands.len())).unwrap_or_default()
 }
 
+/// Follows the variables of one function that start as zeros.
+#[derive(Default)]
+struct Zeros {
+    /// Each such variable and each cast of it, with the variable.
+    roots: HashMap<Id, Id>,
+    /// What is used in any way that might lead to a write.
+    disturbed: Vec<Id>,
+}
+
+impl Zeros {
+    fn note(&mut self, survey: &Survey, inst: Inst) {
+        match (inst.op, inst.operands) {
+            (Op::Variable, &[_, id, _, value]) if survey.has(value, Facts::NULL) => _ = self.roots.insert(id, id),
+            _ if self.roots.is_empty() => {}
+            (Op::Bitcast, &[_, id, source]) if let Some(&root) = self.roots.get(&source) => {
+                _ = self.roots.insert(id, root)
+            }
+            (Op::CopyMemory | Op::CopyMemorySized, &[destination, ..]) => self.disturbed.push(destination),
+            (Op::Store, &[pointer, value, ..]) => self.disturbed.extend([pointer, value]),
+            _ => self.disturbed.extend(mentions(inst)),
+        }
+    }
+
+    /// A phi may name a cast before it is made, so this waits for the function's end.
+    fn settle(self, survey: &mut Survey) {
+        let changing: HashSet<Id> = self.disturbed.iter().filter_map(|id| self.roots.get(id).copied()).collect();
+        for (&id, _) in self.roots.iter().filter(|(_, root)| !changing.contains(*root)) {
+            survey.add(id, Facts::ZEROS);
+        }
+    }
+}
+
 impl Survey {
     pub fn of(module: &Module, entry: Id) -> Result<Self> {
         let mut survey = Self(vec![Facts::empty(); module.bound()]);
@@ -55,11 +90,12 @@ impl Survey {
             if let Some(name) = module.imported_name(id) {
                 bail!(Unsupported, "a call to {name:?}, which the module imports; link it in first");
             }
-            let mut reader = module.reader.at(module.function(id)?.parameters);
+            let (mut reader, mut zeros) = (module.reader.at(module.function(id)?.parameters), Zeros::default());
             while let inst = reader.inst()?
                 && inst.op != Op::FunctionEnd
             {
                 survey.note_width(inst);
+                zeros.note(&survey, inst);
                 if let (Op::Load, &[_, _, pointer, ..]) | (Op::Store, &[pointer, ..]) = (inst.op, inst.operands) {
                     survey.add(pointer, Facts::USED);
                 }
@@ -69,6 +105,7 @@ impl Survey {
                     survey.add(id, Facts::USED | Facts::ADDRESSED);
                 }
             }
+            zeros.settle(&mut survey);
         }
         for &inst in module.declarations.iter().rev() {
             for (own, passed_on) in [(Facts::USED, Facts::USED | Facts::ADDRESSED), (Facts::LINKED, Facts::LINKED)] {
