@@ -55,6 +55,11 @@ impl Module<'_> {
         Ok(())
     }
 
+    /// Those of every id.
+    pub fn all_decorations(&self) -> &[Decoration] {
+        &self.decorations
+    }
+
     /// Those of an id and of its members.
     #[inline]
     pub fn decorations_with_members(&self, id: Id) -> impl Iterator<Item = Decoration> {

@@ -176,6 +176,9 @@ impl Translator<'_> {
             }
             _ => bail!(Invalid, "%{id} points to {class:?} storage, but not into a known variable"),
         };
+        if class != StorageClass::PhysicalStorageBuffer {
+            pointer.flags |= self.strictest_flags();
+        }
         pointer.flags |= self.decorated_flags(id);
         Ok(pointer)
     }

@@ -29,6 +29,8 @@ pub struct Storage {
     /// Where each constant lies in the shader's data.
     tables: HashMap<Id, Option<u32>>,
     pub derived: DerivedLayout,
+    /// See [`Translator::strictest_flags`].
+    strictest: Option<AccessFlags>,
 }
 
 impl Storage {
@@ -66,6 +68,14 @@ impl Translator<'_> {
         let (class, ty) = self.pointer_type(target.ty)?;
         ensure!(operands.first()? == [class as u32], "the variable's storage class is not its type's");
         Ok(Declaration { target, class, ty, initializer: operands.operands.get(1).copied() })
+    }
+
+    /// What any variable or member asks of its accesses. A pointer that was a value may point into any of them.
+    pub(super) fn strictest_flags(&mut self) -> AccessFlags {
+        *self.storage.strictest.get_or_insert_with(|| {
+            let asked: AccessFlags = self.module.all_decorations().iter().map(|it| access_flags(it.kind)).collect();
+            asked & (AccessFlags::COHERENT | AccessFlags::VOLATILE)
+        })
     }
 
     /// Places the variables that need code at the start. The rest wait for their first use, so that those of other

@@ -122,3 +122,18 @@ fn a_physical_pointer_moves_by_all_64_bits_of_an_element() {
     let shader = translate(&Source { header, declarations, ..body(text) }.words()).unwrap();
     assert_eq!(stored_constants(&shader), [Some(4)]);
 }
+
+#[test]
+fn a_chosen_pointer_keeps_what_its_variable_asks() {
+    let text = "%other = OpAccessChain %word_ptr %out %0 %1  %is_first = OpIEqual %bool %x %0
+        %chosen = OpSelect %word_ptr %is_first %other %slot  OpStore %chosen %x";
+    let (coherent, volatile) = (AccessFlags::COHERENT, AccessFlags::VOLATILE);
+    for (header, asked) in [
+        ("", AccessFlags::empty()),
+        ("OpDecorate %out Coherent", coherent),
+        ("OpDecorate %out Volatile", coherent | volatile),
+    ] {
+        let shader = translate(&Source { header, ..body(text) }.words()).unwrap();
+        assert_eq!(count(&shader, |op| matches!(op, Op::Store(it) if it.flags & (coherent | volatile) == asked)), 1);
+    }
+}
