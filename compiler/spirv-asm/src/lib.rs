@@ -45,7 +45,8 @@ pub fn assemble(text: &str) -> Result<Vec<u32>, Error> {
 }
 
 fn version(text: &str) -> u32 {
-    let stated = text.lines().find_map(|line| line.trim().strip_prefix("; Version: 1.")?.parse::<u8>().ok());
+    let stated =
+        text.split(['\n', '\r']).find_map(|line| line.trim().strip_prefix("; Version: 1.")?.parse::<u8>().ok());
     1 << 16 | u32::from(stated.unwrap_or(6)) << 8
 }
 
@@ -167,6 +168,16 @@ mod tests {
             assemble("; Version: 1.3\n%a = OpTypeVoid").unwrap(),
             [MAGIC_NUMBER, 0x1_0300, 0, 2, 0, 0x2_0013, 1]
         );
+    }
+
+    #[test]
+    fn lines_may_end_in_any_way() {
+        let text = "; A comment\n; Version: 1.3\n%a = OpTypeVoid\n";
+        for text in [text.to_owned(), format!("{text}OpTypeVoid")] {
+            for end in ["\r\n", "\r"] {
+                assert_eq!(assemble(&text.replace('\n', end)), assemble(&text));
+            }
+        }
     }
 
     #[test]

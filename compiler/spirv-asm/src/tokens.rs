@@ -11,7 +11,7 @@ pub fn split(text: &str) -> Result<Vec<Token<'_>>, Error> {
     let (mut tokens, mut rest, mut line) = (Vec::new(), text, 1);
     while let Some(first) = rest.chars().next() {
         let length = match first {
-            ';' => rest.find('\n').unwrap_or(rest.len()),
+            ';' => rest.find(['\n', '\r']).unwrap_or(rest.len()),
             '"' => string_length(rest).ok_or_else(|| Error { line, cause: "a string has no end".into() })?,
             _ if first.is_whitespace() || first == '=' => first.len_utf8(),
             _ => rest.find(|c: char| c.is_whitespace() || c == ';' || c == '=').unwrap_or(rest.len()),
@@ -20,7 +20,7 @@ pub fn split(text: &str) -> Result<Vec<Token<'_>>, Error> {
         if first != ';' && !first.is_whitespace() {
             tokens.push(Token { text, line });
         }
-        line += text.matches('\n').count();
+        line += text.matches('\n').count() + usize::from(first == '\r' && !after.starts_with('\n'));
         rest = after;
     }
     Ok(tokens)
