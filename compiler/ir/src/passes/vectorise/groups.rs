@@ -128,6 +128,7 @@ impl Planner<'_> {
             match (group.is_store, is_store) {
                 _ if !group.access.may_overlap(access) => false,
                 _ if access.is_volatile() || group.access.space != access.space => group.is_store || is_store || alone,
+                // Even a store beside them ends a group of loads. Letting them pass it gains nothing in real shaders.
                 (false, _) => is_store,
                 (true, _) if group.place != place || group.atoms.len() > MAX_STORE_ATOMS => true,
                 // An atom of the same size and place is simply overwritten.
