@@ -2,6 +2,7 @@
 
 use bytemuck::{Pod, Zeroable};
 use ochre_hw::Layout;
+use ochre_hw::address::base_registers;
 use ochre_hw::amdgpu::ip;
 use ochre_hw::descriptor::{BoundsCheck, BufferDescriptor};
 use ochre_hw::isa::{self, ExportTarget, Flat, Inst, LdsDir, Opcode as Op, Operand, Salu, Sgpr, Valu, Vgpr};
@@ -76,7 +77,6 @@ fn prepare(device: &mut Device, vertices: &[Vertex]) -> (Vec<u32>, Buffer) {
     }
     let mut set =
         |first: Reg, values: &[u32]| stream.extend(pm4::set_registers(first, values.len()).iter().chain(values));
-    let split = |address: u64| [(address >> 8) as u32, (address >> 40) as u32 & 0xff];
     let (half, last, corner) = ((SIZE as f32 / 2.0).to_bits(), SIZE as u32 - 1, SIZE as u32 * 0x1_0001);
     let ring_descriptor = BufferDescriptor {
         stride: 16,
@@ -85,8 +85,8 @@ fn prepare(device: &mut Device, vertices: &[Vertex]) -> (Vec<u32>, Buffer) {
         bounds_check: BoundsCheck::DISABLED,
         ..BufferDescriptor::raw(ring, !0)
     };
-    set(SpiShaderPgmLoEs::REG, &split(vertex_shader));
-    set(SpiShaderPgmLoPs::REG, &split(pixel_shader));
+    set(SpiShaderPgmLoEs::REG, &base_registers(vertex_shader));
+    set(SpiShaderPgmLoPs::REG, &base_registers(pixel_shader));
     set(SpiShaderUserDataGs::REG, &[input as u32, (input >> 32) as u32]);
     set(SpiShaderUserDataGs::at(4), &ring_descriptor.pack());
     set(SpiAttributeRingBase::REG, &[(ring >> 16) as u32]);
@@ -101,8 +101,8 @@ fn prepare(device: &mut Device, vertices: &[Vertex]) -> (Vec<u32>, Buffer) {
         (DbZReadBase::REG, DbZReadBaseHi::REG, depth),
         (DbZWriteBase::REG, DbZWriteBaseHi::REG, depth),
     ] {
-        set(low, &split(address)[..1]);
-        set(high, &split(address)[1..]);
+        set(low, &base_registers(address)[..1]);
+        set(high, &base_registers(address)[1..]);
     }
     macro_rules! set {
         ($($register:ident { $($field:ident: $value:expr),* })*) => {$(

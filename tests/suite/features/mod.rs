@@ -4,7 +4,7 @@ mod atomics;
 pub mod binaries;
 mod blending;
 mod commands;
-pub mod compute;
+mod compute;
 mod descriptors;
 pub mod drawing;
 mod fences;
