@@ -17,12 +17,17 @@ impl Server {
     fn start(command: &mut Command) -> Result<Self> {
         Ok(Self(command.spawn().with_context(|| format!("cannot start {}", command.get_program().display()))?))
     }
+
+    fn signal(&self, signal: i32) {
+        unsafe { libc::kill(self.0.id() as i32, signal) };
+    }
 }
 
 impl Drop for Server {
     fn drop(&mut self) {
         // Unlike `Child::kill`, this lets it remove its socket.
-        unsafe { libc::kill(self.0.id() as i32, libc::SIGTERM) };
+        self.signal(libc::SIGTERM);
+        self.signal(libc::SIGCONT);
         let _ = self.0.wait();
     }
 }

@@ -20,7 +20,7 @@ use wayland_protocols::xdg::shell::client::{xdg_toplevel::XdgToplevel, xdg_wm_ba
 
 use super::{Server, eventually};
 use crate::suite::present::{SWAPCHAINS, Surface, Swapchain, noise};
-use crate::support::Uses;
+use crate::support::{Uses, in_child};
 
 const SCREEN: [u32; 2] = [96, 64];
 const SOCKET: &str = "wayland";
@@ -175,6 +175,23 @@ fn a_window_takes_the_size_of_its_newest_swapchain() -> Result<()> {
     new.show(Family::Graphics, &noise(smaller, 2))?;
     // Over black, premultiplied colours stay as they are.
     desktop.shows(smaller, &noise(smaller, 2))
+}
+
+#[test]
+fn frames_do_not_pile_up_while_the_compositor_is_stopped() -> Result<()> {
+    let body = || {
+        let (desktop, gpu) = (Desktop::new("stop")?, gpu()?);
+        let (surface, server) = (desktop.surface(&gpu)?, desktop.server.as_ref().context("Weston runs")?);
+        let swapchain = Swapchain::new(&gpu, surface.describe(SCREEN)?.present_mode(vk::PresentModeKHR::MAILBOX))?;
+        server.signal(libc::SIGSTOP);
+        (0..6).try_for_each(|frame| swapchain.show(Family::Graphics, &noise(SCREEN, frame)))?;
+        let files = fs::read_dir("/proc/self/fd")?.flatten().filter_map(|entry| fs::read_link(entry.path()).ok());
+        assert_eq!(files.filter(|file| file.to_string_lossy().contains("ochre-frame")).count(), 4);
+        server.signal(libc::SIGCONT);
+        swapchain.show(Family::Graphics, &noise(SCREEN, 6))?;
+        desktop.shows(SCREEN, &noise(SCREEN, 6))
+    };
+    in_child(&[], body, |_| {})
 }
 
 #[test]

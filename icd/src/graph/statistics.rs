@@ -2,6 +2,7 @@
 //! destroyed. The simulator cannot do that itself: it sees only dispatches.
 
 use bytemuck::Zeroable;
+use ochre_hw::word_list::WordList;
 use ochre_nodes::{Graph, abi};
 use ochre_winsys::Block;
 
@@ -18,8 +19,9 @@ fn blank(graph: &Graph) -> Vec<abi::Statistics> {
 
 impl Statistics {
     pub fn if_asked(device: &Device, graph: &Graph) -> Result<Option<Self>> {
-        let words = ochre_hw::environment::variable("OCHRE_SIM");
-        let is_asked = words.to_string_lossy().split([',', ' ', '\t']).any(|word| word.eq_ignore_ascii_case("stats"));
+        // The simulator complains of unknown words, so this does not.
+        let list = WordList { variable: "OCHRE_SIM", words: &[("stats", "")] };
+        let is_asked = list.parse(&ochre_hw::environment::variable(list.variable).to_string_lossy()).has("stats");
         let totals = (is_asked && !graph.queues().is_empty()).then(|| device.heaps.watched.upload(&blank(graph)));
         Ok(totals.transpose()?.map(Self))
     }

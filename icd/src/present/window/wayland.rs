@@ -27,7 +27,7 @@ use crate::Result;
 
 type WlResult<T = ()> = std::result::Result<T, Box<dyn Error>>;
 
-/// With this many in the compositor's hands, a picture waits for one to come back.
+/// With this many in the compositor's hands, a picture waits for one to come back, and is dropped if none does.
 const PLENTY_OF_BUFFERS: usize = 4;
 
 pub struct Surface {
@@ -94,6 +94,12 @@ struct State {
     refresh: Option<WlCallback>,
 }
 
+impl State {
+    fn has_room(&self) -> bool {
+        self.buffers.iter().filter(|buffer| buffer.is_busy).count() < PLENTY_OF_BUFFERS
+    }
+}
+
 struct Buffer {
     proxy: WlBuffer,
     file: File,
@@ -136,7 +142,10 @@ impl WaylandOutput {
     }
 
     fn commit(&mut self, picture: &Picture, mode: Mode) -> WlResult {
-        self.wait_until(|state| state.buffers.iter().filter(|buffer| buffer.is_busy).count() < PLENTY_OF_BUFFERS)?;
+        self.wait_until(State::has_room)?;
+        if !self.state.has_room() {
+            return Ok(());
+        }
         self.state.buffers.retain(|buffer| buffer.is_busy || buffer.shape == picture.shape);
         let mut buffer = match self.state.buffers.iter().position(|buffer| !buffer.is_busy) {
             Some(index) => self.state.buffers.swap_remove(index),
@@ -149,8 +158,9 @@ impl WaylandOutput {
         self.surface.damage(0, 0, i32::MAX, i32::MAX);
         self.state.refresh = (mode == Mode::FIFO).then(|| self.surface.frame(&self.queue.handle(), ()));
         self.surface.commit();
-        while would_block(self.connection.flush())? {
-            wait_for_socket(self.connection.as_fd(), libc::POLLOUT, PATIENCE);
+        // What a stalled compositor does not take goes with a later flush.
+        while would_block(self.connection.flush())? && wait_for_socket(self.connection.as_fd(), libc::POLLOUT, PATIENCE)
+        {
         }
         Ok(())
     }
