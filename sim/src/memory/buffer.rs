@@ -38,13 +38,19 @@ impl Buffer {
     /// Makes `info.size` bytes of zeros. Pages cost nothing until they are touched.
     pub fn new(info: GemCreate) -> io::Result<Self> {
         // SAFETY: the name is a C string.
-        let fd = unsafe { libc::memfd_create(c"ochre-sim buffer".as_ptr(), libc::MFD_CLOEXEC) };
+        let fd =
+            unsafe { libc::memfd_create(c"ochre-sim buffer".as_ptr(), libc::MFD_CLOEXEC | libc::MFD_ALLOW_SEALING) };
         if fd < 0 {
             return Err(io::Error::last_os_error());
         }
         // SAFETY: the descriptor is new, so nothing else owns it.
         let file = unsafe { File::from_raw_fd(fd) };
         file.set_len(info.size)?;
+        // Like a dma-buf, it keeps its size when it is passed on. A mapping past its end would raise SIGBUS.
+        // SAFETY: the descriptor is open.
+        if unsafe { libc::fcntl(fd, libc::F_ADD_SEALS, libc::F_SEAL_SHRINK) } < 0 {
+            return Err(io::Error::last_os_error());
+        }
         Self::from_file(file, info)
     }
 
@@ -105,5 +111,16 @@ impl Drop for Buffer {
             // SAFETY: `from_file` made this mapping, and every user of it holds the buffer.
             unsafe { libc::munmap(self.host().cast(), self.size() as usize) };
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn its_file_cannot_be_cut_short() {
+        let buffer = Buffer::new(GemCreate { size: 8192, ..GemCreate::default() }).unwrap();
+        assert!(buffer.file().unwrap().set_len(4096).is_err());
     }
 }
