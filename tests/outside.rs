@@ -25,19 +25,22 @@ use support::{gpu, in_child, multiply_add, plain_pipeline, run_tests, run_workgr
 const SUITE: &str = "suite::";
 const RADV_MANIFEST: &str = "/usr/share/vulkan/icd.d/radeon_icd.json";
 
+/// What runs RADV on the device that `preload` stands in for. The simulator models no compression.
+fn on_radv(preload: &str) -> [(&str, &str); 3] {
+    [("VK_DRIVER_FILES", RADV_MANIFEST), ("LD_PRELOAD", preload), ("RADV_DEBUG", "nodcc,nohiz")]
+}
+
 #[test]
 fn radv_passes_on_the_simulator() -> Result<()> {
     ensure!(Path::new(RADV_MANIFEST).exists(), "RADV is not installed");
     let (simulator, checks) = (simulator()?, ("OCHRE_SIM", "strict,warm"));
-    let variables =
-        [("VK_DRIVER_FILES", RADV_MANIFEST), ("LD_PRELOAD", &simulator), ("RADV_DEBUG", "nodcc,nohiz"), checks];
-    run_tests(SUITE, Driver::Loader, &variables).map(drop)
+    run_tests(SUITE, Driver::Loader, &[&on_radv(&simulator)[..], &[checks]].concat()).map(drop)
 }
 
 #[test]
 fn ochre_builds_and_traces_with_no_more_work_than_radv() -> Result<()> {
     let (stats, simulator) = (("OCHRE_SIM", "stats"), simulator()?);
-    let radv = [stats, ("VK_DRIVER_FILES", RADV_MANIFEST), ("LD_PRELOAD", &simulator), ("RADV_DEBUG", "nodcc,nohiz")];
+    let radv = [&on_radv(&simulator)[..], &[stats]].concat();
     for test in ["terrain::of_a_thousand", "terrain::of_a_hundred_thousand"] {
         let (ours, theirs) = (run_tests(test, Driver::Ochre, &[stats])?, run_tests(test, Driver::Loader, &radv)?);
         let (ours, theirs) = (support::work(&ours), support::work(&theirs));
@@ -91,13 +94,8 @@ fn a_set_user_id_program_ignores_every_variable() -> Result<()> {
 }
 
 fn on_the_noop_shim(model: &str, body: impl FnOnce() -> Result<()>) -> Result<()> {
-    let variables = [
-        ("OCHRE_DEVICE", "drm"),
-        ("LD_PRELOAD", "libamdgpu_noop_drm_shim.so"),
-        ("AMDGPU_GPU_ID", model),
-        ("VK_DRIVER_FILES", RADV_MANIFEST),
-        ("RADV_DEBUG", "nodcc,nohiz"),
-    ];
+    let variables =
+        [&on_radv("libamdgpu_noop_drm_shim.so")[..], &[("OCHRE_DEVICE", "drm"), ("AMDGPU_GPU_ID", model)]].concat();
     in_child(&variables, body, |output| assert!(!output.contains("cannot be preloaded"), "the shim is not installed"))
 }
 

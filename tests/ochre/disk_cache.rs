@@ -194,7 +194,10 @@ fn a_home_that_cannot_be_written_is_reported_once_and_a_read_only_file_still_ser
         assert_eq!([COMPLAINT, "<miss>"].map(|text| output.matches(text).count()), [1, 3], "{output}");
         home.run(0..3, &[])?;
         fs::set_permissions(home.file(), Permissions::from_mode(0o400))?;
-        assert_eq!(home.hits(0..6, &[])?, 3);
+        // This thread's children then heed the mode even as root. Other users cannot do this, and need not.
+        const CAP_DAC_OVERRIDE: libc::c_ulong = 1;
+        unsafe { libc::prctl(libc::PR_CAPBSET_DROP, CAP_DAC_OVERRIDE, 0, 0, 0) };
+        assert_eq!([home.hits(0..6, &[])?, home.hits(0..6, &[])?], [3, 3]);
         Ok(())
     })
 }
