@@ -97,6 +97,13 @@ pub fn tests_command(filter: &str, driver: Driver, variables: &[(&str, &str)]) -
     Ok(command)
 }
 
+/// A new process for the one test that has this full name.
+pub fn test_command(name: &str, driver: Driver, variables: &[(&str, &str)]) -> Result<Command> {
+    let mut command = tests_command(name, driver, variables)?;
+    command.args((name != test_name()).then_some("--exact"));
+    Ok(command)
+}
+
 /// Runs [`tests_command`], and returns all that the tests print. They must pass.
 pub fn run_tests(filter: &str, driver: Driver, variables: &[(&str, &str)]) -> Result<String> {
     let output = tests_command(filter, driver, variables)?.output()?;

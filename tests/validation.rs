@@ -7,7 +7,7 @@ use anyhow::{Result, anyhow, ensure};
 use ochre_client::{DRIVER_FILE, Driver, features_of, find_library, manifest};
 
 use crate::SUITE;
-use crate::support::{WITHDRAWN, gpu, run_tests, tests_command};
+use crate::support::{WITHDRAWN, gpu, run_tests, test_command};
 
 const MANIFEST: &str = concat!(env!("CARGO_TARGET_TMPDIR"), "/ochre_icd.json");
 const SETTINGS: [(&str, &str); 2] =
@@ -48,7 +48,7 @@ fn the_layer_has_no_complaint() -> Result<()> {
 
 /// Whether a test fails, or the layer complains, when its devices lack these names.
 fn needs(test: &str, names: &str) -> Result<bool> {
-    let output = tests_command(test, Driver::Loader, &SETTINGS)?.arg("--exact").env(WITHDRAWN, names).output()?;
+    let output = test_command(test, Driver::Loader, &SETTINGS)?.env(WITHDRAWN, names).output()?;
     // That another extension or feature depends on a name is no use of it.
     let is_of_use = |complaint: &str| {
         !["VUID-vkCreateInstance", "VUID-vkCreateDevice", "VUID-VkDeviceCreateInfo", "VUID-VkPhysicalDevice"]

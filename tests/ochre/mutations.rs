@@ -10,7 +10,7 @@ use ochre_client::{Driver, SIMULATOR_FILE, find_library};
 use super::barriers::needs;
 use crate::suite::barriers::Op::*;
 use crate::suite::barriers::{device, pairs, run};
-use crate::support::{is_child, test_name, tests_command};
+use crate::support::{is_child, test_command, test_name};
 
 /// Tells a child which pair to run.
 const PAIR: &str = "OCHRE_TEST_PAIR";
@@ -43,8 +43,7 @@ impl Workload<'_> {
         let (mutator, simulator) = (find_library("libochre_mutator.so")?, find_library(SIMULATOR_FILE)?);
         let (preload, pair) = (format!("{}:{}", mutator.display(), simulator.display()), self.pair.to_string());
         let variables = [("OCHRE_DEVICE", "drm"), ("LD_PRELOAD", &preload), ("OCHRE_MUTATE", action), (PAIR, &pair)];
-        let output =
-            tests_command(self.test, Driver::Ochre, &variables)?.env("RUST_BACKTRACE", "0").arg("--exact").output()?;
+        let output = test_command(self.test, Driver::Ochre, &variables)?.env("RUST_BACKTRACE", "0").output()?;
         Ok(String::from_utf8_lossy(&output.stderr).into_owned())
     }
 
