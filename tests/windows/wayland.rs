@@ -184,7 +184,7 @@ fn frames_do_not_pile_up_while_the_compositor_is_stopped() -> Result<()> {
         let (surface, server) = (desktop.surface(&gpu)?, desktop.server.as_ref().context("Weston runs")?);
         let swapchain = Swapchain::new(&gpu, surface.describe(SCREEN)?.present_mode(vk::PresentModeKHR::MAILBOX))?;
         server.signal(libc::SIGSTOP);
-        (0..6).try_for_each(|frame| swapchain.show(Family::Graphics, &noise(SCREEN, frame)))?;
+        (0..6).try_for_each(|frame| swapchain.show(Family::Graphics, &noise(SCREEN, frame)).map(drop))?;
         let files = fs::read_dir("/proc/self/fd")?.flatten().filter_map(|entry| fs::read_link(entry.path()).ok());
         assert_eq!(files.filter(|file| file.to_string_lossy().contains("ochre-frame")).count(), 4);
         server.signal(libc::SIGCONT);
