@@ -105,6 +105,29 @@ fn a_missing_barrier_names_both_commands() -> Result<()> {
     finds(true, false, write_twice, &["ochre: device lost: missing barrier", account])
 }
 
+#[test]
+fn a_control_barrier_orders_a_buffer_only_with_a_memory_barrier_for_it() -> Result<()> {
+    let [shared, shared_and_buffers] = [264, 328];
+    let exchange = |semantics: u32| {
+        let (gpu, glsl) = (USES.and(Uses("subgroupSizeControl")).gpu()?, "words[x] = x;\nvalue = words[63 - x];");
+        let body = &format!(
+            "OpLine %file 1 0  OpStore %slot %x  OpControlBarrier %_2 %_2 %_{semantics}
+            OpLine %file 2 0  %mirror = OpISub %u32 %_63 %x  %other = OpAccessChain %word_ptr %out %_0 %mirror
+            %result = OpLoad %u32 %other  OpControlBarrier %_2 %_2 %_{semantics}"
+        );
+        let (spirv, sets) = (with_source(&Shader { body, ..Shader::default() }, glsl)?, [gpu.storage_layout(1)?]);
+        let pipeline = gpu.pipeline(PipelineInfo { subgroup_size: Some(32), ..PipelineInfo::new(&spirv, &sets) })?;
+        let out = gpu.buffer(&[0u32; 64])?;
+        name(&gpu, out.handle, c"words")?;
+        gpu.run(Family::Compute, |commands| {
+            commands.bind(pipeline, &[out]);
+            commands.dispatch([1, 1, 1]);
+        })
+    };
+    let lines = "  source: test.comp:2: value = words[63 - x];\n  earlier source: test.comp:1: words[x] = x;";
+    finds(shared_and_buffers, shared, exchange, &["ochre: device lost: missing fence", r#" of buffer "words""#, lines])
+}
+
 /// Runs one workgroup.
 fn run(
     gpu: &Gpu,

@@ -15,6 +15,7 @@ mod stores;
 
 use std::ops::Range;
 
+use ochre_hw::address::sign_extended;
 use ochre_hw::crash::Role;
 use ochre_hw::isa::{Encoding, Flags, Inst, Opcode};
 pub use stores::Published;
@@ -231,6 +232,6 @@ impl Fences {
 }
 
 fn blame(address: u64, handover: &Handover, lack: &str) -> Fault {
-    let fault = fault!("missing fence: at {address:#x}, this read follows a write by {lack}");
+    let fault = fault!("missing fence: at {:#x}, this read follows a write by {lack}", sign_extended(address));
     fault.at(Role::Data, address).at(Role::EarlierInstruction, handover.instruction)
 }
