@@ -80,6 +80,8 @@ pub struct Liveness {
     unread_param: Vec<bool>,
     pub pressure: Vec<Pressure>,
     pub max_pressure: Pressure,
+    /// The most vectors that are live at once. Unlike a pressure, it has no ceiling.
+    pub most_vectors: usize,
     /// Each loop header's values from the sweep that ignores back edges.
     header_values: Vec<Temp>,
     header_ranges: Vec<Range<u32>>,
@@ -148,7 +150,7 @@ impl Liveness {
         refill(&mut self.label_ranges, program.labels.len(), PerFile::from_fn(|_| 0..0));
         refill(&mut self.end, program.temps.len(), 0);
         refill(&mut self.pressure, program.insts.len(), Pressure::default());
-        self.max_pressure = Pressure::default();
+        (self.max_pressure, self.most_vectors) = Default::default();
 
         for position in (0..program.insts.len()).rev() {
             let inst = program.insts[position];
@@ -164,6 +166,7 @@ impl Liveness {
             };
             self.pressure[position] = pressure;
             self.max_pressure = self.max_pressure.max(pressure);
+            self.most_vectors = self.most_vectors.max(self.live.members[File::Vector].len());
         }
         debug_assert!(self.live.pressure() == Pressure::default(), "read before written: {:?}", self.live.members);
         Ok(())

@@ -66,6 +66,7 @@ impl Workspace {
         }
         let unscheduled = self.liveness.max_pressure;
         observer.after("liveness", &self.program);
+        limits.check_room_to_spill(self.liveness.most_vectors)?;
 
         let limit = limits.scheduling_limit(&self.program, unscheduled);
         if options.optimise && self.scheduler.run(&mut self.program, &self.liveness, limit) {

@@ -149,6 +149,20 @@ impl<'a> Limits<'a> {
         self.free_up_to(u16::MAX).into()
     }
 
+    /// The private memory of a wave whose lanes each need so much.
+    fn scratch_per_wave(&self, bytes_per_lane: u64) -> Result<u32, Error> {
+        let granule = u64::from(self.chip.scratch_granule());
+        let bytes = (bytes_per_lane * u64::from(self.wave.lanes())).next_multiple_of(granule);
+        at_most("bytes of private memory for each wave", bytes, granule * u64::from(MAX_SCRATCH_GRANULES))?;
+        Ok(bytes as u32)
+    }
+
+    /// Refuses, before the slow passes, a shader whose spills cannot fit however registers are allocated.
+    pub fn check_room_to_spill(&self, live_vectors: usize) -> Result<(), Error> {
+        let spilled = (live_vectors as u64).saturating_sub(self.chip.max_vgprs().into());
+        self.scratch_per_wave(u64::from(self.info.scratch_bytes) + 4 * spilled).map(drop)
+    }
+
     pub fn resources(&self, program: &Program, allocation: &Allocation) -> Result<Resources, Error> {
         let (lanes, [scalar_slots, vector_slots]) = (self.wave.lanes(), allocation.slots.0);
         let first_whole_wave: u32 = allocation.registers[File::Vector].max(program.launch_vgprs).into();
@@ -157,15 +171,13 @@ impl<'a> Limits<'a> {
         let vgprs = first_spill_register + scalar_slots.div_ceil(lanes);
 
         let first_spill_byte = u64::from(self.info.scratch_bytes).next_multiple_of(4);
-        let granule = u64::from(self.chip.scratch_granule());
         let is_called = self.info.stage.is_function();
         let returns = is_called && program.insts.iter().any(|inst| inst.op == Op::Return);
         let kept = first_spill_byte + 4 * u64::from(vector_slots);
         let saved = kept + if returns { 4 * u64::from(vgprs - first_whole_wave) } else { 0 };
         let most_live = allocation.live_across_calls.iter().map(Vec::len).max();
         let saved_words = most_live.map_or(0, |live| live as u64 + u64::from(vgprs - first_spill_register));
-        let scratch = ((saved + 4 * saved_words) * u64::from(lanes)).next_multiple_of(granule);
-        at_most("bytes of private memory for each wave", scratch, granule * u64::from(MAX_SCRATCH_GRANULES))?;
+        let scratch = self.scratch_per_wave(saved + 4 * saved_words)?;
         Ok(Resources {
             lanes,
             first_whole_wave,
@@ -176,7 +188,7 @@ impl<'a> Limits<'a> {
                 returns,
                 kept: kept as u32,
                 saved: saved as u32,
-                bytes: scratch as u32 / lanes,
+                bytes: scratch / lanes,
                 float_modes: [
                     if is_called { FloatMode::default() } else { self.info.float_mode },
                     self.info.float_mode,
@@ -184,7 +196,7 @@ impl<'a> Limits<'a> {
                 .map(crate::launch_registers::float_mode),
             },
             vgprs,
-            scratch_bytes_per_wave: scratch as u32,
+            scratch_bytes_per_wave: scratch,
             waves_per_workgroup: self.info.waves(),
             // Within one compute unit, barriers need not invalidate a cache.
             spans_compute_units: self.waves_per_simd(vgprs, false) < self.waves_per_simd(vgprs, true),

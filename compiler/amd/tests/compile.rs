@@ -3,12 +3,13 @@
 
 mod common;
 
-use std::fmt::Write;
+use std::fmt::{Display, Write};
 
 use common::{CASE_BREAK, EXPECT, compile, parse};
 use ochre_amd::{Binary, Error, Options};
 use ochre_hw::Chip;
 use ochre_hw::isa::{self, Flags, Inst, Opcode, Operand};
+use ochre_ir::Observer;
 
 /// Each instruction with its position in dwords.
 fn decode(binary: &Binary) -> Vec<(usize, Inst)> {
@@ -142,4 +143,25 @@ fn uniform_data_is_loaded_again_rather_than_spilled() {
     }
     let binary = compile(&parse(&format!("{source}store scratch 4 0, 0, {sum}")), true, false);
     assert_eq!((binary.statistics.spilled_sgprs, binary.statistics.smem), (0, 16));
+}
+
+/// The shader's own private memory leaves room for 64 words of each lane.
+#[test]
+fn spills_that_cannot_fit_are_refused_before_scheduling() {
+    struct LastPass(&'static str);
+    impl Observer for LastPass {
+        fn after(&mut self, pass: &'static str, _: &dyn Display) {
+            self.0 = pass;
+        }
+    }
+    let outcome = |count| {
+        let (mut shader, mut last) = (parse(&crowded(count, 32)), LastPass(""));
+        shader.info.scratch_bytes = (8 << 20) / 32 - 8 - 4 * 64;
+        let result = ochre_amd::compile(&shader, &Options::new(Chip::NAVI31), &mut last);
+        (result.err().map(|error| error.to_string()), last.0)
+    };
+    assert_eq!(outcome(310), (None, "encode"));
+    let (error, last) = outcome(330);
+    assert!(error.is_some_and(|error| error.contains("private memory")));
+    assert_eq!(last, "liveness");
 }
