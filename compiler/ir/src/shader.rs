@@ -69,8 +69,8 @@ bitflags::bitflags! {
     }
 }
 
-/// The greatest [`Shader::size`] that is compiled.
-pub const MAX_SIZE: usize = 1 << 20;
+/// The greatest [`Shader::size`] that is compiled. It bounds the work that comes before a refusal by a late stage.
+pub const MAX_SIZE: usize = 1 << 19;
 
 pub(crate) const INLINE_OPERANDS: usize = 4;
 
