@@ -41,14 +41,18 @@ fn runs(spirv: impl FnOnce() -> Result<Vec<u32>>, expected: impl FnMut(u32) -> u
     in_child(&[], body, |_| {})
 }
 
+fn check_peak_memory() -> Result<()> {
+    let status = std::fs::read_to_string("/proc/self/status")?;
+    let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.split_whitespace().next()?.parse().ok());
+    assert!(peak.is_some_and(|kib: u64| kib < MOST_KIB), "{peak:?} KiB");
+    Ok(())
+}
+
 fn refused(spirv: impl FnOnce() -> Result<Vec<u32>>, cause: &str) -> Result<()> {
     let body = || {
         let refusal = create_on_a_small_stack(&gpu()?, &spirv()?).err().and_then(|error| error.downcast().ok());
         assert_eq!(refusal, Some(vk::Result::ERROR_UNKNOWN));
-        let status = std::fs::read_to_string("/proc/self/status")?;
-        let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.split_whitespace().next()?.parse().ok());
-        assert!(peak.is_some_and(|kib: u64| kib < MOST_KIB), "{peak:?} KiB");
-        Ok(())
+        check_peak_memory()
     };
     in_child(&[], body, |output| assert!(output.contains(cause), "{output}"))
 }
@@ -297,4 +301,19 @@ fn divergence_travels_through_hundreds_of_phis() -> Result<()> {
         OpLoopMerge %end %head None  OpBranchConditional %more %head %end  %end = OpLabel  %result = OpCopyObject %u32 %v0"
     );
     runs(|| module("", &body, ""), |x| x)
+}
+
+/// On the way into the loop, each of the values is in the place of every other.
+#[test]
+fn an_allocation_with_thousands_of_equal_values_is_proved_in_little_memory() -> Result<()> {
+    const PHIS: u32 = 8000;
+    let phis = lines(PHIS, |i| format!("%v{i} = OpPhi %u32 %_0 %before %w{i} %head"));
+    let turn = lines(PHIS, |i| format!("%w{i} = OpLoad %u32 %slot Volatile  OpStore %slot %v{i} Volatile"));
+    let body = format!(
+        "OpBranch %before  %before = OpLabel  OpBranch %head  %head = OpLabel  {phis} {turn}
+        %more = OpULessThan %bool %x %w0  OpLoopMerge %end %head None  OpBranchConditional %more %head %end
+        %end = OpLabel  %result = OpCopyObject %u32 %x"
+    );
+    let compile = || create_on_a_small_stack(&gpu()?, &module("", &body, "")?).and_then(|_| check_peak_memory());
+    in_child(&[("OCHRE_DEBUG", "validate")], compile, |_| {})
 }

@@ -78,7 +78,7 @@ impl Workspace {
         let resources = self.allocate(&limits, options.force_spill)?;
         let allocation = &self.allocator.result;
         observer.after("allocate", &self.program);
-        validate(options, "allocate", || check::check(&self.program, allocation))?;
+        validate(options, "allocate", || check::check(&self.program, &self.liveness, allocation))?;
 
         let copies = lower::lower(&self.program, allocation, &resources, &mut self.branches, &mut self.code)?;
         observer.after("lower", &self.code);

@@ -1,55 +1,77 @@
-//! Proves an allocation right by executing it symbolically.
+//! Proves an allocation right by executing it symbolically, in one sweep.
 //!
-//! Each register and slot holds the set of values that it is known to equal. Moves copy sets, definitions replace
-//! them, and labels intersect them, to a fixed point; every operand must find its temporary where it says it is. The
-//! checker uses neither liveness nor any of the allocator's state.
+//! Moves copy what a register or slot holds, definitions replace it, and every operand must find its temporary where it
+//! says it is. A label knows only what liveness and the allocator claim for it, and each of its edges must make those
+//! claims true. So a wrong claim can fail a proof, but never pass one.
 
 use hashbrown::HashMap;
-use smallvec::SmallVec;
 
 use super::{Allocation, Place, Step};
-use crate::mir::{Edge, EdgeKind, File, Flags, Inst, Kind, Op, Operand, PerFile, Program, Reg, Temp};
+use crate::liveness::Liveness;
+use crate::mir::{Edge, EdgeKind, File, Flags, Inst, Kind, Label, Op, Operand, PerFile, Program, Reg, Temp};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Symbol {
-    Temp(Temp),
+    Temp { temp: Temp, version: u32 },
     Constant(u32),
 }
 
-type Symbols = SmallVec<[Symbol; 2]>;
-
-/// What the places of one file hold.
-type Contents = HashMap<Place, Symbols>;
-
 struct Checker<'a> {
     program: &'a Program,
-    allocation: &'a Allocation,
-    /// Nothing for a file whose flow does not reach the current step.
-    now: PerFile<Option<Contents>>,
-    before_detour: Option<PerFile<Option<Contents>>>,
-    at_labels: Vec<PerFile<Option<Contents>>>,
-    has_changed: bool,
+    claims: Claims<'a>,
+    contents: HashMap<Place, Option<Symbol>>,
+    /// How often each temporary has been defined. Updating one in place leaves its other copies stale.
+    versions: Vec<u32>,
+    /// Whether each file's flow reaches the current step.
+    is_flowing: PerFile<bool>,
+    is_reached: Vec<PerFile<bool>>,
+    /// During a detour, what it has overwritten.
+    overwritten: Option<Vec<(Place, Option<Symbol>)>>,
     /// Whether a vector was moved since the last instruction.
     has_moved_vector: bool,
 }
 
+/// Where values are said to be at each label.
+#[derive(Clone, Copy)]
+struct Claims<'a> {
+    program: &'a Program,
+    liveness: &'a Liveness,
+    allocation: &'a Allocation,
+}
+
+impl Claims<'_> {
+    /// A value that is ever spilled is in its slot for as long as it lives.
+    fn slot(self, temp: Temp) -> Option<Place> {
+        Some(Place::Slot(self.program.file(temp), (*self.allocation.temp_slots.get(temp.index())?)?))
+    }
+
+    fn of_live_values(self, label: Label, file: File) -> impl Iterator<Item = (Temp, Place)> {
+        self.liveness.range(label, file).flat_map(move |index| {
+            let (temp, reg) = (self.liveness.live_in[index], self.allocation.entry_locations[index]);
+            let register = (reg != Reg::NONE).then_some(Place::Reg(reg));
+            register.into_iter().chain(self.slot(temp)).map(move |place| (temp, place))
+        })
+    }
+
+    /// A parameter without a place is unread; if that is wrong, its reader will fail.
+    fn of_param(self, param: Temp) -> impl Iterator<Item = Place> {
+        self.allocation.param_places[param.index()].reg().map(Place::Reg).into_iter().chain(self.slot(param))
+    }
+}
+
 /// Returns a description of the first fault.
-pub fn check(program: &Program, allocation: &Allocation) -> Result<(), String> {
-    let at_labels = vec![PerFile::default(); program.labels.len()];
+pub fn check(program: &Program, liveness: &Liveness, allocation: &Allocation) -> Result<(), String> {
     let mut checker = Checker {
         program,
-        allocation,
-        now: PerFile::default(),
-        before_detour: None,
-        at_labels,
-        has_changed: true,
+        claims: Claims { program, liveness, allocation },
+        contents: HashMap::new(),
+        versions: vec![0; program.temps.len()],
+        is_flowing: PerFile([true; 2]),
+        is_reached: vec![PerFile::default(); program.labels.len()],
+        overwritten: None,
         has_moved_vector: false,
     };
-    while std::mem::take(&mut checker.has_changed) {
-        checker.now = PerFile::from_fn(|_| Some(Contents::default()));
-        allocation.steps.iter().try_for_each(|&step| checker.execute(step))?;
-    }
-    Ok(())
+    allocation.steps.iter().try_for_each(|&step| checker.execute(step))
 }
 
 fn file_of(place: Place) -> File {
@@ -61,50 +83,43 @@ fn file_of(place: Place) -> File {
 }
 
 impl Checker<'_> {
-    fn read(&self, place: Place) -> Symbols {
-        match (place, &self.now[file_of(place)]) {
-            (Place::Constant(bits), _) => SmallVec::from_slice(&[Symbol::Constant(bits)]),
-            (_, contents) => contents.as_ref().and_then(|contents| contents.get(&place).cloned()).unwrap_or_default(),
+    fn symbol(&self, temp: Temp) -> Symbol {
+        Symbol::Temp { temp, version: self.versions[temp.index()] }
+    }
+
+    fn read(&self, place: Place) -> Option<Symbol> {
+        match place {
+            Place::Constant(bits) => Some(Symbol::Constant(bits)),
+            _ => self.contents.get(&place).copied().flatten().filter(|_| self.is_flowing[file_of(place)]),
         }
     }
 
-    fn write(&mut self, place: Place, symbols: Symbols) {
-        if let Some(contents) = &mut self.now[file_of(place)] {
-            contents.insert(place, symbols);
-        }
-    }
-
-    /// Makes each place the only holder of its temporary's new value.
-    fn define(&mut self, values: &[(Temp, Place)]) {
-        for contents in self.now.0.iter_mut().flatten() {
-            for symbols in contents.values_mut() {
-                symbols.retain(|symbol| !values.iter().any(|&(temp, _)| *symbol == Symbol::Temp(temp)));
-            }
-        }
-        for &(temp, place) in values {
-            self.write(place, SmallVec::from_slice(&[Symbol::Temp(temp)]));
+    fn write(&mut self, place: Place, symbol: Option<Symbol>) {
+        let old = self.contents.insert(place, symbol).flatten();
+        if let Some(overwritten) = &mut self.overwritten {
+            overwritten.push((place, old));
         }
     }
 
     fn expect(&self, place: Place, src: &Operand) -> Result<(), String> {
         let symbol = match src.kind {
-            Kind::Scalar | Kind::Vector => Symbol::Temp(src.temp()),
+            Kind::Scalar | Kind::Vector => self.symbol(src.temp()),
             Kind::Constant => Symbol::Constant(src.id),
             _ => return Ok(()),
         };
-        if self.read(place).contains(&symbol) { Ok(()) } else { Err(format!("{place:?} does not hold {src}")) }
+        if self.read(place) == Some(symbol) { Ok(()) } else { Err(format!("{place:?} does not hold {src}")) }
     }
 
     fn execute(&mut self, step: Step) -> Result<(), String> {
         match step {
             Step::Move { to, from } => {
-                let symbols = self.read(from);
+                let symbol = self.read(from);
                 self.has_moved_vector |= file_of(to) == File::Vector;
                 // Moves that touch a slot may pass through the scalar temporary.
                 if to.reg().is_none() || from.reg().is_none() {
-                    self.write(Place::Reg(Reg::MOVE_TEMP), Symbols::new());
+                    self.write(Place::Reg(Reg::MOVE_TEMP), None);
                 }
-                self.write(to, symbols);
+                self.write(to, symbol);
             }
             Step::Swap(a, b) => {
                 let (in_a, in_b) = (self.read(Place::Reg(a)), self.read(Place::Reg(b)));
@@ -112,16 +127,16 @@ impl Checker<'_> {
                 self.write(Place::Reg(b), in_a);
             }
             Step::SaveExec => {}
-            Step::Detour(_) => self.before_detour = Some(self.now.clone()),
+            Step::Detour(_) => self.overwritten = Some(Vec::new()),
             Step::Inst(position) => {
                 let inst = &self.program.insts[position as usize];
-                let is_for_wrong_lanes = std::mem::take(&mut self.has_moved_vector) && self.before_detour.is_none();
+                let is_for_wrong_lanes = std::mem::take(&mut self.has_moved_vector) && self.overwritten.is_none();
                 let verdict = match inst.op {
                     Op::Edge(edge) if edge.kind == EdgeKind::Fork && is_for_wrong_lanes => {
                         Err("a vector was moved after its lanes were switched off".into())
                     }
                     Op::Label(label) => {
-                        self.now = self.at_labels[label.index()].clone();
+                        self.enter(label);
                         Ok(())
                     }
                     Op::Edge(edge) => self.follow(inst, edge),
@@ -148,16 +163,17 @@ impl Checker<'_> {
         if inst.flags.contains(Flags::TIED) && srcs.last().is_some_and(|src| src.reg != defs[0].reg) {
             return Err("the tied operands differ".into());
         }
-        let mut values = Vec::new();
         for def in defs.iter().filter(allocated) {
             self.check_range(def)?;
             let overlaps = |src: &Operand| (0..def.size()).any(|offset| src.covers(def.reg.offset(offset)));
             if inst.flags.contains(Flags::EARLY_CLOBBER) && srcs.iter().filter(allocated).any(overlaps) {
                 return Err(format!("{def} overlaps a source"));
             }
-            values.extend(def.temps().enumerate().map(|(offset, temp)| (temp, Place::Reg(def.reg.offset(offset)))));
+            for (offset, temp) in def.temps().enumerate() {
+                self.versions[temp.index()] += 1;
+                self.write(Place::Reg(def.reg.offset(offset)), Some(self.symbol(temp)));
+            }
         }
-        self.define(&values);
         Ok(())
     }
 
@@ -165,58 +181,34 @@ impl Checker<'_> {
         let (file, start) = (operand.reg.file(), operand.reg.index());
         let end = start + operand.size();
         let is_vcc = file == File::Scalar && start >= Reg::VCC.index() && end <= Reg::VCC.index() + 2;
-        let is_declared = is_vcc || end <= self.allocation.registers[file].into();
+        let is_declared = is_vcc || end <= self.claims.allocation.registers[file].into();
         let is_legal = is_declared && operand.file() == Some(file) && start % file.alignment(operand.size()) == 0;
         if is_legal { Ok(()) } else { Err(format!("{operand} is misaligned or out of range")) }
     }
 
+    fn enter(&mut self, label: Label) {
+        let claims = self.claims;
+        self.contents.clear();
+        self.is_flowing = self.is_reached[label.index()];
+        let live = File::ALL.into_iter().flat_map(|file| claims.of_live_values(label, file));
+        let params = claims.program.params(label).flat_map(|param| claims.of_param(param).map(move |at| (param, at)));
+        live.chain(params).for_each(|(temp, place)| self.write(place, Some(self.symbol(temp))));
+    }
+
     fn follow(&mut self, inst: &Inst, edge: Edge) -> Result<(), String> {
-        let mut params = Vec::new();
         for (param, arg) in self.program.params(edge.target).zip(self.program.srcs(inst)) {
-            // A parameter without a place is unread; if that is wrong, its reader will fail.
-            let place = self.allocation.param_places[param.index()];
-            if !matches!(place, Place::Constant(_)) {
-                self.expect(place, arg)?;
-                params.push((param, place, arg));
-            }
+            self.claims.of_param(param).try_for_each(|place| self.expect(place, arg))?;
         }
-        let staying = self.before_detour.take().unwrap_or_else(|| self.now.clone());
-        for contents in self.now.0.iter_mut().flatten() {
-            for (&place, symbols) in contents {
-                let holds = |arg: &Operand| match arg.kind {
-                    Kind::Constant => symbols.contains(&Symbol::Constant(arg.id)),
-                    _ => arg.file().is_some() && symbols.contains(&Symbol::Temp(arg.temp())),
-                };
-                // Any bits serve for an undefined argument, including those in the parameter's slot.
-                let is_spare_slot = |arg: &Operand| arg.kind == Kind::Undefined && place.reg().is_none();
-                let equal = params.iter().filter(|&&(_, home, arg)| home == place || holds(arg) || is_spare_slot(arg));
-                let equal: Symbols = equal.map(|&(param, ..)| Symbol::Temp(param)).collect();
-                symbols.retain(|symbol| !params.iter().any(|&(param, ..)| *symbol == Symbol::Temp(param)));
-                symbols.extend(equal);
+        for file in File::ALL.into_iter().filter(|&file| edge.kind.carries(file)) {
+            if !self.is_flowing[file] {
+                return Err("the edge is unreachable".into());
             }
+            let mut live = self.claims.of_live_values(edge.target, file);
+            live.try_for_each(|(temp, place)| self.expect(place, &Operand::temps_of(file, temp, 1)))?;
+            self.is_reached[edge.target.index()][file] = true;
+            self.is_flowing[file] = edge.kind.is_conditional();
         }
-        for &(param, place, _) in &params {
-            if !self.read(place).contains(&Symbol::Temp(param)) {
-                self.write(place, SmallVec::from_slice(&[Symbol::Temp(param)]));
-            }
-        }
-        let leaving = std::mem::replace(&mut self.now, staying);
-        for (file, arriving) in File::ALL.into_iter().zip(leaving.0).filter(|&(file, _)| edge.kind.carries(file)) {
-            let arriving = arriving.ok_or("the edge is unreachable")?;
-            match &mut self.at_labels[edge.target.index()][file] {
-                Some(known) => {
-                    for (place, symbols) in known {
-                        let before = symbols.len();
-                        symbols.retain(|symbol| arriving.get(place).is_some_and(|other| other.contains(symbol)));
-                        self.has_changed |= edge.is_backward && symbols.len() != before;
-                    }
-                }
-                unknown => *unknown = Some(arriving),
-            }
-            if !edge.kind.is_conditional() {
-                self.now[file] = None;
-            }
-        }
+        self.contents.extend(self.overwritten.take().into_iter().flatten().rev());
         Ok(())
     }
 }
@@ -224,7 +216,6 @@ impl Checker<'_> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::liveness::Liveness;
     use crate::regalloc::{Allocator, Budget};
 
     /// Three values rotate in a divergent loop, with too few registers to hold them.
@@ -240,7 +231,7 @@ mod tests {
         end
         store shared 4 0, local_id.x, %x";
 
-    fn allocated() -> (Program, Allocation) {
+    fn allocated() -> (Program, Liveness, Allocation) {
         let (mut program, mut liveness, mut allocator) =
             (Program::default(), Liveness::default(), Allocator::default());
         let shader = ochre_ir::text::parse(ROTATION).unwrap();
@@ -254,30 +245,44 @@ mod tests {
                 Budget { initial: limit, target: limit, spill_above: limit, alternate_banks: false },
             )
             .unwrap();
-        (program, allocator.result)
+        (program, liveness, allocator.result)
     }
 
     #[test]
     fn a_lost_reload_is_caught() {
-        let (program, mut allocation) = allocated();
-        assert_eq!(check(&program, &allocation), Ok(()));
+        let (program, liveness, mut allocation) = allocated();
+        assert_eq!(check(&program, &liveness, &allocation), Ok(()));
         let is_reload = |step: &Step| matches!(step, Step::Move { from: Place::Slot(..), .. });
         let reloads: Vec<usize> =
             (0..allocation.steps.len()).filter(|&index| is_reload(&allocation.steps[index])).collect();
         assert!(reloads.len() > 2);
         for index in reloads {
             let reload = allocation.steps.remove(index);
-            assert!(check(&program, &allocation).is_err(), "nothing missed {reload:?}");
+            assert!(check(&program, &liveness, &allocation).is_err(), "nothing missed {reload:?}");
             allocation.steps.insert(index, reload);
         }
     }
 
     #[test]
+    fn a_wrong_claim_about_a_label_is_caught() {
+        let (program, liveness, mut allocation) = allocated();
+        let places = &allocation.param_places;
+        let params = Vec::from_iter((0..places.len()).filter(|&index| places[index].reg().is_some()));
+        assert!(!params.is_empty());
+        for index in params {
+            let unused = Place::Reg(Reg::new(File::Vector, 100));
+            let home = std::mem::replace(&mut allocation.param_places[index], unused);
+            assert!(check(&program, &liveness, &allocation).unwrap_err().contains("does not hold"));
+            allocation.param_places[index] = home;
+        }
+    }
+
+    #[test]
     fn a_wrong_register_is_caught() {
-        let (mut program, allocation) = allocated();
+        let (mut program, liveness, allocation) = allocated();
         let multiply = program.insts.iter().find(|inst| inst.opcode() == Some(ochre_hw::isa::Opcode::VMulLoU32));
         let first_source = multiply.unwrap().ranges().1.start;
         program.operands[first_source].reg = program.operands[first_source + 1].reg;
-        assert!(check(&program, &allocation).unwrap_err().contains("does not hold"));
+        assert!(check(&program, &liveness, &allocation).unwrap_err().contains("does not hold"));
     }
 }

@@ -15,7 +15,7 @@ impl Sweep<'_> {
                 self.state.location[bank.holder[index].index()] = Reg::NONE;
             }
             for index in self.liveness.range(label, file) {
-                let reg = self.state.entry_locations[index];
+                let reg = self.state.result.entry_locations[index];
                 if reg != Reg::NONE {
                     self.occupy(self.liveness.live_in[index], reg);
                 }
@@ -35,7 +35,7 @@ impl Sweep<'_> {
                 self.settle_label(inst, edge.target, file);
             } else {
                 for index in self.liveness.range(edge.target, file) {
-                    let (temp, reg) = (self.liveness.live_in[index], self.state.entry_locations[index]);
+                    let (temp, reg) = (self.liveness.live_in[index], self.state.result.entry_locations[index]);
                     if reg != Reg::NONE {
                         let from = self.place_of(temp);
                         self.state.moves.add(Place::Reg(reg), from);
@@ -85,7 +85,7 @@ impl Sweep<'_> {
         let mut taken = RegSet::EMPTY;
         for index in self.liveness.range(label, file) {
             let reg = self.state.location[self.liveness.live_in[index].index()];
-            self.state.entry_locations[index] = reg;
+            self.state.result.entry_locations[index] = reg;
             if reg != Reg::NONE {
                 taken.insert(reg.index());
             }

@@ -5,7 +5,7 @@
 //! the file is full. The first edge to reach a label decides where its values live, and later edges conform
 //! (second-chance binpacking: Traub, Holloway and Smith, 1998).
 //!
-//! The result is a register in every operand, and a list of [`Step`]s that [`check`] verifies independently.
+//! The result is a register in every operand, and a list of [`Step`]s that [`check`] verifies.
 
 mod affinity;
 mod bank;
@@ -77,6 +77,10 @@ pub struct Allocation {
     pub live_across_calls: Vec<Vec<Reg>>,
     /// For each label parameter, where its edges leave it.
     param_places: Vec<Place>,
+    /// The registers at each label, parallel to [`Liveness::live_in`].
+    entry_locations: Vec<Reg>,
+    /// Each temporary's slot. Empty if none was spilled.
+    temp_slots: Vec<Option<u32>>,
 }
 
 /// The allocator's tables, kept between shaders.
@@ -86,8 +90,6 @@ pub struct Allocator {
     banks: PerFile<Bank>,
     /// Each live temporary's register; [`Reg::NONE`] when only its spill slot holds it.
     location: Vec<Reg>,
-    /// The registers at each label, parallel to [`Liveness::live_in`].
-    entry_locations: Vec<Reg>,
     is_reached: Vec<PerFile<bool>>,
     affinities: Affinities,
     moves: ParallelMove,
@@ -115,7 +117,7 @@ impl Allocator {
     pub fn run(&mut self, program: &mut Program, liveness: &Liveness, budget: Budget) -> Result<(), Error> {
         refill(&mut self.location, program.temps.len(), Reg::NONE);
         refill(&mut self.result.param_places, program.temps.len(), Place::Constant(0));
-        refill(&mut self.entry_locations, liveness.live_in.len(), Reg::NONE);
+        refill(&mut self.result.entry_locations, liveness.live_in.len(), Reg::NONE);
         refill(&mut self.is_reached, program.labels.len(), PerFile::default());
         self.result.steps.clear();
         self.result.live_across_calls.clear();

@@ -74,7 +74,7 @@ impl Spills {
 
     /// Stores each spilled value after its definitions, and packs the slots.
     pub fn finish(&mut self, program: &Program, liveness: &Liveness, result: &mut Allocation) {
-        (result.slots, result.spilled) = Default::default();
+        (result.slots, result.spilled, result.temp_slots) = Default::default();
         if self.spilled.is_empty() {
             return;
         }
@@ -114,7 +114,7 @@ impl Spills {
         }
         result.steps = steps;
         result.param_places.iter_mut().for_each(|place| *place = slots.resolve(*place));
-        (result.slots, result.spilled) = (slots.count, slots.spilled);
+        (result.slots, result.spilled, result.temp_slots) = (slots.count, slots.spilled, slots.slots);
     }
 }
 
