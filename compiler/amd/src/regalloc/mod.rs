@@ -410,8 +410,10 @@ impl Sweep<'_> {
                 occupied => 2 * u32::from(occupied),
             };
             let starts = (bank.usable & !pinned).starts(file, size);
-            let cheapest = starts.iter().min_by_key(|&base| (base..base + size).map(cost).sum::<u32>());
-            if let Some(base) = cheapest {
+            let cheapest = || starts.iter().min_by_key(|&base| (base..base + size).map(cost).sum::<u32>());
+            if bank.free().count() >= size
+                && let Some(base) = cheapest()
+            {
                 let window = RegSet::below(base + size) & !RegSet::below(base);
                 let (evicted, spare) = (bank.occupied & window, bank.free() & !bank.locked & !window);
                 if evicted.count() <= spare.count() {
@@ -421,7 +423,7 @@ impl Sweep<'_> {
                     return Reg::new(file, base);
                 }
             }
-            let may_spill = cheapest.is_some() && self.state.limit[file] >= self.budget.spill_above[file];
+            let may_spill = starts != RegSet::EMPTY && self.state.limit[file] >= self.budget.spill_above[file];
             if !(may_spill && self.spill_one(file)) {
                 assert!(self.state.limit[file] < file.capacity(), "an instruction needs more than the register file");
                 self.set_limit(file, self.state.limit[file] + 1);

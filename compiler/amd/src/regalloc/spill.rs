@@ -9,9 +9,12 @@ use std::collections::BinaryHeap;
 use super::{Allocation, Place, Step, Sweep};
 use crate::liveness::Liveness;
 use crate::mir::{EdgeKind, File, Label, Op, PerFile, Program, Temp};
+use crate::refill;
 
 /// Added to the distance of a use that lies beyond the current loop.
 const BEYOND_LOOP: u32 = 1 << 28;
+/// The position of a use that does not exist.
+const NEVER: u32 = BEYOND_LOOP;
 
 #[derive(Default)]
 pub struct Spills {
@@ -20,6 +23,8 @@ pub struct Spills {
     uses: Vec<u32>,
     /// Where each temporary's uses begin in `uses`.
     first_use: Vec<u32>,
+    /// Each temporary's next use when it was last looked for, which stands until the sweep passes it.
+    next_use: Vec<u32>,
     /// The positions of each loop's header and back edge.
     loop_extents: Vec<(u32, u32)>,
 }
@@ -47,6 +52,7 @@ impl Spills {
             *count = total;
         }
         self.uses.resize(total as usize, 0);
+        refill(&mut self.next_use, program.temps.len(), 0);
         self.loop_extents.resize(program.labels.len(), (0, 0));
         for (position, inst) in program.insts.iter().enumerate().rev() {
             for temp in reads(inst) {
@@ -61,14 +67,24 @@ impl Spills {
         }
     }
 
-    fn distance_to_use(&self, temp: Temp, position: u32, within: Option<Label>) -> u32 {
+    fn first_use_from(&self, temp: Temp, from: u32) -> u32 {
         let uses = &self.uses[self.first_use[temp.index()] as usize..self.first_use[temp.index() + 1] as usize];
-        let first_from = |from: u32| uses.get(uses.partition_point(|&at| at < from)).copied();
-        let (header, end) = within.map_or((0, u32::MAX), |label| self.loop_extents[label.index()]);
-        match (first_from(position), first_from(header)) {
-            (Some(next), _) if next <= end => next - position,
-            (_, Some(again)) if again < position && within.is_some() => (end - position) + (again - header),
-            (next, _) => BEYOND_LOOP + next.unwrap_or(BEYOND_LOOP),
+        uses.get(uses.partition_point(|&at| at < from)).copied().unwrap_or(NEVER)
+    }
+
+    #[inline]
+    fn distance_to_use(&mut self, temp: Temp, position: u32, within: Option<Label>) -> u32 {
+        if self.next_use[temp.index()] <= position {
+            self.next_use[temp.index()] = self.first_use_from(temp, position);
+        }
+        let next = self.next_use[temp.index()];
+        let (header, end) = within.map_or((position, NEVER - 1), |label| self.loop_extents[label.index()]);
+        if next <= end {
+            return next - position;
+        }
+        match self.first_use_from(temp, header) {
+            again if again < position => (end - position) + (again - header),
+            _ => BEYOND_LOOP + next,
         }
     }
 
