@@ -78,6 +78,19 @@ fn a_fault_fails_the_run_even_if_the_program_ignores_it() {
 }
 
 #[test]
+fn messages_that_cannot_be_written_do_no_harm() {
+    let user = User::new();
+    user.write("file", "");
+    let mut command = user.command(OCHRE, &["demo", "--width", "64"]);
+    command.envs([("OCHRE_SIM", "stats,trace,seed=x,typo"), ("OCHRE_DUMP", "isa"), ("OCHRE_DUMP_DIR", "file/dumps")]);
+    let messages = expect(&mut command, 0, "equal the CPU's");
+    for part in ["typo", "not a whole number", "shader reaches", "cannot write"] {
+        assert!(messages.contains(part), "no `{part}` in\n{messages}");
+    }
+    expect(command.stderr(fs::File::create("/dev/full").unwrap()), 0, "equal the CPU's");
+}
+
+#[test]
 fn signals_pass_through_a_checked_run() {
     let user = User::new();
     let mut command = user.command(OCHRE, &["run", "--strict", "--", "sh", "-c", "echo ready; exec sleep 1000"]);

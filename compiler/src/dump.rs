@@ -1,7 +1,6 @@
 //! Writes what `OCHRE_DUMP` asks for, to stderr or to files.
 
 use std::fmt::{Display, Write as _};
-use std::io::{self, Write as _};
 use std::time::{Duration, Instant};
 
 use ochre_amd::Binary;
@@ -13,13 +12,12 @@ use crate::settings::settings;
 /// Writes one dump. `name` must be safe as a file name.
 pub fn dump(name: &str, text: &dyn Display) {
     let Some(dir) = &settings().dump_dir else {
-        // One write, so that threads do not interleave. A reader that has gone must not fail the compilation.
-        _ = io::stderr().write_all(format!("; {name}\n{text}\n").as_bytes());
+        ochre_hw::diagnose!("; {name}\n{text}");
         return;
     };
     let path = dir.join(name);
     if let Err(error) = std::fs::create_dir_all(dir).and_then(|()| std::fs::write(&path, text.to_string())) {
-        eprintln!("ochre: cannot write {}: {error}", path.display());
+        ochre_hw::diagnose!("ochre: cannot write {}: {error}", path.display());
     }
 }
 

@@ -4,6 +4,7 @@
 //! dumps that `OCHRE_DUMP` asks for.
 
 #![forbid(unsafe_code)]
+#![deny(clippy::print_stderr, reason = "`diagnose!` cannot panic in the host program")]
 
 mod dump;
 mod job;

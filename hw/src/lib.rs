@@ -12,15 +12,18 @@
 //! Packets, registers and descriptors are all [`Layout`]s, which pack, unpack and print. Nothing here touches a device.
 //!
 //! The driver and the simulator share no other crate, so this one also has the [`crash`] record that passes between
-//! them, and the way that both read their settings: [`environment`] and [`word_list`].
+//! them, the way that both read their settings, [`environment`] and [`word_list`], and their [`diagnostic`] messages.
 
 #![forbid(unsafe_code)]
+#![deny(clippy::print_stderr, reason = "`diagnose!` cannot panic in the host program")]
+
 pub mod address;
 pub mod amdgpu;
 pub mod bits;
 pub mod chip;
 pub mod crash;
 pub mod descriptor;
+pub mod diagnostic;
 pub mod environment;
 pub mod format;
 pub mod isa;

@@ -25,7 +25,9 @@ impl WordList<'_> {
     /// Parses the variable from the environment, and prints any message to stderr.
     pub fn from_env(&self) -> Words {
         let words = self.parse(&crate::environment::variable(self.variable).to_string_lossy());
-        eprint!("{}", words.message);
+        if !words.message.is_empty() {
+            crate::diagnose!("{}", words.message.trim_end());
+        }
         words
     }
 

@@ -1,7 +1,6 @@
 //! Vulkan's result codes as errors, and the messages that say what a code alone cannot.
 
 use std::fmt::Display;
-use std::io::Write;
 
 use ochre_winsys as winsys;
 
@@ -79,8 +78,7 @@ impl Error {
 
 /// Writes a line to the standard error stream, if that is open.
 pub fn report(message: impl Display) {
-    // One write, so that threads do not interleave.
-    let _ = std::io::stderr().write_all(format!("ochre: {message}\n").as_bytes());
+    ochre_hw::diagnose!("ochre: {message}");
 }
 
 impl From<ochre_compiler::Error> for Error {

@@ -17,6 +17,7 @@
 
 // Entry points take the parameters that Vulkan gives them.
 #![allow(clippy::too_many_arguments)]
+#![deny(clippy::print_stderr, reason = "`diagnose!` cannot panic in the host program")]
 
 mod boundary;
 mod buffer;

@@ -84,12 +84,12 @@ impl Fault {
 
     /// Tells the user that this fault has lost the device.
     pub(crate) fn report(&self) {
-        let (text, log) = (format!("ochre-sim: device lost: {self}\n"), ochre_hw::environment::variable(LOG_VARIABLE));
-        let append = || File::options().append(true).create(true).open(&log)?.write_all(text.as_bytes());
+        let (text, log) = (format!("ochre-sim: device lost: {self}"), ochre_hw::environment::variable(LOG_VARIABLE));
+        let line = format!("{text}\n");
+        let append = || File::options().append(true).create(true).open(&log)?.write_all(line.as_bytes());
         let failure = if log.is_empty() { None } else { append().err() };
-        let failure = failure.map(|error| format!("{LOG_VARIABLE}: cannot write {log:?}: {error}\n"));
-        // One write, so that threads do not interleave. A closed stream must not keep the job from signalling.
-        let _ = std::io::stderr().write_all((text + &failure.unwrap_or_default()).as_bytes());
+        let failure = failure.map(|error| format!("\n{LOG_VARIABLE}: cannot write {log:?}: {error}"));
+        ochre_hw::diagnose!("{text}{}", failure.unwrap_or_default());
     }
 }
 

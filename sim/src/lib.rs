@@ -8,6 +8,8 @@
 //! addressed by `surface` and converted by `texel`. Every access goes through [`memory`], which keeps it within the job's
 //! buffers and, in strict mode, shows it to [`order`].
 
+#![deny(clippy::print_stderr, reason = "`diagnose!` cannot panic in the host program")]
+
 mod clock;
 mod command;
 pub mod exports;

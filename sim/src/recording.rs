@@ -81,6 +81,6 @@ pub(crate) fn save(job: &Job) {
     let folder = PathBuf::from(environment::variable("OCHRE_DUMP_DIR"));
     let path = folder.join(format!("{}-{}.submission", std::process::id(), SAVED.fetch_add(1, Ordering::Relaxed)));
     if let Err(error) = std::fs::create_dir_all(folder).and_then(|()| std::fs::write(&path, recording.to_bytes())) {
-        eprintln!("ochre-sim: cannot write {}: {error}", path.display());
+        ochre_hw::diagnose!("ochre-sim: cannot write {}: {error}", path.display());
     }
 }

@@ -45,9 +45,11 @@ impl Settings {
         let number = |word| {
             let text = words.value(word)?;
             let number = text.strip_prefix("0x").map_or_else(|| text.parse(), |hex| u64::from_str_radix(hex, 16));
-            number.inspect_err(|_| eprintln!("OCHRE_SIM: {word} \"{text}\" is not a whole number")).ok()
+            number.inspect_err(|_| ochre_hw::diagnose!("OCHRE_SIM: {word} \"{text}\" is not a whole number")).ok()
         };
-        let limit = |text: &str| text.parse().inspect_err(|why| eprintln!("OCHRE_SIM: watchdog \"{text}\" {why}")).ok();
+        let limit = |text: &str| {
+            text.parse().inspect_err(|why| ochre_hw::diagnose!("OCHRE_SIM: watchdog \"{text}\" {why}")).ok()
+        };
         Self {
             strict: words.has("strict"),
             warm: words.has("warm"),

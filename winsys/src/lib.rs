@@ -6,6 +6,8 @@
 //! A real device and the simulator differ only below the `Kernel` trait. Every kernel object frees itself when dropped,
 //! and keeps its [`Gpu`] open until then.
 
+#![deny(clippy::print_stderr, reason = "`diagnose!` cannot panic in the host program")]
+
 mod adapter;
 mod address;
 mod alias;

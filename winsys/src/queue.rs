@@ -3,7 +3,6 @@
 //! The kernel cannot wait for a point whose signal it has not been told of. A queue therefore holds such a submission
 //! back, with all that follow it, on a thread that it starts when it first needs one.
 
-use std::io::Write;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, mpsc};
 use std::thread::JoinHandle;
@@ -171,7 +170,7 @@ impl Ring {
                 // A context whose job ran out of time gives that error from then on.
                 if !matches!(error, Error::Lost | Error::Refused { errno: Errno(libc::ETIME), .. }) {
                     // `eprintln` panics on a broken pipe, which would leave the loss unmarked.
-                    _ = writeln!(std::io::stderr(), "ochre: a submission failed: {error}");
+                    ochre_hw::diagnose!("ochre: a submission failed: {error}");
                 }
                 return Err(self.gpu.lose());
             }

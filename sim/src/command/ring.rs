@@ -108,7 +108,7 @@ impl<'j> Ring<'j> {
             self.run_buffer(Cursor { address: buffer.address, dwords: buffer.bytes / 4 }, false)?;
         }
         if self.job.settings.stats {
-            eprintln!("ochre-sim: {} ran {} in {:.1?}", self.id, self.counters, started.elapsed());
+            ochre_hw::diagnose!("ochre-sim: {} ran {} in {:.1?}", self.id, self.counters, started.elapsed());
         }
         Ok(())
     }
@@ -122,7 +122,7 @@ impl<'j> Ring<'j> {
                 fault.within(format_args!("the commands at {address:#x} on {id}")).at(Role::Packet, address)
             })?;
             if self.job.settings.trace {
-                eprintln!("ochre-sim: {id}, {address:#x}: {packet}");
+                ochre_hw::diagnose!("ochre-sim: {id}, {address:#x}: {packet}");
             }
             self.counters.packets += 1;
             let followed = self.execute(packet, address).and_then(|flow| {

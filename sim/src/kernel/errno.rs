@@ -10,7 +10,7 @@ impl Errno {
 
     /// Tells the user why a call is being refused.
     pub fn because(self, reason: impl fmt::Display) -> Self {
-        eprintln!("ochre-sim: {reason}");
+        ochre_hw::diagnose!("ochre-sim: {reason}");
         self
     }
 

@@ -128,7 +128,9 @@ impl Drop for Device {
         let left @ [buffers, syncobjs, contexts] =
             [self.buffers.all().len(), self.syncobjs.all().len(), self.contexts.all().len()];
         if self.settings.fail.is_some() && left != [0; 3] {
-            eprintln!("ochre-sim: {buffers} buffers, {syncobjs} sync objects and {contexts} contexts were leaked");
+            ochre_hw::diagnose!(
+                "ochre-sim: {buffers} buffers, {syncobjs} sync objects and {contexts} contexts were leaked"
+            );
         }
     }
 }

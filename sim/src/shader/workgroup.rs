@@ -244,7 +244,7 @@ impl Core {
             *previous = Some(found);
             let block = self.code.block(found);
             if settings.trace && is_new {
-                eprintln!(
+                ochre_hw::diagnose!(
                     "ochre-sim: {} shader reaches {address:#x}, {}",
                     program.stage,
                     offset(address, program.address)
@@ -332,6 +332,10 @@ impl Unit<'_, '_> {
         });
         let (offset, text) =
             (offset(op.address, self.launch.program.address), op.inst.display(wave.size()).to_string());
-        eprintln!("ochre-sim: wave {} {offset} exec {exec:x}: {text:60} {:x?}", self.index, values.collect::<Vec<_>>());
+        ochre_hw::diagnose!(
+            "ochre-sim: wave {} {offset} exec {exec:x}: {text:60} {:x?}",
+            self.index,
+            values.collect::<Vec<_>>()
+        );
     }
 }
