@@ -1,9 +1,9 @@
 //! Messages from the libraries, which share the standard error stream with the program that loaded them.
 
 use std::fmt::Arguments;
-use std::io::{self, Write};
+use std::panic::catch_unwind;
 
-/// Like `eprintln!`, but the lines of threads do not interleave, and a full or broken stream causes no panic.
+/// Like `eprintln!`, but the lines of threads do not interleave, and a full or broken stream does no harm.
 #[macro_export]
 macro_rules! diagnose {
     ($($text:tt)*) => {
@@ -12,6 +12,8 @@ macro_rules! diagnose {
 }
 
 #[doc(hidden)]
+#[expect(clippy::print_stderr, reason = "the test harness captures only what these macros print")]
 pub fn write_line(text: Arguments) {
-    _ = io::stderr().write_all(format!("{text}\n").as_bytes());
+    let line = format!("{text}\n");
+    _ = catch_unwind(|| eprint!("{line}"));
 }
