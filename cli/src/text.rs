@@ -25,7 +25,7 @@ macro_rules! say {
 
 /// Writes one line to standard error, if that still has a reader.
 pub fn complain(text: &str) {
-    _ = writeln!(io::stderr(), "{}", printable(text));
+    ochre_hw::diagnose!("{}", printable(text));
 }
 
 /// UTF-8, unless a byte order mark says otherwise.

@@ -1,4 +1,4 @@
-//! Messages from the libraries, which share the standard error stream with the program that loaded them.
+//! Messages on standard error, a stream that the libraries share with the program that loaded them.
 
 use std::fmt::Arguments;
 use std::panic::catch_unwind;
