@@ -20,6 +20,9 @@ pub const MIN_CAPACITY: u64 = 64 << 10;
 const BYTES_PER_SLOT: u64 = 2048;
 const INDEX_AT: u64 = size_of::<Bucket>() as u64;
 
+/// Keeps this process's threads from choosing the same room or slot. Each device has its own ring on the one file.
+static WRITER: Mutex<()> = Mutex::new(());
+
 type Bucket = [Slot; 16];
 
 #[repr(C)]
@@ -37,8 +40,6 @@ pub struct Ring<F> {
     buckets: u64,
     log_at: u64,
     log_bytes: u64,
-    /// Keeps this process's threads from reserving the same room.
-    head: Mutex<()>,
 }
 
 pub struct Found {
@@ -52,7 +53,7 @@ impl<F: FileExt> Ring<F> {
     pub fn new(file: F, capacity: u64) -> Self {
         let buckets = capacity / BYTES_PER_SLOT / Bucket::zeroed().len() as u64;
         let log_at = INDEX_AT + buckets * size_of::<Bucket>() as u64;
-        Self { file, buckets, log_at, log_bytes: capacity - log_at, head: Mutex::default() }
+        Self { file, buckets, log_at, log_bytes: capacity - log_at }
     }
 
     pub fn get(&self, key: &Key) -> io::Result<Option<Found>> {
@@ -75,6 +76,7 @@ impl<F: FileExt> Ring<F> {
         if !self.can_hold(value.len()) {
             return Ok(());
         }
+        let _turn = WRITER.lock();
         let position = self.reserve(value.len() as u64)?;
         self.file.write_all_at(value, self.offset(position))?;
 
@@ -91,7 +93,6 @@ impl<F: FileExt> Ring<F> {
 
     /// Moves the head past room that does not straddle the end of the log, and returns where that starts.
     fn reserve(&self, bytes: u64) -> io::Result<u64> {
-        let _turn = self.head.lock();
         // A damaged head could be about to overflow.
         let head = Some(self.read::<u64>(0)?).filter(|&head| head < u64::MAX / 2).unwrap_or(0);
         let fits = head % self.log_bytes + bytes <= self.log_bytes;
@@ -125,6 +126,7 @@ impl<F: FileExt> Ring<F> {
 #[cfg(test)]
 mod tests {
     use std::cell::{Cell, RefCell};
+    use std::sync::Barrier;
 
     use super::*;
 
@@ -149,6 +151,20 @@ mod tests {
         }
     }
 
+    /// A file that lets other threads run before each write.
+    struct Shared<'a>(&'a Mutex<Failing>);
+
+    impl FileExt for Shared<'_> {
+        fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
+            self.0.lock().read_at(buffer, offset)
+        }
+
+        fn write_at(&self, buffer: &[u8], offset: u64) -> io::Result<usize> {
+            std::thread::yield_now();
+            self.0.lock().write_at(buffer, offset)
+        }
+    }
+
     fn ring(bytes: Vec<u8>) -> Ring<Failing> {
         Ring::new(Failing { bytes: bytes.into(), allowance: usize::MAX.into() }, MIN_CAPACITY)
     }
@@ -161,7 +177,7 @@ mod tests {
         (key, value)
     }
 
-    fn holds(ring: &Ring<Failing>, (key, value): &(Key, Vec<u8>)) -> bool {
+    fn holds(ring: &Ring<impl FileExt>, (key, value): &(Key, Vec<u8>)) -> bool {
         ring.get(key).is_ok_and(|found| found.is_some_and(|found| found.value == *value))
     }
 
@@ -176,6 +192,25 @@ mod tests {
                 assert!(items[count.saturating_sub(10)..=count].iter().all(|item| holds(&ring, item)), "{count}");
             }
             assert!(ring.file.bytes.borrow().len() as u64 <= MIN_CAPACITY && !holds(&ring, &items[0]));
+        }
+    }
+
+    #[test]
+    fn threads_lose_no_value_whether_or_not_they_share_a_ring() {
+        for (round, ring_count) in (0..100).zip([1, 4].into_iter().cycle()) {
+            // No more than one bucket takes, so that nothing has to make room.
+            let items = Vec::from_iter((0..16).map(|index| item(round * 16 + index, 100)));
+            let (file, start) = (Mutex::new(ring(Vec::new()).file), Barrier::new(4));
+            let rings = Vec::from_iter((0..ring_count).map(|_| Ring::new(Shared(&file), MIN_CAPACITY)));
+            std::thread::scope(|scope| {
+                for (share, ring) in items.chunks(4).zip(rings.iter().cycle()) {
+                    scope.spawn(|| {
+                        start.wait();
+                        share.iter().for_each(|(key, value)| ring.insert(key, value).unwrap());
+                    });
+                }
+            });
+            assert!(items.iter().all(|item| holds(&rings[0], item)), "round {round}");
         }
     }
 
