@@ -2,6 +2,7 @@
 
 use ochre_hw::word_list::{WordList, Words};
 
+use crate::order::Rigour;
 use crate::watchdog::Limit;
 
 const WORDS: WordList = WordList {
@@ -9,7 +10,7 @@ const WORDS: WordList = WordList {
     words: &[
         ("strict", "lose the device on a missing barrier or wait, a hazard, or use of undeclared or unwritten state"),
         ("warm", "with strict: demand an invalidation even of a cache that has not read the line"),
-        ("pedantic", "with strict: also demand two waits that valid programs on other drivers may leave out"),
+        ("pedantic", "with strict: also demand waits that relaxed atomics, or other drivers, may leave out"),
         ("stats", "print what each submission executed"),
         ("trace", "print each packet as it executes, and the shader code that it reaches"),
         ("instructions", "print each shader instruction as it executes, with its result"),
@@ -39,6 +40,10 @@ pub struct Settings {
 impl Settings {
     pub fn from_env() -> Self {
         Self::from_words(&WORDS.from_env())
+    }
+
+    pub fn rigour(self) -> Rigour {
+        Rigour { is_warm: self.warm, is_pedantic: self.pedantic }
     }
 
     fn from_words(words: &Words) -> Self {

@@ -5,15 +5,23 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Result, ensure};
-use ochre_client::{Driver, SIMULATOR_FILE, find_library};
+use ochre_client::{Driver, Family, Geometry, SIMULATOR_FILE, find_library};
 
 use super::barriers::needs;
+use super::graphs::cases::check_both_kinds_of_load;
 use crate::suite::barriers::Op::*;
 use crate::suite::barriers::{device, pairs, run};
-use crate::support::{is_child, test_command, test_name};
+use crate::support::{gpu, is_child, test_command, test_name};
 
 /// Tells a child which pair to run.
 const PAIR: &str = "OCHRE_TEST_PAIR";
+const WAIT: &str = "dispatch wait";
+const HOLD: &str = "prefetch hold";
+const SCALAR: &str = "scalar cache";
+const VECTOR: &str = "vector cache";
+const L1: &str = "L1 cache";
+/// A barrier before the first work of a submission or after its last, which the preamble or the kernel's fence repeats.
+const UNUSED: &[&str] = &[];
 /// Tests whose shaders are mutated, among them the driver's own kernels.
 const WORKLOADS: &[&str] = &[
     "suite::draws::every_kind_of_draw_gives_its_vertices_the_same_numbers",
@@ -187,19 +195,53 @@ fn the_waits_and_hazard_fixes_that_a_wave_reaches_are_missed() -> Result<()> {
     Ok(())
 }
 
-/// These barriers are Ochre's own, and their needs are not known beforehand. So the table is raw, and has many that
-/// guard against what a larger input could do.
-#[test]
-fn barriers_within_builds_and_graphs_are_missed() -> Result<()> {
-    for test in
-        WORKLOADS.iter().filter(|test| test.contains("::graphs::") || is_thorough() && test.contains("::rays::"))
-    {
-        let (workload, mut score) = (Workload { test, pair: 0 }, Score::default());
-        let mutations = workload.mutations()?.into_iter().enumerate().filter(|(_, it)| it.1 == "commands");
-        for (index, (kind, _)) in mutations.take(if is_thorough() { 100 } else { 12 }) {
-            score.add(&kind, workload.is_caught(index)?);
+/// Removes each part of each barrier in this test's child. `needs` lists those of each barrier, in the mutator's order.
+fn check_barriers(title: &str, needs: &[&[&str]]) -> Result<()> {
+    let (mut needed, mut spare, test) = (Score::default(), Score::default(), test_name());
+    let workload = Workload { test: &test, pair: 0 };
+    let mutations = workload.mutations()?.into_iter().enumerate().filter(|(_, it)| it.1 == "commands");
+    let parts = Vec::from_iter(mutations.map(|(index, (kind, _))| (index, kind)));
+    let barriers = Vec::from_iter(parts.chunk_by(|_, (_, kind)| kind != WAIT));
+    assert_eq!(barriers.len(), needs.len(), "{barriers:?}");
+    let count = if is_thorough() { needs.len() } else { 5 };
+    for (number, (parts, expected)) in barriers.iter().zip(needs).enumerate().take(count) {
+        assert!(expected.iter().all(|kind| parts.iter().any(|part| part.1 == *kind)), "barrier {number}: {parts:?}");
+        for (index, kind) in *parts {
+            let (is_needed, is_caught) = (expected.contains(&kind.as_str()), workload.is_caught(*index)?);
+            if is_needed { &mut needed } else { &mut spare }.add(kind, is_caught);
+            if is_needed != is_caught {
+                println!("barrier {number}: {kind} is {}", if is_needed { "missed" } else { "not needed, but caught" });
+            }
         }
-        assert!(score.print(test) > 0.0);
     }
+    assert_eq!([needed.print(&format!("{title}: needed")), spare.print("Not needed")], [1.0, 0.0]);
     Ok(())
+}
+
+/// The needs come from the kernels' sources: each step follows the last, and has these kinds of load of its results.
+#[test]
+fn within_a_build_exactly_the_needed_parts_are_missed() -> Result<()> {
+    if is_child() {
+        let gpu = gpu()?;
+        let boxes = Vec::from_iter((0..100u8).map(|index| [[index.into(); 3], [200.0; 3]]));
+        let build = gpu.prepare_build(&[Geometry::Boxes(&boxes)], Default::default(), None)?;
+        return gpu.run(Family::Graphics, |commands| commands.build(&[build]));
+    }
+    let [no_load, vector, both]: [&[_]; _] = [&[WAIT], &[WAIT, VECTOR, L1], &[WAIT, SCALAR, VECTOR, L1]];
+    // The leaves only overwrite and add to what the first step wrote. Keys and boxes also read a total.
+    let (leaves, keys, sort, hierarchy, choice, boxes) = (no_load, both, [vector; 8], vector, vector, both);
+    check_barriers("A build", &[&[leaves, keys][..], &sort, &[hierarchy, choice, boxes, UNUSED]].concat())
+}
+
+/// The needs come from the sources of the planner and the nodes.
+#[test]
+fn within_a_graph_exactly_the_needed_parts_are_missed() -> Result<()> {
+    if is_child() {
+        return check_both_kinds_of_load(&gpu()?);
+    }
+    // The command processor reads each plan. The planner's own loads have GLC.
+    let (before_root, before_planner, before_others) =
+        (&[WAIT, HOLD, VECTOR, L1], &[WAIT], &[WAIT, HOLD, SCALAR, VECTOR, L1]);
+    // The mutator follows the loop's exit before its body.
+    check_barriers("A graph", &[UNUSED, before_root, UNUSED, before_planner, before_others])
 }

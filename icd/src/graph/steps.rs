@@ -27,8 +27,10 @@ use crate::descriptor::layout::LayoutSizes;
 use crate::kernels::Kernel;
 use crate::pipeline::program::Program;
 
-/// Between the planner and the nodes, in either order.
+/// Before a graph, and between the planner and the nodes.
 const BARRIER: Flush = Flush::WAIT_COMPUTE.union(Flush::HOLD_PREFETCH).union(Flush::FOR_SHADERS);
+/// The planner reads what nodes wrote past the caches, which the barrier after it invalidates for the next nodes.
+const AFTER_NODES: Flush = Flush::WAIT_COMPUTE;
 /// More than the launch of a compute node takes.
 const LAUNCH_DWORDS: usize = 128;
 
@@ -85,7 +87,7 @@ pub fn record(cmd: &mut CommandBuffer, graph: &'static LinkedGraph, arguments: A
     let mut recorder = Recorder { cmd, graph, arguments, flow, plan };
     recorder.plan(true);
     recorder.end(Ending::Jump(search), plan);
-    BARRIER.emit(&mut recorder.cmd.stream);
+    AFTER_NODES.emit(&mut recorder.cmd.stream);
     recorder.plan(false);
     recorder.end(Ending::Jump(search), search);
     let deepest = graph.graph.queues().last().map_or(0, |queue| queue.level);

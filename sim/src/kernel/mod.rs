@@ -59,7 +59,7 @@ pub fn open(chip: Chip, settings: Settings) -> Result<OwnedFd> {
         contexts: Handles::new("context", Errno::INVALID),
         draining_contexts: Mutex::default(),
         space: Arc::default(),
-        order: Tracker::new(settings.warm),
+        order: Tracker::new(settings.rigour()),
         buffers: Handles::new("buffer", Errno(libc::ENOENT)),
         syncobjs: Handles::new("sync object", Errno(libc::ENOENT)),
         last_page_fault: Arc::default(),

@@ -7,7 +7,7 @@ use hashbrown::HashMap;
 use super::bytes::Bytes;
 use super::client::Use;
 use super::knowledge::{Cache, Knowledge};
-use super::rules::{Access, Missing};
+use super::rules::{Access, Missing, Rigour};
 
 struct Record {
     access: Access,
@@ -41,16 +41,16 @@ impl Ledger {
         page: usize,
         later: &Access,
         known: &Knowledge,
-        is_warm: bool,
+        rigour: Rigour,
         mut visit: impl FnMut(&Access, &Bytes, Missing),
     ) {
         // What a backend has read stays in its cache until that is flushed, whoever writes it meanwhile.
         let mut cached: Option<Bytes> = None;
         let records = self.pages.get(&page).map_or(&[][..], Vec::as_slice);
         for (index, Record { access, bytes }) in records.iter().enumerate() {
-            if let Some(missing) = later.lacks(access, known) {
+            if let Some(missing) = later.lacks(access, known, rigour) {
                 match missing {
-                    Missing::Invalidation(_) if !is_warm => {
+                    Missing::Invalidation(_) if !rigour.is_warm => {
                         for cache in later.stale_caches(access, known) {
                             let stale = bytes.within(&lines_in(cache, &records[..index], known));
                             visit(access, &stale, Missing::Invalidation(cache));
@@ -69,10 +69,11 @@ impl Ledger {
     }
 
     /// Whether `later` may overlap with another packet's coherent writes to `page`.
-    pub fn meets(&self, page: usize, later: &Access, known: &Knowledge) -> bool {
+    pub fn meets(&self, page: usize, later: &Access, known: &Knowledge, rigour: Rigour) -> bool {
         let mut earlier = self.pages.get(&page).into_iter().flatten().map(|record| &record.access);
         let is_running = |access: &Access| !known.has_finished(access.client.unit, access.command.moment);
-        later.is_coherent() && earlier.any(|it| it.is_coherent() && it.writes() && !it.is_of(later) && is_running(it))
+        later.is_coherent()
+            && earlier.any(|it| it.cooperates_with(later, rigour) && it.writes() && !it.is_of(later) && is_running(it))
     }
 
     /// Adds an access that has been checked.

@@ -27,6 +27,7 @@ mod tracker;
 mod watch;
 
 pub use client::{Client, Gate, Path, Unit, Use};
+pub use rules::Rigour;
 pub use timeline::Timeline;
 pub use tracker::{Submission, Tracker};
 pub use watch::Watch;

@@ -13,6 +13,15 @@ use super::knowledge::{Cache, Knowledge, Moment};
 use crate::command::RingId;
 use crate::fault::{Fault, fault};
 
+/// What is demanded beyond what every valid program does.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Rigour {
+    /// Takes every cache to hold every line, and not only those that were read through it.
+    pub is_warm: bool,
+    /// Takes a shader's loads and stores with GLC for data, although they could be relaxed atomics.
+    pub is_pedantic: bool,
+}
+
 /// One execution of a packet.
 #[derive(Clone, Copy, Debug)]
 pub struct Command {
@@ -72,6 +81,12 @@ impl Access {
         self.client.path == Path::Coherent
     }
 
+    /// Whether both are made to be used at once.
+    pub fn cooperates_with(&self, other: &Self, rigour: Rigour) -> bool {
+        let is_data = |access: &Self| rigour.is_pedantic && access.client.is_shader() && access.usage != Use::Atomic;
+        [self, other].into_iter().all(|access| access.is_coherent() && !is_data(access))
+    }
+
     /// Whether this may look at a word while the command processor writes it, as shaders do with queries.
     fn polls(&self, writer: &Self) -> bool {
         self.is_coherent() && !self.writes() && matches!(writer.client.unit, Unit::Engine | Unit::Posted)
@@ -88,8 +103,8 @@ impl Access {
     }
 
     /// What this lacks to follow `earlier`, given what is `known` at its gate.
-    pub fn lacks(&self, earlier: &Self, known: &Knowledge) -> Option<Missing> {
-        let may_overlap = self.is_coherent() && earlier.is_coherent() || self.polls(earlier) || earlier.polls(self);
+    pub fn lacks(&self, earlier: &Self, known: &Knowledge, rigour: Rigour) -> Option<Missing> {
+        let may_overlap = self.cooperates_with(earlier, rigour) || self.polls(earlier) || earlier.polls(self);
         if !self.writes() && !earlier.writes() || self.is_of(earlier) || may_overlap || self.follows_in_order(earlier) {
             return None;
         }

@@ -43,7 +43,10 @@ fn assert_says(outcome: Result<()>, part: &str) {
 
 impl Rig {
     fn new() -> Self {
-        Self { tracker: Tracker::new(true), view: View::of_zeros(DATA, 8192).unwrap() }
+        Self {
+            tracker: Tracker::new(Rigour { is_warm: true, is_pedantic: false }),
+            view: View::of_zeros(DATA, 8192).unwrap(),
+        }
     }
 
     fn submit(&self, ring: RingId, is_held_back: bool) -> Submission {
@@ -115,7 +118,7 @@ fn an_invalidation_counts_only_after_the_wait() {
 
 #[test]
 fn a_cache_that_is_not_taken_to_be_warm_is_stale_only_in_the_lines_that_were_read() {
-    let rig = Rig { tracker: Tracker::new(false), ..Rig::new() };
+    let rig = Rig { tracker: Tracker::new(Rigour::default()), ..Rig::new() };
     let job = rig.submit(COMPUTE, false);
     let ring = job.start(COMPUTE).unwrap();
     invalidate_all(ring);
@@ -124,6 +127,20 @@ fn a_cache_that_is_not_taken_to_be_warm_is_stale_only_in_the_lines_that_were_rea
     ring.event(Event::CS_PARTIAL_FLUSH);
     rig.read(ring, shader(), 128).unwrap();
     assert_says(rig.read(ring, shader(), 126), "is not invalidated");
+}
+
+#[test]
+fn accesses_with_glc_may_overlap_unless_they_are_taken_for_data() {
+    for is_pedantic in [false, true] {
+        let rig = Rig { tracker: Tracker::new(Rigour { is_warm: true, is_pedantic }), ..Rig::new() };
+        let (job, coherent) = (rig.submit(COMPUTE, false), Client::shader(Unit::Compute, Path::Coherent));
+        let ring = job.start(COMPUTE).unwrap();
+        invalidate_all(ring);
+        rig.write(ring, coherent, 0).unwrap();
+        assert_eq!(rig.read(ring, coherent, 0).is_err(), is_pedantic);
+        ring.event(Event::CS_PARTIAL_FLUSH);
+        rig.read(ring, coherent, 0).unwrap();
+    }
 }
 
 #[test]

@@ -13,14 +13,14 @@ use parking_lot::Mutex;
 use super::client::Unit;
 use super::knowledge::{Knowledge, Moment};
 use super::ledger::Ledger;
+use super::rules::Rigour;
 use super::timeline::{Pipeline, Timeline};
 use crate::command::RingId;
 use crate::fault::Result;
 
 pub struct Tracker {
     pub(super) state: Mutex<State>,
-    /// Takes every cache to hold every line, and not only those that were read through it.
-    pub(super) is_warm: bool,
+    pub(super) rigour: Rigour,
 }
 
 /// All of it is dropped whenever the device is idle.
@@ -56,8 +56,8 @@ pub struct Submission {
 }
 
 impl Tracker {
-    pub fn new(is_warm: bool) -> Arc<Self> {
-        Arc::new(Self { state: Mutex::default(), is_warm })
+    pub fn new(rigour: Rigour) -> Arc<Self> {
+        Arc::new(Self { state: Mutex::default(), rigour })
     }
 
     pub fn submit(

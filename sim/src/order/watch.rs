@@ -106,12 +106,12 @@ impl<'j> Watch<'j> {
                     suspect.get_or_insert_with(|| Box::new(Bytes::NONE)).add(bytes);
                 }
             };
-            state.ledger.conflicts(number, &access, known, self.timeline.tracker.is_warm, |_, bytes, _| add(bytes));
+            state.ledger.conflicts(number, &access, known, self.timeline.tracker.rigour, |_, bytes, _| add(bytes));
             if access.stale_since(self.timeline.submitted, known, || self.view.is_cached(address)).is_some() {
                 add(&Bytes::ALL);
             }
         }
-        if state.ledger.meets(number, &access, known) {
+        if state.ledger.meets(number, &access, known, self.timeline.tracker.rigour) {
             state.pipeline(self.timeline.ring).synchronises_itself = true;
         }
         Page { number, access, is_checked, touched: Box::new(Bytes::NONE), suspect }
@@ -128,7 +128,7 @@ impl<'j> Watch<'j> {
             let state = self.timeline.tracker.state.lock();
             let pipeline = &state.pipelines[&self.timeline.ring];
             let (known, mut fault) = (pipeline.known_at(access.client.gate), None);
-            state.ledger.conflicts(*number, access, known, self.timeline.tracker.is_warm, |earlier, bytes, missing| {
+            state.ledger.conflicts(*number, access, known, self.timeline.tracker.rigour, |earlier, bytes, missing| {
                 let is_own_affair =
                     pipeline.synchronises_itself && access.client.is_shader() && earlier.client.is_shader();
                 let is_seen_to = match missing {

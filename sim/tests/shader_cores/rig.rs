@@ -110,7 +110,7 @@ impl Rig {
             ..ComputeDispatch::default()
         };
         let ring = RingId { ip: ip::COMPUTE, index: 0 };
-        let job = Tracker::new(self.settings.warm).submit((1, ring), [ring].into_iter(), false);
+        let job = Tracker::new(self.settings.rigour()).submit((1, ring), [ring].into_iter(), false);
         let timeline = job.start(ring).filter(|_| self.settings.strict);
         if let Some(timeline) = timeline {
             let all = CacheControl {

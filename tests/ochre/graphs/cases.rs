@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use ash::vk;
+use bytemuck::Pod;
 use ochre_client::{Family, Gpu, GraphInfo, GraphInput, NodeInfo, Pipeline, PipelineInfo};
 
 use super::source::{Source, for_range, read, when, write};
@@ -9,10 +10,14 @@ use super::{Guarded, link, thread};
 use crate::support::{gpu, in_child, multiply_add, words};
 
 /// Gives `root[0]` these payloads, in the least scratch memory. Returns the first `count` words of the buffer.
-fn run<T: bytemuck::Pod>(gpu: &Gpu, graph: Pipeline, payloads: &[T], count: usize) -> Result<Vec<u32>> {
+fn run<T: Pod>(gpu: &Gpu, graph: Pipeline, payloads: &[T], count: usize) -> Result<Vec<u32>> {
+    run_on(Family::Compute, gpu, graph, payloads, count)
+}
+
+fn run_on<T: Pod>(family: Family, gpu: &Gpu, graph: Pipeline, payloads: &[T], count: usize) -> Result<Vec<u32>> {
     let (out, guarded) = (gpu.buffer(&vec![0u32; count])?, Guarded::new(gpu, gpu.scratch_sizes(graph)?.min)?);
     let input = GraphInput::new(gpu.node_index(graph, c"root", 0)?, payloads);
-    gpu.run(Family::Compute, |commands| {
+    gpu.run(family, |commands| {
         commands.initialise_graph(graph, guarded.scratch());
         commands.bind_graph(graph, &[out]);
         commands.dispatch_graph(guarded.scratch(), &[input]);
@@ -39,6 +44,16 @@ fn fan_out(source: Source, target: &str, fan: u32) -> Source {
 pub fn check_one_edge(gpu: &Gpu) -> Result<()> {
     let graph = link(gpu, &[(c"root", 0, &fan_out(thread(), "leaf", 3)), (c"leaf", 0, &counter())])?;
     assert_eq!(run(gpu, graph, &[1u32], 7)?, [0, 0, 0, 1, 1, 1, 0]);
+    Ok(())
+}
+
+/// Three levels on the graphics queue. The last has a workgroup for each payload, so it alone reads with scalar loads.
+pub fn check_both_kinds_of_load(gpu: &Gpu) -> Result<()> {
+    let group = Source::compute(32).mode("StaticNumWorkgroupsAMDX %_1 %_1 %_1").payload("Word", &[("u32", 0)]);
+    let leaf = group.input("Word", 1).then(&read("n", "%in", "%_0", 0)).then("%old = OpFunctionCall %u32 %add %n %_1");
+    let [root, middle] = ["middle", "leaf"].map(|target| fan_out(thread(), target, 2));
+    let graph = link(gpu, &[(c"root", 0, &root), (c"middle", 0, &middle), (c"leaf", 0, &leaf)])?;
+    assert_eq!(run_on(Family::Graphics, gpu, graph, &[1u32], 9)?, [0, 0, 0, 0, 32, 32, 32, 32, 0]);
     Ok(())
 }
 
