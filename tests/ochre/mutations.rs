@@ -172,6 +172,17 @@ fn a_fence_has_exactly_the_needed_parts_and_each_is_missed() -> Result<()> {
     Ok(())
 }
 
+#[test]
+fn a_task_shader_s_wait_for_its_payload_is_missed() -> Result<()> {
+    let workload = Workload { test: "suite::meshes::the_task_rings_wrap", pair: 0 };
+    let mut blamed = 0;
+    for (index, _) in workload.mutations()?.iter().enumerate().filter(|(_, it)| it.0 == "store wait") {
+        blamed += usize::from(workload.messages(&format!("remove={index}"))?.contains("before it launched its meshes"));
+    }
+    assert_eq!(blamed, 1);
+    Ok(())
+}
+
 /// Whatever a wave reaches counts as needed, though the compiler may have put it there for another path.
 #[test]
 fn the_waits_and_hazard_fixes_that_a_wave_reaches_are_missed() -> Result<()> {

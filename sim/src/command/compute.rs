@@ -41,6 +41,9 @@ impl Ring<'_> {
         self.registers.check_for(Work::Dispatch)?;
         let launch = Launch::new(self.environment(), self.compute_program(initiator)?);
         self.counters.add(self.compute_dispatch(groups, initiator)?.run(&launch, range)?);
+        if launch.program.stage == Stage::Task {
+            self.early_payloads.learn_from(&launch);
+        }
         Ok(())
     }
 

@@ -24,6 +24,7 @@ use crate::fault::{Fault, Result, ensure, fault};
 use crate::memory::View;
 use crate::order::Submission;
 use crate::settings::Settings;
+use crate::shader::EarlyPayloads;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct RingId {
@@ -69,14 +70,14 @@ impl Job {
         if self.settings.record {
             crate::recording::save(self);
         }
-        let first_fault = std::sync::OnceLock::new();
+        let (first_fault, early_payloads) = (std::sync::OnceLock::new(), EarlyPayloads::default());
         let fail = |fault| {
             if !cancel.swap(true, Ordering::AcqRel) {
                 first_fault.get_or_init(|| fault);
             }
         };
         let run = |(id, buffers): &(RingId, Vec<ChunkIb>)| {
-            let result = catch_unwind(AssertUnwindSafe(|| Ring::new(*id, self, cancel).run(buffers)));
+            let result = catch_unwind(AssertUnwindSafe(|| Ring::new(*id, self, cancel, &early_payloads).run(buffers)));
             if let Err(fault) = result.unwrap_or_else(|_| Err(fault!("the simulator panicked; this is its own bug"))) {
                 fail(fault);
             }

@@ -18,13 +18,14 @@ use crate::fault::{Result, ensure, fault};
 use crate::memory::Port;
 use crate::order::{Client, Timeline};
 use crate::registers::Registers;
-use crate::shader::Environment;
+use crate::shader::{EarlyPayloads, Environment};
 use crate::watchdog::ensure_not_cancelled;
 
 pub struct Ring<'j> {
     pub id: RingId,
     pub job: &'j Job,
     pub cancel: &'j AtomicBool,
+    pub early_payloads: &'j EarlyPayloads,
     pub registers: Registers,
     pub counters: Counters,
     /// Only in strict mode.
@@ -55,12 +56,13 @@ enum Flow {
 }
 
 impl<'j> Ring<'j> {
-    pub fn new(id: RingId, job: &'j Job, cancel: &'j AtomicBool) -> Self {
+    pub fn new(id: RingId, job: &'j Job, cancel: &'j AtomicBool, early_payloads: &'j EarlyPayloads) -> Self {
         let registers = Registers::new(job.settings.strict);
         Self {
             id,
             job,
             cancel,
+            early_payloads,
             registers,
             counters: Counters::default(),
             timeline: job.order.as_ref().and_then(|submission| submission.start(id)),
@@ -79,6 +81,7 @@ impl<'j> Ring<'j> {
             view: &self.job.view,
             cancel: self.cancel,
             timeline: self.timeline,
+            early_payloads: self.early_payloads,
         }
     }
 

@@ -177,6 +177,7 @@ impl Ring<'_> {
                 ring.set_counter(READ, read)?;
                 ring.set_counter(FREED, read)?;
             }
+            ring.early_payloads.forget();
             Ok(())
         })
     }

@@ -29,6 +29,7 @@ pub(crate) use memory::Elements;
 pub use memory::Scratch;
 use memory::ScratchSlots;
 use ochre_hw::{Chip, WaveSize};
+pub use strict::EarlyPayloads;
 pub use wave::{FloatMode, Lanes, ROW_LANES, Rounding, Row, each, lanes_of, mask_where, whole_quads};
 pub use workgroup::{Core, WaveStart, Workgroup};
 
@@ -91,6 +92,7 @@ pub struct Environment<'j> {
     pub cancel: &'j AtomicBool,
     /// The ring's, in strict mode.
     pub timeline: Option<Timeline<'j>>,
+    pub early_payloads: &'j EarlyPayloads,
 }
 
 impl<'j> Environment<'j> {

@@ -130,6 +130,7 @@ impl Rig {
             view: &self.view,
             cancel: &self.cancel,
             timeline,
+            early_payloads: &Default::default(),
         };
         dispatch.run(&Launch::new(environment, self.program), 0..u64::MAX)
     }

@@ -15,7 +15,7 @@ mod undefined;
 mod waits;
 
 pub use counters::Waits;
-pub use fences::{Fences, Published};
+pub use fences::{EarlyPayloads, Fences, Published};
 pub use registers::Listed;
 pub use shared::WrittenLds;
 pub use timing::{Timing, Transitions};

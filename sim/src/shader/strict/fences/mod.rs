@@ -8,9 +8,11 @@
 //! | Waves on one compute unit | Has been sent, as their LDS and their vector cache keep order | |
 //! | Waves on both units of a workgroup processor | Has finished | The vector cache |
 //! | Workgroups | Has finished | The vector cache and L1 |
+//! | A task workgroup and its meshes | Has finished | |
 //!
 //! These are the rules that ACO and LLVM build their fences by. A load with GLC passes the caches, and may be polling.
 
+mod payloads;
 mod stores;
 
 use std::ops::Range;
@@ -18,13 +20,14 @@ use std::ops::Range;
 use ochre_hw::address::sign_extended;
 use ochre_hw::crash::Role;
 use ochre_hw::isa::{Encoding, Flags, Inst, Opcode};
+pub use payloads::EarlyPayloads;
 pub use stores::Published;
 use stores::{Handover, Handovers, MOST_KEPT, Queue, Store};
 
 use super::Waits;
 use crate::fault::{Fault, Result, fault};
 use crate::order::{Path, Use};
-use crate::shader::Launch;
+use crate::shader::{Launch, Stage};
 
 #[derive(Default)]
 struct WaveStores {
@@ -107,7 +110,7 @@ impl Fences {
         if op.has(Flags::STORE | Flags::ATOMIC) && !returns {
             self.waves[wave].memory.issue();
         }
-        op.has(Flags::STORE) || !self.handed.is_empty() || launch.published.is_used()
+        op.has(Flags::STORE) || !self.handed.is_empty() || launch.published.is_used() || follows_tasks(launch)
     }
 
     fn group(&mut self, launch: &Launch) -> u64 {
@@ -197,6 +200,9 @@ impl Fences {
                     for (address, handover) in all.filter(|(_, it)| Some(it.group) != self.group) {
                         self.check_in_launch(launch, handover, path).map_err(|lack| blame(address, handover, lack))?;
                     }
+                    if follows_tasks(launch) && (path != Path::Coherent || launch.environment.settings.pedantic) {
+                        launch.environment.early_payloads.check_read(bytes)?;
+                    }
                 }
                 Use::Atomic => self.listened = launch.published.tick(),
             }
@@ -229,6 +235,11 @@ impl Fences {
             Ok(())
         }
     }
+}
+
+#[inline]
+fn follows_tasks(launch: &Launch) -> bool {
+    launch.program.stage == Stage::Mesh && launch.environment.early_payloads.may_exist()
 }
 
 fn blame(address: u64, handover: &Handover, lack: &str) -> Fault {

@@ -102,11 +102,19 @@ impl Handovers {
     }
 
     pub fn insert(&mut self, store: &Store, group: u64, time: u64, is_early: bool) {
+        let &Store { ref bytes, wave, instruction, is_atomic } = store;
+        self.set(bytes.clone(), Handover { group, wave, instruction, is_atomic, is_early, time });
+    }
+
+    pub fn set(&mut self, bytes: Range<u64>, handover: Handover) {
         if self.0.len() >= MOST_KEPT {
             self.clear();
         }
-        let &Store { ref bytes, wave, instruction, is_atomic } = store;
-        self.0.insert(bytes.clone(), Handover { group, wave, instruction, is_atomic, is_early, time });
+        self.0.insert(bytes, handover);
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&Range<u64>, &Handover)> {
+        self.0.iter()
     }
 
     pub fn remove(&mut self, bytes: &Range<u64>) {
