@@ -1,8 +1,12 @@
 //! The occupancy of one register file at one point of the program.
 
+use std::num::NonZeroU64;
 use std::ops::{BitAnd, BitOr, Not};
 
 use crate::mir::{File, Reg, Temp};
+
+/// The most in any file.
+pub const REGISTERS: usize = 256;
 
 /// A set of registers of one file, by index within the file.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -55,8 +59,15 @@ impl RegSet {
         self.0.iter().map(|word| word.count_ones() as usize).sum()
     }
 
-    pub fn iter(mut self) -> impl Iterator<Item = usize> {
-        std::iter::from_fn(move || self.first().inspect(|&index| self.remove(index)))
+    #[inline]
+    pub fn iter(self) -> impl Iterator<Item = usize> {
+        self.0.into_iter().zip([0, 64, 128, 192]).flat_map(|(mut word, base)| {
+            std::iter::from_fn(move || {
+                let lowest = NonZeroU64::new(word)?.trailing_zeros();
+                word &= word - 1;
+                Some(base + lowest as usize)
+            })
+        })
     }
 
     /// The registers at which a tuple of `size` dwords can start and lie wholly within the set.
@@ -102,7 +113,7 @@ impl Not for RegSet {
 /// Which temporary each register of a file holds, and which registers the allocator should keep clear of.
 pub struct Bank {
     /// Meaningful for occupied registers only.
-    pub holder: [Temp; 256],
+    pub holder: [Temp; REGISTERS],
     pub occupied: RegSet,
     /// The registers that may be handed out. It grows only when nothing else helps.
     pub usable: RegSet,
@@ -119,7 +130,7 @@ pub struct Bank {
 impl Default for Bank {
     fn default() -> Self {
         Self {
-            holder: [Temp(0); 256],
+            holder: [Temp(0); REGISTERS],
             occupied: RegSet::EMPTY,
             usable: RegSet::EMPTY,
             locked: RegSet::EMPTY,

@@ -6,15 +6,25 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
+use super::bank::{Bank, REGISTERS};
 use super::{Allocation, Place, Step, Sweep};
 use crate::liveness::Liveness;
 use crate::mir::{EdgeKind, File, Label, Op, PerFile, Program, Temp};
 use crate::refill;
 
-/// Added to the distance of a use that lies beyond the current loop.
+/// Added to the position of a use that lies beyond the current loop.
 const BEYOND_LOOP: u32 = 1 << 28;
 /// The position of a use that does not exist.
 const NEVER: u32 = BEYOND_LOOP;
+
+/// When a register's value is next needed. That stands until the sweep passes its next use.
+#[derive(Clone, Copy)]
+struct Outlook {
+    temp: Temp,
+    next_use: u32,
+    /// A position, which for a use in the loop's next iteration counts on from the back edge.
+    needed_at: u32,
+}
 
 #[derive(Default)]
 pub struct Spills {
@@ -23,8 +33,9 @@ pub struct Spills {
     uses: Vec<u32>,
     /// Where each temporary's uses begin in `uses`.
     first_use: Vec<u32>,
-    /// Each temporary's next use when it was last looked for, which stands until the sweep passes it.
-    next_use: Vec<u32>,
+    /// By register, as seen from inside the loop `within`.
+    outlooks: PerFile<Vec<Outlook>>,
+    within: Option<Label>,
     /// The positions of each loop's header and back edge.
     loop_extents: Vec<(u32, u32)>,
 }
@@ -52,7 +63,7 @@ impl Spills {
             *count = total;
         }
         self.uses.resize(total as usize, 0);
-        refill(&mut self.next_use, program.temps.len(), 0);
+        self.forget_outlooks();
         self.loop_extents.resize(program.labels.len(), (0, 0));
         for (position, inst) in program.insts.iter().enumerate().rev() {
             for temp in reads(inst) {
@@ -72,20 +83,42 @@ impl Spills {
         uses.get(uses.partition_point(|&at| at < from)).copied().unwrap_or(NEVER)
     }
 
-    #[inline]
-    fn distance_to_use(&mut self, temp: Temp, position: u32, within: Option<Label>) -> u32 {
-        if self.next_use[temp.index()] <= position {
-            self.next_use[temp.index()] = self.first_use_from(temp, position);
+    fn outlook(&self, temp: Temp, position: u32) -> Outlook {
+        let next_use = self.first_use_from(temp, position);
+        let (header, end) = self.within.map_or((position, NEVER - 1), |label| self.loop_extents[label.index()]);
+        let needed_at = if next_use <= end {
+            next_use
+        } else {
+            match self.first_use_from(temp, header) {
+                again if again < position => end + (again - header),
+                _ => BEYOND_LOOP + next_use,
+            }
+        };
+        Outlook { temp, next_use, needed_at }
+    }
+
+    /// Of the values in `bank` that may leave, the one that is needed last, and when.
+    fn furthest_used(&mut self, file: File, bank: &Bank, position: u32, within: Option<Label>) -> Option<(u32, Temp)> {
+        if std::mem::replace(&mut self.within, within) != within {
+            self.forget_outlooks();
         }
-        let next = self.next_use[temp.index()];
-        let (header, end) = within.map_or((position, NEVER - 1), |label| self.loop_extents[label.index()]);
-        if next <= end {
-            return next - position;
-        }
-        match self.first_use_from(temp, header) {
-            again if again < position => (end - position) + (again - header),
-            _ => BEYOND_LOOP + next,
-        }
+        let mut outlooks = std::mem::take(&mut self.outlooks[file]);
+        let rank = |index: usize| {
+            let (outlook, temp) = (&mut outlooks[index], bank.holder[index]);
+            if outlook.temp != temp || outlook.next_use <= position {
+                *outlook = self.outlook(temp, position);
+            }
+            // One number compares without a branch.
+            u64::from(outlook.needed_at) << 32 | u64::from(temp.0)
+        };
+        let furthest = (bank.occupied & !bank.locked).iter().map(rank).max();
+        self.outlooks[file] = outlooks;
+        furthest.map(|rank| ((rank >> 32) as u32, Temp(rank as u32)))
+    }
+
+    fn forget_outlooks(&mut self) {
+        let stale = Outlook { temp: Temp(0), next_use: 0, needed_at: 0 };
+        File::ALL.into_iter().for_each(|file| refill(&mut self.outlooks[file], REGISTERS, stale));
     }
 
     /// Stores each spilled value after its definitions, and packs the slots.
@@ -221,9 +254,7 @@ impl Sweep<'_> {
 
     fn furthest_used(&mut self, file: File, within: Option<Label>) -> Option<(u32, Temp)> {
         self.state.spills.index_uses(self.program);
-        let bank = &self.state.banks[file];
-        let candidates = (bank.occupied & !bank.locked).iter().map(|index| bank.holder[index]);
-        candidates.map(|temp| (self.state.spills.distance_to_use(temp, self.position, within), temp)).max()
+        self.state.spills.furthest_used(file, &self.state.banks[file], self.position, within)
     }
 
     fn spill(&mut self, temp: Temp) {

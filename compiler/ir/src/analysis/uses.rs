@@ -16,6 +16,8 @@ struct Marker<'a> {
     uses: Uses,
     /// By value: the marker that begins the innermost region around it, or 0.
     parents: Vec<Value>,
+    /// The sweep from the end has come this far. What is marked behind it waits in `pending`.
+    position: Value,
     pending: Vec<Value>,
 }
 
@@ -23,7 +25,8 @@ impl Uses {
     pub fn of(shader: &Shader) -> Self {
         let count = shader.value_count();
         let uses = Uses { counts: vec![0; count], live: vec![false; count] };
-        let mut marker = Marker { shader, uses, parents: Vec::with_capacity(count), pending: Vec::new() };
+        let (parents, position) = (Vec::with_capacity(count), Value(count as u32));
+        let mut marker = Marker { shader, uses, parents, position, pending: Vec::new() };
         let mut parent = Value(0);
         for (value, inst) in shader.iter() {
             marker.parents.push(parent);
@@ -34,8 +37,14 @@ impl Uses {
                 _ => {}
             }
         }
-        while let Some(value) = marker.pending.pop() {
-            marker.visit(value);
+        // Going in order, and not along the operands, keeps to memory that is in the cache.
+        for position in (0..count as u32).rev().map(Value) {
+            marker.position = position;
+            let mut next = marker.uses.is_live(position).then_some(position);
+            while let Some(value) = next {
+                marker.visit(value);
+                next = marker.pending.pop();
+            }
         }
         marker.uses.live[0] = false;
         marker.uses
@@ -57,7 +66,8 @@ impl Uses {
 impl Marker<'_> {
     #[inline]
     fn mark(&mut self, value: Value) {
-        if !std::mem::replace(&mut self.uses.live[value.index()], true) {
+        let was_live = std::mem::replace(&mut self.uses.live[value.index()], true);
+        if value > self.position && !was_live {
             self.pending.push(value);
         }
     }

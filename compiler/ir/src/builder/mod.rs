@@ -4,15 +4,14 @@
 //! through parameters. Where no path leads, the builder drops what it is given and returns undefined values.
 
 mod control;
+mod numbering;
 mod ops;
 mod variables;
 
-use std::hash::{BuildHasher, Hash, Hasher};
 use std::ops::Deref;
 
-use hashbrown::{DefaultHashBuilder, HashTable, hash_table::Entry};
-
 pub use self::control::Label;
+use self::numbering::Numbering;
 pub use self::ops::IntoValue;
 pub use self::variables::Variable;
 use crate::bits::Bits;
@@ -31,8 +30,7 @@ pub struct Builder {
     /// How many rules are building their replacements.
     pub(crate) fold_depth: u32,
     reachable: bool,
-    numbered: HashTable<Value>,
-    hasher: DefaultHashBuilder,
+    numbering: Numbering,
     /// By value: whether its scope has closed.
     hidden: Vec<bool>,
     /// The values whose scope is open and may close, in order.
@@ -53,21 +51,6 @@ impl Deref for Builder {
     }
 }
 
-#[inline]
-fn hash(hasher: &DefaultHashBuilder, inst: &Inst) -> u64 {
-    let operands = inst.args.iter().fold(0u128, |all, value| all << 32 | u128::from(value.0));
-    let mut state = hasher.build_hasher();
-    match inst.op {
-        // The commonest ones go in one step.
-        Op::Const(bits) => state.write_u64(bits.into()),
-        Op::Int(op) => state.write_u128(operands ^ op as u128),
-        Op::Float(op, _) => state.write_u128(operands ^ (op as u128) << 8),
-        Op::Extract(index) => state.write_u128(operands ^ u128::from(index) << 16),
-        op => (op, operands).hash(&mut state),
-    }
-    state.finish()
-}
-
 impl Builder {
     /// `capacity` is a guess at the number of instructions.
     pub fn new(info: Info, capacity: usize) -> Self {
@@ -77,8 +60,7 @@ impl Builder {
             simplifies: true,
             fold_depth: 0,
             reachable: true,
-            numbered: HashTable::with_capacity(capacity),
-            hasher: DefaultHashBuilder::default(),
+            numbering: Numbering::new(capacity),
             hidden: Vec::with_capacity(capacity),
             in_scope: Vec::with_capacity(capacity),
             truths: hashbrown::HashMap::new(),
@@ -152,16 +134,11 @@ impl Builder {
     }
 
     fn number(&mut self, inst: Inst) -> Value {
-        let (insts, hasher) = (&self.shader.insts, &self.hasher);
-        let equal = |value: &Value| {
-            let other = &insts[value.index()];
-            other.args == inst.args && other.op == inst.op && other.ty == inst.ty && other.flags == inst.flags
-        };
-        let next = Value(insts.len() as u32);
-        match self.numbered.entry(hash(hasher, &inst), equal, |value| hash(hasher, &insts[value.index()])) {
-            Entry::Occupied(entry) if !self.hidden[entry.get().index()] => return *entry.get(),
-            entry => drop(entry.insert(next)),
+        let (next, known) = (Value(self.value_count() as u32), self.numbering.entry(&self.shader.insts, &inst));
+        if *known != next && !self.hidden[known.index()] {
+            return *known;
         }
+        *known = next;
         if inst.op.floats() { self.append(inst) } else { self.append_scoped(inst) }
     }
 
