@@ -83,6 +83,10 @@ fn mistakes_are_answered_with_what_to_do() {
     for (contents, advice) in [
         (&b"#version 450\nvoid main() {}\n"[..], "glslangValidator -V"),
         (b"", "it is empty"),
+        (
+            STORES.replace("GLCompute", "TessellationControl").as_bytes(),
+            "tessellation_control shaders are not supported",
+        ),
         (b"DXBC\0\0\0\0", "not SPIR-V, which starts"),
         (b"\x03\x02\x23\x07\0", "not a whole number of words"),
     ] {

@@ -66,7 +66,7 @@ fn compile_module(input: &Input, choices: &Choices) -> (Vec<(Shader, Outcome)>, 
         Err(cause) => (vec![(shader("", ""), Err(cause))], Vec::new()),
         Ok(module) => {
             let row = |entry: &EntryPoint| {
-                (shader(&entry.name, module::stage_name(entry)), isolated(|| measure(&module, entry, choices)))
+                (shader(&entry.name, &module::stage_name(entry)), isolated(|| measure(&module, entry, choices)))
             };
             (module.entries(choices).map(row).collect(), module.constants)
         }

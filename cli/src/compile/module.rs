@@ -5,6 +5,7 @@ use std::io::{self, Read};
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
+use heck::ToSnakeCase;
 use ochre_cli::text;
 use ochre_compiler::{EntryPoint, KernelRequest, Request, SpecConstant, Specialization, WaveRequest};
 use ochre_ir::Named;
@@ -27,8 +28,12 @@ pub fn name(path: &Path) -> String {
 }
 
 /// As `--stage` takes it, or else as SPIR-V calls it.
-pub fn stage_name(entry: &EntryPoint) -> &str {
-    if entry.is_kernel { KERNEL } else { entry.stage.map_or(&entry.model, |stage| stage.name()) }
+pub fn stage_name(entry: &EntryPoint) -> String {
+    match entry.stage {
+        _ if entry.is_kernel => KERNEL.into(),
+        Some(stage) => stage.name().into(),
+        None => entry.model.to_snake_case(),
+    }
 }
 
 fn listed<'a>(entries: impl IntoIterator<Item = &'a EntryPoint>) -> String {
@@ -69,7 +74,7 @@ impl Module {
     }
 
     pub fn describe(&self) -> String {
-        let rows = self.entries.iter().map(|entry| vec![entry.name.clone(), stage_name(entry).into()]);
+        let rows = self.entries.iter().map(|entry| vec![entry.name.clone(), stage_name(entry)]);
         let entries = text::table(2, &["Entry point", "Stage"], rows);
         if self.constants.is_empty() { entries } else { format!("{entries}\n{}", constants::table(&self.constants)) }
     }
@@ -77,7 +82,7 @@ impl Module {
     pub fn entries(&self, choices: &Choices) -> impl Iterator<Item = &EntryPoint> {
         self.entries.iter().filter(|entry| {
             choices.entry.as_ref().is_none_or(|name| *name == entry.name)
-                && choices.stage.as_ref().is_none_or(|stage| stage == stage_name(entry))
+                && choices.stage.as_ref().is_none_or(|stage| *stage == stage_name(entry))
         })
     }
 
@@ -99,7 +104,7 @@ impl Module {
         specialization: &'a [Specialization],
         choices: &Choices,
     ) -> Result<Request<'a>> {
-        let stage = entry.stage.with_context(|| format!("{} shaders are not supported", entry.model))?;
+        let stage = entry.stage.with_context(|| format!("{} shaders are not supported", stage_name(entry)))?;
         Ok(Request {
             specialization,
             node: entry.is_node.then(Default::default),
