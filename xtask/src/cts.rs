@@ -7,7 +7,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result, bail, ensure};
 
-/// The groups that exercise what Ochre reports.
+/// The groups from which the sample in `docs/conformance.md` is drawn.
 #[rustfmt::skip]
 const GROUPS: [&str; 27] = [
     "api", "binding_model", "compute", "descriptor_indexing", "draw", "glsl", "image", "info", "memory", "memory_model",
@@ -46,7 +46,7 @@ pub struct Options {
     /// Gets a folder for each group, with its results and the logs of its failures.
     #[arg(long, value_name = "DIR", default_value = "target/cts")]
     output: PathBuf,
-    /// Such as `compute` or `api.info`. The default is every group that Ochre is measured on.
+    /// Such as `compute` or `api.info`. The default is the groups of the documented sample.
     #[arg(value_name = "GROUP", default_values = GROUPS, hide_default_value = true)]
     groups: Vec<String>,
 }
