@@ -112,6 +112,21 @@ pub fn run_tests(filter: &str, driver: Driver, variables: &[(&str, &str)]) -> Re
     Ok(text)
 }
 
+/// Runs `body` with this process's settings but no other test beside it, even where the whole suite is a child.
+pub fn alone(body: impl FnOnce() -> Result<()>) -> Result<()> {
+    const ALONE: &str = "OCHRE_TEST_ALONE";
+    if std::env::var_os(ALONE).is_some() {
+        return body();
+    }
+    let mut command = Command::new(std::env::current_exe()?);
+    let output = command.args([&test_name(), "--exact", "--nocapture"]).env(ALONE, "1").output()?;
+    // The outside tests read what it prints.
+    let text = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+    print!("{text}");
+    ensure!(output.status.success() && text.contains("ok. 1 passed"), "{}", output.status);
+    Ok(())
+}
+
 /// Runs `body` in a process of its own with `variables` set, and has `check` look at what that printed.
 pub fn in_child(variables: &[(&str, &str)], body: impl FnOnce() -> Result<()>, check: impl FnOnce(&str)) -> Result<()> {
     if is_child() {

@@ -4,7 +4,7 @@ use anyhow::Result;
 use ash::vk;
 use ochre_client::Family;
 
-use crate::support::{Shader, Uses, plain_pipeline, words};
+use crate::support::{Shader, Uses, alone, plain_pipeline, words};
 
 #[test]
 fn a_shader_reads_through_a_buffer_address() -> Result<()> {
@@ -85,22 +85,20 @@ fn a_captured_address_can_be_had_again() -> Result<()> {
     Ok(())
 }
 
+/// Usage is the whole process's, so another test could hide the rise by freeing memory.
 #[test]
 fn the_budget_counts_what_is_allocated() -> Result<()> {
-    let gpu = Uses("VK_EXT_memory_budget VK_KHR_get_physical_device_properties2").gpu()?;
-    let usage = || {
-        let mut budget = vk::PhysicalDeviceMemoryBudgetPropertiesEXT::default();
-        let mut properties = vk::PhysicalDeviceMemoryProperties2::default().push_next(&mut budget);
-        unsafe { gpu.instance.get_physical_device_memory_properties2(gpu.physical, &mut properties) };
-        budget.heap_usage.iter().sum::<u64>()
-    };
-    // Usage is the whole process's, so another test can hide a rise by freeing memory at that moment.
-    for _ in 0..8 {
+    alone(|| {
+        let gpu = Uses("VK_EXT_memory_budget VK_KHR_get_physical_device_properties2").gpu()?;
+        let usage = || {
+            let mut budget = vk::PhysicalDeviceMemoryBudgetPropertiesEXT::default();
+            let mut properties = vk::PhysicalDeviceMemoryProperties2::default().push_next(&mut budget);
+            unsafe { gpu.instance.get_physical_device_memory_properties2(gpu.physical, &mut properties) };
+            budget.heap_usage.iter().sum::<u64>()
+        };
         let before = usage();
         gpu.memory(vk::MemoryRequirements::default().size(64 << 20).memory_type_bits(1), Default::default())?;
-        if usage() >= before + (64 << 20) {
-            return Ok(());
-        }
-    }
-    anyhow::bail!("allocations do not raise the usage")
+        assert!(usage() >= before + (64 << 20));
+        Ok(())
+    })
 }
