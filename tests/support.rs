@@ -106,7 +106,11 @@ pub fn test_command(name: &str, driver: Driver, variables: &[(&str, &str)]) -> R
 
 /// Runs [`tests_command`], and returns all that the tests print. They must pass.
 pub fn run_tests(filter: &str, driver: Driver, variables: &[(&str, &str)]) -> Result<String> {
-    let output = tests_command(filter, driver, variables)?.output()?;
+    output_of_passing(&mut tests_command(filter, driver, variables)?)
+}
+
+fn output_of_passing(tests: &mut Command) -> Result<String> {
+    let output = tests.output()?;
     let text = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
     ensure!(output.status.success() && !text.contains("ok. 0 passed"), "{}\n{text}", output.status);
     Ok(text)
@@ -119,11 +123,10 @@ pub fn alone(body: impl FnOnce() -> Result<()>) -> Result<()> {
         return body();
     }
     let mut command = Command::new(std::env::current_exe()?);
-    let output = command.args([&test_name(), "--exact", "--nocapture"]).env(ALONE, "1").output()?;
+    let text = output_of_passing(command.args([&test_name(), "--exact", "--nocapture"]).env(ALONE, "1"))?;
     // The outside tests read what it prints.
-    let text = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
     print!("{text}");
-    ensure!(output.status.success() && text.contains("ok. 1 passed"), "{}", output.status);
+    ensure!(text.contains("ok. 1 passed"));
     Ok(())
 }
 

@@ -3,6 +3,7 @@
 //! Each test takes a sample. `OCHRE_TEST_MUTATIONS=all` takes everything, and `--nocapture` shows the tables.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fmt::Debug;
 
 use anyhow::{Result, ensure};
 use ochre_client::{Driver, Family, Geometry, SIMULATOR_FILE, find_library};
@@ -92,6 +93,26 @@ impl Score {
     }
 }
 
+/// The scores of parts whose need is known beforehand.
+#[derive(Default)]
+struct Verdicts {
+    needed: Score,
+    spare: Score,
+}
+
+impl Verdicts {
+    fn add(&mut self, barrier: impl Debug, kind: &str, is_needed: bool, is_caught: bool) {
+        if is_needed { &mut self.needed } else { &mut self.spare }.add(kind, is_caught);
+        if is_needed != is_caught {
+            println!("barrier {barrier:?}: {kind} is {}", if is_needed { "missed" } else { "not needed, but caught" });
+        }
+    }
+
+    fn assert_exact(&self) {
+        assert_eq!([self.needed.print("Needed"), self.spare.print("Not needed")], [1.0, 0.0]);
+    }
+}
+
 fn is_packet(place: &str) -> bool {
     matches!(place, "preamble" | "commands")
 }
@@ -103,7 +124,7 @@ fn of_a_barrier_exactly_the_needed_parts_are_missed() -> Result<()> {
         return run(&device()?, pairs()[std::env::var(PAIR)?.parse::<usize>()?], true).map(drop);
     }
     let sample = [[Fill, UniformLoad], [ComputeStore, DrawArguments], [Render, CopyDepth]];
-    let (mut needed, mut spare, test) = (Score::default(), Score::default(), test_name());
+    let (mut verdicts, test) = (Verdicts::default(), test_name());
     for (number, pair) in pairs().into_iter().enumerate().filter(|(_, pair)| is_thorough() || sample.contains(pair)) {
         let Some(mut expected) = needs(pair) else { continue };
         // Ochre ends each DMA with its wait, and reads back its copy of a predicate.
@@ -117,14 +138,10 @@ fn of_a_barrier_exactly_the_needed_parts_are_missed() -> Result<()> {
             *is_caught = *is_caught || workload.is_caught(index)?;
         }
         for kind in BTreeSet::from_iter(caught.keys().map(String::as_str).chain(expected.iter().copied())) {
-            let (is_needed, is_caught) = (expected.contains(&kind), caught.get(kind) == Some(&true));
-            if is_needed { &mut needed } else { &mut spare }.add(kind, is_caught);
-            if is_needed != is_caught {
-                println!("{pair:?}: {kind} is {}", if is_needed { "missed" } else { "not needed, but caught" });
-            }
+            verdicts.add(pair, kind, expected.contains(&kind), caught.get(kind) == Some(&true));
         }
     }
-    assert_eq!([needed.print("Needed"), spare.print("Not needed")], [1.0, 0.0]);
+    verdicts.assert_exact();
     Ok(())
 }
 
@@ -207,8 +224,8 @@ fn the_waits_and_hazard_fixes_that_a_wave_reaches_are_missed() -> Result<()> {
 }
 
 /// Removes each part of each barrier in this test's child. `needs` lists those of each barrier, in the mutator's order.
-fn check_barriers(title: &str, needs: &[&[&str]]) -> Result<()> {
-    let (mut needed, mut spare, test) = (Score::default(), Score::default(), test_name());
+fn check_barriers(needs: &[&[&str]]) -> Result<()> {
+    let (mut verdicts, test) = (Verdicts::default(), test_name());
     let workload = Workload { test: &test, pair: 0 };
     let mutations = workload.mutations()?.into_iter().enumerate().filter(|(_, it)| it.1 == "commands");
     let parts = Vec::from_iter(mutations.map(|(index, (kind, _))| (index, kind)));
@@ -218,14 +235,10 @@ fn check_barriers(title: &str, needs: &[&[&str]]) -> Result<()> {
     for (number, (parts, expected)) in barriers.iter().zip(needs).enumerate().take(count) {
         assert!(expected.iter().all(|kind| parts.iter().any(|part| part.1 == *kind)), "barrier {number}: {parts:?}");
         for (index, kind) in *parts {
-            let (is_needed, is_caught) = (expected.contains(&kind.as_str()), workload.is_caught(*index)?);
-            if is_needed { &mut needed } else { &mut spare }.add(kind, is_caught);
-            if is_needed != is_caught {
-                println!("barrier {number}: {kind} is {}", if is_needed { "missed" } else { "not needed, but caught" });
-            }
+            verdicts.add(number, kind, expected.contains(&kind.as_str()), workload.is_caught(*index)?);
         }
     }
-    assert_eq!([needed.print(&format!("{title}: needed")), spare.print("Not needed")], [1.0, 0.0]);
+    verdicts.assert_exact();
     Ok(())
 }
 
@@ -241,7 +254,7 @@ fn within_a_build_exactly_the_needed_parts_are_missed() -> Result<()> {
     let [no_load, vector, both]: [&[_]; _] = [&[WAIT], &[WAIT, VECTOR, L1], &[WAIT, SCALAR, VECTOR, L1]];
     // The leaves only overwrite and add to what the first step wrote. Keys and boxes also read a total.
     let (leaves, keys, sort, hierarchy, choice, boxes) = (no_load, both, [vector; 8], vector, vector, both);
-    check_barriers("A build", &[&[leaves, keys][..], &sort, &[hierarchy, choice, boxes, UNUSED]].concat())
+    check_barriers(&[&[leaves, keys][..], &sort, &[hierarchy, choice, boxes, UNUSED]].concat())
 }
 
 /// The needs come from the sources of the planner and the nodes.
@@ -254,5 +267,5 @@ fn within_a_graph_exactly_the_needed_parts_are_missed() -> Result<()> {
     let (before_root, before_planner, before_others) =
         (&[WAIT, HOLD, VECTOR, L1], &[WAIT], &[WAIT, HOLD, SCALAR, VECTOR, L1]);
     // The mutator follows the loop's exit before its body.
-    check_barriers("A graph", &[UNUSED, before_root, UNUSED, before_planner, before_others])
+    check_barriers(&[UNUSED, before_root, UNUSED, before_planner, before_others])
 }
